@@ -1,0 +1,30 @@
+from . import datasets as datasets
+from . import experiments as experiments
+from . import images as images
+from . import metrics as metrics
+from . import pairwise as pairwise
+from . import plotting as plotting
+from . import report as report
+from .adapters import DistanceTransformer as DistanceTransformer
+from .adapters import ImageDisjointKFold as ImageDisjointKFold
+from .adapters import PairClassifier as PairClassifier
+from .descriptors import BoVWTransformer as BoVWTransformer
+from .descriptors import ColorHistTransformer as ColorHistTransformer
+from .descriptors import EmbeddingTransformer as EmbeddingTransformer
+from .descriptors import GISTTransformer as GISTTransformer
+from .distances import LMNN as LMNN
+from .distances import CombinedDistance as CombinedDistance
+from .distances import DirectDistance as DirectDistance
+from .distances import ImageNetDistance as ImageNetDistance
+from .distances import MaxMarginDistance as MaxMarginDistance
+from .distances import PoolProjection as PoolProjection
+from .distances import image_distances as image_distances
+from .distances import pair_auc_scorer as pair_auc_scorer
+from .distances import same_category as same_category
+from .experiments import ResNet32Classifier as ResNet32Classifier
+from .model_selection import ClassDisjointKFold as ClassDisjointKFold
+from .pool import BackgroundPool as BackgroundPool
+from .recipes import make_semantic_distance as make_semantic_distance
+from .taxonomy import Taxonomy as Taxonomy
+
+__version__: str

@@ -1,0 +1,40 @@
+"""Reach through scikit-learn's wrappers to the estimators inside."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+
+def unwrap(model: Any) -> tuple[list[Any], Any]:
+    """The transformers that ``model`` applies in turn, and the estimator that ends it.
+
+    Pipelines, fitted searches and frozen estimators are opened, however they are nested.
+    """
+    *steps, last = _flatten(model)
+    return steps, last
+
+
+def apply_steps(steps: Iterable[Any], X: Any) -> Any:
+    """``X`` after each of the fitted ``steps``."""
+    for step in steps:
+        X = step.transform(X)
+    return X
+
+
+def _flatten(model: Any) -> list[Any]:
+    if model is None or isinstance(model, str):  # A pipeline's "passthrough".
+        return []
+    if isinstance(model, FrozenEstimator):
+        return _flatten(model.estimator)
+    if isinstance(model, Pipeline):
+        return [inner for _, step in model.steps for inner in _flatten(step)]
+    if hasattr(model, "best_estimator_"):
+        return _flatten(model.best_estimator_)
+    if hasattr(model, "refit") and hasattr(model, "estimator"):
+        raise NotFittedError(
+            f"This {type(model).__name__} has no best estimator. Fit it first, with refit on."
+        )
+    return [model]

@@ -1,0 +1,64 @@
+"""The distance between two descriptors as they are."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils import Tags
+
+from ..pairwise import check_features, resolve_metric
+from ._base import BaseDistance
+
+
+class DirectDistance(OneToOneFeatureMixin, BaseDistance):
+    """A plain metric between feature rows. ``transform`` returns them unchanged.
+
+    Parameters
+    ----------
+    metric : {"auto", "chi2", "l1", "l2", "cosine"}, default="auto"
+        ``"auto"`` is χ² if the training features are non-negative, and cosine if not.
+    false_positive_rate : float or None, default=None
+        The share of different-category pairs that the threshold may accept. By default the
+        threshold is the equal-error point.
+    n_jobs : int or None, default=None
+        Number of threads.
+
+    Attributes
+    ----------
+    metric_ : str
+        The metric in use.
+    threshold_ : float
+        The largest distance that is called the same category. It needs ``y`` in ``fit``.
+
+    Examples
+    --------
+    >>> from sklearn_semvis import DirectDistance
+    >>> X = [[9, 1], [8, 2], [1, 9], [2, 8]]
+    >>> model = DirectDistance().fit(X, ["sea", "sea", "sky", "sky"])
+    >>> model.predict_pairs([[7, 3], [7, 3]], [[9, 1], [2, 8]])
+    array([ True, False])
+    """
+
+    def __init__(
+        self,
+        metric: str = "auto",
+        *,
+        false_positive_rate: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.metric = metric
+        self.false_positive_rate = false_positive_rate
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _fit(self, X: Any, y: np.ndarray | None) -> None:
+        metric = resolve_metric(self.metric, X)
+        check_features(X, metric)
+        self.metric_ = metric
+
+    def _embed(self, X: Any) -> np.ndarray:
+        return check_features(X, self.metric_)

@@ -1,0 +1,5 @@
+"""The two papers' experiments, on any labelled images or features."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,162 @@
+"""Metrics over labelled pairs."""
+
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.metrics import roc_curve
+from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
+
+# Distances of some pairs, and their weights if they have any.
+WeightedPairs = tuple[np.ndarray, np.ndarray | None]
+
+
+class OperatingPoint(NamedTuple):
+    """A threshold, and how it fared on the pairs that it was chosen from."""
+
+    threshold: float
+    """Pairs at this distance or less are called the same category."""
+    true_positive_rate: float
+    """The share of same-category pairs that are called the same."""
+    false_positive_rate: float
+    """The share of other pairs that are called the same."""
+
+
+def all_pairs(distances: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Turn a square distance matrix and the images' classes into ``(same, distances)`` by pair.
+
+    Examples
+    --------
+    >>> from sklearn_semvis.metrics import all_pairs
+    >>> all_pairs([[0, 1, 5], [1, 0, 4], [5, 4, 0]], ["cat", "cat", "dog"])
+    (array([ True, False, False]), array([1, 5, 4]))
+    """
+    distances, codes = np.asarray(distances), np.unique(column_or_1d(y), return_inverse=True)[1]
+    if distances.shape != (len(codes), len(codes)):
+        raise ValueError(
+            f"{len(codes)} labels need a square matrix of that size, got shape {distances.shape}."
+        )
+    upper = ~np.tri(len(codes), dtype=bool)
+    return (codes[:, None] == codes)[upper], distances[upper]
+
+
+def pair_auc(same: Any, distances: Any) -> float:
+    """Area under the ROC curve: the chance that a positive pair is nearer than a negative one.
+
+    Examples
+    --------
+    >>> from sklearn_semvis.metrics import pair_auc
+    >>> pair_auc([1, 1, 0, 0], [0.1, 0.5, 0.4, 0.9])
+    0.75
+    """
+    positives, negatives = _by_kind(same, distances)
+    return streamed_auc((positives, None), [(negatives, None)])
+
+
+def pair_roc_curve(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The false-positive and true-positive rates, as the threshold grows."""
+    positives, negatives = _by_kind(same, distances)
+    truth = np.repeat([True, False], [len(positives), len(negatives)])
+    return roc_curve(truth, -np.concatenate([positives, negatives]))[:2]
+
+
+def accuracy_at_eer(same: Any, distances: Any) -> float:
+    """Accuracy where both kinds of error are equally likely (Deselaers and Ferrari's "EER").
+
+    Examples
+    --------
+    >>> from sklearn_semvis.metrics import accuracy_at_eer
+    >>> accuracy_at_eer([1, 1, 0, 0], [0.1, 0.5, 0.4, 0.9])
+    0.5
+    """
+    return equal_error_accuracy(*pair_roc_curve(same, distances))
+
+
+def operating_point(
+    same: Any, distances: Any, *, false_positive_rate: float | None = None
+) -> OperatingPoint:
+    """Choose a threshold: the equal-error point, or the loosest within ``false_positive_rate``.
+
+    Examples
+    --------
+    >>> from sklearn_semvis.metrics import operating_point
+    >>> operating_point([1, 1, 0, 0], [1.0, 2.0, 4.0, 9.0])
+    OperatingPoint(threshold=3.0, true_positive_rate=1.0, false_positive_rate=0.0)
+    """
+    check_false_positive_rate(false_positive_rate)
+    positives, negatives = map(np.sort, _by_kind(same, distances))
+    levels = np.unique(np.concatenate([positives, negatives]))
+    # Position 0 accepts no pair, and position i those up to levels[i - 1].
+    tpr, fpr = (
+        np.append(0, np.searchsorted(kind, levels, side="right")) / len(kind)
+        for kind in (positives, negatives)
+    )
+    if false_positive_rate is None:
+        chosen = max(1, int(np.argmin(np.abs(tpr + fpr - 1))))
+    else:
+        chosen = int(np.searchsorted(fpr, false_positive_rate, side="right")) - 1
+    # Midway between two levels, so that rounding cannot flip a verdict on either.
+    edges = np.concatenate([[-np.inf], levels, levels[-1:]])
+    threshold = (edges[chosen] + edges[chosen + 1]) / 2
+    return OperatingPoint(float(threshold), float(tpr[chosen]), float(fpr[chosen]))
+
+
+def check_false_positive_rate(rate: Any) -> None:
+    if rate is not None and not (isinstance(rate, Real) and 0 < float(rate) < 1):
+        raise ValueError(
+            "false_positive_rate must be between 0 and 1, or None for the equal-error point; "
+            f"got {rate!r}."
+        )
+
+
+def equal_error_accuracy(fpr: np.ndarray, tpr: np.ndarray) -> float:
+    """Where a ROC curve crosses ``tpr = 1 - fpr``."""
+    return float(np.interp(1, fpr + tpr, tpr))
+
+
+def streamed_auc(positives: WeightedPairs, negative_blocks: Iterable[WeightedPairs]) -> float:
+    """The exact AUC, with only one block of the negative pairs in memory at a time."""
+    levels, weights = _sorted(*positives)
+    below = None if weights is None else np.append(0, np.cumsum(weights))
+    wins = total = 0.0
+    for block in negative_blocks:
+        distances, block_weights = _sorted(*block)  # Sorted keys keep the searches in cache.
+        for side in ("left", "right"):  # A tie is a win on one side only, so it counts a half.
+            rank = np.searchsorted(levels, distances, side=side)
+            nearer = rank if below is None else below[rank]
+            wins += float(nearer.sum() if block_weights is None else nearer @ block_weights)
+            total += len(distances) if block_weights is None else float(block_weights.sum())
+    return wins / total / float(len(levels) if below is None else below[-1])
+
+
+def require_both_kinds(n_positive: int, n_negative: int) -> None:
+    """Refuse a set of pairs that cannot be scored."""
+    advice = "In cross-validation, pass cv=ClassDisjointKFold(), which keeps classes whole."
+    if not n_positive:
+        raise ValueError(
+            f"There is no positive pair: no class has two images here. Add some. {advice}"
+        )
+    if not n_negative:
+        raise ValueError(
+            f"There is no negative pair: all images are of one class. Add another. {advice}"
+        )
+
+
+def _sorted(distances: np.ndarray, weights: np.ndarray | None) -> WeightedPairs:
+    if weights is None:
+        return np.sort(distances), None
+    order = np.argsort(distances)
+    return distances[order], weights[order]
+
+
+def _by_kind(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The distances of the positive pairs, and those of the negative ones."""
+    same, distances = column_or_1d(same), column_or_1d(distances, dtype=np.float64)
+    check_consistent_length(same, distances)
+    assert_all_finite(distances, input_name="distances")
+    if same.dtype != bool and not np.isin(same, (0, 1)).all():
+        raise ValueError("Pair labels must be 1 for the same category and 0 for different ones.")
+    same = same.astype(bool)
+    require_both_kinds(int(same.sum()), int((~same).sum()))
+    return distances[same], distances[~same]
