@@ -1,0 +1,5 @@
+"""Transformers that take images and give one float32 row each."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+from ._gist import GISTTransformer as GISTTransformer

@@ -1,0 +1,29 @@
+"""GIST's filters, in the frequency domain."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def filter_layout(orientations: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each filter: its scale, its peak in cycles per pixel, and the direction of that peak.
+
+    The direction is that of the wave, in radians anticlockwise from the right as the image is
+    seen. The filter answers to edges at right angles to it.
+    """
+    scales = np.repeat(np.arange(len(orientations)), orientations)
+    angles = np.concatenate([np.pi * np.arange(count) / count for count in orientations])
+    return scales, 0.3 / 1.85**scales, angles
+
+
+def gabor_filters(size: int, orientations: Sequence[int]) -> np.ndarray:
+    """The gain of each filter over (fy, fx), in the order of ``fft2``."""
+    frequencies = np.fft.fftfreq(size)
+    radius = np.hypot(frequencies[:, None], frequencies)
+    direction = np.arctan2(frequencies[:, None], frequencies)
+    filters = np.empty((sum(orientations), size, size), np.float32)
+    for gain, scale, peak, angle in zip(filters, *filter_layout(orientations), strict=True):
+        turn = (direction + angle + np.pi) % (2 * np.pi) - np.pi
+        sharpness = 2 * np.pi * orientations[scale] ** 2 / 64
+        gain[:] = np.exp(-3.5 * (radius / peak - 1) ** 2 - sharpness * turn**2)
+    return filters

@@ -1,0 +1,156 @@
+"""Recognising a collection of images, without reading any of them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from math import prod
+from numbers import Integral, Number
+from typing import Any, cast
+
+import numpy as np
+from scipy.sparse import issparse
+
+from ._pixels import MAX_CHANNELS
+from ._sources import IMAGE_TYPES, ImageLike, as_array
+
+ONE_IMAGE = "Wrap a single image in a list: [image]."
+
+
+def are_images(X: Any) -> bool:
+    """Whether ``X`` holds images, as opposed to rows of features.
+
+    Examples
+    --------
+    >>> are_images(["a.jpg"]), are_images(np.zeros((5, 28, 28))), are_images(np.zeros((5, 784)))
+    (True, True, False)
+    """
+    if isinstance(X, (*IMAGE_TYPES, Iterator)):
+        return True
+    if issparse(X) or isinstance(X, Mapping):
+        return False
+    if hasattr(X, "iloc"):
+        X = X.iloc[:1]  # Spares a copy of the whole table.
+    if hasattr(X, "__array__"):
+        X = np.asarray(X)
+        if X.dtype.kind not in "OUT" or X.ndim > 2:
+            return X.ndim > 2
+        X = X.flat[:1]
+    if not hasattr(X, "__getitem__") or not len(X):
+        return False
+    first = X[0]
+    if isinstance(first, list | tuple) and first:
+        return isinstance(first[0], IMAGE_TYPES) or np.ndim(first[0]) > 0
+    return isinstance(first, IMAGE_TYPES) or np.ndim(first) > 1
+
+
+def check_images(X: Any, image_shape: Sequence[int] | None = None) -> Sequence[ImageLike]:
+    """Give a collection of images as a sequence that is indexed by position.
+
+    Parameters
+    ----------
+    X : list, iterator, object array, pandas column or stacked array
+        The images: see :func:`read_image`. A stack is (n, height, width) or
+        (n, height, width, channels).
+    image_shape : tuple of int, default=None
+        (height, width) or (height, width, channels), if each image is a flattened row.
+
+    Returns
+    -------
+    images : list, array or other sequence
+        No file is opened.
+
+    Examples
+    --------
+    >>> check_images(np.zeros((5, 784)), image_shape=(28, 28)).shape
+    (5, 28, 28)
+    """
+    if isinstance(X, IMAGE_TYPES):
+        raise ValueError(
+            f"Expected a list of images, and got one {type(X).__name__}. {ONE_IMAGE} "
+            "List a folder's images with datasets.load_image_folder."
+        )
+    if issparse(X) or isinstance(X, Mapping | Set | bytes) or not isinstance(X, Iterable):
+        raise ValueError(
+            f"Expected a list, a column or a dense array of images, and got a {type(X).__name__}. "
+            "Of a data set, pass its .images."
+        )
+    images: Any = X
+    if hasattr(X, "__array__"):
+        images = _from_array(np.asarray(X))
+    elif not isinstance(X, Sequence):
+        images = list(X)
+    if not len(images):
+        raise ValueError("There are no images. Pass at least one.")
+    if isinstance(images, np.ndarray) and images.dtype.kind in "buif":
+        return cast(Sequence[ImageLike], _check_stack(images, image_shape))
+    if isinstance(images, list | tuple):  # Other sequences may be lazy, and very long.
+        return [_check_item(item, position, image_shape) for position, item in enumerate(images)]
+    return images
+
+
+def _from_array(array: np.ndarray) -> Any:
+    """A numeric stack, or the list of what a column holds."""
+    if array.ndim == 0:
+        raise ValueError(f"Expected a list of images, and got one value. {ONE_IMAGE}")
+    if array.dtype.kind in "buif" or array.size == 0:
+        return array
+    if array.shape[1:] in ((), (1,)):
+        return array.ravel().tolist()
+    if isinstance(array.flat[0], Number | np.bool_):
+        return _from_array(as_array(array)) if as_array(array).dtype.kind in "buif" else list(array)
+    raise ValueError(
+        f"Expected one column of images, and got a table of shape {array.shape}. "
+        "Select the column, or give pairs of images to PairClassifier."
+    )
+
+
+def _check_item(item: Any, position: int, image_shape: Sequence[int] | None) -> ImageLike:
+    if isinstance(item, IMAGE_TYPES):
+        return item
+    array = as_array(item)
+    if array.ndim == 0 or array.dtype.kind not in "buif":
+        raise ValueError(
+            f"Item {position} is not an image but {item!r:.60}. "
+            "Pass paths, Pillow images or arrays of numbers, and drop missing values."
+        )
+    return _unflatten(array[None], image_shape)[0] if array.ndim == 1 else array
+
+
+def _check_stack(stack: np.ndarray, image_shape: Sequence[int] | None) -> np.ndarray:
+    if stack.ndim == 2:
+        return _unflatten(stack, image_shape)
+    if stack.ndim == 3 and stack.shape[2] <= MAX_CHANNELS:
+        raise ValueError(f"An array of shape {stack.shape} looks like one image. {ONE_IMAGE}")
+    if stack.ndim == 4 and stack.shape[1] <= MAX_CHANNELS < stack.shape[3]:
+        raise ValueError(
+            f"An array of shape {stack.shape} looks channels-first. "
+            "Put the channels last, with np.moveaxis(X, 1, -1)."
+        )
+    if stack.ndim not in (3, 4):
+        raise ValueError(
+            f"An array of shape {stack.shape} is not a stack of images. "
+            "Pass (n, height, width) or (n, height, width, channels)."
+        )
+    return stack
+
+
+def _unflatten(rows: np.ndarray, image_shape: Any) -> np.ndarray:
+    if image_shape is None:
+        raise ValueError(
+            f"Expected images, and got rows of {rows.shape[1]} numbers. If each row is a flattened "
+            f"image, set image_shape=(height, width) or (height, width, channels). {ONE_IMAGE}"
+        )
+    shape = tuple(image_shape) if np.ndim(image_shape) == 1 else ()
+    if len(shape) not in (2, 3) or not all(isinstance(n, Integral) and n > 0 for n in shape):
+        raise ValueError(
+            f"image_shape must be (height, width) or (height, width, channels): got {image_shape}."
+        )
+    if len(shape) == 3 and shape[2] > MAX_CHANNELS:
+        raise ValueError(
+            f"image_shape={shape} looks channels-first. Put the channels last, with "
+            f"np.moveaxis(X.reshape(-1, *{shape}), 1, -1), and pass that stack."
+        )
+    if prod(shape) != rows.shape[1]:
+        raise ValueError(
+            f"image_shape={shape} holds {prod(shape)} values, but each row has {rows.shape[1]}. "
+            "Correct image_shape."
+        )
+    return rows.reshape(len(rows), *shape)
