@@ -1,0 +1,152 @@
+"""The public distance functions: checks, tiling and threads."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._parallel import parallel_map, row_blocks
+from ._pair import listed_distances, read_only
+from ._sparse import chi2_rows, compressed, paired_chi2
+from ._tiles import FEW_ROWS, distances_from, tile_shape
+from ._validation import METRICS, check_features
+
+_SMALL_JOB = 2**18  # Features compared, under which any preparation costs more than it saves.
+_THREADED_JOB = 2**24  # The same for starting threads.
+
+
+def pairwise_distances(
+    X: Any, Y: Any = None, *, metric: str, n_jobs: int | None = None
+) -> np.ndarray:
+    """The distance from every row of ``X`` to every row of ``Y``.
+
+    Equal rows are at exactly 0, and no distance is negative.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_x, n_features)
+        Features. χ² keeps sparse input sparse; the other metrics make it dense.
+    Y : array-like or sparse matrix of shape (n_y, n_features), default=None
+        ``None`` means ``X``: the result is then exactly symmetric, for half the work.
+    metric : {"chi2", "l1", "l2", "cosine"}
+        χ² is ``Σ (x - y)² / (x + y)``, and ``"l2"`` is Euclidean.
+    n_jobs : int, default=None
+        Threads, as in scikit-learn.
+
+    Returns
+    -------
+    ndarray of shape (n_x, n_y)
+        float32 if both inputs are, else float64.
+
+    Examples
+    --------
+    >>> pairwise_distances([[1, 0], [1, 3]], metric="chi2")
+    array([[0., 3.],
+           [3., 0.]])
+    """
+    X, Y = _check_both(X, Y, metric)
+    out = np.empty((X.shape[0], Y.shape[0]), X.dtype)
+    if sparse.issparse(X):
+        _fill_sparse(X, Y, out, n_jobs)
+    elif out.size * X.shape[1] < _SMALL_JOB and out.size < 2**10:
+        distances_from(X, metric, direct=True)(Y, out, 0, 0)
+    else:
+        _fill_dense(X, Y, metric, out, n_jobs if out.size * X.shape[1] > _THREADED_JOB else 1)
+    return out
+
+
+def paired_distances(X: Any, Y: Any, *, metric: str) -> np.ndarray:
+    """The distance from each row of ``X`` to the same row of ``Y``.
+
+    Parameters
+    ----------
+    X, Y : array-like or sparse matrix of shape (n_pairs, n_features)
+        Features.
+    metric : {"chi2", "l1", "l2", "cosine"}
+        As in :func:`pairwise_distances`.
+
+    Returns
+    -------
+    ndarray of shape (n_pairs,)
+        float32 if both inputs are, else float64.
+
+    Examples
+    --------
+    >>> paired_distances([[0, 0], [1, 1]], [[3, 4], [1, 1]], metric="l2")
+    array([5., 0.])
+    """
+    X, Y = _check_both(X, Y, metric)
+    if X.shape[0] != Y.shape[0]:
+        raise ValueError(
+            f"Paired distances need as many rows in X as in Y, not {X.shape[0]} and "
+            f"{Y.shape[0]}. Use pairwise_distances to compare every row with every other."
+        )
+    out = np.empty(X.shape[0], X.dtype)
+    if sparse.issparse(X):
+        paired_chi2(compressed(X), compressed(Y), out)
+    else:
+        rows = np.arange(len(X))
+        listed_distances(METRICS.index(metric), read_only(X), rows, read_only(Y), rows, out)
+    return out
+
+
+def _check_both(X: Any, Y: Any, metric: str) -> tuple[Any, Any]:
+    """Both sides in one dtype, and both dense or both CSR. One object stays one object."""
+    sides = [check_features(side, metric) for side in ([X] if Y is None or Y is X else [X, Y])]
+    X, Y = sides[0], sides[-1]
+    if X.shape[1] != Y.shape[1]:
+        raise ValueError(
+            f"X has {X.shape[1]} features, but Y has {Y.shape[1]}. Describe both with the same "
+            "extractor."
+        )
+    if X.dtype != Y.dtype:
+        sides = [side.astype(np.float64, copy=False) for side in sides]
+    if sparse.issparse(X) or sparse.issparse(Y):
+        sides = [sparse.csr_array(side) for side in sides]
+        if metric != "chi2":
+            sides = [side.toarray() for side in sides]
+    return sides[0], sides[-1]
+
+
+def _fill_dense(
+    X: np.ndarray, Y: np.ndarray, metric: str, out: np.ndarray, n_jobs: int | None
+) -> None:
+    height, width = tile_shape(metric, X[0].nbytes)
+    symmetric = Y is X
+    if symmetric:  # Thin strips leave little of the lower triangle to be computed twice.
+        height = min(height, max(64, len(X) // 8))
+
+    def fill_strip(corner: tuple[int, int]) -> None:
+        top, start = corner
+        rows = slice(top, min(top + height, len(X)))
+        fill = distances_from(X[rows], metric, direct=len(Y) < FEW_ROWS)
+        for left in range(start, min(start + 8 * width, len(Y)), width):
+            fill(Y[left : left + width], out, top, left)
+            if symmetric:
+                _mirror(out, rows, slice(left, left + width))
+
+    corners = [
+        (top, start)
+        for top in range(0, len(X), height)
+        for start in range(top if symmetric else 0, len(Y), 8 * width)
+    ]
+    list(parallel_map(fill_strip, corners, n_jobs=n_jobs))
+
+
+def _mirror(out: np.ndarray, rows: slice, columns: slice) -> None:
+    """Copy a tile of the upper triangle into the lower one."""
+    if columns.start == rows.start:
+        square = out[rows, rows]
+        np.minimum(square, square.T, out=square)
+        columns = slice(rows.stop, columns.stop)
+    out[columns, rows] = out[rows, columns].T
+
+
+def _fill_sparse(X: Any, Y: Any, out: np.ndarray, n_jobs: int | None) -> None:
+    x_sums, y_sums = (side.astype(np.float64).sum(axis=1) for side in (X, Y))
+    sides = compressed(X), x_sums, compressed(Y), y_sums, compressed(Y.tocsc())
+
+    def fill_rows(rows: slice) -> None:
+        chi2_rows(*sides, rows.start, rows.stop, np.zeros(Y.shape[0]), out)
+
+    list(parallel_map(fill_rows, row_blocks(len(out), 1, max_rows=128), n_jobs=n_jobs))

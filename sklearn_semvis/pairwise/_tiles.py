@@ -1,0 +1,254 @@
+"""Distances from every row of one block to every row of another, in each metric's quickest form.
+
+χ², L2 and cosine are computed as a small difference of large sums. Wherever too few digits would
+survive that, the pair is recomputed from the definition, so that equal rows are at exactly 0.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .._jit import kernel
+from ._pair import ANY_ORDER, CHI2, COSINE, L1, distance, read_only
+from ._validation import METRICS
+
+# fill(Y, out, top, left) writes the distances to Y's rows into out[top:, left:].
+Fill = Callable[[np.ndarray, np.ndarray, int, int], None]
+
+FEW_ROWS = 6  # Below this, preparing the other side costs more than the quick form saves.
+_FEW_FEATURES = 24  # Below this, the harmonic form's padding costs more than it saves.
+_LANES = 16
+# By item size: the share of the large sums under which a difference is recomputed...
+_CANCELLED = {4: 0.02, 8: 1e-4}
+# ...and the smallest value whose reciprocal can be raised to the fourth power.
+_FLOOR = {4: 2.0**-30, 8: 2.0**-250}
+
+
+def tile_shape(metric: str, row_bytes: int) -> tuple[int, int]:
+    """Rows of each side: our kernels keep the first in the L2 cache; BLAS does its own tiling."""
+    if metric in ("chi2", "l1"):
+        return int(np.clip(2**19 // row_bytes, 32, 512)), 1024
+    rows = int(np.clip(2**24 // row_bytes, 64, 1024))
+    return rows, rows
+
+
+def distances_from(X: np.ndarray, metric: str, *, direct: bool = False) -> Fill:
+    """Prepare ``X`` once for any number of blocks. With ``direct``, use the definition alone."""
+    X, code = read_only(X), METRICS.index(metric)
+    if direct or len(X) < FEW_ROWS or (code == CHI2 and X.shape[1] < _FEW_FEATURES):
+        return lambda Y, *where: _direct_tile(code, X, read_only(Y), *where)
+    if code == L1:
+        return lambda Y, *where: _l1_tile(X, read_only(Y), *where)
+    return _harmonic_form(X) if code == CHI2 else _gram_form(X, code)
+
+
+def _unit_scale(largest: np.floating) -> np.floating:
+    """The power of two that brings ``largest`` just under 1."""
+    return largest.dtype.type(2.0 ** -min(max(math.frexp(largest)[1], -120), 120))
+
+
+@kernel()
+def _direct_tile(
+    metric: int, X: np.ndarray, Y: np.ndarray, out: np.ndarray, top: int, left: int
+) -> None:
+    for j in range(len(Y)):
+        for i in range(len(X)):
+            out[top + i, left + j] = distance(metric, X, i, Y, j)
+
+
+@kernel(fastmath=ANY_ORDER)
+def _l1_tile(X: np.ndarray, Y: np.ndarray, out: np.ndarray, top: int, left: int) -> None:
+    last = len(Y) - 1
+    for j in range(0, len(Y), 4):  # Four rows share each load of X. The last may repeat.
+        j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+        for i in range(len(X)):
+            a = b = c = d = X.dtype.type(0)
+            for f in range(X.shape[1]):
+                x = X[i, f]
+                a += abs(x - Y[j, f])
+                b += abs(x - Y[j1, f])
+                c += abs(x - Y[j2, f])
+                d += abs(x - Y[j3, f])
+            row = out[top + i, left:]
+            row[j], row[j1], row[j2], row[j3] = a, b, c, d
+
+
+def _harmonic_form(X: np.ndarray) -> Fill:
+    """χ² as Σx + Σy - 4 Σ 1 / (1/x + 1/y), which needs one division for four features."""
+    scale, floor = _unit_scale(X.max()), X.dtype.type(_FLOOR[X.itemsize])
+    width = -(-X.shape[1] // (4 * _LANES)) * 4 * _LANES
+    inverse, sums = aligned_empty((len(X), width), X.dtype), np.empty(len(X))
+    _invert(X, 0, scale, floor, inverse, sums)
+    scratch = aligned_empty((4, width), X.dtype), np.empty(4)
+    limits = scale, floor, _CANCELLED[X.itemsize]
+    return lambda Y, *where: _harmonic_tile(
+        X, inverse, sums, read_only(Y), *scratch, *limits, *where
+    )
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that starts on a cache line: a vector load across two lines costs double."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+@kernel(fastmath=ANY_ORDER)
+def _invert(
+    X: np.ndarray, start: int, scale: float, floor: float, inverse: np.ndarray, sums: np.ndarray
+) -> None:
+    """Reciprocals and sums of the scaled rows from ``start`` on. Padding counts as zeros."""
+    one, width = X.dtype.type(1), X.shape[1]
+    for i in range(min(len(inverse), len(X) - start)):
+        row, padding = X[start + i], inverse[i, width:]
+        total = 0.0
+        for f in range(width):
+            value = row[f] * scale
+            inverse[i, f] = one / (value if value > floor else floor)
+            total += value
+        for f in range(len(padding)):
+            padding[f] = one / floor
+        sums[i] = total
+
+
+@kernel(fastmath={"contract"})
+def _four_fractions(a: float, b: float, c: float, d: float) -> float:
+    """1/a + 1/b + 1/c + 1/d."""
+    ab, cd = a * b, c * d
+    return ((a + b) * cd + (c + d) * ab) / (ab * cd)
+
+
+@kernel(fastmath=ANY_ORDER)
+def _harmonic_tile(
+    X: np.ndarray,
+    u: np.ndarray,
+    x_sums: np.ndarray,
+    Y: np.ndarray,
+    v: np.ndarray,
+    y_sums: np.ndarray,
+    scale: float,
+    floor: float,
+    cancelled: float,
+    out: np.ndarray,
+    top: int,
+    left: int,
+) -> None:
+    """``u`` holds the reciprocals of X; ``v`` takes those of four rows of Y at a time."""
+    quarter = np.uint64(u.shape[1] // 4)  # Unsigned indices need no test for wrapping around.
+    flooring = 1e6 * floor * u.shape[1]  # Under this, the floor would show in the result.
+    unscale = 1.0 / scale
+    for j in range(0, len(Y), 4):
+        _invert(Y, j, scale, floor, v, y_sums)
+        v0, v1, v2, v3 = (
+            v[0],
+            v[min(1, len(Y) - j - 1)],
+            v[min(2, len(Y) - j - 1)],
+            v[min(3, len(Y) - j - 1)],
+        )
+        for i in range(len(X)):
+            h0 = h1 = h2 = h3 = X.dtype.type(0)
+            for e in range(quarter):
+                f = e + quarter
+                g = f + quarter
+                h = g + quarter
+                a, b, c, d = u[i, e], u[i, f], u[i, g], u[i, h]
+                h0 += _four_fractions(a + v0[e], b + v0[f], c + v0[g], d + v0[h])
+                h1 += _four_fractions(a + v1[e], b + v1[f], c + v1[g], d + v1[h])
+                h2 += _four_fractions(a + v2[e], b + v2[f], c + v2[g], d + v2[h])
+                h3 += _four_fractions(a + v3[e], b + v3[f], c + v3[g], d + v3[h])
+            harmonic = h0, h1, h2, h3
+            for n in range(min(4, len(Y) - j)):
+                total = x_sums[i] + y_sums[n]
+                value = total - 4.0 * harmonic[n]
+                if value > cancelled * total + flooring:  # False after an overflow too.
+                    out[top + i, left + j + n] = value * unscale
+                else:
+                    out[top + i, left + j + n] = distance(CHI2, X, i, Y, j + n)
+
+
+def _gram_form(X: np.ndarray, metric: int) -> Fill:
+    """‖x - y‖² as ‖x‖² + ‖y‖² - 2 x·y, by BLAS. Between unit rows it is twice the cosine distance.
+
+    Both sides are moved to the middle of X first, or a common offset would cancel every pair.
+    """
+    unit = metric == COSINE
+
+    def centred(rows: np.ndarray, centre: np.ndarray, scale: np.floating) -> tuple[np.ndarray, ...]:
+        moved, squares = np.empty_like(rows), np.empty(len(rows), rows.dtype)
+        _centre(read_only(rows), unit, centre, scale, moved, squares)
+        return moved, squares
+
+    one = X.dtype.type(1)
+    sample, _ = centred(X[:: -(-len(X) // 32)].copy(), np.zeros_like(X[0]), one)
+    centre = sample.mean(axis=0)
+    scale = one if unit else _unit_scale(np.abs(sample).max())
+    moved, squares = centred(X, centre, scale)
+    # Matrix products add up in one long chain, and so lose more digits than sums over lanes.
+    cancelled = X.dtype.type(4 * _CANCELLED[X.itemsize])
+
+    def fill(Y: np.ndarray, out: np.ndarray, top: int, left: int) -> None:
+        others, other_squares = centred(Y, centre, scale)
+        with np.errstate(all="ignore"):  # Pairs that overflow are recomputed.
+            np.matmul(moved, others.T, out=out[top : top + len(X), left : left + len(Y)])
+        _finish_gram(
+            metric, X, squares, read_only(Y), other_squares, one / scale, cancelled, out, top, left
+        )
+
+    return fill
+
+
+@kernel(fastmath=ANY_ORDER)
+def _centre(
+    X: np.ndarray,
+    unit: bool,
+    centre: np.ndarray,
+    scale: float,
+    moved: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    for i in range(len(X)):
+        length = 0.0
+        if unit:
+            for f in range(X.shape[1]):
+                length += np.float64(X[i, f]) * np.float64(X[i, f])
+        usable = length > 1e-70 or not unit
+        factor = X.dtype.type(1 / math.sqrt(length) if unit and usable else scale)
+        total = X.dtype.type(0)
+        for f in range(X.shape[1]):
+            moved[i, f] = X[i, f] * factor - centre[f] * scale
+            total += moved[i, f] * moved[i, f]
+        squares[i] = total if usable else np.nan  # NaN leaves zero rows to the definition.
+
+
+@kernel()
+def _finish_gram(
+    metric: int,
+    X: np.ndarray,
+    x_squares: np.ndarray,
+    Y: np.ndarray,
+    y_squares: np.ndarray,
+    unscale: float,
+    cancelled: float,
+    out: np.ndarray,
+    top: int,
+    left: int,
+) -> None:
+    """Turn the dot products in ``out`` into distances."""
+    real = X.dtype.type
+    # Rows were rounded before they were centred, which shows in differences under this.
+    rounding = real(1e-4 if metric == COSINE else 1e-30)
+    for i in range(len(X)):
+        row, x_square = out[top + i, left:], x_squares[i]
+        n_marked = 0
+        for j in range(len(Y)):  # No calls in this loop, so that it is vectorised.
+            total = x_square + y_squares[j]
+            square = total - (row[j] + row[j])
+            value = square * real(0.5) if metric == COSINE else math.sqrt(square) * unscale
+            sound = square > cancelled * total + rounding
+            row[j] = value if sound else real(-1)
+            n_marked += not sound
+        for j in range(len(Y) if n_marked else 0):
+            if row[j] < 0:
+                row[j] = distance(metric, X, i, Y, j)
