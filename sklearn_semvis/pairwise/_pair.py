@@ -32,25 +32,24 @@ def chi2_term(x: float, y: float) -> float:
 @kernel(fastmath=ANY_ORDER)
 def distance(metric: int, X: np.ndarray, i: int, Y: np.ndarray, j: int) -> float:
     """The distance from ``X[i]`` to ``Y[j]``."""
-    x, y = X[i], Y[j]
     total = X.dtype.type(0)
     if metric == CHI2:
-        for f in range(len(x)):
-            total += chi2_term(x[f], y[f])
+        for f in range(X.shape[1]):
+            total += chi2_term(X[i, f], Y[j, f])
         return total
     if metric == L1:
-        for f in range(len(x)):
-            total += abs(x[f] - y[f])
+        for f in range(X.shape[1]):
+            total += abs(X[i, f] - Y[j, f])
         return total
     # Squares are taken in float64, where those of any float32 fit.
     xx = yy = xy = 0.0
     if metric == L2:
-        for f in range(len(x)):
-            gap = np.float64(x[f] - y[f])
+        for f in range(X.shape[1]):
+            gap = np.float64(X[i, f] - Y[j, f])
             xx += gap * gap
         return math.sqrt(xx)
-    for f in range(len(x)):
-        a, b = np.float64(x[f]), np.float64(y[f])
+    for f in range(X.shape[1]):
+        a, b = np.float64(X[i, f]), np.float64(Y[j, f])
         xx += a * a
         yy += b * b
         xy += a * b

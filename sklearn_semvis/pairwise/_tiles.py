@@ -10,14 +10,15 @@ from collections.abc import Callable
 import numpy as np
 
 from .._jit import kernel
-from ._pair import ANY_ORDER, CHI2, COSINE, L1, distance, read_only
+from ._pair import ANY_ORDER, CHI2, COSINE, L1, chi2_term, distance, read_only
 from ._validation import METRICS
 
 # fill(Y, out, top, left) writes the distances to Y's rows into out[top:, left:].
 Fill = Callable[[np.ndarray, np.ndarray, int, int], None]
 
 FEW_ROWS = 6  # Below this, preparing the other side costs more than the quick form saves.
-_FEW_FEATURES = 24  # Below this, the harmonic form's padding costs more than it saves.
+# Below these widths, vector lanes do better across rows than across features.
+_FEW_FEATURES = {CHI2: 64, L1: 192}
 _LANES = 16
 # By item size: the share of the large sums under which a difference is recomputed...
 _CANCELLED = {4: 0.02, 8: 1e-4}
@@ -36,8 +37,10 @@ def tile_shape(metric: str, row_bytes: int) -> tuple[int, int]:
 def distances_from(X: np.ndarray, metric: str, *, direct: bool = False) -> Fill:
     """Prepare ``X`` once for any number of blocks. With ``direct``, use the definition alone."""
     X, code = read_only(X), METRICS.index(metric)
-    if direct or len(X) < FEW_ROWS or (code == CHI2 and X.shape[1] < _FEW_FEATURES):
+    if direct or len(X) < FEW_ROWS:
         return lambda Y, *where: _direct_tile(code, X, read_only(Y), *where)
+    if X.shape[1] < _FEW_FEATURES.get(code, 0):
+        return lambda Y, *where: _narrow_tile(code, X, Y.T.copy(), *where)
     if code == L1:
         return lambda Y, *where: _l1_tile(X, read_only(Y), *where)
     return _harmonic_form(X) if code == CHI2 else _gram_form(X, code)
@@ -55,6 +58,21 @@ def _direct_tile(
     for j in range(len(Y)):
         for i in range(len(X)):
             out[top + i, left + j] = distance(metric, X, i, Y, j)
+
+
+@kernel()
+def _narrow_tile(
+    metric: int, X: np.ndarray, columns: np.ndarray, out: np.ndarray, top: int, left: int
+) -> None:
+    """χ² or L1 against a transposed Y."""
+    for i in range(len(X)):
+        row = out[top + i, left:]
+        for j in range(columns.shape[1]):
+            row[j] = 0
+        for f in range(X.shape[1]):
+            x = X[i, f]
+            for j in range(columns.shape[1]):
+                row[j] += chi2_term(x, columns[f, j]) if metric == CHI2 else abs(x - columns[f, j])
 
 
 @kernel(fastmath=ANY_ORDER)
@@ -81,6 +99,7 @@ def _harmonic_form(X: np.ndarray) -> Fill:
     inverse, sums = aligned_empty((len(X), width), X.dtype), np.empty(len(X))
     _invert(X, 0, scale, floor, inverse, sums)
     scratch = aligned_empty((4, width), X.dtype), np.empty(4)
+    scratch[0].fill(1)  # Rows that a short Y leaves unwritten must not be slow denormals.
     limits = scale, floor, _CANCELLED[X.itemsize]
     return lambda Y, *where: _harmonic_tile(
         X, inverse, sums, read_only(Y), *scratch, *limits, *where
@@ -154,10 +173,10 @@ def _harmonic_tile(
                 g = f + quarter
                 h = g + quarter
                 a, b, c, d = u[i, e], u[i, f], u[i, g], u[i, h]
-                h0 += _four_fractions(a + v0[e], b + v0[f], c + v0[g], d + v0[h])
-                h1 += _four_fractions(a + v1[e], b + v1[f], c + v1[g], d + v1[h])
-                h2 += _four_fractions(a + v2[e], b + v2[f], c + v2[g], d + v2[h])
-                h3 += _four_fractions(a + v3[e], b + v3[f], c + v3[g], d + v3[h])
+                h0 += _four_fractions(a + v[0, e], b + v[0, f], c + v[0, g], d + v[0, h])
+                h1 += _four_fractions(a + v[1, e], b + v[1, f], c + v[1, g], d + v[1, h])
+                h2 += _four_fractions(a + v[2, e], b + v[2, f], c + v[2, g], d + v[2, h])
+                h3 += _four_fractions(a + v[3, e], b + v[3, f], c + v[3, g], d + v[3, h])
             harmonic = h0, h1, h2, h3
             for n in range(min(4, len(Y) - j)):
                 total = x_sums[i] + y_sums[n]

@@ -23,7 +23,15 @@ def assert_matches(X, Y, metric, rtol=1e-5):
 @pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 1e-5), (np.float64, 1e-10)])
 @pytest.mark.parametrize(
     "shape",
-    [(1, 1, 1), (1, 1100, 70), (1100, 2, 70), (50, 43, 3), (141, 67, 960), (9, 8301, 25)],
+    [
+        (1, 1, 1),
+        (1, 1100, 70),
+        (1100, 2, 70),
+        (50, 43, 3),
+        (37, 41, 200),
+        (141, 67, 960),
+        (9, 8301, 25),
+    ],
 )
 def test_matches_the_definition(metric, dtype, rtol, shape):
     n_x, n_y, width = shape
@@ -36,7 +44,7 @@ def test_matches_the_definition(metric, dtype, rtol, shape):
 @pytest.mark.parametrize("x_scale", [1e-30, 1e-9, 1, 1e25])
 @pytest.mark.parametrize("y_scale", [1e-30, 1, 1e25])
 def test_any_scale(metric, x_scale, y_scale):
-    assert_matches(features(40, 100, 1) * x_scale, features(41, 100, 2) * y_scale, metric)
+    assert_matches(features(40, 200, 1) * x_scale, features(41, 200, 2) * y_scale, metric)
 
 
 @every_metric
