@@ -160,12 +160,6 @@ def _harmonic_tile(
     unscale = 1.0 / scale
     for j in range(0, len(Y), 4):
         _invert(Y, j, scale, floor, v, y_sums)
-        v0, v1, v2, v3 = (
-            v[0],
-            v[min(1, len(Y) - j - 1)],
-            v[min(2, len(Y) - j - 1)],
-            v[min(3, len(Y) - j - 1)],
-        )
         for i in range(len(X)):
             h0 = h1 = h2 = h3 = X.dtype.type(0)
             for e in range(quarter):
