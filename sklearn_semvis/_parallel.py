@@ -40,7 +40,7 @@ def parallel_map(
     results: Iterable[Result]
     if n_workers == 1 or total in (0, 1):
         results = map(function, items)
-    elif get_active_backend(prefer="threads")[0].supports_sharedmem:
+    elif getattr(get_active_backend(prefer="threads")[0], "supports_sharedmem", False):
         results = _on_threads(function, items, n_workers)
     elif remote:
         parallel = Parallel(n_workers, return_as="generator", batch_size=1)
