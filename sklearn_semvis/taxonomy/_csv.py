@@ -1,0 +1,212 @@
+"""The two CSV files that users write: class names with their synsets, and a child-parent table."""
+
+import csv
+import io
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from itertools import dropwhile
+from pathlib import Path
+from typing import NamedTuple
+
+from ._lexicon import normalize
+
+_DELIMITERS = ",;\t|"
+# The headings of each file's two columns. Where a file has several, the earliest here is read.
+_SYNSET_HEADINGS = (
+    ("label", "class", "class name", "category", "name", "folder"),
+    ("synset", "wnid", "concept", "synset id", "wordnet id", "wordnet", "id"),
+)
+_EDGE_HEADINGS = (
+    (
+        "child",
+        "children",
+        "hyponym",
+        "subclass",
+        "subcategory",
+        "node",
+        "label",
+        "class",
+        "concept",
+    ),
+    ("parent", "hypernym", "superclass", "supercategory"),
+)
+# A spreadsheet takes such a cell for a formula, a number, a date or a truth value.
+_NOT_PLAIN_TEXT = re.compile(r"(?!(0|[1-9]\d{0,8})$)[\W\d]|(true|false)$", re.IGNORECASE)
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def is_split(self) -> bool:
+        return sum(map(bool, self.cells)) > 1
+
+
+def read_synsets(path: str | os.PathLike[str]) -> dict[str, str]:
+    """Read a CSV file that says which concept each class is.
+
+    The columns are ``label`` and ``synset`` (or ``wnid``); others are ignored. A class whose
+    synset is blank is left to be looked up by its name. The file is UTF-8, and may be as a
+    spreadsheet saves it: with semicolons or tabs, a byte-order mark, blank rows and a title.
+
+    Parameters
+    ----------
+    path : path-like
+
+    Returns
+    -------
+    dict
+        The ``mapping`` for :class:`Taxonomy`'s methods, which match its keys in any letter case.
+
+    Examples
+    --------
+    >>> path = getfixture("tmp_path") / "synsets.csv"
+    >>> _ = path.write_text("Label;Synset\\ntiger;tiger.n.02\\n")
+    >>> read_synsets(path)
+    {'tiger': 'tiger.n.02'}
+    """
+    first_rows: dict[str, _Row] = {}
+    for row in _read_columns(path, _SYNSET_HEADINGS)[0]:
+        label, synset = row.cells
+        if synset:
+            earlier = first_rows.setdefault(label, row)
+            if earlier.cells[1].casefold() != synset.casefold():
+                raise ValueError(
+                    f"{path}: {label!r} is {earlier.cells[1]!r} on line {earlier.line} and "
+                    f"{synset!r} on line {row.line}. Keep one of the two."
+                )
+    return {label: row.cells[1] for label, row in first_rows.items()}
+
+
+def read_edges(path: str | os.PathLike[str]) -> list[tuple[str, str]]:
+    """The (child, parent) pairs of a CSV file."""
+    rows, has_header = _read_columns(path, _EDGE_HEADINGS)
+    # "Animal" as a parent is the "animal" that is listed as a child, not a second root.
+    children = dict.fromkeys(row.cells[0] for row in rows)
+    spellings: dict[str, list[str]] = {}
+    for child in children:
+        spellings.setdefault(normalize(child), []).append(child)
+    edges = []
+    for line, (child, parent) in rows:
+        if parent and parent not in children:
+            parent, *rivals = spellings.setdefault(normalize(parent), [parent])
+            if rivals:
+                raise ValueError(
+                    f"{path}, line {line}: the parent of {child!r} may be {parent!r} or "
+                    f"{rivals[0]!r}. Spell it as one of them."
+                )
+        edges.append((child, parent))
+
+    mentions = Counter(concept for edge in edges for concept in edge if concept)
+    apart = [all(mentions[concept] <= 1 for concept in edge) for edge in edges]
+    for row, is_apart in zip(rows, apart, strict=True):
+        if is_apart and not row.cells[1]:
+            raise ValueError(
+                f"{path}, line {row.line}: {row.cells[0]!r} has neither a parent nor children. "
+                "Give it a parent, or remove the line."
+            )
+    if not has_header and len(rows) > 1 and apart[0] and not any(apart[1:]):
+        raise ValueError(
+            f"{path}, line {rows[0].line}: {rows[0].cells} is linked to nothing else, so it may be "
+            "a header. Start the file with the header child,parent."
+        )
+    return edges
+
+
+def format_synsets(rows: Iterable[tuple[str, str]]) -> str:
+    """The text of a file for `read_synsets`, in which a spreadsheet finds nothing but text."""
+
+    def cell(text: str) -> str:
+        text = "'" + text if _NOT_PLAIN_TEXT.match(text) else text
+        # Quoted for every delimiter, since a spreadsheet splits at the one of its own locale.
+        needs_quotes = any(character in text for character in _DELIMITERS + '"\r\n')
+        return '"' + text.replace('"', '""') + '"' if needs_quotes else text
+
+    return "label,synset\n" + "".join(f"{cell(label)},{cell(synset)}\n" for label, synset in rows)
+
+
+def _read_columns(
+    path: str | os.PathLike[str], headings: tuple[tuple[str, ...], tuple[str, ...]]
+) -> tuple[list[_Row], bool]:
+    """The rows of the two columns, and whether a header named them."""
+    try:
+        text = Path(path).read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    expected = f"{headings[0][0]},{headings[1][0]}"
+
+    def fitness(delimiter: str) -> tuple[bool, int]:
+        """The right delimiter shows a header, or else splits the most rows."""
+        rows = _split(path, text, delimiter, strict=False)
+        return _find_header(rows, headings) is not None, sum(row.is_split for row in rows)
+
+    table = _split(path, text, max(_DELIMITERS, key=fitness), strict=True)
+    if header := _find_header(table, headings):
+        start, first, seconds = header
+        names = list(map(normalize, table[start].cells))
+        rows = [row for row in table[start + 1 :] if list(map(normalize, row.cells)) != names]
+        width = len(names)
+    else:
+        rows = list(dropwhile(lambda row: not row.is_split, table))
+        first = min((next(i for i, cell in enumerate(r.cells) if cell) for r in rows), default=0)
+        seconds, width = [first + 1], first + 2
+    if not rows:
+        raise ValueError(f"{path} has no rows of {expected}. Write one for each class.")
+
+    pairs = []
+    for line, cells in rows:
+        if any(cells[width:]):
+            raise ValueError(
+                f"{path}, line {line}: too many cells in {cells}. Name the columns in a header "
+                f"({expected}), and put quotes round a name that holds the delimiter."
+            )
+        cells = cells + [""] * (width - len(cells))
+        pair = [cells[first], next(filter(None, (cells[second] for second in seconds)), "")]
+        if pair[0]:
+            pairs.append(_Row(line, pair))
+        elif pair[1]:
+            raise ValueError(f"{path}, line {line}: {pair[1]!r} has no {headings[0][0]}. Add it.")
+    return pairs, header is not None
+
+
+def _split(path: str | os.PathLike[str], text: str, delimiter: str, *, strict: bool) -> list[_Row]:
+    """The rows that are not blank."""
+    lines = io.StringIO(re.sub(r'(?<=") +$', "", text, flags=re.MULTILINE))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                rows.append(_Row(line, list(map(_unescaped, cells))))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {line}: a quote is misplaced or open ({error}).") from error
+    return rows
+
+
+def _unescaped(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:] if cell.startswith("'") and _NOT_PLAIN_TEXT.match(cell[1:]) else cell
+
+
+def _find_header(
+    rows: list[_Row], headings: tuple[tuple[str, ...], tuple[str, ...]]
+) -> tuple[int, int, list[int]] | None:
+    """The header's place in ``rows``, its first column, and the columns that may be its second."""
+    for place, row in enumerate(rows[:20]):
+        names = [normalize(cell).strip("#:* ") for cell in row.cells]
+        firsts, seconds = (
+            [
+                names.index(heading + ending)
+                for heading in side
+                for ending in ("", "s", " name", " id")
+                if heading + ending in names
+            ]
+            for side in headings
+        )
+        if firsts and seconds:
+            return place, firsts[0], seconds
+    return None

@@ -1,0 +1,150 @@
+"""What the nodes of a taxonomy are called, and which nodes a name may mean."""
+
+import unicodedata
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+VIRTUAL_ROOT = "<root>"
+_PLURAL_ENDINGS = [
+    ("s", ""),
+    *((ending + "es", ending) for ending in ("s", "x", "z", "ch", "sh", "o")),
+    ("ies", "y"),
+    ("ves", "f"),
+    ("ves", "fe"),
+    ("men", "man"),
+]
+
+
+def normalize(name: object) -> str:
+    """One spelling for all letter cases, and for spaces, hyphens and underscores."""
+    text = unicodedata.normalize("NFKC", str(name)).casefold()
+    return " ".join(text.replace("_", " ").replace("-", " ").replace("’", "'").split())
+
+
+class WordIndex:
+    """Where each normalised word stands in a list. Built without a Python loop over the words."""
+
+    def __init__(self, keys: list[str]) -> None:
+        self._last = dict(zip(keys, count()))
+        groups = np.fromiter(map(self._last.__getitem__, keys), np.int64, len(keys))
+        order = np.argsort(groups, kind="stable")
+        repeated = np.flatnonzero(np.diff(groups[order]) == 0)
+        previous = np.full(len(keys), -1)
+        previous[order[repeated + 1]] = order[repeated]
+        self._previous: list[int] = previous.tolist()
+
+    def __getitem__(self, key: str) -> list[int]:
+        places = []
+        place = self._last.get(key, -1)
+        while place >= 0:
+            places.append(place)
+            place = self._previous[place]
+        return places[::-1]
+
+
+class Lexicon:
+    """Node ``i`` has the id ``ids[i]`` and the words ``words[bounds[i]:bounds[i + 1]]``.
+
+    Its first word is its readable name.
+    """
+
+    irregular_plurals: Mapping[str, Sequence[str]] = {}
+
+    def __init__(self, ids: Sequence[Hashable], words: list[str], bounds: np.ndarray) -> None:
+        self.ids = tuple(ids)
+        self.words = words
+        self.bounds = bounds
+
+    @classmethod
+    def from_words(cls, ids: Sequence[Hashable], words: Sequence[Sequence[str]]) -> "Lexicon":
+        bounds = np.cumsum([0, *map(len, words)])
+        return cls(ids, [word for synonyms in words for word in synonyms], bounds)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lexicon, (self.ids, self.words, self.bounds)
+
+    def take(self, nodes: np.ndarray) -> "Lexicon":
+        places, bounds = self._places_of(nodes)
+        return Lexicon([self.ids[i] for i in nodes], [self.words[i] for i in places], bounds)
+
+    def name(self, node: int) -> str:
+        return self.words[self.bounds[node]]
+
+    def unique_name(self, node: int) -> Hashable:
+        return self.ids[node]
+
+    def unique_names(self, nodes: np.ndarray) -> list[str]:
+        return list(map(str, map(self.unique_name, nodes.tolist())))
+
+    def explain_absence(self, concept: Any) -> str:
+        return "is not in the taxonomy"
+
+    @cached_property
+    def exact(self) -> dict[Hashable, int]:
+        """The nodes by every spelling that needs no interpretation."""
+        return dict(zip(self.ids, count()))
+
+    def candidates_of_all(self, concepts: list[Any]) -> list[list[int]]:
+        exact = map(self.exact.get, concepts)
+        pairs = zip(concepts, exact, strict=True)
+        return [self.candidates(concept) if node is None else [node] for concept, node in pairs]
+
+    def candidates(self, concept: Any) -> list[int]:
+        """The nodes that ``concept`` may mean."""
+        for spelling in concept, str(concept).strip():
+            if spelling in self.exact:
+                return [self.exact[spelling]]
+        return self.senses(normalize(concept))
+
+    def senses(self, key: str) -> list[int]:
+        """The nodes for a normalised name, under the closest spelling that has any."""
+        for spellings in self._spellings(key):
+            places = [place for spelling in spellings for place in self._index[spelling]]
+            if places:
+                return list(dict.fromkeys(self._owners[self._in_sense_order(places)].tolist()))
+        return []
+
+    def _spellings(self, key: str) -> Iterator[list[str]]:
+        yield [key]
+        singulars = self._singulars(key)
+        yield singulars
+        if " " in key:  # "lawn-mower" for "lawnmower"
+            yield [key.replace(" ", "")]
+            yield [singular.replace(" ", "") for singular in singulars]
+        yield self._plurals(key)
+
+    def _singulars(self, key: str) -> list[str]:
+        modifiers, space, last = key.rpartition(" ")
+        irregular = [
+            *self.irregular_plurals.get(key, ()),
+            *(modifiers + space + word for word in self.irregular_plurals.get(last, ())),
+        ]
+        if irregular or key.endswith("ss"):
+            return irregular
+        return [key.removesuffix(old) + new for old, new in _PLURAL_ENDINGS if key.endswith(old)]
+
+    def _plurals(self, key: str) -> list[str]:
+        """A catalogue tends to say "Pans" where a class is called "pan"."""
+        return [key.removesuffix(new) + old for old, new in _PLURAL_ENDINGS if key.endswith(new)]
+
+    def _in_sense_order(self, places: list[int]) -> list[int]:
+        return places
+
+    def _places_of(self, nodes: np.ndarray) -> tuple[list[int], np.ndarray]:
+        spans = [range(self.bounds[node], self.bounds[node + 1]) for node in nodes]
+        return [place for span in spans for place in span], np.cumsum([0, *map(len, spans)])
+
+    def _keys(self) -> list[str]:
+        return list(map(normalize, self.words))
+
+    @cached_property
+    def _index(self) -> WordIndex:
+        return WordIndex(self._keys())
+
+    @cached_property
+    def _owners(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))

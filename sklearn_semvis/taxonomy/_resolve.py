@@ -1,0 +1,114 @@
+"""From what users call their classes to nodes, or to one error that lists all that is unclear."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ._csv import format_synsets
+from ._errors import UnresolvedConceptsError
+from ._graph import Graph
+from ._lexicon import Lexicon, normalize
+from ._suggest import choose_senses, guess_candidates
+from ._wordnet import is_synset
+
+
+def as_list(concepts: Any) -> list[Any]:
+    """Plain Python values, from one concept or from any collection of them."""
+    if isinstance(concepts, np.ndarray):
+        concepts = concepts.tolist()
+    if isinstance(concepts, str) or not isinstance(concepts, Iterable):
+        return [concepts]
+    return list(concepts)
+
+
+class Resolver:
+    """Looks concepts up, through a user's mapping where that has them."""
+
+    def __init__(self, graph: Graph, lexicon: Lexicon, mapping: Mapping[Any, Any] | None) -> None:
+        if mapping is not None and not hasattr(mapping, "items"):
+            raise ValueError(
+                f"mapping must be a dict from names to concepts, not {type(mapping).__name__}. "
+                "sklearn_semvis.taxonomy.read_synsets reads one from a CSV file."
+            )
+        self.graph, self.lexicon = graph, lexicon
+        self.mapping = {} if mapping is None else {str(k): v for k, v in mapping.items()}
+        self._respelt: dict[str, list[Any]] | None = None
+
+    def __call__(self, concepts: list[Any]) -> np.ndarray:
+        found = self._candidates(concepts)
+        nodes = [senses[0] for senses in found if len(senses) == 1]
+        if len(nodes) < len(found):
+            raise self._error(concepts, found)
+        return np.array(nodes, np.int64)
+
+    def suggest(self, concepts: list[Any]) -> dict[Any, Hashable]:
+        by_name = dict(zip(concepts, self._candidates(concepts), strict=True))
+        for name, senses in by_name.items():
+            by_name[name] = senses or guess_candidates(self.graph, self.lexicon, name)
+        known = {name: senses for name, senses in by_name.items() if senses}
+        chosen = choose_senses(self.graph, self.lexicon, list(known.values()))
+        return dict(zip(known, map(self.lexicon.unique_name, chosen), strict=True))
+
+    def _candidates(self, concepts: list[Any]) -> list[list[int]]:
+        try:
+            if self.mapping:
+                concepts = list(map(self._target, concepts))
+            return self.lexicon.candidates_of_all(concepts)
+        except TypeError as error:
+            raise ValueError(f"Give a flat list of ids, names or NLTK synsets: {error}.") from error
+
+    def _target(self, concept: Any) -> Any:
+        """What the mapping says. A spreadsheet may have changed the spelling of its keys."""
+        if str(concept) in self.mapping:
+            return self.mapping[str(concept)]
+        if self._respelt is None:
+            self._respelt = {}
+            for key, value in self.mapping.items():
+                self._respelt.setdefault(normalize(key), []).append(value)
+        targets = self._respelt.get(normalize(concept), [])
+        return targets[0] if len(set(map(str, targets))) == 1 else concept
+
+    def _describe(self, node: int) -> str:
+        parents = ", ".join(map(self.lexicon.name, self.graph.up.of(node)))
+        return f"{self.lexicon.unique_name(node)} ({parents or 'the root'})"
+
+    def _error(self, concepts: list[Any], found: list[list[int]]) -> UnresolvedConceptsError:
+        proposals = self.suggest(concepts)
+        lines, rows, unresolved = [], [], {}
+        for concept, senses in dict(zip(concepts, found, strict=True)).items():
+            target = self._target(concept)
+            if len(senses) == 1:
+                if target is not concept:  # The new file replaces the mapping, so it keeps these.
+                    rows.append((_spelling(concept), str(proposals[concept])))
+                continue
+            unresolved[concept] = list(map(self.lexicon.unique_name, senses))
+            subject = repr(_spelling(concept))
+            if target is not concept:
+                subject += f", mapped to {_spelling(target)!r},"
+            if senses:
+                lines.append(f"  {subject} may be {'; '.join(map(self._describe, senses))}")
+            else:
+                lines.append(f"  {subject} {self.lexicon.explain_absence(target)}")
+            rows.append((_spelling(concept), str(proposals.get(concept, ""))))
+        synsets_csv = format_synsets(rows)
+        n_names = "1 name does" if len(lines) == 1 else f"{len(lines)} names do"
+        lines = [
+            f"{n_names} not pick out one concept (parents in brackets):",
+            *lines,
+            "Settle them with a mapping from names to concepts, or use your own taxonomy (--taxonomy, "
+            "a CSV file of child,parent). Check and complete these guesses, save them as "
+            "synsets.csv, and pass --synsets synsets.csv or mapping=read_synsets('synsets.csv'):",
+            "",
+            *synsets_csv.rstrip("\n").split("\n"),
+        ]
+        return UnresolvedConceptsError("\n".join(map(_printable, lines)), unresolved, synsets_csv)
+
+
+def _spelling(concept: Any) -> str:
+    return str(concept.name() if is_synset(concept) else concept)
+
+
+def _printable(line: str) -> str:
+    """Keep control characters in a class name from acting on the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)

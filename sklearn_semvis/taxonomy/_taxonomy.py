@@ -1,0 +1,298 @@
+"""The public face of a hierarchy of concepts."""
+
+import os
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _build, _wordnet
+from ._csv import read_edges
+from ._graph import Graph
+from ._information import information_content
+from ._lexicon import Lexicon
+from ._measures import Request, check_measure, semantic_matrix
+from ._resolve import Resolver, as_list
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Names = Mapping[Any, Any] | None
+
+
+class Taxonomy:
+    """An immutable hierarchy of concepts with one root: a tree, or a DAG.
+
+    Make one with :meth:`wordnet`, :meth:`from_nltk`, :meth:`from_edges`, :meth:`from_paths` or
+    :meth:`from_csv`. Several roots get one virtual root, ``"<root>"``.
+
+    A *concept* is an id (``"n02958343"``), a synset name (``"car.n.01"``), an NLTK synset, or a
+    class name in any letter case, with spaces, hyphens or underscores, singular or plural. A name
+    with several senses raises :class:`~sklearn_semvis.taxonomy.UnresolvedConceptsError`, unless
+    ``mapping``, a dict from names to concepts, settles it.
+
+    Examples
+    --------
+    >>> wordnet = Taxonomy.wordnet()
+    >>> wordnet.distance(["Cheetahs", "tiger.n.02", "n02958343"], measure="rada")
+    array([[ 0.,  2., 18.],
+           [ 2.,  0., 18.],
+           [18., 18.,  0.]])
+    """
+
+    def __init__(self, graph: Graph, lexicon: Lexicon) -> None:
+        self._graph = graph
+        self._lexicon = lexicon
+        self._shipped = False
+
+    @staticmethod
+    @cache
+    def wordnet() -> "Taxonomy":
+        """WordNet 3.0's nouns, whose ids are ImageNet's. It comes with the package."""
+        taxonomy = Taxonomy(*_wordnet.load(_wordnet.SHIPPED))
+        taxonomy._shipped = True
+        return taxonomy
+
+    @classmethod
+    def from_nltk(cls, reader: Any, *, lang: str = "eng") -> "Taxonomy":
+        """The nouns of an NLTK reader, such as ``nltk.corpus.wordnet31``, named in ``lang``."""
+        graph, lexicon = _wordnet.read_nltk(reader, lang)
+        _build.check_acyclic(graph, lexicon)
+        return cls(graph, lexicon)
+
+    @classmethod
+    def from_edges(cls, child_parent_pairs: Iterable[Any]) -> "Taxonomy":
+        """A tree or DAG from ``(child, parent)`` pairs, a dict, or a two-column data frame.
+
+        Examples
+        --------
+        >>> Taxonomy.from_edges([("cat", "pet"), ("dog", "pet")]).children("pet")
+        ['cat', 'dog']
+        """
+        return cls(*_build.from_edges(child_parent_pairs))
+
+    @classmethod
+    def from_paths(cls, paths: Iterable[str | Sequence[str]], *, sep: str = ">") -> "Taxonomy":
+        """A tree from paths. A node's id is its whole path, and any ending of that names it.
+
+        Examples
+        --------
+        >>> shop = Taxonomy.from_paths(["Shop > Bikes > Accessories", "Shop > Phones > Accessories"])
+        >>> shop.resolve(["phones > accessories"])
+        ['Shop > Phones > Accessories']
+        """
+        return cls(*_build.from_paths(paths, sep))
+
+    @classmethod
+    def from_csv(cls, path: str | os.PathLike[str]) -> "Taxonomy":
+        """A tree or DAG from a UTF-8 CSV file with the columns ``child`` and ``parent``."""
+        return cls.from_edges(read_edges(path))
+
+    def similarity(
+        self,
+        a: Any,
+        b: Any = None,
+        *,
+        measure: str,
+        ic: Any = "intrinsic",
+        mapping: Names = None,
+        dtype: DTypeLike | None = None,
+    ) -> np.ndarray:
+        """The semantic similarity of every concept in ``a`` to every concept in ``b``.
+
+        A measure that is defined as a distance becomes ``1 / (1 + d)``.
+
+        Parameters
+        ----------
+        a, b : list of concepts
+            ``b`` defaults to ``a``.
+        measure : str
+            "rada" (or "path"), "resnik_depth", "maedche_staab", "sanchez", "jcn", "lin",
+            "resnik", "lch" or "wup".
+        ic : "intrinsic", mapping, BackgroundPool or path, default="intrinsic"
+            The information content for "jcn", "lin" and "resnik": Zhou's formula; each concept's
+            own number of images, in a mapping or a pool; or NLTK's, loaded or as a file.
+        mapping : dict, optional
+            The concept that a name stands for, in ``a``, ``b`` and ``ic``.
+        dtype : data type, optional
+            By default float64, and float32 beyond 10,000 x 10,000 entries.
+
+        Returns
+        -------
+        ndarray of shape (len(a), len(b))
+        """
+        return self._matrix(a, b, measure, ic, mapping, dtype, as_distance=False)
+
+    def distance(
+        self,
+        a: Any,
+        b: Any = None,
+        *,
+        measure: str,
+        ic: Any = "intrinsic",
+        mapping: Names = None,
+        dtype: DTypeLike | None = None,
+    ) -> np.ndarray:
+        """The semantic distances, with the parameters of :meth:`similarity`.
+
+        A measure that is defined as a similarity becomes ``(s(x, x) + s(y, y)) / 2 - s(x, y)``.
+        """
+        return self._matrix(a, b, measure, ic, mapping, dtype, as_distance=True)
+
+    def information_content(
+        self, concepts: Any, *, ic: Any = "intrinsic", mapping: Names = None
+    ) -> np.ndarray:
+        """Each concept's information content, with ``ic`` as in :meth:`similarity`."""
+        resolve = self._resolver(mapping)
+        nodes = resolve(as_list(concepts))
+        return information_content(ic, nodes, self._graph, self._lexicon, resolve)
+
+    def resolve(self, concepts: Any, mapping: Names = None) -> list[Any]:
+        """The id of each concept."""
+        return self._ids(self._nodes(concepts, mapping))
+
+    def senses(self, name: Any) -> list[Any]:
+        """The id of every concept that a name may mean, most frequent first. It may be none."""
+        return [self._lexicon.ids[node] for node in self._lexicon.candidates_of_all([name])[0]]
+
+    def suggest(self, names: Any, mapping: Names = None) -> dict[Any, Any]:
+        """Propose a mapping for class names, for a person to check.
+
+        It prefers physical objects, senses near the other classes, and frequent senses. Names in
+        ``mapping`` keep their concept. A name with no likely concept is left out.
+
+        Examples
+        --------
+        >>> Taxonomy.wordnet().suggest(["crane", "heron", "stork"])["crane"]
+        'crane.n.05'
+        >>> Taxonomy.wordnet().suggest(["crane", "forklift", "winch"])["crane"]
+        'crane.n.04'
+        """
+        return self._resolver(mapping).suggest(as_list(names))
+
+    def name(self, concept: Any, mapping: Names = None) -> str:
+        """A readable name, such as "car"."""
+        return self._lexicon.name(self._node(concept, mapping))
+
+    def unique_name(self, concept: Any, mapping: Names = None) -> Any:
+        """The synset name, such as "car.n.01". Outside WordNet, the id."""
+        return self._lexicon.unique_name(self._node(concept, mapping))
+
+    @property
+    def root(self) -> Any:
+        """The id of the root."""
+        return self._lexicon.ids[self._graph.roots[0]]
+
+    @property
+    def max_depth(self) -> int:
+        """The greatest :meth:`depth`."""
+        return self._graph.max_depth
+
+    def depth(self, concept: Any, mapping: Names = None, *, shortest: bool = False) -> int:
+        """The number of edges on the longest path from the root, or on the shortest."""
+        depths = self._graph.shortest_depth if shortest else self._graph.depth
+        return int(depths[self._node(concept, mapping)])
+
+    def parents(self, concept: Any, mapping: Names = None) -> list[Any]:
+        """The ids directly above a concept. In WordNet, instance hypernyms count."""
+        return self._ids(self._graph.up.of(self._node(concept, mapping)))
+
+    def children(self, concept: Any, mapping: Names = None) -> list[Any]:
+        """The ids directly below a concept."""
+        return self._ids(self._graph.down.of(self._node(concept, mapping)))
+
+    def ancestors(self, concept: Any, mapping: Names = None) -> list[Any]:
+        """The ids above a concept, nearest first, without the concept itself."""
+        return self._ids(np.concatenate(self._graph.up.levels(self._node(concept, mapping)))[1:])
+
+    def descendants(self, concept: Any, mapping: Names = None) -> list[Any]:
+        """The ids below a concept, nearest first, without the concept itself."""
+        return self._ids(np.concatenate(self._graph.down.levels(self._node(concept, mapping)))[1:])
+
+    def common_ancestor(self, a: Any, b: Any, mapping: Names = None) -> Any:
+        """The id of the deepest concept that is, or is above, both ``a`` and ``b``."""
+        above = [np.concatenate(self._graph.up.levels(n)) for n in self._nodes([a, b], mapping)]
+        shared = np.intersect1d(above[0], above[1])
+        return self._lexicon.ids[shared[self._graph.depth[shared].argmax()]]
+
+    def ancestor_matrix(self, concepts: Any, mapping: Names = None) -> "csr_array":
+        """A sparse matrix with 1 where concept ``i`` is, or is below, ``list(taxonomy)[j]``."""
+        from scipy.sparse import csr_array
+
+        indptr, indices, _, nodes = self._graph.ancestry(self._nodes(concepts, mapping))
+        shape = len(indptr) - 1, len(self)
+        return csr_array((np.ones(len(indices)), nodes[indices], indptr), shape).sorted_indices()
+
+    def subgraph(self, concepts: Any, mapping: Names = None) -> "Taxonomy":
+        """The taxonomy that some concepts induce: they and all their ancestors.
+
+        Measures that use the taxonomy's size or depth then use the subgraph's.
+        """
+        levels = self._graph.up.levels(self._nodes(concepts, mapping))
+        if not levels:
+            raise ValueError("A subgraph needs at least one concept, and none was given.")
+        nodes = np.sort(np.concatenate(levels))
+        return Taxonomy(self._graph.restricted_to(nodes), self._lexicon.take(nodes))
+
+    def to_tree(self) -> "Taxonomy":
+        """Brust and Denzler's reduction: each concept keeps the parent with the most children."""
+        return Taxonomy(self._graph.tree, self._lexicon)
+
+    def edges(self) -> list[tuple[Any, Any]]:
+        """All ``(child, parent)`` pairs of ids."""
+        return list(zip(self._ids(self._graph.child), self._ids(self._graph.parent), strict=True))
+
+    def __len__(self) -> int:
+        return self._graph.n_nodes
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._lexicon.ids)
+
+    def __contains__(self, concept: Any) -> bool:
+        return len(self.senses(concept)) == 1
+
+    def __repr__(self) -> str:
+        if self._shipped:
+            return "Taxonomy.wordnet()"
+        return f"<Taxonomy of {len(self):,} concepts under {self.name(self.root)!r}>"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Taxonomy":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (Taxonomy.wordnet, ()) if self._shipped else (Taxonomy, (self._graph, self._lexicon))
+
+    def _resolver(self, mapping: Names) -> Resolver:
+        return Resolver(self._graph, self._lexicon, mapping)
+
+    def _nodes(self, concepts: Any, mapping: Names) -> np.ndarray:
+        return self._resolver(mapping)(as_list(concepts))
+
+    def _node(self, concept: Any, mapping: Names) -> int:
+        return int(self._resolver(mapping)([concept])[0])
+
+    def _ids(self, nodes: np.ndarray) -> list[Any]:
+        return list(map(self._lexicon.ids.__getitem__, nodes.tolist()))
+
+    def _matrix(
+        self,
+        a: Any,
+        b: Any,
+        measure: str,
+        ic: Any,
+        mapping: Names,
+        dtype: DTypeLike | None,
+        *,
+        as_distance: bool,
+    ) -> np.ndarray:
+        check_measure(measure)
+        resolve, a = self._resolver(mapping), as_list(a)
+        nodes = resolve(a if b is None else a + as_list(b))  # Together, for one error.
+        rows, columns = (nodes, nodes) if b is None else (nodes[: len(a)], nodes[len(a) :])
+        information = partial(
+            information_content, ic, graph=self._graph, lexicon=self._lexicon, resolve=resolve
+        )
+        request = Request(self._graph, rows, columns, information, self._lexicon.unique_names)
+        return semantic_matrix(request, measure, as_distance=as_distance, dtype=dtype)

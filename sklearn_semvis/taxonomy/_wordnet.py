@@ -1,0 +1,224 @@
+"""WordNet's nouns: their ids and synset names, read from NLTK or from the package's own file."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ._graph import Graph
+from ._lexicon import VIRTUAL_ROOT, Lexicon, normalize
+
+SHIPPED = Path(__file__).parent / "data" / "wordnet-3.0-nouns.npz"
+# n02958343, also with a name after it (as Stanford Dogs has), and NLTK's 02958343-n.
+_ID = re.compile(
+    r"(?P<pos>[nvars])(?P<offset>\d{8})(?:[-_ ].*)?|(?P<number>\d{8})-(?P<tag>[nvars])"
+)
+_SYNSET_NAME = re.compile(r"(?P<lemma>.+)\.(?P<pos>[nvars])\.(?P<sense>\d{1,3})")
+_PARTS_OF_SPEECH = {"v": "a verb", "a": "an adjective", "s": "an adjective", "r": "an adverb"}
+
+
+def is_synset(concept: Any) -> bool:
+    return hasattr(concept, "lemma_names") and hasattr(concept, "offset")
+
+
+class WordNetLexicon(Lexicon):
+    """``sense_numbers[i]`` says which sense of ``words[i]`` its node is. Offset 0 is a virtual root."""
+
+    def __init__(
+        self,
+        offsets: np.ndarray,
+        words: list[str],
+        bounds: np.ndarray,
+        sense_numbers: np.ndarray,
+        irregular_plurals: Mapping[str, Sequence[str]],
+        version: str,
+        synset_names: list[str] | None = None,
+    ) -> None:
+        self.offsets = offsets
+        self.words = words
+        self.bounds = bounds
+        self.sense_numbers = sense_numbers
+        self.irregular_plurals = irregular_plurals
+        self.version = version
+        if synset_names is not None:
+            self.synset_names = synset_names
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arrays = self.offsets, self.words, self.bounds, self.sense_numbers
+        return WordNetLexicon, (*arrays, self.irregular_plurals, self.version, self.synset_names)
+
+    def take(self, nodes: np.ndarray) -> "WordNetLexicon":
+        places, bounds = self._places_of(nodes)
+        return WordNetLexicon(
+            self.offsets[nodes],
+            [self.words[place] for place in places],
+            bounds,
+            self.sense_numbers[places],
+            self.irregular_plurals,
+            self.version,
+            [self.synset_names[node] for node in nodes],
+        )
+
+    @cached_property
+    def ids(self) -> tuple[Hashable, ...]:  # type: ignore[override]
+        return tuple(
+            [f"n{offset:08}" if offset else VIRTUAL_ROOT for offset in self.offsets.tolist()]
+        )
+
+    @cached_property
+    def synset_names(self) -> list[str]:
+        firsts = self.bounds[:-1]
+        endings = [f".n.{sense:02}" for sense in range(int(self.sense_numbers.max()) + 1)]
+        heads = zip(firsts.tolist(), self.sense_numbers[firsts].tolist(), strict=True)
+        return [self.words[first].lower() + endings[sense] for first, sense in heads]
+
+    @cached_property
+    def _by_synset_name(self) -> dict[str, int]:
+        return dict(zip(self.synset_names, count()))
+
+    def name(self, node: int) -> str:
+        return super().name(node).replace("_", " ")
+
+    def unique_name(self, node: int) -> str:
+        return self.synset_names[node]
+
+    def is_proper_name(self, node: int) -> bool:
+        return all(
+            word[0].isupper() for word in self.words[self.bounds[node] : self.bounds[node + 1]]
+        )
+
+    def candidates(self, concept: Any) -> list[int]:
+        if is_synset(concept):
+            # Both must fit: between versions, names and offsets move independently.
+            node = self._by_synset_name.get(concept.name())
+            return [node] if node is not None and self.offsets[node] == concept.offset() else []
+        text = str(concept).strip().lower()
+        if ".n." in text and text in self._by_synset_name:
+            return [self._by_synset_name[text]]
+        if match := _ID.fullmatch(text):
+            node = self.exact.get(
+                (match["pos"] or match["tag"]) + (match["offset"] or match["number"])
+            )
+            return [] if node is None else [node]
+        if match := _SYNSET_NAME.fullmatch(text):
+            return self._numbered_sense(match["lemma"], int(match["sense"])) * (match["pos"] == "n")
+        if text == VIRTUAL_ROOT:
+            return super().candidates(text)
+        # ImageNet lists a class's synonyms: "tench, Tinca tinca".
+        first, *others = (self.senses(normalize(synonym)) for synonym in text.split(","))
+        return [node for node in first if all(node in senses for senses in others)]
+
+    def explain_absence(self, concept: Any) -> str:
+        text = concept.name() if is_synset(concept) else str(concept).strip().lower()
+        identifier = _ID.fullmatch(text)
+        match = identifier or _SYNSET_NAME.fullmatch(text)
+        if match and (pos := match["pos"] or match["tag"]) != "n":
+            return f"is {_PARTS_OF_SPEECH[pos]}, and only nouns have a place in the hierarchy"
+        absent = f"is not among this taxonomy's WordNet {self.version} nouns"
+        if identifier or is_synset(concept):
+            other = "3.1" if self.version == "3.0" else "3.0"
+            return f"{absent}; it may be a WordNet {other} offset (see Taxonomy.from_nltk)"
+        if text.isdecimal():
+            return f"{absent}; an id is n and eight digits, such as n02958343"
+        return absent
+
+    def _numbered_sense(self, lemma: str, sense: int) -> list[int]:
+        """Like NLTK, take automobile.n.01 for car.n.01."""
+        places = [p for p in self._index[normalize(lemma)] if self.sense_numbers[p] == sense]
+        literal = [p for p in places if self.words[p].lower() == lemma.replace(" ", "_")]
+        return list(dict.fromkeys(self._owners[literal or places].tolist()))
+
+    def _plurals(self, key: str) -> list[str]:
+        return []  # A WordNet entry in the plural has a meaning of its own.
+
+    def _in_sense_order(self, places: list[int]) -> list[int]:
+        return sorted(places, key=self.sense_numbers.__getitem__)
+
+    def _keys(self) -> list[str]:
+        # One call on the joined text is several times faster than one for each of 146,000 words.
+        return (
+            normalize("\0".join(self.words)).replace(" \0", "\0").replace("\0 ", "\0").split("\0")
+        )
+
+
+def read_nltk(reader: Any, lang: str) -> tuple[Graph, WordNetLexicon]:
+    """The nouns of an NLTK WordNet reader, with their words in one language."""
+    synsets = sorted(reader.all_synsets("n"), key=lambda synset: synset.offset())
+    number = {synset.offset(): node for node, synset in enumerate(synsets)}
+    edges: list[tuple[int, int]] = []
+    words, sense_numbers, bounds = [], [], [0]
+    for node, synset in enumerate(synsets):
+        parents = {number[s.offset()] for s in synset.hypernyms() + synset.instance_hypernyms()}
+        edges += [(node, parent) for parent in sorted(parents)]
+        # A synset that the language lacks keeps its English synset name.
+        for word in synset.lemma_names(lang) or [synset.name()]:
+            words.append(word)
+            english = reader.synsets(word, "n") if lang == "eng" else []
+            sense_numbers.append(english.index(synset) + 1 if synset in english else 0)
+        bounds.append(len(words))
+    offsets, names = list(number), [synset.name() for synset in synsets]
+    roots = sorted(set(range(len(synsets))) - {child for child, _ in edges})
+    if len(roots) > 1:
+        edges += [(root, len(offsets)) for root in roots]
+        offsets, names, words = [*offsets, 0], [*names, VIRTUAL_ROOT], [*words, VIRTUAL_ROOT]
+        sense_numbers, bounds = [*sense_numbers, 0], [*bounds, len(words)]
+    plurals = {}
+    if lang == "eng":
+        with reader.open("noun.exc") as file:
+            plurals = _parse_plurals(file.read())
+    lexicon = WordNetLexicon(
+        np.array(offsets),
+        words,
+        np.array(bounds),
+        np.array(sense_numbers, np.uint8),
+        plurals,
+        str(reader.get_version()),
+        names,
+    )
+    return Graph(len(offsets), *np.array(edges).reshape(-1, 2).T), lexicon
+
+
+def _parse_plurals(text: str) -> dict[str, list[str]]:
+    """From lines that read ``mice mouse``."""
+    plurals: dict[str, list[str]] = {}
+    for plural, *singulars in filter(None, map(str.split, text.splitlines())):
+        plurals.setdefault(normalize(plural), []).extend(map(normalize, singulars))
+    return plurals
+
+
+def save(path: Path, graph: Graph, lexicon: WordNetLexicon) -> None:
+    """Write English WordNet. Differences between neighbouring numbers compress best."""
+    plurals = "\n".join(
+        " ".join(word.replace(" ", "_") for word in (plural, *singulars))
+        for plural, singulars in lexicon.irregular_plurals.items()
+    )
+    np.savez_compressed(
+        path,
+        version=lexicon.version,
+        offset_steps=np.diff(lexicon.offsets, prepend=0).astype(np.int32),
+        n_parents=np.diff(graph.up.indptr).astype(np.uint8),
+        parent_steps=np.diff(graph.up.indices, prepend=0).astype(np.int32),
+        n_words=np.diff(lexicon.bounds).astype(np.uint8),
+        words=np.frombuffer("\n".join(lexicon.words).encode(), np.uint8),
+        sense_numbers=lexicon.sense_numbers,
+        plurals=np.frombuffer(plurals.encode(), np.uint8),
+    )
+
+
+def load(path: Path) -> tuple[Graph, WordNetLexicon]:
+    with np.load(path) as file:
+        offsets = np.cumsum(file["offset_steps"])
+        child = np.repeat(np.arange(len(offsets)), file["n_parents"])
+        lexicon = WordNetLexicon(
+            offsets,
+            file["words"].tobytes().decode().split("\n"),
+            np.concatenate([[0], np.cumsum(file["n_words"], dtype=np.int64)]),
+            file["sense_numbers"],
+            _parse_plurals(file["plurals"].tobytes().decode()),
+            str(file["version"]),
+        )
+        return Graph(len(offsets), child, np.cumsum(file["parent_steps"])), lexicon
