@@ -1,0 +1,21 @@
+"""Labelled images: folders of your own, the standard data sets, and an embedded sample."""
+
+from ._cifar import load_cifar100
+from ._fashion import load_fashion_sample
+from ._fetch import fetch_caltech101, fetch_cifar100, fetch_tiny_imagenet
+from ._folder import load_image_folder
+from ._imagenet import load_imagenet
+from ._layouts import load_dataset
+from ._tiny_imagenet import load_tiny_imagenet
+
+__all__ = [
+    "fetch_caltech101",
+    "fetch_cifar100",
+    "fetch_tiny_imagenet",
+    "load_cifar100",
+    "load_dataset",
+    "load_fashion_sample",
+    "load_image_folder",
+    "load_imagenet",
+    "load_tiny_imagenet",
+]

@@ -1,0 +1,153 @@
+"""A folder of class folders, as people have them."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from sklearn.utils import Bunch
+
+from ..images import is_image_name
+from ._bunch import labelled_images
+
+# Operating systems and file servers keep thumbnails and deleted files in these.
+_CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
+_SPLITS = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
+# Formats with a firm signature: Pillow would take some notes for its more obscure ones.
+_SIGNED_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
+
+
+def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
+    """List the images in a folder that has one subfolder for each class.
+
+    Images at any depth below a class folder belong to that class. A file is an image if its
+    extension or its content says so. Dot files, system clutter, notes and classes with no image
+    are left out. Links are followed, except to a folder that is listed already or that holds
+    ``path``. No image is decoded.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The folder that holds the class folders.
+
+    Returns
+    -------
+    Bunch
+        ``images`` (an object array of absolute paths, sorted by class and name), ``target`` (the
+        class name of each) and ``target_names`` (sorted). ``boxes`` and ``synsets`` are None.
+
+    See Also
+    --------
+    load_dataset : Also recognises CIFAR-100, Tiny ImageNet and ImageNet.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from PIL import Image
+    >>> from sklearn_semvis.datasets import load_image_folder
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     for name in ["dog", "cat"]:
+    ...         pathlib.Path(folder, name).mkdir()
+    ...         Image.new("RGB", (8, 8)).save(f"{folder}/{name}/1.png")
+    ...     load_image_folder(folder).target.tolist()
+    ['cat', 'dog']
+    """
+    root = existing_folder(path)
+    entries = _visible_entries(root)
+    real_root = root.resolve()
+    above = {_identity(folder) for folder in (real_root, *real_root.parents)}
+    folders = [entry for entry in entries if _is_folder(entry) and _identity(entry) not in above]
+    elsewhere = above | {_identity(folder) for folder in folders}
+    found = {folder.name: list(_walk(folder, elsewhere, set())) for folder in folders}
+    classes = {name: paths for name, paths in found.items() if paths}
+    loose = [entry.name for entry in entries if not _is_folder(entry) and _is_image(entry)]
+
+    if not classes:
+        holds = "images, but no class folders" if loose else "no images in class folders"
+        raise ValueError(
+            f"{root} holds {holds}. Put each class's images in a subfolder named after it, "
+            f"such as {root / 'cat' / '1.jpg'}."
+        )
+    if {name.lower() for name in classes} <= _SPLITS:
+        split = min(classes, key=lambda name: not name.lower().startswith("train"))
+        raise ValueError(
+            f"{root} holds splits ({', '.join(classes)}), not classes. Pass the folder that holds "
+            f"the class folders, such as {root / split}."
+        )
+    if loose:
+        warnings.warn(
+            f"{len(loose)} image(s) directly in {root}, such as {loose[0]!r}, have no class and "
+            "are left out. Move them into a class folder to use them.",
+            stacklevel=2,
+        )
+    return labelled_images(
+        [image for paths in classes.values() for image in paths],
+        np.repeat(list(classes), [len(paths) for paths in classes.values()]),
+        target_names=list(classes),
+    )
+
+
+def existing_folder(path: str | os.PathLike[str]) -> Path:
+    """``path`` made absolute, so that the listed images outlive a change of directory."""
+    folder = Path(path).expanduser().absolute()
+    if not folder.exists():
+        raise FileNotFoundError(f"There is no folder {folder}.")
+    if not folder.is_dir():
+        raise NotADirectoryError(
+            f"{folder} is a file, not a folder of images. If it is an archive, unpack it first."
+        )
+    return folder
+
+
+def list_images(folder: Path) -> list[str]:
+    """The images at any depth below one folder, sorted."""
+    return list(_walk(folder, set(), {_identity(folder)}))
+
+
+def _walk(
+    folder: os.PathLike[str], elsewhere: set[tuple[int, int]], visited: set[tuple[int, int]]
+) -> Iterator[str]:
+    for entry in _visible_entries(folder):
+        if _is_folder(entry):
+            identity = _identity(entry)
+            if identity not in elsewhere and identity not in visited:
+                visited.add(identity)
+                yield from _walk(entry, elsewhere, visited)
+        elif _is_image(entry):
+            yield entry.path
+
+
+def _visible_entries(folder: os.PathLike[str]) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        visible = [e for e in entries if e.name[0] != "." and e.name not in _CLUTTER]
+    return sorted(visible, key=attrgetter("name"))
+
+
+def _identity(folder: os.PathLike[str]) -> tuple[int, int]:
+    status = os.stat(folder)
+    return status.st_dev, status.st_ino
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    # DirEntry.is_dir costs no system call, but raises on a link that points to itself.
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+
+
+def _is_image(entry: os.DirEntry[str]) -> bool:
+    # A broken link or an undecodable format stays listed: reading it names the file and the cause.
+    if is_image_name(entry.name):
+        return True
+    if not os.path.isfile(entry):
+        return False
+    try:
+        Image.open(entry.path, formats=_SIGNED_FORMATS).close()
+    except Image.DecompressionBombError:
+        return True
+    except PermissionError:
+        raise
+    except OSError:
+        return False
+    return True

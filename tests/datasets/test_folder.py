@@ -1,0 +1,109 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from sklearn_semvis.datasets import load_image_folder
+
+
+def write(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (4, 4)).save(root / name, format="PNG")
+
+
+def listed(root):
+    return [Path(image).relative_to(root).as_posix() for image in load_image_folder(root).images]
+
+
+def test_clutter_is_left_out_and_every_image_is_kept(tmp_path):
+    images = ["cat/A.JPG", "cat/deep/er/b.png", "cat/no extension", "cat/z.dat", "貓/é.webp"]
+    clutter = ["cat/._A.JPG", "cat/.thumbs/a.png", "__MACOSX/cat/a.jpg", "cat/@eaDir/a.jpg"]
+    write(tmp_path, *images, *clutter, ".git/a.png")
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "README").write_text("notes")
+    (tmp_path / "cat/notes.txt").write_text("BMW, not a bitmap")
+    (tmp_path / "cat/Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0" + bytes(600))
+    os.mkfifo(tmp_path / "cat/pipe")
+
+    assert listed(tmp_path) == images
+    data = load_image_folder(tmp_path)
+    assert data.target.tolist() == ["cat"] * 4 + ["貓"]
+    assert data.target_names.tolist() == ["cat", "貓"]
+    assert data.images.dtype == object
+
+
+def test_images_that_cannot_be_read_are_still_listed(tmp_path):
+    write(tmp_path, "a/1.png")
+    (tmp_path / "a/2.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(20))
+    (tmp_path / "a/3.jpg").touch()
+    (tmp_path / "a/4.jpg").symlink_to(tmp_path / "gone.jpg")
+    assert listed(tmp_path) == ["a/1.png", "a/2.HEIC", "a/3.jpg", "a/4.jpg"]
+
+
+def test_links_are_followed_but_never_in_circles(tmp_path):
+    write(tmp_path, "root/a/1.png", "root/b/2.png", "far/3.png", "farther/4.png")
+    root = tmp_path / "root"
+    links = {
+        "c": "../far",
+        "loop": ".",
+        "a/more": "../../farther",
+        "a/more again": "../../farther",
+        "a/other class": "../b",
+        "a/up": "../..",
+        "b/here": ".",
+        "b/itself": "itself",
+    }
+    for name, target in links.items():
+        (root / name).symlink_to(target)
+    assert listed(root) == ["a/1.png", "a/more/4.png", "b/2.png", "c/3.png"]
+
+
+def test_paths_outlive_a_change_of_directory(tmp_path, monkeypatch):
+    write(tmp_path, "photos/a/1.png")
+    monkeypatch.chdir(tmp_path)
+    assert load_image_folder("photos").images.tolist() == [str(tmp_path / "photos/a/1.png")]
+
+
+def test_images_with_no_class_are_reported(tmp_path):
+    write(tmp_path, "a/1.png", "stray.png")
+    with pytest.warns(UserWarning, match="stray.png"):
+        assert listed(tmp_path) == ["a/1.png"]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ([], "no images"),
+        (["1.png"], "no class folders"),
+        (["train/a/1.png", "test/a/2.png"], "splits.*such as .*train"),
+    ],
+)
+def test_folders_of_another_shape_are_refused(tmp_path, names, message):
+    write(tmp_path, *names)
+    with pytest.raises(ValueError, match=message):
+        load_image_folder(tmp_path)
+
+
+def test_train_can_be_a_class(tmp_path):
+    write(tmp_path, "train/1.png", "bus/1.png")
+    assert load_image_folder(tmp_path).target.tolist() == ["bus", "train"]
+
+
+def test_paths_that_are_not_folders(tmp_path):
+    write(tmp_path, "1.png")
+    with pytest.raises(FileNotFoundError, match="missing"):
+        load_image_folder(tmp_path / "missing")
+    with pytest.raises(NotADirectoryError, match=r"1\.png"):
+        load_image_folder(tmp_path / "1.png")
+
+
+def test_real_folders(data):
+    for folder, shape in [
+        (data.caltech(), (102, 20)),
+        (data.tiny_imagenet() / "train", (200, 100)),
+    ]:
+        counts = np.unique(load_image_folder(folder).target, return_counts=True)[1]
+        assert counts.tolist() == [shape[1]] * shape[0]
