@@ -1,0 +1,30 @@
+# Each target makes the virtual environment that it needs.
+PYTHON ?= python3
+
+.PHONY: demo test lint docs
+
+demo: .venv-demo/ready
+	@.venv-demo/bin/semvis evaluate
+
+test: .venv/ready-test
+	.venv/bin/python -m pytest
+
+lint: .venv/ready-lint
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+docs: .venv/ready-docs
+	.venv/bin/sphinx-build --fail-on-warning --quiet docs docs/_build/html
+
+.venv/pyvenv.cfg .venv-demo/pyvenv.cfg:
+	$(PYTHON) -m venv $(@D)
+
+.venv-demo/ready: setup.cfg | .venv-demo/pyvenv.cfg
+	.venv-demo/bin/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/ready-%: setup.cfg | .venv/pyvenv.cfg
+	.venv/bin/python -m pip install --quiet --editable '.[plot,$*]'
+	@touch $@
