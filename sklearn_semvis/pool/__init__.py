@@ -1,0 +1,7 @@
+"""The labelled background images against which queries are searched."""
+
+from ._archives import list_archives
+from ._files import DamagedPoolError
+from ._handle import BackgroundPool
+
+__all__ = ["BackgroundPool", "DamagedPoolError", "list_archives"]

@@ -1,0 +1,174 @@
+"""Listing the labelled images in tar archives, to be read in place."""
+
+import os
+import tarfile
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, takewhile
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import Bunch
+from tqdm.auto import tqdm
+
+from ..images import ArchiveMember, is_image_name
+
+COMPRESSED = (".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar.zst")
+MAX_NESTING = 3
+
+
+class _Run(NamedTuple):
+    """The images of one class in one archive. Millions of objects would take gigabytes."""
+
+    archive: str
+    label: str
+    prefix: str
+    names: np.ndarray
+    places: np.ndarray
+
+    def member(self, index: int) -> ArchiveMember:
+        offset, size = self.places[index].tolist()
+        name = self.prefix + os.fsdecode(self.names[index])
+        return ArchiveMember(self.archive, offset, size, name)
+
+
+class ArchivedImages(Sequence[ArchiveMember]):
+    """Images in archives, each made when it is asked for."""
+
+    def __init__(self, runs: list[_Run]) -> None:
+        self._runs = runs
+        self._starts = [0, *accumulate(len(run.names) for run in runs)]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[row] for row in range(len(self))[index]]
+        if np.ndim(index):
+            return [self[row] for row in np.arange(len(self))[index]]
+        row = range(len(self))[index]
+        run = bisect_right(self._starts, row) - 1
+        return self._runs[run].member(row - self._starts[run])
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} images in archives>"
+
+
+def find_archives(path: str | os.PathLike[str]) -> list[Path]:
+    """The file itself, or the tar archives directly inside a folder."""
+    path = Path(path)
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.iterdir() if _is_archive_name(file.name))
+
+
+def _is_archive_name(name: str) -> bool:
+    return name.lower().endswith((".tar", *COMPRESSED)) and not name.startswith(".")
+
+
+def list_archives(
+    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], *, verbose: bool = False
+) -> Bunch:
+    """List the labelled images in uncompressed tar archives, without unpacking them.
+
+    ImageNet ships one archive for each WordNet id, and also one big archive of those. In an archive
+    of class folders, an image's label is its class folder; in any other, the archive's name.
+
+    Parameters
+    ----------
+    path : path, or list of paths
+        An archive, a folder of archives, or several of either.
+    verbose : bool, default=False
+        Whether to show progress.
+
+    Returns
+    -------
+    data : :class:`~sklearn.utils.Bunch`
+        ``images`` (a sequence of :class:`~sklearn_semvis.images.ArchiveMember`, sorted by label
+        and name), ``target`` (each image's label) and ``target_names``.
+
+    Examples
+    --------
+    >>> imagenet = list_archives("ILSVRC2012_img_train.tar")  # doctest: +SKIP
+    >>> imagenet.target[0]  # doctest: +SKIP
+    'n01440764'
+    """
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    archives = [archive for given in paths for archive in find_archives(given)]
+    runs: list[_Run] = []
+    with tqdm(desc="Listing", unit="image", leave=False, disable=not verbose) as progress:
+        for archive in archives:
+            with archive.open("rb") as file:
+                for run in _runs(file, str(archive.absolute()), (), archive.stat().st_size):
+                    runs.append(run)
+                    progress.update(len(run.names))
+    if not runs:
+        raise ValueError(
+            f"There are no images in tar archives at {', '.join(map(str, paths))}. Expected "
+            "archives such as n01440764.tar, or one archive that holds them."
+        )
+    runs.sort(key=lambda run: run.label)
+    labels = np.array([run.label for run in runs])
+    target = np.repeat(labels, [len(run.names) for run in runs])
+    return Bunch(images=ArchivedImages(runs), target=target, target_names=np.unique(labels))
+
+
+def _members(file: IO[bytes], name: str, end: int) -> list[tarfile.TarInfo]:
+    """The regular files of the archive that runs from the file's position to ``end``."""
+    if name.lower().endswith(COMPRESSED):
+        raise ValueError(
+            f"{name} is compressed, so its images cannot be read in place. Decompress it to a "
+            ".tar file, or unpack it."
+        )
+    try:
+        with tarfile.open(fileobj=file, mode="r:") as tar:
+            members = list(takewhile(lambda member: member.offset < end, tar))
+            # tarfile stops silently at a damaged or missing header; a sound archive ends in zeros.
+            file.seek(tar.offset)
+            if tar.offset >= end or file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise tarfile.ReadError("it ends early")
+    except tarfile.TarError as error:
+        raise ValueError(
+            f"{name} is truncated, or is not an uncompressed tar archive ({error}). Download it "
+            "again, or leave it out."
+        ) from error
+    files = {member.name: member for member in members if member.isreg()}
+    for link in members:
+        if link.islnk() and (target := files.get(link.linkname)):
+            link.offset_data, link.size = target.offset_data, target.size
+    return [member for member in members if member.isreg() or member.islnk()]
+
+
+def _runs(file: IO[bytes], archive: str, nest: tuple[str, ...], end: int) -> Iterator[_Run]:
+    name = "/".join([archive, *nest])
+    images = []
+    for member in _members(file, name, end):
+        path = PurePosixPath(member.name)
+        if any(part.startswith((".", "__MACOSX")) and part != ".." for part in path.parts):
+            continue
+        if is_image_name(path.name):
+            images.append((path.parts, member.offset_data, member.size))
+        elif _is_archive_name(path.name):
+            if len(nest) == MAX_NESTING:
+                raise ValueError(f"{name} is nested over {MAX_NESTING} archives deep. Unpack it.")
+            file.seek(member.offset_data)
+            yield from _runs(file, archive, (*nest, str(path)), member.offset_data + member.size)
+
+    # The class folders are at the first level where the images' paths differ. With no such level,
+    # as in ImageNet, the archive is the class.
+    folders = [parts[:-1] for parts, _, _ in images]
+    depth = len(os.path.commonprefix(folders))
+    stem = PurePosixPath(name).stem
+    deeper = [len(folder) > depth for folder in folders]
+    if any(deeper) and not all(deeper):
+        stray = "/".join(images[deeper.index(False)][0])
+        raise ValueError(f"{name} holds class folders, but {stray} is in none. Move or remove it.")
+    classes: dict[str, list[tuple[bytes, int, int]]] = {}
+    for parts, offset, size in sorted(images):
+        label = parts[depth] if deeper[0] else stem
+        classes.setdefault(label, []).append((os.fsencode("/".join(parts)), offset, size))
+    for label, found in classes.items():
+        names, places = np.array([row[0] for row in found]), np.array([row[1:] for row in found])
+        yield _Run(archive, label, "".join(f"{inner}/" for inner in nest), names, places)

@@ -1,0 +1,132 @@
+"""The JSON file that says what a pool holds. docs/pool-format.md describes it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ..pairwise import METRICS
+from ._files import RESTORE, DamagedPoolError, StoredFile, json_digest, listed_file, write_json
+
+FORMAT = "sklearn-semvis pool"
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+HISTORY = "history"
+JOURNAL = "unfinished-build"
+
+Manifest = dict[str, Any]
+
+
+def make_manifest(metric: str, extractor: Any, shards: list[dict[str, Any]]) -> Manifest:
+    content = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "metric": metric,
+        "extractor": extractor,
+        "shards": shards,
+    }
+    return content | {"fingerprint": json_digest(content)}
+
+
+def keep_manifest(root: Path, manifest: Manifest, *, scratch: Path) -> None:
+    """Record a state of the pool for good, for the handles and models that refer to it."""
+    (root / HISTORY).mkdir(exist_ok=True)
+    write_json(root / HISTORY / f"{manifest['fingerprint']}.json", manifest, scratch=scratch)
+
+
+def listed_files(root: Path, manifest: Manifest) -> list[StoredFile]:
+    entries = [shard[part] for shard in manifest["shards"] for part in ("features", "records")]
+    if manifest["extractor"] and "state" in manifest["extractor"]:
+        entries.append(manifest["extractor"]["state"])
+    return [listed_file(root, entry) for entry in entries]
+
+
+def read_manifest(root: Path, fingerprint: str | None = None) -> Manifest:
+    """The pool's latest manifest, or the one with this fingerprint."""
+    path = root / MANIFEST
+    if not path.is_file():
+        raise FileNotFoundError(_absent(root, fingerprint))
+    manifest = _parse(path)
+    if fingerprint in (None, manifest["fingerprint"]):
+        return manifest
+    path = root / HISTORY / f"{fingerprint}.json"
+    if not path.is_file() or (manifest := _parse(path))["fingerprint"] != fingerprint:
+        raise DamagedPoolError(
+            f"The pool in {root} is not the one that this model was saved with: {path} does not "
+            "describe it. Put the original pool back, or fit the model again with this one."
+        )
+    return manifest
+
+
+def _absent(root: Path, fingerprint: str | None) -> str:
+    if fingerprint:
+        return (
+            f"The pool at {root} was moved or deleted: {root / MANIFEST} is missing. Move it back "
+            "or link to it from there, or fit the model again with BackgroundPool.open(new_path). "
+            "Under Dask, every worker must see the pool at this path."
+        )
+    if (root / JOURNAL).is_dir():
+        return (
+            f"The pool in {root} is incomplete: its build is running or was interrupted, so there "
+            f"is no {MANIFEST} yet. Run the same build again to resume it."
+        )
+    return (
+        f"There is no pool at {root}: {root / MANIFEST} is missing. Check the path, or make a "
+        "pool with `semvis pool build` or BackgroundPool.build."
+    )
+
+
+def _parse(path: Path) -> Manifest:
+    try:
+        manifest = json.loads(path.read_bytes())
+        ours = manifest["format"] == FORMAT
+        newer = manifest["format_version"] > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError, RecursionError):
+        ours = False
+    if not ours:
+        raise DamagedPoolError(f"{path} is damaged, or is not a pool's manifest. {RESTORE}")
+    if newer:
+        raise ValueError(
+            f"{path} has pool format version {manifest['format_version']}, which is newer than "
+            f"version {FORMAT_VERSION} of this release. Upgrade sklearn-semvis to open it."
+        )
+    content = {key: value for key, value in manifest.items() if key != "fingerprint"}
+    if manifest.get("fingerprint") != json_digest(content):
+        raise DamagedPoolError(
+            f"{path} has changed since it was written: it does not match its fingerprint. {RESTORE}"
+        )
+    if not _has_fields(manifest):
+        raise DamagedPoolError(f"{path} does not follow the pool format. {RESTORE}")
+    return manifest
+
+
+_FILE = {"file": str, "size": int, "sha256": str}
+_SHARD = {
+    "n_rows": int,
+    "n_features": int,
+    "n_skipped": int,
+    "has_images": bool,
+    "features": _FILE,
+    "records": _FILE,
+}
+_BUILT_IN = {"name": str, "parameters": dict, "scalars": dict, "state": _FILE}
+
+
+def _follows(value: Any, schema: Any) -> bool:
+    if isinstance(schema, type):
+        return isinstance(value, schema)
+    return isinstance(value, dict) and all(_follows(value.get(k), v) for k, v in schema.items())
+
+
+def _has_fields(manifest: Manifest) -> bool:
+    extractor = manifest.get("extractor", ...)
+    return (
+        _follows(manifest, {"metric": str, "shards": list})
+        and manifest["metric"] in METRICS
+        and all(_follows(shard, _SHARD) for shard in manifest["shards"])
+        and len({shard["n_features"] for shard in manifest["shards"] if shard["n_rows"] > 0}) == 1
+        and (
+            extractor is None
+            or _follows(extractor, _BUILT_IN)
+            or (_follows(extractor, {"custom": str}) and len(extractor) == 1)
+        )
+    )
