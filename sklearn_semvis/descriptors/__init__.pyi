@@ -1,1 +1,3 @@
+from ._color import ColorHistTransformer as ColorHistTransformer
+from ._embedding import EmbeddingTransformer as EmbeddingTransformer
 from ._gist import GISTTransformer as GISTTransformer

@@ -27,3 +27,17 @@ def gabor_filters(size: int, orientations: Sequence[int]) -> np.ndarray:
         sharpness = 2 * np.pi * orientations[scale] ** 2 / 64
         gain[:] = np.exp(-3.5 * (radius / peak - 1) ** 2 - sharpness * turn**2)
     return filters
+
+
+def low_pass_factors(size: int) -> list[np.ndarray]:
+    """Matrices that, applied one after another, blur along one axis of a padded image.
+
+    The gain is ``exp(-f² ln 2 / 16)`` at ``f`` cycles per image. On a large image few frequencies
+    pass, and going through them (two thin matrices) is cheaper than one square matrix.
+    """
+    cycles = np.fft.fftfreq(size, 1 / size)
+    gain = np.exp(-(cycles**2) * np.log(2) / 16)
+    passed = gain > 1e-7
+    phase = 2 * np.pi * np.outer(cycles[passed], np.arange(size)) / size
+    hartley = (np.cos(phase) + np.sin(phase)) * np.sqrt(gain[passed, None] / size)
+    return [hartley, hartley.T] if 2.5 * len(hartley) < size else [hartley.T @ hartley]

@@ -1,6 +1,6 @@
 """Reading images in the forms that people have them. Every descriptor reads through here."""
 
-from ._check import are_images, check_images
+from ._check import are_images, check_images, image_array
 from ._read import read_image
 from ._sources import ArchiveMember, Crop, ImageLike, UnreadableImageError, image_key, is_image_name
 
@@ -11,6 +11,7 @@ __all__ = [
     "UnreadableImageError",
     "are_images",
     "check_images",
+    "image_array",
     "image_key",
     "is_image_name",
     "read_image",

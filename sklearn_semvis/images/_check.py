@@ -154,3 +154,9 @@ def _unflatten(rows: np.ndarray, image_shape: Any) -> np.ndarray:
             "Correct image_shape."
         )
     return rows.reshape(len(rows), *shape)
+
+
+def image_array(X: Any, image_shape: Sequence[int] | None = None) -> np.ndarray:
+    """The images as a 1-D object array, which index arrays select from as they do from features."""
+    images = check_images(X, image_shape)
+    return np.fromiter(images, dtype=object, count=len(images))

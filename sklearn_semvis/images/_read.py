@@ -8,7 +8,15 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from ._pixels import flatten, picture_from_array
-from ._sources import ArchiveMember, Crop, ImageLike, load_shared, orientation, reading
+from ._sources import (
+    ArchiveMember,
+    Crop,
+    ImageLike,
+    check_pixel_count,
+    load_shared,
+    orientation,
+    reading,
+)
 
 Box = tuple[float, float, float, float]
 
@@ -65,6 +73,9 @@ def read_image(
     (6, 8, 3)
     """
     if isinstance(image, np.ndarray) and _is_ready(image, size, max_side, grey):
+        if not size:
+            with reading(image):
+                check_pixel_count(*image.shape[:2])
         return np.ascontiguousarray(image)
     side = size or max_side
     coarse_side = max(MIN_COARSE_SIDE, MIN_COARSE_FACTOR * side) if side else None
@@ -87,7 +98,7 @@ def _is_ready(array: np.ndarray, size: int | None, max_side: int | None, grey: b
     height, width = array.shape[:2]
     if size:
         return height == width == size
-    return array.size > 0 and max(height, width) <= (max_side or 0)
+    return max_side is None or max(height, width) <= max_side
 
 
 def _fit(width: float, height: float, max_side: int | None) -> tuple[int, int]:

@@ -1,0 +1,173 @@
+"""Joint histograms of colour."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._jit import kernel
+from ..images import ImageLike, read_image
+from ._base import ImageTransformer, check_integer
+
+MAX_BINS = 64
+# The box round the colours that sRGB can show. The customary -128 to 128 would leave more bins
+# empty, and put grey on the corner of four, where the least noise moves it.
+LAB_RANGES = ((0, 100), (-87, 99), (-108, 95))
+CHUNK = 1024  # Pixels at a time: each step is then a simple loop, which vectorises, in the cache.
+
+_LEVELS = np.arange(256) / 255
+_LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)
+_XYZ_FROM_RGB = np.array(
+    [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
+)
+_D65_WHITE = np.array([[0.95047], [1.0], [1.08883]])
+LINEAR = _LINEAR.astype(np.float32)
+TO_XYZ = (_XYZ_FROM_RGB / _D65_WHITE).astype(np.float32)
+LAB_LOW = np.min(LAB_RANGES, axis=1).astype(np.float32)
+LAB_SPAN = np.ptp(LAB_RANGES, axis=1).astype(np.float32)
+
+f32 = np.float32  # A bare Python number would widen numba's arithmetic to float64.
+
+
+class ColorHistTransformer(ImageTransformer):
+    """The share of an image's pixels in each cell of a grid over a colour space.
+
+    Every pixel counts, at the image's own size. Rows sum to 1, and are ordered as
+    ``numpy.histogramdd(...).ravel()`` is. There is nothing to fit.
+
+    Parameters
+    ----------
+    bins : int, default=8
+        Equal bins along each of the three axes, from 1 to 64. A row has ``bins ** 3`` values.
+    color_space : {"lab", "rgb", "hsv"}, default="lab"
+        ``"lab"`` is CIELAB under D65, with bins over the colours that sRGB can show: L from 0 to
+        100, a from -87 to 99 and b from -108 to 95. The others are binned over their whole range.
+    n_jobs : int, default=None
+        The number of threads. -1 means one for each core.
+    image_shape : tuple of int, default=None
+        (height, width) or (height, width, channels), if each image is a flattened row.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Examples
+    --------
+    >>> black_and_white = np.eye(8)
+    >>> ColorHistTransformer(bins=2, color_space="rgb").transform([black_and_white]).tolist()
+    [[0.875, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.125]]
+    """
+
+    def __init__(
+        self,
+        bins: int = 8,
+        color_space: str = "lab",
+        n_jobs: int | None = None,
+        *,
+        image_shape: Sequence[int] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.bins = bins
+        self.color_space = color_space
+        self.n_jobs = n_jobs
+        self.image_shape = image_shape
+        self.verbose = verbose
+
+    def _check_parameters(self) -> None:
+        check_integer(self.bins, "bins", 1, MAX_BINS)
+        if self.color_space not in tuple(COUNTERS):
+            raise ValueError(
+                f"color_space must be one of {', '.join(COUNTERS)}, not {self.color_space!r}."
+            )
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.bins) ** 3
+
+    def _describe(self, images: Sequence[ImageLike]) -> np.ndarray:
+        counts = np.zeros((len(images), self._n_features_out), np.int64)
+        channels, cells = np.empty((3, CHUNK), np.float32), np.empty(CHUNK, np.uint32)
+        for row, image in zip(counts, images, strict=True):
+            values = read_image(image).reshape(-1)
+            values.flags.writeable = False  # numba would compile again for a writeable array.
+            COUNTERS[self.color_space](values, f32(self.bins), channels, cells, row)
+        return (counts / counts.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+@kernel(inline="always")
+def _cell(first: Any, second: Any, third: Any, bins: Any) -> Any:
+    """The flat index of a cell, from three coordinates in bins. The top edge is in the last bin."""
+    last = bins - f32(1)
+    i, j, k = np.trunc(min(first, last)), np.trunc(min(second, last)), np.trunc(min(third, last))
+    return np.int32((i * bins + j) * bins + k)
+
+
+@kernel(inline="always")
+def _lab_curve(t: Any) -> Any:
+    """CIELAB's cube root, with its linear foot. A library's ``cbrt`` would not vectorise."""
+    # Newton's method for t^(-1/3), from a guess that divides the bits of the exponent by -3.
+    r = np.int32(f32(0x54A2FA8C) - f32(f32(t).view(np.int32)) * f32(1 / 3)).view(np.float32)
+    r *= f32(4 / 3) - f32(1 / 3) * t * r * r * r
+    r *= f32(4 / 3) - f32(1 / 3) * t * r * r * r
+    r *= f32(4 / 3) - f32(1 / 3) * t * r * r * r
+    return t * r * r if t > f32(0.008856) else f32(7.787) * t + f32(16 / 116)
+
+
+@kernel(fastmath={"contract"})
+def _count_lab(values: Any, bins: Any, channels: Any, cells: Any, counts: Any) -> None:
+    scale_l, scale_a, scale_b = bins / LAB_SPAN[0], bins / LAB_SPAN[1], bins / LAB_SPAN[2]
+    for start in range(0, len(values), 3 * CHUNK):
+        chunk = values[start : start + 3 * CHUNK]
+        n = len(chunk) // 3
+        for i in range(n):
+            for channel in range(3):
+                channels[channel, i] = LINEAR[chunk[3 * i + channel]]
+        for i in range(n):
+            r, g, b = channels[0, i], channels[1, i], channels[2, i]
+            for axis in range(3):
+                channels[axis, i] = TO_XYZ[axis, 0] * r + TO_XYZ[axis, 1] * g + TO_XYZ[axis, 2] * b
+        for axis in range(3):
+            for i in range(n):
+                channels[axis, i] = _lab_curve(channels[axis, i])
+        for i in range(n):
+            x, y, z = channels[0, i], channels[1, i], channels[2, i]
+            lightness = max(f32(116) * y - f32(16) - LAB_LOW[0], f32(0)) * scale_l
+            green_red = (f32(500) * (x - y) - LAB_LOW[1]) * scale_a
+            blue_yellow = (f32(200) * (y - z) - LAB_LOW[2]) * scale_b
+            cells[i] = _cell(lightness, green_red, blue_yellow, bins)
+        for i in range(n):
+            counts[cells[i]] += 1
+
+
+@kernel()
+def _count_hsv(values: Any, bins: Any, channels: Any, cells: Any, counts: Any) -> None:
+    # Each coordinate is one division of whole numbers, so a colour on an edge is binned exactly.
+    for start in range(0, len(values), 3 * CHUNK):
+        chunk = values[start : start + 3 * CHUNK]
+        n = len(chunk) // 3
+        for i in range(n):
+            r, g, b = f32(chunk[3 * i]), f32(chunk[3 * i + 1]), f32(chunk[3 * i + 2])
+            top = max(r, g, b)
+            spread = top - min(r, g, b)
+            if top == r:
+                sixths = g - b if g >= b else g - b + f32(6) * spread
+            else:
+                sixths = b - r + f32(2) * spread if top == g else r - g + f32(4) * spread
+            hue = sixths * bins / max(f32(6) * spread, f32(1))
+            cells[i] = _cell(hue, spread * bins / max(top, f32(1)), top * bins / f32(255), bins)
+        for i in range(n):
+            counts[cells[i]] += 1
+
+
+@kernel()
+def _count_rgb(values: Any, bins: Any, channels: Any, cells: Any, counts: Any) -> None:
+    scale = bins / f32(256)
+    for start in range(0, len(values), 3 * CHUNK):
+        chunk = values[start : start + 3 * CHUNK]
+        n = len(chunk) // 3
+        for i in range(n):
+            r, g, b = f32(chunk[3 * i]), f32(chunk[3 * i + 1]), f32(chunk[3 * i + 2])
+            cells[i] = _cell(r * scale, g * scale, b * scale, bins)
+        for i in range(n):
+            counts[cells[i]] += 1
+
+
+COUNTERS = {"lab": _count_lab, "rgb": _count_rgb, "hsv": _count_hsv}
