@@ -1,0 +1,129 @@
+"""A Hugging Face vision model, reduced to a function from images to vectors."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from .._device import resolve_device
+from .._extras import import_extra
+from ..images import ImageLike, read_image
+
+torch = import_extra("torch", extra="deep", needed_for="EmbeddingTransformer")
+transformers = import_extra("transformers", extra="deep", needed_for="EmbeddingTransformer")
+
+_loading = threading.Lock()
+
+
+class Network:
+    """A loaded model, its preprocessing, and the output that serves as its embedding."""
+
+    def __init__(self, name: str, device: Any) -> None:
+        self._processor, model = _from_pretrained(name)
+        self._model, self._device = model.to(device).eval(), device
+        # PyTorch spreads one call over the cores itself: other threads only prepare images.
+        self._running = threading.Lock()
+
+        inputs = self._prepare(np.full((224, 224, 3), 128, np.uint8))
+        # Well above what the model sees, so that shrinking huge photos first changes little.
+        self._max_side = max(1024, 4 * max(inputs["pixel_values"].shape[-2:]))
+        outputs = self._run([inputs])
+        self._pool = self._choose_pooling(outputs)
+        self.n_features = int(self._pool(outputs).shape[1])
+
+    def embed(self, images: Sequence[ImageLike]) -> np.ndarray:
+        """One float32 row for each image."""
+        prepared = [self._prepare(read_image(image, max_side=self._max_side)) for image in images]
+        # Only equal shapes run together, since padding would make a row depend on its batch.
+        groups = defaultdict(list)
+        for row, inputs in enumerate(prepared):
+            groups[tuple(value.shape for value in inputs.values())].append(row)
+        features = np.empty((len(images), self.n_features), np.float32)
+        for rows in groups.values():
+            features[rows] = self._pool(self._run([prepared[row] for row in rows])).cpu().numpy()
+        return features
+
+    def _prepare(self, pixels: np.ndarray) -> dict[str, Any]:
+        inputs = self._processor(
+            images=Image.fromarray(pixels), return_tensors="pt", input_data_format="channels_last"
+        )
+        return {key: value for key, value in inputs.items() if torch.is_tensor(value)}
+
+    def _run(self, prepared: list[dict[str, Any]]) -> Any:
+        # Models of both images and text, such as CLIP, have a method for their image half.
+        forward = getattr(self._model, "get_image_features", self._model)
+        batch = {key: torch.cat([inputs[key] for inputs in prepared]) for key in prepared[0]}
+        with self._running, torch.inference_mode():
+            return forward(**{key: value.to(self._device) for key, value in batch.items()})
+
+    def _choose_pooling(self, outputs: Any) -> Callable[[Any], Any]:
+        """The first summary of the outputs that rests on trained weights alone."""
+        if outputs.get("pooler_output") is not None and _pooled(outputs).isfinite().all():
+            return _pooled
+        if not outputs["last_hidden_state"].isfinite().all():
+            raise ValueError("its files lack weights that the model needs")
+        if outputs["last_hidden_state"].ndim == 4:
+            return lambda outputs: outputs["last_hidden_state"].mean(dim=(2, 3))
+        if any(name.endswith("cls_token") for name, _ in self._model.named_parameters()):
+            return lambda outputs: outputs["last_hidden_state"][:, 0]
+        return lambda outputs: outputs["last_hidden_state"].mean(dim=1)
+
+
+def load_network(model: str, device: str | None) -> Network:
+    """The network for a hub name or a folder, loaded once in each process."""
+    folder = Path(model).expanduser()
+    version: tuple[tuple[str, int], ...] = ()
+    if folder.is_dir():  # A model saved over the old one must not be served from memory.
+        model = str(folder.resolve())
+        files = sorted(file for file in folder.iterdir() if file.is_file())
+        version = tuple((file.name, file.stat().st_mtime_ns) for file in files)
+    with _loading:
+        return _load(model, version, resolve_device(torch, device))
+
+
+@lru_cache(maxsize=4)
+def _load(name: str, version: object, device: Any) -> Network:
+    # The loader's report of missing weights would mislead: none of them is ever used.
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        return Network(name, device)
+    except Exception as error:  # Each architecture and file format fails in a way of its own.
+        reason = " ".join(str(error).split())[:300]
+        raise OSError(
+            f"Cannot load {name!r} as a vision model. Give the name of one on the Hugging Face "
+            "hub, or a folder with a saved model and its image processor. Models that bring "
+            f"their own code are never run. The cause: {reason}"
+        ) from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+def _from_pretrained(name: str) -> tuple[Any, Any]:
+    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if hasattr(config, "mask_ratio"):
+        config.mask_ratio = 0.0  # A masked autoencoder would hide random patches.
+    # Pillow's backend gives the same rows whether or not torchvision is installed.
+    processor = transformers.AutoImageProcessor.from_pretrained(
+        name, backend="pil", trust_remote_code=False
+    )
+    has_decoder = config.model_type == "vision-encoder-decoder"
+    loader = transformers.AutoModelForImageTextToText if has_decoder else transformers.AutoModel
+    model, report = loader.from_pretrained(
+        name, config=config, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+    )
+    # Weights that the files lack (the pooler of a ViT classifier, say) are drawn at random, anew
+    # in each process. As NaN they mark every output that depends on them.
+    for key, parameter in model.named_parameters():
+        if key in report["missing_keys"]:
+            parameter.data.fill_(torch.nan)
+    return processor, model.encoder if has_decoder else model
+
+
+def _pooled(outputs: Any) -> Any:
+    return outputs["pooler_output"].flatten(1)
