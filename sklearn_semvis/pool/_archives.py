@@ -16,6 +16,7 @@ from ..images import ArchiveMember, is_image_name
 
 COMPRESSED = (".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar.zst")
 MAX_NESTING = 3
+SPLITS = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
 
 
 class _Run(NamedTuple):
@@ -56,12 +57,29 @@ class ArchivedImages(Sequence[ArchiveMember]):
         return f"<{len(self):,} images in archives>"
 
 
-def find_archives(path: str | os.PathLike[str]) -> list[Path]:
+def _archives_at(path: str | os.PathLike[str]) -> list[Path]:
     """The file itself, or the tar archives directly inside a folder."""
     path = Path(path)
     if not path.is_dir():
         return [path]
     return sorted(file for file in path.iterdir() if _is_archive_name(file.name))
+
+
+def holds_archives(path: Path) -> bool:
+    """Whether ``path`` is a file, or a folder of archives and not of unpacked images."""
+    if not path.is_dir():
+        return path.is_file()
+    unpacked = (file.name for pattern in ("*/*", "*/*/*", "*/*/*/*") for file in path.glob(pattern))
+    archives = _archives_at(path)
+    if not archives or not any(map(is_image_name, unpacked)):
+        return bool(archives)
+    packed = [file for file in archives if not (path / file.name.partition(".")[0]).is_dir()]
+    if 0 < len(packed) < len(archives):
+        raise ValueError(
+            f"{path} is only partly unpacked: {packed[0].name} is not. Unpack the rest, or move "
+            "the folders away to read the archives in place."
+        )
+    return False
 
 
 def _is_archive_name(name: str) -> bool:
@@ -96,7 +114,7 @@ def list_archives(
     'n01440764'
     """
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
-    archives = [archive for given in paths for archive in find_archives(given)]
+    archives = [archive for given in paths for archive in _archives_at(given)]
     runs: list[_Run] = []
     with tqdm(desc="Listing", unit="image", leave=False, disable=not verbose) as progress:
         for archive in archives:
@@ -159,7 +177,7 @@ def _runs(file: IO[bytes], archive: str, nest: tuple[str, ...], end: int) -> Ite
     # The class folders are at the first level where the images' paths differ. With no such level,
     # as in ImageNet, the archive is the class.
     folders = [parts[:-1] for parts, _, _ in images]
-    depth = len(os.path.commonprefix(folders))
+    depth = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))))
     stem = PurePosixPath(name).stem
     deeper = [len(folder) > depth for folder in folders]
     if any(deeper) and not all(deeper):
@@ -169,6 +187,11 @@ def _runs(file: IO[bytes], archive: str, nest: tuple[str, ...], end: int) -> Ite
     for parts, offset, size in sorted(images):
         label = parts[depth] if deeper[0] else stem
         classes.setdefault(label, []).append((os.fsencode("/".join(parts)), offset, size))
+    if any(deeper) and {label.lower() for label in classes} <= SPLITS:
+        raise ValueError(
+            f"{name} holds splits ({', '.join(classes)}), not classes. Unpack it, and pass the "
+            "folder of one split."
+        )
     for label, found in classes.items():
         names, places = np.array([row[0] for row in found]), np.array([row[1:] for row in found])
         yield _Run(archive, label, "".join(f"{inner}/" for inner in nest), names, places)

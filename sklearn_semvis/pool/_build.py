@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -44,8 +43,10 @@ class Job:
         return int(self.shard_size or default_shard_size(len(self.images), thaw(frozen)))
 
     def chunks(self, frozen: FrozenExtractor, **options: Any) -> Iterable[Chunk]:
-        describe = partial(describe_chunks, n_jobs=self.n_jobs, verbose=self.verbose, **options)
-        return describe(thaw(frozen), self.images, self.labels, shard_size=self.size_for(frozen))
+        options |= {"shard_size": self.size_for(frozen), "n_jobs": self.n_jobs}
+        return describe_chunks(
+            thaw(frozen), self.images, self.labels, verbose=self.verbose, **options
+        )
 
     def plan(self) -> dict[str, str]:
         """Digests that change when an image or a label does."""

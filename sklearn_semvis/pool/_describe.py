@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from os import PathLike
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import effective_n_jobs
+from joblib import effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
 from scipy.sparse import issparse
 from tqdm.auto import tqdm
@@ -79,7 +80,7 @@ def _described_batches(
     extractor: Any, images: Sequence[Any], spans: list[range], n_jobs: int | None
 ) -> Iterator[tuple[list[Any], np.ndarray | None, dict[int, str]]]:
     n_workers = effective_n_jobs(getattr(extractor, "n_jobs", None) if n_jobs is None else n_jobs)
-    describe = partial(describe_readable, with_options(extractor, n_jobs=1, verbose=False))
+    describe = partial(_describe_batch, with_options(extractor, n_jobs=1, verbose=False))
     # A task on a cluster keeps its work: other workers may be waiting for its lock.
     remote = not get_active_backend()[0].nesting_level
     # Workers run ahead of the disk, so they are given one window of batches at a time.
@@ -90,8 +91,25 @@ def _described_batches(
             for span in spans[first : first + window]
         ]
         results = parallel_map(describe, batches, n_jobs=n_workers, remote=remote)
-        for batch, result in zip(batches, results, strict=True):
-            yield batch, *result
+        for batch, (rows, reasons) in zip(batches, results, strict=True):
+            for position, reason in reasons.items():
+                _confirm_unreadable(batch[position], reason)
+            yield batch, rows, reasons
+
+
+def _describe_batch(extractor: Any, images: list[Any]) -> tuple[np.ndarray | None, dict[int, str]]:
+    with parallel_config(backend="sequential"):  # Dask's backend would ignore n_jobs=1.
+        return describe_readable(extractor, images)
+
+
+def _confirm_unreadable(image: Any, reason: str) -> None:
+    """A worker without the shared storage must not leave sound images out of the pool."""
+    with suppress(UnreadableImageError):
+        read_image(image)
+        raise OSError(
+            "An image that can be read here could not be read by a worker. Give every worker the "
+            f"same files at the same paths, and run the build again to resume. {reason}"
+        )
 
 
 def _locate(image: Any) -> Any:

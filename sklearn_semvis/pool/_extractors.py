@@ -121,7 +121,7 @@ def adopt_extractor(
 
 
 def _built_in_class(name: str) -> type | None:
-    found = getattr(descriptors, name) if name in descriptors.__all__ else None
+    found = getattr(descriptors, name) if name in vars(descriptors)["__all__"] else None
     return found if isinstance(found, type) and issubclass(found, BaseEstimator) else None
 
 

@@ -34,6 +34,9 @@ class Store:
     @cached_property
     def coded_labels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The sorted classes, each row's index into them, and each class's size."""
+        return self.memo.get("\0labels", self._code_labels)
+
+    def _code_labels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         parts = [shard.labels() for shard in self.shards]
         classes = np.unique(np.concatenate([own for own, _ in parts]))
         codes = np.concatenate(
@@ -124,10 +127,6 @@ class DiskStore(Store):
         super().__init__(shards, manifest["metric"], n_features)
         self.root, self.manifest, self.fingerprint = root, manifest, manifest["fingerprint"]
         self.memo = _shared_memo(self.fingerprint, root)
-
-    @cached_property
-    def coded_labels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self.memo.get("\0labels", lambda: Store.coded_labels.func(self))
 
     def cache_folders(self) -> list[Path]:
         return [folder / self.fingerprint for folder in cache_folders(self.root)]
