@@ -1,4 +1,9 @@
+from importlib.util import find_spec
+
 import pytest
+
+# Collecting doctests imports every module, and these import torch.
+collect_ignore_glob = [] if find_spec("torch") else ["sklearn_semvis/*/_*_network.py"]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .. import pairwise
 from .._parallel import row_blocks
 from .._sampling import sample_for_pairs
-from ..images import are_images
+from ..images import are_images, image_array
 from ..metrics import OperatingPoint, all_pairs, operating_point
 from ..metrics._pairs import (
     WeightedPairs,
@@ -147,6 +147,12 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _validate_features(self, X: Any, *, reset: bool) -> np.ndarray:
         return validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], order="C")
+
+    def _validate_images(self, X: Any, image_shape: Any = None, *, reset: bool) -> np.ndarray:
+        if reset:
+            for name in ("n_features_in_", "feature_names_in_"):
+                vars(self).pop(name, None)
+        return image_array(X, image_shape)
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self)

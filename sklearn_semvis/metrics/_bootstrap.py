@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._parallel import row_blocks
-from ._pairs import all_pairs, equal_error_accuracy
+from ._pairs import all_pairs, equal_error_accuracy, roc_area
 
 _N_QUANTILES = 128  # Of each kind of pair. The binned curve is then within 0.001 of the exact one.
 
@@ -45,5 +45,5 @@ def resampled_scores(
         for row, true, false in zip(scores[block], hits, false_hits, strict=True):
             if true[-1] and false[-1]:
                 tpr, fpr = true / true[-1], false / false[-1]
-                row[:] = np.diff(fpr) @ (tpr[1:] + tpr[:-1]) / 2, equal_error_accuracy(fpr, tpr)
+                row[:] = roc_area(fpr, tpr), equal_error_accuracy(fpr, tpr)
     return scores

@@ -110,6 +110,11 @@ def check_false_positive_rate(rate: Any) -> None:
         )
 
 
+def roc_area(fpr: np.ndarray, tpr: np.ndarray) -> float:
+    """The area under a ROC curve."""
+    return float(np.diff(fpr) @ (tpr[1:] + tpr[:-1]) / 2)
+
+
 def equal_error_accuracy(fpr: np.ndarray, tpr: np.ndarray) -> float:
     """Where a ROC curve crosses ``tpr = 1 - fpr``."""
     return float(np.interp(1, fpr + tpr, tpr))

@@ -1,0 +1,141 @@
+"""What every distance promises."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import sklearn_semvis as sv
+from sklearn_semvis.metrics import all_pairs
+
+MODELS = [
+    sv.DirectDistance(),
+    sv.DirectDistance("chi2"),
+    sv.DirectDistance("l2"),
+    sv.ImageNetDistance(),
+]
+every_model = pytest.mark.parametrize("model", MODELS, ids=repr)
+
+
+def labelled(seed, n_classes=8, per_class=10):
+    rng = np.random.default_rng(seed)
+    codes = rng.permutation(np.arange(n_classes * per_class) % n_classes)
+    X = np.exp(
+        0.5 * rng.normal(size=(n_classes, 12))[codes] + 0.3 * rng.normal(size=(len(codes), 12))
+    )
+    return X, np.char.add("class ", codes.astype(str))
+
+
+X, y = labelled(0)
+
+
+@parametrize_with_checks(MODELS)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@every_model
+def test_distances_are_consistent(model):
+    model = clone(model).fit(X, y)
+    matrix = model.pairwise_distances(X)
+    close = {"rtol": 1e-4, "atol": 1e-5 * matrix.max()}
+    assert not is_classifier(model)
+    assert (matrix >= 0).all()
+    np.testing.assert_allclose(matrix, matrix.T, **close)
+    np.testing.assert_allclose(np.diag(matrix), 0, **close)
+    np.testing.assert_allclose(
+        model.pairwise_distances(X[7:8], X[::-1]), matrix[7:8, ::-1], **close
+    )
+    paired = model.paired_distances(X[:-1], X[1:])
+    np.testing.assert_allclose(paired, np.diag(matrix, 1), **close)
+    np.testing.assert_array_equal(model.predict_pairs(X[:-1], X[1:]), paired <= model.threshold_)
+    threaded = clone(model).set_params(n_jobs=2).fit(X, y)
+    np.testing.assert_allclose(threaded.pairwise_distances(X), matrix, **close)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).pairwise_distances(X), matrix)
+
+
+@every_model
+@pytest.mark.parametrize("working_memory", [1024, 0.02])
+def test_score_is_the_auc_over_all_pairs(model, working_memory):
+    model = clone(model).fit(X, y)
+    same, distances = all_pairs(model.pairwise_distances(X), y)
+    weights = np.random.default_rng(0).integers(0, 3, len(y))
+    pair_weights = np.outer(weights, weights)[np.triu_indices(len(y), 1)]
+    with sklearn.config_context(working_memory=working_memory):
+        assert model.score(X, y) == pytest.approx(roc_auc_score(same, -distances), abs=1e-5)
+        assert model.score(X, y, weights) == pytest.approx(
+            roc_auc_score(same, -distances, sample_weight=pair_weights), abs=1e-5
+        )
+    assert model.score(X, y) > 0.8
+
+
+@every_model
+def test_a_lower_false_positive_rate_tightens_the_threshold(model):
+    strict = clone(model).set_params(false_positive_rate=0.002).fit(X, y)
+    assert strict.operating_point_.false_positive_rate <= 0.002
+    assert strict.threshold_ < clone(model).fit(X, y).threshold_
+
+
+@every_model
+def test_pandas_in_and_out(model):
+    frame = pd.DataFrame(X, index=np.arange(len(X))[::-1]).add_prefix("f")
+    model = clone(model).set_output(transform="pandas").fit(frame, pd.Series(y, frame.index))
+    output = model.transform(frame)
+    assert output.columns.tolist() == model.get_feature_names_out().tolist()
+    assert output.index.equals(frame.index)
+    assert model.score(frame, y) == pytest.approx(clone(model).fit(X, y).score(X, y), abs=1e-4)
+
+
+@every_model
+def test_helpers_reach_through_every_wrapper(model):
+    pipeline = make_pipeline(FunctionTransformer(np.sqrt), "passthrough", clone(model))
+    with sklearn.config_context(enable_metadata_routing=True):
+        search = GridSearchCV(
+            pipeline,
+            {"passthrough": ["passthrough"]},
+            cv=sv.ClassDisjointKFold(2),
+            scoring={"auc": sv.pair_auc_scorer},
+            refit="auc",
+            error_score="raise",
+        ).fit(X, y)
+        score = search.best_estimator_.score(X, y)
+    inner, roots = search.best_estimator_[-1], np.sqrt(X)
+    assert sv.pair_auc_scorer(search, X, y) == score == inner.score(roots, y)
+    for wrapped in (search, FrozenEstimator(search), search.best_estimator_):
+        np.testing.assert_array_equal(
+            sv.image_distances(wrapped, X), inner.pairwise_distances(roots)
+        )
+        np.testing.assert_array_equal(
+            sv.same_category(wrapped, X[:9], X[9:18]), inner.predict_pairs(roots[:9], roots[9:18])
+        )
+
+
+@every_model
+def test_bad_input(model):
+    with pytest.raises(NotFittedError):
+        clone(model).pairwise_distances(X)
+    with pytest.raises(ValueError, match="false_positive_rate"):
+        clone(model).set_params(false_positive_rate=5).fit(X, y)
+    with pytest.raises(ValueError, match="y contains NaN"):
+        clone(model).fit(X, [None, *y[1:]])
+    model = clone(model).fit(X, y)
+    with pytest.raises(ValueError, match=r"no positive pair.*ClassDisjointKFold"):
+        model.score(X, np.arange(len(X)))
+    with pytest.raises(ValueError, match=r"no negative pair.*ClassDisjointKFold"):
+        model.score(X, np.zeros(len(X)))
+    with pytest.raises(ValueError, match="NaN"):
+        model.pairwise_distances(X * np.nan)
+    with pytest.raises(ValueError, match="features"):
+        model.pairwise_distances(X[:, :5])
+    with pytest.raises(ValueError, match="do not pair up"):
+        model.paired_distances(X[:2], X[:3])

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist, squareform
+from scipy.stats import norm
+from sklearn.metrics import roc_auc_score
+
+from sklearn_semvis.metrics import accuracy_at_eer, all_pairs, operating_point, pair_auc
+from sklearn_semvis.metrics._bootstrap import resampled_scores
+
+
+def noisy_pairs(seed, n=400, decimals=1):
+    rng = np.random.default_rng(seed)
+    same = rng.random(n) < 0.2
+    return same, (rng.normal(size=n) - same).round(decimals)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_auc_equals_scikit_learns_with_ties(seed):
+    same, distances = noisy_pairs(seed)
+    assert pair_auc(same, distances) == pytest.approx(roc_auc_score(same, -distances), abs=1e-12)
+
+
+def test_equal_error_of_two_normals():
+    same, distances = noisy_pairs(0, n=100_000, decimals=6)
+    assert accuracy_at_eer(same, distances) == pytest.approx(norm.cdf(0.5), abs=0.005)
+    assert operating_point(same, distances).threshold == pytest.approx(-0.5, abs=0.02)
+
+
+def test_constant_distances_are_chance():
+    assert pair_auc([1, 0, 0], [2, 2, 2]) == accuracy_at_eer([1, 0, 0], [2, 2, 2]) == 0.5
+
+
+@pytest.mark.parametrize("rate", [None, 1e-9, 0.01, 0.3])
+@pytest.mark.parametrize("seed", range(5))
+def test_operating_point_is_the_best_by_brute_force(seed, rate):
+    same, distances = noisy_pairs(seed)
+    point = operating_point(same, distances, false_positive_rate=rate)
+
+    def rates(threshold):
+        return (distances[same] <= threshold).mean(), (distances[~same] <= threshold).mean()
+
+    assert rates(point.threshold) == point[1:]
+    options = [rates(threshold) for threshold in [-np.inf, *distances]]
+    if rate is None:
+        assert abs(sum(point[1:]) - 1) == min(abs(tpr + fpr - 1) for tpr, fpr in options)
+    else:
+        assert point[1:] == max(option for option in options if option[1] <= rate)
+
+
+@pytest.mark.parametrize(
+    ("same", "distances", "message"),
+    [
+        ([0, 0], [1, 2], "no positive pair"),
+        ([1, 1], [1, 2], "no negative pair"),
+        ([1, -1], [1, 2], "must be 1"),
+        ([1, 0], [1, np.nan], "NaN"),
+    ],
+)
+def test_bad_pairs(same, distances, message):
+    with pytest.raises(ValueError, match=message):
+        pair_auc(same, distances)
+
+
+def test_resampled_classes_equal_weighted_pairs():
+    rng = np.random.default_rng(0)
+    codes = rng.permutation(np.arange(120) % 12)
+    matrix = squareform(pdist(rng.normal(size=(12, 4))[codes] + rng.normal(size=(120, 4))))
+    drawn = np.vstack([rng.multinomial(12, np.full(12, 1 / 12), 5), 12 * np.eye(12)[0]])
+    scores = resampled_scores(matrix, codes, drawn)
+    same, distances = all_pairs(matrix, codes)
+    first, second = (codes[side] for side in np.triu_indices(120, 1))
+    for counts, (auc, _) in zip(drawn[:-1], scores, strict=False):
+        weights = np.where(same, counts[first], counts[first] * counts[second])
+        assert auc == pytest.approx(
+            roc_auc_score(same, -distances, sample_weight=weights), abs=1e-3
+        )
+    assert np.isnan(scores[-1]).all()  # One class alone has no negative pair.
