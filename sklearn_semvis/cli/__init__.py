@@ -1,0 +1,40 @@
+"""The ``semvis`` command: a thin shell over the library."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from .. import __version__
+from . import _compare, _evaluate, _pool, _study
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. Results go to standard output, and all else to standard error."""
+    parser = _Parser(prog="semvis", description="Visual and semantic similarity between images.")
+    parser.add_argument("--version", action="version", version=f"semvis {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (_evaluate, _compare, _study, _pool):
+        module.add_parser(commands)
+    arguments = parser.parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            arguments.run(arguments)
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        print(f"semvis: error: {error or type(error).__name__}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("semvis: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:
+    print(f"semvis: warning: {message}", file=sys.stderr)

@@ -1,0 +1,125 @@
+"""``semvis evaluate``: the pair protocol on a folder of class folders."""
+
+import argparse
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import sklearn_semvis as sv
+
+from ._background import add_background_options, open_background
+from ._cluster import add_option, scheduler
+from ._table import format_table
+
+_SAMPLE_METHODS = ("gist", "imagenet-jc", "imagenet-ch")
+_SAMPLE_NOTE = (
+    "This is the embedded Fashion-MNIST sample. Its pool shares its ten categories with the "
+    "queries, which is easier than the paper's protocol. Add --methods all for every method."
+)
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "evaluate",
+        help="score methods on pairs of images from unseen classes",
+        description="Deselaers and Ferrari's protocol: fit on half of the classes, score all pairs "
+        "of the other half, and swap.",
+    )
+    add = parser.add_argument
+    add("images", nargs="?", type=Path, metavar="IMAGES", help="class folders (default: a sample)")
+    add_background_options(parser)
+    add("--methods", metavar="a,b", help="such as gist,imagenet-ch,best,deep; all is all but deep")
+    add("--paper", action="store_true", help="SURF words, k = 400 and unconstrained weights")
+    add("--per-class", type=int, metavar="N", help="images of a class in a draw (default: 10)")
+    add("--draws", type=int, default=3, metavar="N", help="draws to average (default: 3)")
+    add("--seed", type=int, default=0, metavar="N", help="seeds the draws (default: 0)")
+    add("--json", action="store_true", help="print JSON, with the curves, in place of the table")
+    add("--report", type=Path, metavar="FILE", help="also write an HTML page (extra: plot)")
+    add_option(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    methods = _method_names(arguments.methods)
+    if arguments.report:
+        sv.report.check_report_path(arguments.report)
+    on_sample = arguments.images is None
+    if on_sample:
+        data = sv.datasets.load_fashion_sample()
+    else:
+        data = sv.datasets.load_dataset(arguments.images, boxes=False)
+    with scheduler(arguments.scheduler):
+        pool, mapping = open_background(arguments)
+        on_sample_pool = on_sample and pool is None
+        if on_sample_pool:
+            pool = sv.BackgroundPool.build(
+                data.background_images,
+                data.background_target,
+                extractor=sv.GISTTransformer(),
+                n_jobs=-1,
+                verbose=True,
+            )
+            mapping, methods = mapping or data.synsets, methods or list(_SAMPLE_METHODS)
+        per_class = 30 if on_sample else 10  # The sample has few classes, so all of it is used.
+        result = sv.experiments.evaluate_pairs(
+            data.images,
+            data.target,
+            background=pool,
+            methods=methods,
+            paper=arguments.paper,
+            per_class=per_class if arguments.per_class is None else arguments.per_class,
+            draws=arguments.draws,
+            random_state=arguments.seed,
+            mapping=mapping,
+            n_jobs=-1,
+            verbose=True,
+        )
+    if not result.methods:
+        name, reason = next(iter(result.absent.items()))
+        raise ValueError(f"{name} cannot run: {reason}.")
+    if on_sample_pool:
+        result = replace(result, notes=[*result.notes, _SAMPLE_NOTE])
+    if arguments.json:
+        print(json.dumps(asdict(result), default=lambda array: array.round(5).tolist()))
+    else:
+        print(_as_text(result))
+    if arguments.report:
+        sv.report.write_evaluation_report(result, arguments.report)
+
+
+def _method_names(option: str | None) -> list[str] | None:
+    from ..experiments._pairs import DEFAULT_METHODS
+    from ..recipes._methods import check_method_name
+
+    if option is None:
+        return None
+    names: list[str] = []
+    for name in option.lower().replace(",", " ").split():
+        names += DEFAULT_METHODS if name == "all" else [name]
+    for name in names or [option]:
+        check_method_name(name)
+    return names
+
+
+def _as_text(result: Any) -> str:
+    def percent(value: float, interval: tuple[float, float]) -> str:
+        return f"{100 * value:.1f}  ({100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
+
+    setting = f"{result.n_images:,} images in {result.n_classes} classes, {result.draws} draw(s)."
+    if result.pool is not None:
+        setting += (
+            f" Pool: {result.pool.n_images:,} images in {result.pool.n_categories:,} categories."
+        )
+    rows = [
+        (name, percent(m.auc, m.auc_interval), percent(m.accuracy_at_eer, m.accuracy_interval))
+        for name, m in result.methods.items()
+    ]
+    parts = [setting, format_table(("Method", "AUC %", "Accuracy at equal error %"), rows)]
+    if sweeps := result.auc_by_k:
+        header = ["AUC % at k =", *map(str, next(iter(sweeps.values())))]
+        by_k = [[name, *(f"{100 * auc:.1f}" for auc in sweeps[name].values())] for name in sweeps]
+        parts.append(format_table(header, by_k))
+    notes = ["Brackets hold 95% intervals, from resampling the classes."]
+    notes += [f"{name} is absent: {reason}." for name, reason in result.absent.items()]
+    return "\n\n".join([*parts, "\n".join(notes + result.notes)])

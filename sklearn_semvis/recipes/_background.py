@@ -1,0 +1,44 @@
+"""A background pool from whatever the user has: a pool, its path, or a folder of images."""
+
+import os
+from pathlib import Path
+
+import joblib
+
+from .. import __version__
+from .._home import cache_home
+from ..datasets import load_dataset
+from ..descriptors import GISTTransformer
+from ..images import image_key
+from ..pool import BackgroundPool
+from ..pool._manifest import MANIFEST
+
+
+def as_pool(
+    background: BackgroundPool | str | os.PathLike[str],
+    *,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> BackgroundPool:
+    """The pool itself, the pool stored at a path, or a GIST pool of a folder of class folders.
+
+    A folder's pool is kept in the user's cache, so that the next call finds it, and all that was
+    learned from it, unless a file has changed.
+    """
+    if isinstance(background, BackgroundPool):
+        return background
+    if Path(background, MANIFEST).exists():
+        return BackgroundPool.open(background)
+    data = load_dataset(background, boxes=False)
+    content = (__version__, b"".join(map(image_key, data.images)), data.target.tolist())
+    path = cache_home() / "pools" / joblib.hash(content)
+    if (path / MANIFEST).exists():
+        return BackgroundPool.open(path)
+    return BackgroundPool.build(
+        data.images,
+        data.target,
+        extractor=GISTTransformer(),
+        path=path,
+        n_jobs=n_jobs,
+        verbose=verbose,
+    )

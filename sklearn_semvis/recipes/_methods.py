@@ -1,0 +1,121 @@
+"""The methods that ``semvis evaluate`` and ``semvis compare`` know by name."""
+
+from typing import Any
+
+from sklearn.pipeline import make_pipeline
+
+from .. import descriptors, distances, recipes
+from ..pool import BackgroundPool
+from ..taxonomy import Taxonomy, UnresolvedConceptsError
+
+METHODS = {
+    "gist": "GIST, χ²",
+    "color": "LAB histogram, χ²",
+    "bovw": "Bag of visual words, χ²",
+    "gist-learned": "GIST, max-margin χ²",
+    "gist-learned-l1": "GIST, max-margin L1",
+    "gist-learned-l2": "GIST, max-margin L2",
+    "gist-lmnn": "GIST, LMNN",
+    "imagenet-jc": "ImageNet distance, Jiang-Conrath",
+    "imagenet-ch": "ImageNet distance, category histograms",
+    "combined": "Three direct and three ImageNet distances",
+    "best": "The recommended model, with no neural network",
+    "deep": "DINOv2-small, cosine",
+}
+_NEED_POOL = ("imagenet-jc", "imagenet-ch", "combined", "best")
+_MAX_MARGIN_METRICS = {"gist-learned": "auto", "gist-learned-l1": "l1", "gist-learned-l2": "l2"}
+_PAPER_K = 400
+
+
+class MethodUnavailableError(ValueError):
+    """A named method needs something that it was not given. The message says what."""
+
+
+def make_method(
+    name: str,
+    background: BackgroundPool | None = None,
+    *,
+    paper: bool = False,
+    mapping: dict[Any, Any] | None = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> Any:
+    """An unfitted model, from images to distances, for one of the names in ``METHODS``.
+
+    Parameters
+    ----------
+    name : str
+        Such as ``"gist"``, ``"imagenet-ch"`` or ``"best"``.
+    background : BackgroundPool or None, default=None
+        The pool, for the methods that look images up.
+    paper : bool, default=False
+        Use the settings of Deselaers and Ferrari: SURF words, k = 400, unconstrained weights.
+    mapping : dict or None, default=None
+        The WordNet concept of each pool label that is not one itself.
+    n_jobs : int or None, default=None
+        Number of threads.
+    verbose : bool, default=False
+        Show progress bars while a pool is described.
+
+    Examples
+    --------
+    >>> from sklearn_semvis.recipes import make_method
+    >>> [type(step).__name__ for step in make_method("color")]
+    ['ColorHistTransformer', 'DirectDistance']
+    """
+    check_method_name(name)
+    if name not in _NEED_POOL:
+        return make_pipeline(_descriptor(name, paper, n_jobs), _distance(name, paper, n_jobs))
+    if background is None:
+        raise MethodUnavailableError("it needs a background pool (--background)")
+    if name == "best":
+        return recipes.make_semantic_distance(background, n_jobs=n_jobs, verbose=verbose)
+
+    def lookup(pool: BackgroundPool, **options: Any) -> Any:
+        k = min(_PAPER_K, len(pool)) if paper else "auto"
+        return distances.ImageNetDistance(pool, n_neighbors=k, n_jobs=n_jobs, **options)
+
+    if name == "imagenet-ch":
+        return lookup(background)
+    if name == "imagenet-jc":
+        try:
+            Taxonomy.wordnet().resolve(background.classes.tolist(), mapping=mapping)
+        except UnresolvedConceptsError as error:
+            raise MethodUnavailableError(
+                "not all of the pool's labels name one WordNet concept (--synsets maps them)"
+            ) from error
+        return lookup(background, method="jcn", mapping=mapping)
+    if background.images is None:
+        raise MethodUnavailableError("it needs the pool's images, and this pool has only features")
+    members = []
+    for kind in ("gist", "color", "bovw"):
+        extractor = _descriptor(kind, paper, n_jobs)
+        pool = background.with_extractor(extractor, n_jobs=n_jobs, verbose=verbose)
+        members.append((kind, make_pipeline(pool.extractor, _distance(kind, paper, n_jobs))))
+        members.append((f"{kind}_ch", lookup(pool)))
+    return distances.CombinedDistance(members, n_jobs=n_jobs)
+
+
+def check_method_name(name: str) -> None:
+    if name not in METHODS:
+        raise ValueError(f"There is no method {name!r}. Choose from: {', '.join(METHODS)}.")
+
+
+def _descriptor(name: str, paper: bool, n_jobs: int | None) -> Any:
+    if name == "color":
+        return descriptors.ColorHistTransformer(n_jobs=n_jobs)
+    if name == "bovw":
+        kind = "surf" if paper else "dense"
+        return descriptors.BoVWTransformer(local_features=kind, random_state=0, n_jobs=n_jobs)
+    if name == "deep":
+        return descriptors.EmbeddingTransformer()
+    return descriptors.GISTTransformer(n_jobs=n_jobs)
+
+
+def _distance(name: str, paper: bool, n_jobs: int | None) -> Any:
+    if name in _MAX_MARGIN_METRICS:
+        metric = _MAX_MARGIN_METRICS[name]
+        return distances.MaxMarginDistance(metric, positive=not paper, n_jobs=n_jobs)
+    if name == "gist-lmnn":
+        return distances.LMNN(n_components=100, n_jobs=n_jobs)
+    return distances.DirectDistance(n_jobs=n_jobs)
