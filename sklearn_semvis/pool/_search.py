@@ -1,17 +1,27 @@
-"""Nearest neighbours in a pool."""
+"""Nearest neighbours in a pool: the choice of algorithm, and batches of bounded size."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._parallel import row_blocks
-from ..pairwise import pairwise_distances
+from .._parallel import parallel_map, row_blocks
+from ._nndescent import nndescent_search
+from ._search_exact import exact_search
+from ._search_keys import distances_of, indices_of
+from ._search_tasks import Run
+from ._shortlist import shortlist_search
 
-ALGORITHMS = ("auto", "exact", "shortlist", "nndescent")
+if TYPE_CHECKING:
+    from ._handle import BackgroundPool
+
+_SEARCHES = {"exact": exact_search, "shortlist": shortlist_search, "nndescent": nndescent_search}
+ALGORITHMS = ("auto", *_SEARCHES)
+SMALL_POOL = 50_000  # Below this, building an index takes longer than a typical exact search.
+_BATCH_BYTES = 2**28
 
 
 def kneighbors(
-    pool: Any,
+    pool: "BackgroundPool",
     X: np.ndarray,
     n_neighbors: int,
     *,
@@ -22,13 +32,22 @@ def kneighbors(
     """The distances and indices of each query's nearest rows, with ties broken by index."""
     if algorithm not in ALGORITHMS:
         raise ValueError(f"algorithm must be one of {ALGORITHMS}, not {algorithm!r}.")
-    found = []
-    for rows in row_blocks(len(X), 8 * len(pool), max_rows=256):
-        parts = [
-            pairwise_distances(X[rows], shard.read(), metric=pool.metric, n_jobs=n_jobs)
-            for shard in pool.shards
-        ]
-        keys = np.hstack(parts).view(np.int32).astype(np.int64) << 32 | np.arange(len(pool))
-        found.append(np.sort(np.partition(keys, n_neighbors - 1)[:, :n_neighbors]))
-    keys = np.vstack(found)
-    return (keys >> 32).astype(np.int32).view(np.float32), keys & 0xFFFFFFFF
+    if algorithm == "auto":
+        # Never by the number of queries, so that a result does not depend on its batch.
+        algorithm = "exact" if len(pool) < SMALL_POOL else "shortlist"
+    query_bytes = 96 * n_neighbors + 32 * pool.n_features  # Temporary memory at its peak.
+    batches = row_blocks(
+        len(X), query_bytes, max_rows=min(4096, max(1, _BATCH_BYTES // query_bytes))
+    )
+    # One bar: over the batches if there are several, else over the one batch's tasks.
+    title = "Searching the pool" if verbose else None
+    outer, inner = (title, None) if len(batches) > 1 else (None, title)
+    distances = np.empty((len(X), n_neighbors), np.float32)
+    indices = np.empty((len(X), n_neighbors), np.int64)
+
+    def search(batch: slice) -> None:
+        keys = _SEARCHES[algorithm](pool, X[batch], int(n_neighbors), Run(n_jobs, inner))
+        distances[batch], indices[batch] = distances_of(keys), indices_of(keys)
+
+    list(parallel_map(search, batches, n_jobs=1, progress=outer))
+    return distances, indices

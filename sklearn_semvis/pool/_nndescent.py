@@ -1,0 +1,49 @@
+"""Search by pynndescent's neighbour graph over the shortlist codes, then by exact distance."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._cache import Memo
+from ._search_exact import exact_search, measured_keys
+from ._search_tasks import Run
+from ._shortlist import MIN_DEPTH, query_codes
+from ._shortlist_index import codes_at, open_index
+
+if TYPE_CHECKING:
+    from ._handle import BackgroundPool
+
+# A graph can be saved only by pickling, which a pool never reads. So it lives in this process.
+_GRAPHS = Memo(limit=2)
+_GRAPH_DEGREE = 30
+
+
+def _build_graph(pool: "BackgroundPool") -> Any:
+    from pynndescent import NNDescent  # Takes many seconds.
+
+    codes = codes_at(pool, np.arange(len(pool))).astype(np.float32)
+    # On one thread, because the graph changes with their number.
+    graph = NNDescent(codes, n_neighbors=_GRAPH_DEGREE, random_state=0, n_jobs=1)
+    graph.prepare()
+    return graph
+
+
+def nndescent_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run) -> np.ndarray:
+    """The sorted keys of about each query's ``count`` nearest rows."""
+    index = open_index(pool, run)
+    length = int(index.length_for(max(count, MIN_DEPTH)))
+    if length >= len(pool):
+        return exact_search(pool, X, count, run)
+    graph = _GRAPHS.get(f"{pool.fingerprint}-{pool.metric}", lambda: _build_graph(pool))
+    keys, short = np.empty((len(X), count), np.int64), np.zeros(len(X), bool)
+    # One at a time, because the queries of a batch would share random numbers.
+    for i, code in enumerate(query_codes(pool, index, X).astype(np.float32)):
+        rows, distances = graph.query(code[None], k=length)
+        # A missing neighbour is at infinity. Its index is -1, or -1 mapped to some real row.
+        rows = np.unique(rows[(rows >= 0) & np.isfinite(distances)]).astype(np.int64)
+        short[i] = len(rows) < count
+        if not short[i]:
+            keys[i] = measured_keys(pool, X[i, None], rows[None])[0, :count]
+    if short.any():
+        keys[short] = exact_search(pool, X[short], count, run)
+    return keys
