@@ -21,6 +21,7 @@ from ..metrics._pairs import (
     require_both_kinds,
     streamed_auc,
 )
+from ._labels import PairLabels
 
 # Whether each pair is of one class, and its distance.
 LabelledPairs = tuple[np.ndarray, np.ndarray]
@@ -130,6 +131,24 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     @abstractmethod
     def _embed(self, X: Any) -> Any:
         """Validated ``X`` as rows to compare: anything with ``shape`` that can be indexed."""
+
+    def _fit_pairs(self, X: Any, pairs: PairLabels) -> None:
+        """Fit from labelled pairs of the rows of validated ``X``, whose classes are unknown."""
+        if self.__sklearn_tags__().target_tags.required:
+            raise ValueError(
+                f"This {type(self).__name__} learns from the class of each image, which pair "
+                "labels do not give. Fit it on images and their classes and wrap it in "
+                "FrozenEstimator, or use MaxMarginDistance, which learns from pairs."
+            )
+        self._fit(X, None)
+        self._set_threshold((pairs.same, self._listed(self._embed(X), pairs.left, pairs.right)))
+
+    def _listed(self, rows: Any, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """The distances of the pairs ``(rows[left], rows[right])``, in bounded memory."""
+        if rows.shape[0] ** 2 <= min(40 * len(left), _MAX_BLOCK_PAIRS):
+            return self._pairwise(rows)[left, right]
+        blocks = row_blocks(len(left), 16 * rows.shape[1], max_rows=2048)
+        return np.concatenate([self._paired(rows[left[b]], rows[right[b]]) for b in blocks])
 
     def _pairwise(self, first: Any, second: Any = None) -> np.ndarray:
         return pairwise.pairwise_distances(first, second, metric=self.metric_, n_jobs=self.n_jobs)

@@ -23,6 +23,10 @@ MODELS = [
     sv.DirectDistance("chi2"),
     sv.DirectDistance("l2"),
     sv.ImageNetDistance(),
+    sv.MaxMarginDistance(),
+    sv.MaxMarginDistance("l2"),
+    sv.LMNN(),
+    sv.CombinedDistance([("direct", sv.DirectDistance("l1")), ("learned", sv.MaxMarginDistance())]),
 ]
 every_model = pytest.mark.parametrize("model", MODELS, ids=repr)
 

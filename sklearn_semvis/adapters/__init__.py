@@ -1,0 +1,7 @@
+"""Ways from a distance into the rest of scikit-learn."""
+
+from ._pair_classifier import PairClassifier
+from ._pair_split import ImageDisjointKFold
+from ._transformer import DistanceTransformer
+
+__all__ = ["DistanceTransformer", "ImageDisjointKFold", "PairClassifier"]

@@ -1,0 +1,68 @@
+"""Reading a list of pairs as its distinct images and the pairs' row numbers."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+
+from ..images import are_images, check_images, image_key
+
+
+def index_pairs(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct images or feature rows of ``X``, and each pair's two positions among them."""
+    items = _flattened(X)
+    if are_images(items):
+        images = check_images(items)
+        items = np.fromiter(images, dtype=object, count=len(images))
+        keys = map(image_key, items)
+    elif np.ndim(items[0]) == 0:
+        raise ValueError(
+            "Each pair in X holds two numbers, not two images or two rows of features. If they "
+            "are row numbers, pass images[X] or features[X]."
+        )
+    else:
+        items = check_array(items, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        keys = (row.tobytes() for row in items)
+    first_seen: dict[bytes, int] = {}
+    firsts = [first_seen.setdefault(key, position) for position, key in enumerate(keys)]
+    distinct, positions = np.unique(firsts, return_inverse=True)
+    return items[distinct], positions[0::2], positions[1::2]
+
+
+def check_pair_labels(y: Any, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The label for "different" and that for "same", and whether each pair is the same."""
+    if y is None:
+        raise ValueError("Fitting pairs requires y to be passed, but the target y is None.")
+    y = column_or_1d(y, warn=True)
+    check_consistent_length(left, y)
+    found = set(y.tolist())
+    if not (found <= {0, 1} or found <= {-1, 1}):
+        raise ValueError(
+            "Pair labels must be binary, with 1 or True for the same category and 0, False or -1 "
+            f"for different ones, but y has {sorted(found, key=repr)[:6]}. From the classes of the "
+            "two sides, pass left_class == right_class."
+        )
+    if len(found) < 2:
+        raise ValueError(
+            f"All pair labels are {y[0]}, which is one class. Give pairs of both kinds."
+        )
+    y = np.array(y.tolist()) if y.dtype == object else y
+    return np.unique(y), y == 1
+
+
+def _flattened(X: Any) -> Any:
+    """The first image of the first pair, then its second, and so on."""
+    if hasattr(X, "__array__"):
+        X = np.asarray(X)
+        if X.ndim >= 2 and X.shape[1] == 2 and len(X):
+            items = X.reshape(-1, *X.shape[2:])
+            return items.tolist() if items.dtype == object else items
+    pairs = list(X) if np.iterable(X) else []  # NumPy would turn Pillow images into pixels.
+    if pairs and all(isinstance(p, list | tuple | np.ndarray) and len(p) == 2 for p in pairs):
+        return [item for pair in pairs for item in pair]
+    shape = f" of shape {X.shape}" if hasattr(X, "shape") else ""
+    raise ValueError(
+        "X must hold at least one pair: (n_pairs, 2) images, or (n_pairs, 2, n_features) features. "
+        f"Got {type(X).__name__}{shape}. With one row per image and its class, use the distance "
+        "itself."
+    )

@@ -1,0 +1,177 @@
+"""Distances to the training images, for estimators that take precomputed input."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    MetaEstimatorMixin,
+    TransformerMixin,
+)
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._parallel import row_blocks
+from ..distances._access import unwrap_distance
+from ..distances._fitting import (
+    SharedSteps,
+    fit_model,
+    needs_classes,
+    needs_non_negative,
+    validate_input,
+)
+from ..distances._held_out import check_numbers
+from ..distances._labels import ClassLabels
+
+_OUTPUTS, _CORRECTIONS = ("distance", "kernel", "graph"), (None, "clip", "flip")
+_MAX_GAMMA_IMAGES = 1000
+_MAX_BLOCK_PAIRS = 2**22
+
+
+class DistanceTransformer(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimatorMixin, BaseEstimator
+):
+    """Turn each image into its distances from the training images, or a kernel or graph of them.
+
+    This feeds estimators with ``metric="precomputed"`` or ``kernel="precomputed"``.
+
+    Parameters
+    ----------
+    model : estimator
+        A distance, or a pipeline or search that ends in one. A clone is fitted; wrap a fitted
+        model in ``FrozenEstimator`` to keep it.
+    output : {"distance", "kernel", "graph"}, default="distance"
+        The distances, the kernel ``exp(-gamma * distance)``, or a sparse graph of the nearest
+        training images, as ``KNeighborsTransformer`` makes it.
+    n_neighbors : int, default=5
+        For the graph. One more is stored, since a training image is its own nearest.
+    gamma : float or "auto", default="auto"
+        For the kernel. ``"auto"`` is one over the mean distance between training images.
+    correction : {None, "clip", "flip"}, default=None
+        Make the training kernel positive semi-definite, by setting its negative eigenvalues to
+        zero or by changing their sign. New rows go through the same linear map. Only semantic
+        ImageNet distances and unconstrained max-margin weights can need it.
+
+    Attributes
+    ----------
+    model_ : estimator
+        The fitted model.
+    n_samples_fit_ : int
+        The number of training images, which is the width of the output.
+    gamma_ : float
+        The kernel's ``gamma``. Only with ``output="kernel"``.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.svm import SVC
+    >>> from sklearn_semvis import DirectDistance, DistanceTransformer
+    >>> kernel = DistanceTransformer(DirectDistance(), output="kernel")
+    >>> svm = make_pipeline(kernel, SVC(kernel="precomputed"))
+    >>> svm.fit([[9, 1], [8, 2], [1, 9], [2, 8]], [0, 0, 1, 1]).predict([[3, 7]])
+    array([1])
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        output: str = "distance",
+        *,
+        n_neighbors: int = 5,
+        gamma: float | str = "auto",
+        correction: str | None = None,
+    ) -> None:
+        self.model = model
+        self.output = output
+        self.n_neighbors = n_neighbors
+        self.gamma = gamma
+        self.correction = correction
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the model to ``X`` and its classes ``y``, and remember ``X``."""
+        self._check_parameters()
+        X = validate_input(self, X, reset=True)
+        shared = SharedSteps()
+        labels = None if y is None else ClassLabels(np.asarray(y))
+        self.model_ = fit_model(self.model, X, labels, shared)
+        distance, rows = shared.rows(self.model_, X)
+        self._fit_rows = rows[np.arange(rows.shape[0])]  # A copy, as these may be the caller's X.
+        self.n_samples_fit_ = self._n_features_out = self._fit_rows.shape[0]
+        if self.output == "graph" and self.n_neighbors >= self.n_samples_fit_:
+            raise ValueError(
+                f"A graph of n_neighbors={self.n_neighbors} needs more training images than that, "
+                f"but n_samples = {self.n_samples_fit_}. Lower n_neighbors."
+            )
+        if self.output == "kernel":
+            self._fit_kernel(distance)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """A row for each image of ``X``, and a column for each training image."""
+        check_is_fitted(self)
+        return self._output(
+            SharedSteps().rows(self.model_, validate_input(self, X, reset=False))[1]
+        )
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and give the training images' square matrix."""
+        return self.fit(X, y)._output(self._fit_rows)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = needs_classes(self.model)
+        tags.input_tags.positive_only = needs_non_negative(self.model)
+        tags.transformer_tags.preserves_dtype = []  # That is up to the model.
+        return tags
+
+    def _check_parameters(self) -> None:
+        if self.output not in _OUTPUTS:
+            raise ValueError(f"output must be one of {_OUTPUTS}; got {self.output!r}.")
+        if self.correction not in _CORRECTIONS:
+            raise ValueError(f"correction must be one of {_CORRECTIONS}; got {self.correction!r}.")
+        if self.gamma != "auto" and not (isinstance(self.gamma, Real) and 0 < self.gamma < np.inf):
+            raise ValueError(f"gamma must be 'auto' or a positive number; got {self.gamma!r}.")
+        check_numbers(self, n_neighbors=1)
+
+    def _fit_kernel(self, distance: Any) -> None:
+        if self.gamma == "auto":
+            chosen = np.random.default_rng(0).permutation(self.n_samples_fit_)[:_MAX_GAMMA_IMAGES]
+            distances = distance._pairwise(self._fit_rows[chosen])[~np.eye(len(chosen), dtype=bool)]
+            mean = float(np.abs(distances).mean(dtype=np.float64)) if distances.size else 0
+            self.gamma_ = 1 / mean if mean else 1.0
+        else:
+            self.gamma_ = float(self.gamma)
+        self._negative_space = np.empty((self.n_samples_fit_, 0))
+        if self.correction is not None:
+            values, vectors = np.linalg.eigh(self._output(self._fit_rows))
+            self._negative_space = vectors[:, values < 0]
+
+    def _output(self, rows: Any) -> Any:
+        distance = unwrap_distance(self.model_)[1]
+        if self.output == "graph":
+            return self._graph(distance, rows)
+        distances = distance._pairwise(rows, None if rows is self._fit_rows else self._fit_rows)
+        if self.output == "distance":
+            return distances
+        kernel = np.multiply(distances, -self.gamma_, dtype=np.float64)
+        np.exp(kernel, out=kernel)
+        if (negative := self._negative_space).size:
+            kernel -= (2 if self.correction == "flip" else 1) * (kernel @ negative) @ negative.T
+        return kernel
+
+    def _graph(self, distance: Any, rows: Any) -> sparse.csr_matrix:
+        """Rows sorted by distance, with zeros stored, as the neighbour estimators expect."""
+        n_rows, width, k = rows.shape[0], self.n_samples_fit_, self.n_neighbors + 1
+        data, indices = [], []
+        for block in row_blocks(n_rows, 16 * width, max_rows=max(1, _MAX_BLOCK_PAIRS // width)):
+            distances = distance._pairwise(rows[block], self._fit_rows)
+            nearest = np.sort(np.argpartition(distances, k - 1, axis=1)[:, :k], axis=1)
+            kept = np.take_along_axis(distances, nearest, axis=1)
+            order = np.argsort(kept, axis=1, kind="stable")
+            data.append(np.take_along_axis(kept, order, axis=1).ravel())
+            indices.append(np.take_along_axis(nearest, order, axis=1).ravel())
+        parts = np.concatenate(data), np.concatenate(indices), k * np.arange(n_rows + 1)
+        return sparse.csr_matrix(parts, shape=(n_rows, width))

@@ -1,0 +1,162 @@
+"""Large-margin nearest neighbour, the learned Mahalanobis distance of the paper's section 5.2."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.decomposition import PCA
+
+from ._held_out import check_numbers, generator
+from ._labels import ClassLabels, Labels
+from ._learned import LearnedDistance
+from ._lmnn_solver import solve_lmnn, target_neighbors
+
+MAX_DIRECTIONS = 2048  # L-BFGS keeps some 25 square matrices of this size: 0.8 GB.
+_MIN_DIRECTIONS = 100  # The paper's.
+
+
+class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
+    """A linear map that pulls each image's nearest classmates in and pushes other classes out.
+
+    This is Weinberger and Saul's loss, minimised by L-BFGS. ``transform`` applies the map, after
+    which the distance is Euclidean.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=3
+        The number of classmates that each image pulls in. A smaller class uses all that it has.
+    n_components : int or None, default=None
+        The width of the output. The features are first reduced by PCA to this many, and the paper
+        uses 100. For fewer, the map is learned on 100, and its leading directions are kept.
+        ``None`` keeps all features. At most 2,048 directions can be learned.
+    alpha : float, default=0.3
+        How strongly the map is held to a multiple of the identity. The hold fades as images
+        outnumber parameters. 0 gives the original loss, which overfits a few hundred images.
+    tol : float, default=1e-4
+        Stop once the objective, a logarithm, falls by less than this an iteration.
+    max_iter : int, default=1000
+        The most iterations.
+    cv : int or None, default=2
+        The number of class-disjoint folds that are fitted to place the threshold. ``None`` spares
+        those fits and uses the training pairs, which gives an optimistic threshold.
+    false_positive_rate : float or None, default=None
+        The share of different-category pairs that the threshold may accept. By default the
+        threshold is the equal-error point.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds, and the PCA of large inputs.
+    n_jobs : int or None, default=None
+        Number of threads for computing distances. Fitting uses BLAS's threads.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The map, PCA included: ``transform(X)`` is ``(X - mean_) @ components_.T``.
+    mean_ : ndarray of shape (n_features,)
+        The mean training row.
+    n_iter_ : int
+        Iterations of L-BFGS.
+    threshold_ : float
+        The largest distance that is called the same category.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn_semvis import LMNN
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = LMNN(n_components=2).fit(X[::2], y[::2])
+    >>> model.transform(X).shape, round(model.score(X[1::2], y[1::2]), 1)
+    ((178, 2), 0.9)
+    """
+
+    metric_ = "l2"
+
+    def __init__(
+        self,
+        n_neighbors: int = 3,
+        n_components: int | None = None,
+        *,
+        alpha: float = 0.3,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        cv: int | None = 2,
+        false_positive_rate: float | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.n_components = n_components
+        self.alpha = alpha
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cv = cv
+        self.false_positive_rate = false_positive_rate
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _check_and_learn(self, X: np.ndarray, labels: Labels) -> None:
+        check_numbers(
+            self, ["n_components"], n_neighbors=1, n_components=1, alpha=0.0, tol=0.0, max_iter=1
+        )
+        width = self.n_components or X.shape[1]
+        if width > X.shape[1]:
+            raise ValueError(
+                f"n_components={width} is more than the {X.shape[1]} feature(s) of X. Lower it, or "
+                "pass None to keep them all."
+            )
+        if min(width, len(X)) > MAX_DIRECTIONS:
+            raise ValueError(
+                f"LMNN learns at most {MAX_DIRECTIONS} directions, and this would take "
+                f"{min(width, len(X))}. Set n_components, for example to 100."
+            )
+        super()._check_and_learn(X, labels)
+
+    def _learn(self, X: np.ndarray, labels: Labels) -> None:
+        assert isinstance(labels, ClassLabels)
+        self.mean_ = X.mean(axis=0, dtype=np.float64)
+        basis = self._principal_directions(X)
+        reduced = (X - self.mean_) @ basis.T
+        L, self.n_iter_ = np.empty((0, 0)), 0
+        if len(basis):  # Constant features leave nothing to learn.
+            targets = target_neighbors(reduced, labels.codes, self.n_neighbors)
+            L, self.n_iter_ = solve_lmnn(
+                reduced,
+                labels.codes,
+                targets,
+                alpha=self.alpha,
+                tol=self.tol,
+                max_iter=self.max_iter,
+            )
+        if self.n_components is None:
+            # New images also vary where the training rows did not. That gets the mean stretch.
+            stretch = np.exp(np.linalg.slogdet(L)[1] / max(1, len(L)))
+            self.components_ = basis.T @ ((L - stretch * np.eye(len(L))) @ basis)
+            self.components_[np.diag_indices(X.shape[1])] += stretch
+        else:
+            mapped = reduced @ L.T
+            leading = np.linalg.eigh(mapped.T @ mapped)[1].T[::-1][: self.n_components]
+            self.components_ = np.zeros((self.n_components, X.shape[1]))
+            self.components_[: len(leading)] = leading @ L @ basis
+
+    def _principal_directions(self, X: np.ndarray) -> np.ndarray:
+        """Orthonormal rows, without those along which ``X`` varies by rounding alone."""
+        if (X[0] == X).all():
+            return np.empty((0, X.shape[1]))
+        size = min(*X.shape, max(self.n_components or X.shape[1], _MIN_DIRECTIONS))
+        pca = PCA(
+            size,
+            svd_solver="randomized" if min(X.shape) > max(600, 4 * size) else "full",
+            random_state=generator(self.random_state).integers(2**31),
+        ).fit(X - self.mean_)
+        # A direction's noise comes from the features that it draws on, whatever the others' size.
+        noise = np.abs(pca.components_) @ (np.abs(X).max(axis=0) * np.finfo(X.dtype).eps)
+        spread = np.sqrt(pca.explained_variance_)
+        kept = spread > np.maximum(noise, 1e-11 * spread[0])
+        kept[0] = True
+        return pca.components_[kept]
+
+    def _embed(self, X: Any) -> np.ndarray:
+        return ((X - self.mean_) @ self.components_.T).astype(X.dtype, copy=False)
