@@ -10,6 +10,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
 from .._memo import describe
+from .._unwrap import unwrap
 from ..descriptors._base import ImageTransformer
 from ..images import are_images, check_images
 from ..metrics._pairs import check_false_positive_rate

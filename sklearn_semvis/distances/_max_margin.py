@@ -126,8 +126,8 @@ class MaxMarginDistance(OptionalTransformMixin, OneToOneFeatureMixin, LearnedDis
         super()._check_and_learn(X, labels)
         if not self.weights_.any():
             warnings.warn(
-                "Every learned weight is zero, and so is every distance: the features are constant, "
-                "or none differs more between classes than within them. Check X and y.",
+                "Every learned weight is zero, and so is every distance: the features are "
+                "constant, or none differs more between classes than within them. Check X and y.",
                 stacklevel=4,
             )
 
