@@ -1,3 +1,11 @@
+from ._correlation import Agreement as Agreement
+from ._correlation import mantel_test as mantel_test
+from ._hierarchy import HierarchyAnalysis as HierarchyAnalysis
+from ._hierarchy import analyze_hierarchy as analyze_hierarchy
 from ._pairs import evaluate_pairs as evaluate_pairs
 from ._pairs_result import MethodResult as MethodResult
 from ._pairs_result import PairEvaluation as PairEvaluation
+from ._resnet import ResNet32Classifier as ResNet32Classifier
+from ._ssim import pairwise_ssim as pairwise_ssim
+from ._study import study as study
+from ._study_result import StudyResult as StudyResult

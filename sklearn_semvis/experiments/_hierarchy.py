@@ -1,0 +1,235 @@
+"""Deselaers and Ferrari's sections 3 and 4, for one descriptor over one set of labelled images."""
+
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state, check_scalar
+
+from ..images import are_images
+from ..pairwise import METRICS
+from ..pool import BackgroundPool
+from ..taxonomy import MEASURES, Taxonomy
+from ._correlation import Seed
+from ._hierarchy_curves import Table, bin_pairs, visual_distances
+from ._hierarchy_scale import Categories, scales_and_prototypes
+from ._hierarchy_verdicts import conclusions
+
+PAPER_MIN_IMAGES = 100
+_MAX_SHUFFLED_CLASSES = 500
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HierarchyAnalysis:
+    """What :func:`analyze_hierarchy` finds. A table is a dict of columns, for ``pd.DataFrame``.
+
+    Attributes
+    ----------
+    categories : dict of ndarray
+        A row for each class and each ancestor: ``concept``, ``name``, ``depth``, ``n_images`` and
+        ``n_classes`` (subtree included), ``scale`` (eq. 1), ``prototype`` (eq. 2, as an index
+        into the images) and its ``q``.
+    scale_by_depth : dict of ndarray
+        Figure 3e: ``depth``, ``n_categories`` and their mean ``scale``.
+    best_prototypes, worst_prototypes : dict of ndarray
+        Figure 2: the rows of ``categories`` with the least and the greatest ``q``. Of several
+        categories with the same images, only the most specific is listed.
+    distance_curve : dict of ndarray
+        Figure 4: a bin's central ``semantic_distance``, its mean ``visual_distance`` (eq. 4) and
+        its ``n_pairs``. Empty bins are left out.
+    span_curve : dict of ndarray
+        Figure 5: ``span``, the mean visual distance ``within`` and ``between`` classes,
+        ``difference`` (between less within), and ``share_within``, of all pairs.
+    conclusions : list of dict
+        The paper's three: ``name``, ``claim``, ``holds`` (None if the data cannot tell),
+        ``statistic``, ``p_value`` and ``evidence``.
+    metric, measure : str
+        The visual and the semantic distance.
+    n_images, n_classes : int
+        The size of the data.
+    min_images : int
+        The smallest category whose prototype was ranked.
+    """
+
+    categories: Table
+    scale_by_depth: Table
+    best_prototypes: Table
+    worst_prototypes: Table
+    distance_curve: Table
+    span_curve: Table
+    conclusions: list[dict[str, Any]]
+    metric: str
+    measure: str
+    n_images: int
+    n_classes: int
+    min_images: int
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same in lists and numbers, for JSON."""
+
+        def plain(value: Any) -> Any:
+            return {k: v.tolist() for k, v in value.items()} if isinstance(value, dict) else value
+
+        return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
+
+    def __repr__(self) -> str:
+        verdicts = ", ".join(f"{c['name']}={c['holds']}" for c in self.conclusions)
+        return f"<HierarchyAnalysis of {self.n_images:,} images, {self.n_classes:,} classes: {verdicts}>"
+
+
+def analyze_hierarchy(
+    X: Any,
+    y: Any = None,
+    *,
+    taxonomy: Taxonomy | None = None,
+    mapping: Any = None,
+    metric: str = "sqeuclidean",
+    measure: str = "jcn",
+    n_bins: int = 100,
+    min_images: int | None = None,
+    n_prototypes: int = 5,
+    n_permutations: int = 999,
+    random_state: Seed = 0,
+    n_jobs: int | None = None,
+) -> HierarchyAnalysis:
+    """Relate the way categories look to their places in a hierarchy, as Deselaers and Ferrari do.
+
+    The categories are the classes and all their ancestors, each with the images of its subtree.
+    A pool is read shard by shard, and no matrix over all pairs is ever held.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_images, n_features), or BackgroundPool
+        The features. For the paper's bounding-box variant, those of the crops.
+    y : array-like of shape (n_images,), optional
+        Each image's class. A pool has its own.
+    taxonomy : Taxonomy, optional
+        WordNet by default.
+    mapping : dict, optional
+        The concept that a class name stands for.
+    metric : {"sqeuclidean", "chi2", "l1", "l2", "cosine"}, default="sqeuclidean"
+        The distance in eq. 4. The paper has the default for GIST, and χ² for histograms. All but
+        the default compare every image with every category. Scales and prototypes always use the
+        default.
+    measure : str, default="jcn"
+        The semantic distance, with information content from the image counts (eq. 3).
+    n_bins : int, default=100
+        Bins of semantic distance.
+    min_images : int, optional
+        The smallest category whose prototype is ranked. By default the paper's 100, or the median
+        class size if that is less.
+    n_prototypes : int, default=5
+        How many of the best and of the worst to list.
+    n_permutations : int, default=999
+        Shuffles in the tests of the conclusions, which sample 500 classes if there are more.
+    random_state : int, RandomState or None, default=0
+        Seeds those tests. Nothing else is random.
+    n_jobs : int, default=None
+        Threads.
+
+    Returns
+    -------
+    HierarchyAnalysis
+        Tables for figures 2 to 5, and a verdict on each of the paper's conclusions.
+
+    Examples
+    --------
+    >>> X = [[0.0], [1.0], [2.0], [10.0], [12.0]]
+    >>> result = analyze_hierarchy(X, ["cheetah"] * 3 + ["minivan"] * 2)
+    >>> result.best_prototypes["name"][0], int(result.best_prototypes["prototype"][0])
+    ('cheetah', 1)
+    """
+    if metric not in ("sqeuclidean", *METRICS):
+        raise ValueError(f"metric must be 'sqeuclidean' or one of {METRICS}, not {metric!r}.")
+    if measure not in MEASURES:
+        raise ValueError(f"measure must be one of {MEASURES}, not {measure!r}.")
+    check_scalar(n_bins, "n_bins", Integral, min_val=1)
+    check_scalar(n_prototypes, "n_prototypes", Integral, min_val=0)
+    check_scalar(n_permutations, "n_permutations", Integral, min_val=1)
+    pool = _as_pool(X, y)
+    if min_images is None:
+        min_images = int(np.clip(np.median(pool.class_counts), 2, PAPER_MIN_IMAGES))
+    check_scalar(min_images, "min_images", Integral, min_val=1)
+
+    categories = Categories.of(pool, Taxonomy.wordnet() if taxonomy is None else taxonomy, mapping)
+    table = _describe(categories, n_jobs)
+    rng = check_random_state(random_state)
+    sample = np.sort(rng.permutation(_leaves(categories.taxonomy))[:_MAX_SHUFFLED_CLASSES])
+    visual = visual_distances(categories, table["scale"], metric)
+    bins, sampled_visual = bin_pairs(
+        categories, visual, measure=measure, n_bins=n_bins, sample=sample, n_jobs=n_jobs
+    )
+    curves = _by_depth(table), bins.distance_curve(), bins.span_curve()
+    ranking = _rank_prototypes(table, min_images)
+    return HierarchyAnalysis(
+        categories=table,
+        scale_by_depth=curves[0],
+        best_prototypes={key: column[ranking[:n_prototypes]] for key, column in table.items()},
+        worst_prototypes={
+            key: column[ranking[::-1][:n_prototypes]] for key, column in table.items()
+        },
+        distance_curve=curves[1],
+        span_curve=curves[2],
+        conclusions=conclusions(
+            categories,
+            curves,
+            sample,
+            sampled_visual,
+            measure=measure,
+            n_permutations=n_permutations,
+            random_state=rng,
+        ),
+        metric=metric,
+        measure=measure,
+        n_images=len(pool),
+        n_classes=len(pool.classes),
+        min_images=min_images,
+    )
+
+
+def _as_pool(X: Any, y: Any) -> BackgroundPool:
+    if isinstance(X, BackgroundPool):
+        if y is not None:
+            raise ValueError("A pool has its own labels: leave y out, or rename them with mapping.")
+        return X
+    if are_images(X):
+        raise ValueError("X must be features or a BackgroundPool. For images, use study().")
+    return BackgroundPool.from_features(X, y)
+
+
+def _describe(categories: Categories, n_jobs: int | None) -> Table:
+    taxonomy = categories.taxonomy
+    scales, prototypes, q = scales_and_prototypes(categories, n_jobs)
+    return {
+        "concept": np.fromiter(taxonomy, object),
+        "name": np.fromiter(map(taxonomy.name, taxonomy), object),
+        "depth": np.fromiter(map(taxonomy.depth, taxonomy), np.int64),
+        "n_images": categories.n_images,
+        "n_classes": np.bincount(categories.membership.indices),
+        "scale": scales,
+        "prototype": prototypes,
+        "q": q,
+    }
+
+
+def _leaves(taxonomy: Taxonomy) -> np.ndarray:
+    parents = {parent for _, parent in taxonomy.edges()}
+    return np.flatnonzero([concept not in parents for concept in taxonomy])
+
+
+def _by_depth(table: Table) -> Table:
+    n_categories = np.bincount(table["depth"])
+    return {
+        "depth": np.arange(len(n_categories)),
+        "n_categories": n_categories,
+        "scale": np.bincount(table["depth"], table["scale"]) / n_categories,
+    }
+
+
+def _rank_prototypes(table: Table, min_images: int) -> np.ndarray:
+    """Rows by rising q. A parent that only repeats its child has the same row of figures."""
+    eligible = np.flatnonzero(table["n_images"] >= min_images)
+    deepest_first = eligible[np.argsort(-table["depth"][eligible], kind="stable")]
+    figures = np.column_stack([table[key][deepest_first] for key in ("q", "prototype", "n_images")])
+    return deepest_first[np.unique(figures, axis=0, return_index=True)[1]]

@@ -1,0 +1,154 @@
+"""Whether Deselaers and Ferrari's three conclusions hold on a data set.
+
+Their curves alone cannot say. A broad category pools more images, so its scale is larger and its
+mean nearer to every other, even where the hierarchy has nothing to do with the images. So a
+conclusion holds only if its curve has the paper's shape *and* shuffling the classes loses it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+
+from ._correlation import Seed, mantel_test, ranks
+from ._hierarchy_curves import Table
+from ._hierarchy_scale import Categories
+
+LEVEL = 0.05
+MIN_CLASSES = 6  # Fewer have too few distinct shuffles to reach that level.
+_GREATEST_SPANS = 0.9  # The paper excepts "the greatest spans": here, those that join this share.
+_NEARLY_ALL = 0.9
+
+
+class _Finding(NamedTuple):
+    """What one curve shows."""
+
+    statistic: float
+    as_in_paper: bool
+    words: str
+
+
+def conclusions(
+    categories: Categories,
+    tables: tuple[Table, Table, Table],
+    sample: np.ndarray,
+    sampled_visual: np.ndarray,
+    *,
+    measure: str,
+    n_permutations: int,
+    random_state: Seed,
+) -> list[dict[str, Any]]:
+    """Judge figures 3e, 4 and 5. The tests shuffle ``sample``: classes with no subclasses."""
+    taxonomy, concepts = categories.taxonomy, list(categories.taxonomy)
+    classes = [concepts[i] for i in sample]
+    # Every class counts once. By image counts a small class is semantically far from all others,
+    # and its noisy mean makes it visually far too, so the two would correlate even in pure noise.
+    once = dict.fromkeys(categories.own_counts, 1)
+    semantic = taxonomy.distance(classes, measure=measure, ic=once)
+    shared_domain = -taxonomy.similarity(classes, measure="resnik", ic=once)
+    visual = (sampled_visual + sampled_visual.T) / 2
+    between_means = squareform(pdist(categories.means[sample], "sqeuclidean"))
+
+    def judge(name: str, claim: str, finding: _Finding, a: np.ndarray, b: np.ndarray) -> dict:
+        p_value = np.nan
+        if len(sample) >= MIN_CLASSES:
+            p_value = mantel_test(a, b, n_permutations=n_permutations, random_state=random_state)[1]
+        return {"name": name, "claim": claim, **_verdict(finding, p_value)}
+
+    by_depth, distance_curve, span_curve = tables
+    return [
+        judge(
+            "scale",
+            "A category's visual variability grows with its semantic domain.",
+            _scale_finding(by_depth),
+            shared_domain,
+            between_means,
+        ),
+        judge(
+            "distance",
+            "Visual distance grows with semantic distance.",
+            _distance_finding(distance_curve),
+            semantic,
+            visual,
+        ),
+        judge(
+            "separability",
+            "Classes are visually separable across semantic boundaries.",
+            _span_finding(span_curve),
+            _beyond_typical_span(semantic),
+            visual,
+        ),
+    ]
+
+
+def _verdict(finding: _Finding, p_value: float) -> dict[str, Any]:
+    holds, words = None, finding.words
+    if np.isnan(finding.statistic) or np.isnan(p_value):
+        words += " There are too few classes, levels or differences to test this."
+    else:
+        holds = bool(finding.as_in_paper and p_value < LEVEL)
+        if not finding.as_in_paper:
+            words += " That is not the paper's pattern."
+        elif holds:
+            words += (
+                f" The hierarchy fits better than with its classes shuffled (p = {p_value:.3f})."
+            )
+        else:
+            words += f" But the hierarchy fits no better than a shuffled one (p = {p_value:.2f})."
+    return {
+        "holds": holds,
+        "statistic": None if np.isnan(finding.statistic) else finding.statistic,
+        "p_value": None if np.isnan(p_value) else p_value,
+        "evidence": words.strip(),
+    }
+
+
+def _trend(values: np.ndarray) -> float:
+    """Spearman's ρ of a curve with its own order."""
+    if len(values) < 2 or not np.ptp(values):
+        return np.nan
+    return float(np.corrcoef(ranks(values), np.arange(len(values)))[0, 1])
+
+
+def _scale_finding(by_depth: Table) -> _Finding:
+    scales, rho = by_depth["scale"], _trend(by_depth["scale"])
+    words = (
+        f"The mean scale goes from {scales[0]:.3g} at the root to {scales[-1]:.3g} at depth "
+        f"{by_depth['depth'][-1]} (ρ = {rho:.2f} over depths)."
+    )
+    return _Finding(rho, rho < 0, "" if np.isnan(rho) else words)
+
+
+def _distance_finding(curve: Table) -> _Finding:
+    visual, rho = curve["visual_distance"], _trend(curve["visual_distance"])
+    if np.isnan(rho):
+        return _Finding(rho, False, "")
+    near, far = (
+        np.average(visual[part], weights=curve["n_pairs"][part])
+        for part in (slice(-(-len(visual) // 4)), slice(-len(visual) // 4, None))
+    )
+    words = (
+        f"Visual distance goes from {near:.3g} in the semantically nearest quarter of the bins to "
+        f"{far:.3g} in the farthest (ρ = {rho:.2f} over bins)."
+    )
+    return _Finding(rho, rho > 0, words)
+
+
+def _span_finding(curve: Table) -> _Finding:
+    separable = curve["difference"][curve["share_within"] <= _GREATEST_SPANS] > 0
+    if not separable.size:
+        return _Finding(np.nan, False, "")
+    words = (
+        f"Distances within classes are below those between them at {separable.sum()} of "
+        f"{separable.size} spans, the greatest aside."
+    )
+    return _Finding(float(separable.mean()), separable.mean() >= _NEARLY_ALL, words)
+
+
+def _beyond_typical_span(semantic: np.ndarray) -> np.ndarray:
+    """Which pairs lie in different classes, at the span that splits them most evenly."""
+    rounded = semantic.round(9)
+    spans, counts = np.unique(rounded[~np.eye(len(rounded), dtype=bool)], return_counts=True)
+    if not spans.size:
+        return rounded
+    return rounded > spans[np.abs(np.cumsum(counts) / counts.sum() - 0.5).argmin()]
