@@ -13,7 +13,7 @@ MAX_BINS = 64
 # The box round the colours that sRGB can show. The customary -128 to 128 would leave more bins
 # empty, and put grey on the corner of four, where the least noise moves it.
 LAB_RANGES = ((0, 100), (-87, 99), (-108, 95))
-CHUNK = 1024  # Pixels at a time: each step is then a simple loop, which vectorises, in the cache.
+CHUNK = 640  # Pixels at a time: each step is then a simple loop, which vectorises, in the cache.
 
 _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)
@@ -118,8 +118,9 @@ def _count_lab(values: Any, bins: Any, channels: Any, cells: Any, counts: Any) -
         chunk = values[start : start + 3 * CHUNK]
         n = len(chunk) // 3
         for i in range(n):
-            for channel in range(3):
-                channels[channel, i] = LINEAR[chunk[3 * i + channel]]
+            channels[0, i] = LINEAR[chunk[3 * i]]
+            channels[1, i] = LINEAR[chunk[3 * i + 1]]
+            channels[2, i] = LINEAR[chunk[3 * i + 2]]
         for i in range(n):
             r, g, b = channels[0, i], channels[1, i], channels[2, i]
             for axis in range(3):

@@ -4,12 +4,15 @@ A plane is cut into strips of `LANES` columns, and stored as (strip, row, real o
 with rows and columns padded by zeros to whole strips. One vector operation then advances `LANES`
 columns' transforms, and a strip stays in the first-level cache while it is worked on. Two passes
 that each end in a transposition make a 2-D DFT.
+
+Nothing is ever sorted. Transforms work in place, from pixels in order to a *scrambled* spectrum
+(decimation in frequency) and back (decimation in time), and the filters are scrambled to match.
 """
 
 import cmath
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any, NamedTuple
 
@@ -19,7 +22,7 @@ from scipy.fft import next_fast_len
 
 from ._gist_simd import LANES, Array, Index, Total, Vector, emitted, loop, transposed
 
-MAX_RADIX = 16  # Larger butterflies no longer fit in the registers.
+MAX_RADIX = 8  # Larger butterflies no longer fit in the registers.
 MAX_PRIME = 19  # A prime's butterfly grows with its square. Past this, Bluestein's method is used.
 ROW = 2 * LANES  # Floats in one row of a strip.
 
@@ -34,8 +37,8 @@ class Dft(NamedTuple):
     chirps: tuple[np.ndarray, np.ndarray] | None
 
 
-def plan_dft(n: int) -> Dft:
-    """Plan the DFT of ``n`` points."""
+def plan_dft(n: int) -> tuple[Dft, np.ndarray]:
+    """Plan the DFT of ``n`` points. Also gives the frequency at each place in its spectrum."""
     length, chirps = n, None
     if max(_prime_factors(n)) > MAX_PRIME:
         # Bluestein: jk = (j² + k² - (k - j)²) / 2 turns the DFT into a convolution with a chirp,
@@ -45,9 +48,15 @@ def plan_dft(n: int) -> Dft:
         chirp[:n] = np.exp(-1j * np.pi * np.arange(n) ** 2 / n)
         response = chirp.conj()
         response[:-n:-1] = response[1:n]
-        chirps = _as_floats(chirp), _as_floats(np.fft.fft(response) / length)
+        chirps = _as_floats(chirp), _as_floats(np.fft.fft(response)[_scrambled(length)] / length)
     roots = np.exp(-2j * np.pi * np.arange(length) / length)
-    return Dft(tuple((0,) * radix for radix in _radices(length)), _as_floats(roots), chirps)
+    dft = Dft(tuple((0,) * radix for radix in _radices(length)), _as_floats(roots), chirps)
+    return dft, np.arange(n) if chirps else _scrambled(n)
+
+
+def _scrambled(n: int) -> np.ndarray:
+    """0 to n - 1, each with its digits reversed in the mixed radix."""
+    return np.arange(n).reshape(_radices(n)[::-1]).T.ravel()
 
 
 def _as_floats(values: np.ndarray) -> np.ndarray:
@@ -147,89 +156,122 @@ def _entry(table: Array, index: Index) -> Complex:
     return Complex(table.broadcast(index * 2), table.broadcast(index * 2 + 1))
 
 
-def _stockham(builder: Any, dft: Any, scratch: Array, side: int, load: Load) -> tuple[Load, int]:
-    """Transform one strip, in Stockham's order, which needs no reordering at the end.
+def _stages(dft: Any, scratch: Array, load: Load, store: Store, *, scramble: bool) -> None:
+    """A mixed-radix DFT of one strip, from ``load`` through ``scratch`` to ``store``."""
+    radices, roots = [len(radix) for radix in dft[0]], dft[1]
+    order = range(len(radices))[:: 1 if scramble else -1]
+    load_scratch, store_scratch = _rows(scratch)
+    for stage in order:
+        groups, radix = math.prod(radices[:stage]), radices[stage]
+        stride = math.prod(radices[stage + 1 :])
+        with loop(scratch.builder, groups) as group, loop(scratch.builder, stride) as j:
+            rows = [(group * radix + k) * stride + j for k in range(radix)]
+            values = list(map(load if stage == order[0] else load_scratch, rows))
+            if scramble:
+                values = _butterfly(values)
+            if stride > 1:
+                values[1:] = [values[k] * _entry(roots, j * (k * groups)) for k in range(1, radix)]
+            if not scramble:
+                values = _butterfly(values)
+            for row, value in zip(rows, values, strict=True):
+                (store if stage == order[-1] else store_scratch)(row, value)
 
-    The stages write to the two halves of ``scratch`` in turn, from ``side`` on. Returns access to
-    the result, and the half that is then free.
-    """
-    radices, roots, _ = dft
-    done, left = 1, math.prod(map(len, radices))
-    for radix in map(len, radices):
-        # Each of `done` transforms of `left * radix` points becomes `radix` of `left` points.
-        left //= radix
-        load_next, store = _rows(scratch, scratch.shape[1] * side)
-        with loop(builder, done) as part, loop(builder, left) as j:
-            inputs = [load((part * radix + a) * left + j) for a in range(radix)]
-            for k, value in enumerate(_butterfly(inputs)):
-                twiddled = value * _entry(roots, j * (k * done)) if k and left > 1 else value
-                store((part + done * k) * left + j, twiddled)
-        load, side, done = load_next, 1 - side, done * radix
-    return load, side
 
-
-def _transform(builder: Any, dft: Any, scratch: Array, height: Index, load: Load) -> Load:
-    """Transform one strip. The result has zeros in its rows of padding."""
+def _transform(
+    dft: Any, scratch: Array, height: Index, load: Load, store: Store, *, scramble: bool
+) -> None:
+    """Transform one strip: from pixels if ``scramble``, or else from a spectrum."""
     if dft[2] is None:
-        return _stockham(builder, dft, scratch, 0, load)[0]
-    chirp, response = dft[2]  # The chirp is zero from n on, which does the padding.
-    spectrum, side = _stockham(
-        builder, dft, scratch, 0, lambda j: load(j.minimum(height - 1)) * _entry(chirp, j)
+        _stages(dft, scratch, load, store, scramble=scramble)
+        return
+    chirp, response = dft[2]  # The chirp is zero from n on, which pads the input and the output.
+    load_scratch, store_scratch = _rows(scratch)
+    _stages(
+        dft,
+        scratch,
+        lambda j: load(j.minimum(height - 1)) * _entry(chirp, j),
+        store_scratch,
+        scramble=True,
     )
-    result, _ = _stockham(
-        builder, dft, scratch, side, lambda j: (spectrum(j) * _entry(response, j)).conjugate()
+    _stages(  # Between two conjugations, a DFT is its own inverse.
+        dft,
+        scratch,
+        lambda j: (load_scratch(j) * _entry(response, j)).conjugate(),
+        lambda k, value: store(k, value.conjugate() * _entry(chirp, k)),
+        scramble=False,
     )
-    return lambda k: result(k).conjugate() * _entry(chirp, k)
+
+
+def _transposing_pass(
+    dft: Any, scratch: Array, load: Callable[[Index, Index], Complex], out: Array, *, scramble: bool
+) -> None:
+    """Transform the columns that ``load(strip, row)`` gives, and write them as rows of ``out``."""
+    n_strips, height = out.shape[:2]
+    with loop(out.builder, n_strips) as strip:
+        _transform(dft, scratch, height, partial(load, strip), _rows(scratch)[1], scramble=scramble)
+        with loop(out.builder, n_strips) as block, loop(out.builder, ROW, LANES) as part:
+            square = [scratch[(block * LANES + i) * ROW + part] for i in range(LANES)]
+            for i, vector in enumerate(transposed(square)):
+                out[(block * height + strip * LANES + i) * ROW + part] = vector
 
 
 @intrinsic
-def dft_transposed(
-    typing_context: Any, dft: Any, scratch: Any, plane: Any, gain: Any, out: Any
-) -> Any:
-    """Transform the columns of ``plane * gain``, and write them as the rows of ``out``.
+def real_spectrum(typing_context: Any, dft: Any, scratch: Any, image: Any, out: Any) -> Any:
+    """The scrambled 2-D DFT of the top left of a real matrix, into ``out[1]``, through ``out[0]``.
 
-    ``gain`` is real, of shape (strip, row, lane), or None. ``scratch`` is zeros at first, of shape
-    (2, rows, 2, lane), with rows enough for the roots and for the plane.
+    ``scratch`` is one strip, zeros at first, with rows enough for the roots and for the plane. The
+    matrix is read as far as the padded plane reaches, and must be finite there.
     """
 
-    def write(builder: Any, dft: Any, scratch: Array, plane: Array, gain: Any, out: Array) -> None:
-        n_strips, height = plane.shape[:2]
-        with loop(builder, n_strips) as strip:
-            row, _ = _rows(plane, strip * height)
+    def write(builder: Any, dft: Any, scratch: Array, image: Array, out: list[Array]) -> None:
+        def pixel(strip: Index, row: Index) -> Complex:
+            return Complex(image[row * image.row_step + strip * LANES], Total(builder).get())
 
-            def load(j: Index) -> Complex:
-                return row(j) * gain[(strip * height + j) * LANES] if gain else row(j)
+        def half_done(strip: Index, row: Index) -> Complex:
+            return _rows(out[0], strip * out[0].shape[1])[0](row)
 
-            result = _transform(builder, dft, scratch, height, load)
-            with loop(builder, n_strips) as block:
-                corner = (block * height + strip * LANES) * ROW
-                for part, offset in ("real", 0), ("imag", LANES):
-                    square = [getattr(result(block * LANES + i), part) for i in range(LANES)]
-                    for i, vector in enumerate(transposed(square)):
-                        out[corner + (i * ROW + offset)] = vector
+        _transposing_pass(dft, scratch, pixel, out[0], scramble=True)
+        _transposing_pass(dft, scratch, half_done, out[1], scramble=True)
 
-    return emitted(write, dft, scratch, plane, gain, out)
+    return emitted(write, dft, scratch, image, out)
 
 
 @intrinsic
-def dft_pooled(
-    typing_context: Any, dft: Any, scratch: Any, plane: Any, cells: Any, out: Any
+def pooled_response(
+    typing_context: Any, dft: Any, scratch: Any, planes: Any, gain: Any, cells: Any, out: Any
 ) -> Any:
-    """Transform the columns of ``plane``, and sum the moduli over groups of rows.
+    """Transform ``planes[1] * gain`` through ``planes[0]``, and sum the moduli over column groups.
 
-    ``cells`` is two arrays: the rows, group after group, and where each group starts and ends among
-    them. ``out`` is (group, padded column).
+    ``gain`` is real, of shape (strip, row, lane). ``cells`` is two arrays: the columns, group after
+    group, and the edges of the groups among them. ``out`` is (group, padded row).
     """
 
-    def write(builder: Any, dft: Any, scratch: Array, plane: Array, cells: Any, out: Array) -> None:
-        (n_strips, height), (rows, edges) = plane.shape[:2], cells
+    def write(
+        builder: Any,
+        dft: Any,
+        scratch: Array,
+        planes: list[Array],
+        gain: Array,
+        cells: Any,
+        out: Array,
+    ) -> None:
+        (half_done, spectrum), (columns, edges) = planes, cells
+        n_strips, height = spectrum.shape[:2]
+
+        def filtered(strip: Index, row: Index) -> Complex:
+            return _rows(spectrum, strip * height)[0](row) * gain[(strip * height + row) * LANES]
+
+        def store_modulus(row: Index, value: Complex) -> None:
+            scratch[row * ROW] = (value.real * value.real + value.imag * value.imag).sqrt()
+
+        _transposing_pass(dft, scratch, filtered, half_done, scramble=False)
         with loop(builder, n_strips) as strip:
-            result = _transform(builder, dft, scratch, height, _rows(plane, strip * height)[0])
+            load, _ = _rows(half_done, strip * height)
+            _transform(dft, scratch, height, load, store_modulus, scramble=False)
             with loop(builder, out.shape[0]) as cell:
                 start, total = edges.integer(cell), Total(builder)
                 with loop(builder, edges.integer(cell + 1) - start) as i:
-                    value = result(rows.integer(start + i))
-                    total.add((value.real * value.real + value.imag * value.imag).sqrt())
+                    total.add(scratch[columns.integer(start + i) * ROW])
                 out[cell * out.shape[1] + strip * LANES] = total.get()
 
-    return emitted(write, dft, scratch, plane, cells, out)
+    return emitted(write, dft, scratch, planes, gain, cells, out)

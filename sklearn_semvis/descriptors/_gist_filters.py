@@ -40,4 +40,4 @@ def low_pass_factors(size: int) -> list[np.ndarray]:
     passed = gain > 1e-7
     phase = 2 * np.pi * np.outer(cycles[passed], np.arange(size)) / size
     hartley = (np.cos(phase) + np.sin(phase)) * np.sqrt(gain[passed, None] / size)
-    return [hartley, hartley.T] if 2.5 * len(hartley) < size else [hartley.T @ hartley]
+    return [hartley, hartley.T] if 2 * len(hartley) < size else [hartley.T @ hartley]

@@ -90,6 +90,8 @@ class Array:
         array = context.make_array(kind)(context, builder, value)
         self.builder, self.data = builder, array.data
         self.shape = [Index(builder, n) for n in cgutils.unpack_tuple(builder, array.shape)]
+        row_bytes = builder.extract_value(array.strides, 0)
+        self.row_step = Index(builder, builder.sdiv(row_bytes, array.itemsize))
 
     def _item(self, position: Index) -> Any:
         return self.builder.gep(self.data, [position.value], inbounds=True)
