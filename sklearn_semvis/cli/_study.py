@@ -1,0 +1,154 @@
+"""``semvis study``: whether a labelled data set looks the way its labels say."""
+
+import argparse
+import json
+import math
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import sklearn_semvis as sv
+
+from ._table import format_table, printable
+
+_WIDTH = 100
+_LEGEND = (
+    'ρ is Spearman\'s, between different classes. "With diagonal" also counts each class with '
+    "itself, as Brust and Denzler do, which inflates it. For H1 and H3 that figure must beat the "
+    "baseline, which knows only whether two classes are the same. p is from a Mantel test."
+)
+_LINKS = {"h1": "H1 looks, meaning", "h2": "H2 looks, confusion", "h3": "H3 meaning, confusion"}
+_HOLDS = {True: "holds", False: "does not hold", None: "cannot tell"}
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "study",
+        help="test whether classes that are close in meaning look alike",
+        description="Brust and Denzler's three hypotheses, and Deselaers and Ferrari's analyses of "
+        "the hierarchy, on a labelled data set.",
+    )
+    add = parser.add_argument
+    add(
+        "images",
+        nargs="?",
+        type=Path,
+        metavar="IMAGES",
+        help="class folders, or CIFAR-100, Tiny ImageNet or ImageNet (default: a sample)",
+    )
+    add("--synsets", type=Path, metavar="CSV", help="each class's concept, as label,synset")
+    add("--taxonomy", type=Path, metavar="CSV", help="your own child,parent (default: WordNet)")
+    add("--seed", type=int, default=0, metavar="N", help="seeds samples and shuffles (default: 0)")
+    add("--json", action="store_true", help="print JSON, with the curves, in place of the summary")
+    add("--report", type=Path, metavar="FILE", help="also write an HTML page (extra: plot)")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from ..taxonomy import Taxonomy, read_synsets
+
+    if arguments.report:
+        sv.report.check_report_path(arguments.report)
+    taxonomy = Taxonomy.from_csv(arguments.taxonomy) if arguments.taxonomy else None
+    given = read_synsets(arguments.synsets) if arguments.synsets else {}
+    if arguments.images is None:
+        data = sv.datasets.load_fashion_sample()
+    else:
+        data = sv.datasets.load_dataset(arguments.images)
+    result = sv.experiments.study(
+        data.images,
+        data.target,
+        taxonomy=taxonomy,
+        mapping=_mapping(given, data.synsets or {}, taxonomy),
+        boxes=data.get("boxes"),
+        random_state=arguments.seed,
+        n_jobs=-1,
+        verbose=True,
+    )
+    if arguments.images is None:
+        result.notes.append(
+            "This is the embedded Fashion-MNIST sample. Name a folder to study yours."
+        )
+    print(json.dumps(result.to_dict()) if arguments.json else _as_text(result))
+    if arguments.report:
+        sv.report.write_study_report(result, arguments.report)
+
+
+def _mapping(given: dict[str, str], shipped: dict[str, str], taxonomy: Any) -> dict[str, str]:
+    """The user's concepts, and a data set's own for the other classes if the taxonomy has them."""
+    from ..taxonomy._lexicon import normalize
+
+    settled = set(map(normalize, given))
+    return given | {
+        label: concept
+        for label, concept in shipped.items()
+        if normalize(label) not in settled and (taxonomy is None or concept in taxonomy)
+    }
+
+
+def _as_text(result: Any) -> str:
+    setting = (
+        f"{result.n_images:,} images in {len(result.classes):,} classes"
+        f"{', sampled' if result.sampled else ''}. The classifier is {result.accuracy:.1%} accurate."
+    )
+    parts = [
+        "\n".join(_wrap(finding, "- ") for finding in result.findings),
+        _correlation_table(result),
+        _wrap(_LEGEND),
+        _hierarchy_table(result),
+        *_prototype_lines(result),
+        "\n".join(map(_wrap, [setting, *result.notes])),
+    ]
+    return "\n\n".join(parts)
+
+
+def _correlation_table(result: Any) -> str:
+    keys = ("rho_off_diagonal", "rho", "baseline")
+    rows = [
+        [
+            _LINKS[h["name"]],
+            *(_number(h[key]) for key in keys),
+            _number(h["p_value"], 3),
+            h["verdict"],
+        ]
+        for h in result.hypotheses
+    ]
+    for name, among in [
+        ("Semantic", result.semantic_agreement),
+        ("Visual", result.visual_agreement),
+    ]:
+        numbers = _number(among.rho_off_diagonal), _number(among.rho)
+        rows.append([f"{name} measures' agreement", *numbers, "", "", ""])
+    return format_table(("Link", "ρ", "With diagonal", "Baseline", "p", "Verdict"), rows)
+
+
+def _hierarchy_table(result: Any) -> str:
+    header = ("Descriptor", "Deeper is tighter", "Distance follows meaning", "Classes separate")
+    rows = [
+        [
+            name + (", box crops" if view == "box" else ""),
+            *(_HOLDS[c["holds"]] for c in a.conclusions),
+        ]
+        for (name, view), a in result.hierarchy.items()
+    ]
+    return format_table(header, rows)
+
+
+def _prototype_lines(result: Any) -> list[str]:
+    lines = [
+        _wrap(
+            f"{kind.capitalize()} summed up by one image: {', '.join(p['name'] for p in records)}."
+        )
+        for kind, records in result.prototypes.items()
+        if records
+    ]
+    return ["\n".join(lines)] if lines else []
+
+
+def _number(value: float, decimals: int = 2) -> str:
+    return "-" if math.isnan(value) else f"{value:z.{decimals}f}"
+
+
+def _wrap(text: str, bullet: str = "") -> str:
+    indent = " " * len(bullet)
+    return textwrap.fill(printable(text), _WIDTH, initial_indent=bullet, subsequent_indent=indent)

@@ -1,0 +1,69 @@
+"""Brust and Denzler's aggregates, baselines and three hypotheses (their sections 4 and 5.3)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._correlation import aggregate, agreement, mantel_test
+
+SEMANTIC_MEASURES = ("rada", "resnik_depth", "maedche_staab", "sanchez", "jcn")
+LEVEL = 0.05
+MIN_TESTABLE_CLASSES = 4  # Three classes have six orders, so that p is never under 1/6.
+
+# Name: the statement, the matrix to explain, the one to explain it by, and whether the paper asks
+# that this explain it better than the identity baseline does.
+HYPOTHESES = {
+    "h1": ("Classes that are close in meaning look alike.", "V", "S", True),
+    "h2": ("Classes that look alike are confused by a classifier.", "V5", "V-", False),
+    "h3": ("Classes that are close in meaning are confused by a classifier.", "V5", "S", True),
+}
+
+
+def aggregates(
+    visual: Mapping[str, np.ndarray], semantic: Mapping[str, np.ndarray], seed: int
+) -> dict[str, np.ndarray]:
+    """V, S, the semantic noise SN, the identity baseline SB, and V without confusions."""
+    meaning = aggregate(semantic)
+    order = np.random.default_rng(seed).permutation(len(meaning))
+    return {
+        "V": aggregate(visual),
+        "S": meaning,
+        "SN": meaning[np.ix_(order, order)],
+        "SB": np.eye(len(meaning)),
+        "V-": aggregate({name: m for name, m in visual.items() if name != "confusion"}),
+    }
+
+
+def judge_hypotheses(
+    matrices: Mapping[str, np.ndarray], confusion: np.ndarray, n_permutations: int, seed: int
+) -> list[dict[str, Any]]:
+    """One record for each of H1 to H3, from :func:`aggregates`."""
+    named = {name: matrices[name] for name in ("V", "S", "SB", "V-")} | {"V5": confusion}
+    correlations = agreement(named)
+    place = correlations.names.index
+    records = []
+    for name, (statement, explained, predictor, must_beat_baseline) in HYPOTHESES.items():
+        rho = float(correlations.matrix[place(explained), place(predictor)])
+        baseline = float(correlations.matrix[place(explained), place("SB")])
+        rho_off_diagonal, p_value = mantel_test(
+            named[explained], named[predictor], n_permutations=n_permutations, random_state=seed
+        )
+        if np.isnan(p_value) or len(confusion) < MIN_TESTABLE_CLASSES:
+            verdict = "untestable"
+        elif p_value > LEVEL or rho_off_diagonal <= 0:
+            verdict = "not supported"
+        else:
+            verdict = "weak" if must_beat_baseline and rho <= baseline else "supported"
+        records.append(
+            {
+                "name": name,
+                "statement": statement,
+                "rho": rho,
+                "rho_off_diagonal": rho_off_diagonal,
+                "baseline": baseline,
+                "p_value": p_value,
+                "verdict": verdict,
+            }
+        )
+    return records

@@ -1,0 +1,251 @@
+"""Both papers' analyses of one labelled data set."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from ..descriptors import GISTTransformer
+from ..descriptors._base import check_integer
+from ..taxonomy import Taxonomy
+from . import _confusion, _study_data, _study_hierarchy, _visual
+from ._correlation import Seed, agreement
+from ._hierarchy import analyze_hierarchy
+from ._hypotheses import SEMANTIC_MEASURES, aggregates, judge_hypotheses
+from ._ssim import WINDOW
+from ._study_data import StudyData
+from ._study_result import StudyResult
+
+VISUAL_MEASURES = (*_visual.PIXEL_MEASURES, "gist")
+NO_LIMIT = 2**62
+
+
+def study(
+    X: Any,
+    y: Any = None,
+    *,
+    taxonomy: Taxonomy | None = None,
+    mapping: Mapping[Any, Any] | None = None,
+    boxes: Any = None,
+    classifier: Any = None,
+    cv: Any = 5,
+    confusions: Any = None,
+    measures: Sequence[str] = VISUAL_MEASURES,
+    descriptors: Sequence[str] | Mapping[str, Any] = ("gist", "color", "bovw"),
+    image_size: int = 32,
+    max_classes: int = 2000,
+    max_images: int = 50_000,
+    max_compared: int = 10_000,
+    n_permutations: int = 999,
+    random_state: Seed = 0,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> StudyResult:
+    """Find out whether classes that are close in meaning look alike, and where they do not.
+
+    This runs Brust and Denzler's three hypotheses, and Deselaers and Ferrari's analyses of visual
+    scale, prototypes and distance along the hierarchy.
+
+    Parameters
+    ----------
+    X : sequence of images, array-like of shape (n_images, n_features), or BackgroundPool
+        Images of any sizes, or any features of them. Features take the place of ``measures`` and
+        ``descriptors``, and their unit does not matter. A pool counts as its features.
+    y : array-like of shape (n_images,)
+        Each image's class, of at least three. A pool has its own.
+    taxonomy : Taxonomy, default=None
+        The hierarchy that the classes are concepts of. By default, WordNet.
+    mapping : dict, default=None
+        The concept of each class whose name does not pick one out, such as a data set's
+        ``synsets``.
+    boxes : array-like of shape (n_images, 4), default=None
+        (left, top, right, bottom) in pixels, or NaN where an image has no box. Deselaers and
+        Ferrari's analyses then also run on the crops.
+    classifier : scikit-learn classifier, default=None
+        Its held-out predictions give the confusions. It gets the images if it takes images, as
+        :class:`ResNet32Classifier` and a pipeline that starts with a descriptor do, and otherwise
+        their GIST or the given features. By default, shrunk linear discriminant analysis.
+    cv : int or cross-validation splitter, default=5
+        The folds for ``classifier``. A number means shuffled, stratified folds.
+    confusions : array-like of shape (n_classes, n_classes), or several, default=None
+        Your own confusion matrices, in place of ``classifier``'s. True classes are in the rows, in
+        sorted order. A data frame is read by its labels.
+    measures : sequence of str, default=("mse", "mad", "ssim", "gist")
+        Which of V1 to V4 to compute.
+    descriptors : sequence of str, or dict of transformers, default=("gist", "color", "bovw")
+        The descriptors for Deselaers and Ferrari's analyses. None at all skips those.
+    image_size : int, default=32
+        The side of the square that images are resized to for MSE, MAD and SSIM.
+    max_classes : int, default=2000
+        Beyond this many classes, a random choice of them is studied.
+    max_images : int, default=50_000
+        Beyond this many images, the largest classes are sampled. Deselaers and Ferrari's analyses
+        of a pool stream over all of it regardless.
+    max_compared : int, default=10_000
+        The same for V1 to V4, which compare every image with every other.
+    n_permutations : int, default=999
+        The shuffles of each Mantel test.
+    random_state : int, RandomState or None, default=0
+        Seeds the samples, folds, shuffles and visual words.
+    n_jobs : int, default=None
+        The number of threads.
+    verbose : bool, default=False
+        Whether to show progress on standard error.
+
+    Returns
+    -------
+    StudyResult
+        Its ``findings`` are in plain words, and its ``notes`` say what was sampled.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_semvis.experiments import study
+    >>> names = ["lion.n.01", "tiger.n.02", "wolf.n.01", "fox.n.01", "oak.n.02", "elm.n.01"]
+    >>> centres = np.array([[0, 0], [0, 1], [2, 0], [2, 1], [9, 0], [9, 1]])
+    >>> features = centres.repeat(20, axis=0) + np.random.default_rng(0).normal(size=(120, 2))
+    >>> result = study(features, np.repeat(names, 20))
+    >>> result.hypotheses[0]["verdict"]
+    'supported'
+    """
+    data = _study_data.check_data(X, y)
+    taxonomy = _induced_taxonomy(taxonomy, data.classes, mapping)
+    boxes = _study_data.check_boxes(boxes, data)
+    measures = _check_measures(measures)
+    if confusions is not None:
+        if classifier is not None:
+            raise ValueError("Give either confusions or a classifier to make them, not both.")
+        confusions = _confusion.check_confusions(confusions, data.classes)
+    elif classifier is not None:
+        _confusion.check_classifier(classifier)
+    if np.isscalar(cv):
+        check_integer(cv, "cv", 2, NO_LIMIT)
+    check_integer(image_size, "image_size", WINDOW, 256)
+    check_integer(max_classes, "max_classes", _study_data.MIN_CLASSES, NO_LIMIT)
+    n_classes = min(len(data.classes), max_classes)
+    check_integer(max_images, "max_images", 2 * n_classes, NO_LIMIT)
+    check_integer(max_compared, "max_compared", n_classes, NO_LIMIT)
+    check_integer(n_permutations, "n_permutations", 1, NO_LIMIT)
+    seed = int(check_random_state(random_state).randint(2**31 - 1))
+    descriptors = _study_hierarchy.make_descriptors(
+        descriptors, seed, n_jobs=n_jobs, verbose=verbose
+    )
+
+    rng = np.random.default_rng(seed)
+    rows = _study_data.sample_classes(data.codes, max_classes, rng)
+    rows = rows[_study_data.sample_evenly(data.codes[rows], max_images, rng)]
+    kept, codes = np.unique(data.codes[rows], return_inverse=True)
+    classes = data.classes[kept]
+    compared = _study_data.sample_evenly(codes, max_compared, rng)
+    notes = list(_sampling_notes(data, len(classes), len(rows), len(compared)))
+
+    if data.images is None:
+        features = data.features_at(rows)
+    else:
+        features = GISTTransformer(n_jobs=n_jobs, verbose=verbose).transform(data.images_at(rows))
+    if confusions is None:
+        notes += _small_class_notes(classes, codes)
+        inputs = features
+        if classifier is None:
+            classifier = _confusion.default_classifier(features)
+        elif data.images is not None and _confusion.reads_images(classifier):
+            inputs = data.images_at(rows)
+        rates = _confusion.cross_validated_rates(classifier, inputs, classes, codes, cv, seed)
+    else:
+        rates = confusions[np.ix_(kept, kept)]
+
+    if data.images is None:
+        visual = _visual.of_features(features[compared], codes[compared], n_jobs, verbose)
+    else:
+        images = data.images_at(rows[compared])
+        visual = _visual.of_images(
+            images, features[compared], codes[compared], measures, image_size, n_jobs, verbose
+        )
+        if set(measures) & set(_visual.PIXEL_MEASURES):
+            notes.append(f"The pixel measures see every image at {image_size} x {image_size}.")
+    visual["confusion"] = (rates + rates.T) / 2
+    semantic = {
+        m: taxonomy.similarity(classes, measure=m, mapping=mapping) for m in SEMANTIC_MEASURES
+    }
+    means = aggregates(visual, semantic, seed)
+
+    analyze = partial(
+        analyze_hierarchy,
+        taxonomy=taxonomy,
+        mapping=mapping,
+        n_permutations=n_permutations,
+        random_state=seed,
+        n_jobs=n_jobs,
+    )
+    crops = None
+    if boxes is not None and descriptors:
+        crops, note = _study_data.crop_to_boxes(data, boxes, rows, n_jobs)
+        notes.append(note)
+    hierarchy = _study_hierarchy.analyze_all(analyze, descriptors, data, rows, features, crops)
+    return StudyResult(
+        classes=classes,
+        concepts=[taxonomy.name(label, mapping) for label in classes.tolist()],
+        class_counts=np.bincount(data.codes)[kept],
+        n_images=len(data.codes),
+        n_compared=len(compared),
+        accuracy=float(rates.diagonal().mean()),
+        semantic=semantic,
+        visual=visual,
+        aggregates=means,
+        semantic_agreement=agreement(semantic),
+        visual_agreement=agreement(visual),
+        overview=agreement({name: means[name] for name in ("V", "S", "SN", "SB")}),
+        hypotheses=judge_hypotheses(means, visual["confusion"], n_permutations, seed),
+        hierarchy=hierarchy,
+        prototypes=_study_hierarchy.prototypes(hierarchy, data),
+        examples=_study_hierarchy.examples(features, data, rows),
+        notes=notes,
+    )
+
+
+def _induced_taxonomy(taxonomy: Any, classes: np.ndarray, mapping: Any) -> Taxonomy:
+    """The paper's graph: the classes and their ancestors."""
+    if taxonomy is not None and not isinstance(taxonomy, Taxonomy):
+        raise ValueError(
+            f"taxonomy must be a Taxonomy, not a {type(taxonomy).__name__}. Make one with "
+            "Taxonomy.from_csv, from_edges or from_paths."
+        )
+    return (Taxonomy.wordnet() if taxonomy is None else taxonomy).subgraph(classes, mapping)
+
+
+def _check_measures(measures: Sequence[str]) -> list[str]:
+    names = [measures] if isinstance(measures, str) else list(measures)
+    if not names or not set(names) <= set(VISUAL_MEASURES):
+        raise ValueError(f"measures must be one or more of {VISUAL_MEASURES}, not {measures!r}.")
+    return [name for name in VISUAL_MEASURES if name in names]
+
+
+def _sampling_notes(data: StudyData, n_classes: int, n_rows: int, n_compared: int) -> Iterator[str]:
+    n_images = len(data.codes)
+    if n_classes < len(data.classes):
+        yield f"Sampled: {n_classes:,} random classes of {len(data.classes):,} (max_classes)."
+    if n_rows < n_images:
+        use = "Brust and Denzler's half of the study" if data.pool is not None else "The study"
+        yield f"Sampled: {n_rows:,} of {n_images:,} images. {use} saw no others."
+    if n_compared < n_rows:
+        yield (
+            f"Sampled: the visual similarities are means over all pairs of {n_compared:,} of the "
+            f"{n_images:,} images, drawn evenly from the classes."
+        )
+
+
+def _small_class_notes(classes: np.ndarray, codes: np.ndarray) -> list[str]:
+    single = classes[np.bincount(codes) == 1].tolist()
+    if len(single) == len(classes):
+        raise ValueError(
+            "Every class has a single image, so no classifier can be tested. Add images, check "
+            "that y holds classes, or pass confusions."
+        )
+    if not single:
+        return []
+    return [
+        f"Classes with a single image, which a classifier never gets right: {len(single)}, such "
+        f"as {single[0]}."
+    ]

@@ -1,0 +1,140 @@
+"""A study's input: checked, sampled to a size that can be afforded, and cropped to its boxes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from .._parallel import parallel_map, row_blocks
+from .._sampling import sample_per_class
+from ..datasets._boxes import clip_boxes
+from ..images import Crop, ImageLike, are_images, check_images, read_image
+from ..pairwise import check_features
+from ..pool import BackgroundPool
+
+MIN_CLASSES = 3
+
+
+@dataclass(frozen=True)
+class StudyData:
+    """Images, features or a pool, with each row's position in the sorted ``classes``."""
+
+    classes: np.ndarray
+    codes: np.ndarray
+    images: Sequence[ImageLike] | None = None
+    features: Any = None
+    pool: BackgroundPool | None = None
+
+    def images_at(self, rows: np.ndarray) -> Any:
+        assert self.images is not None
+        if isinstance(self.images, np.ndarray):
+            return self.images[rows]
+        return [self.images[row] for row in rows.tolist()]
+
+    def features_at(self, rows: np.ndarray) -> np.ndarray:
+        taken = self.features[rows] if self.pool is None else self.pool.take(rows)
+        return taken.toarray() if hasattr(taken, "toarray") else taken
+
+
+def check_data(X: Any, y: Any) -> StudyData:
+    """Refuse data that cannot be studied, without reading an image."""
+    if isinstance(X, BackgroundPool):
+        if y is not None:
+            raise ValueError("A pool brings its own labels. Leave y out.")
+        data = StudyData(np.asarray(X.classes), np.asarray(X.codes, np.intp), pool=X)
+    elif are_images(X):
+        images = check_images(X)
+        data = StudyData(*_encode(y, len(images)), images=images)
+    else:
+        features = check_features(X, "l2")
+        data = StudyData(*_encode(y, features.shape[0]), features=features)
+    if len(data.classes) < MIN_CLASSES:
+        raise ValueError(
+            f"A study compares pairs of classes, so it needs at least {MIN_CLASSES} classes, and "
+            f"the data has {len(data.classes)}. Add classes."
+        )
+    return data
+
+
+def _encode(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    if y is None:
+        raise ValueError("A study needs the class of each image. Pass them as y.")
+    labels = column_or_1d(np.asarray(y))
+    if len(labels) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(labels)}. Give one label for each.")
+    remedy = "y has missing labels, or mixes numbers and text. Drop those rows, or relabel them."
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(remedy) from error
+    if (classes != classes).any():
+        raise ValueError(remedy)
+    return np.array(classes.tolist()), codes
+
+
+def sample_classes(codes: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
+    """The rows of at most ``limit`` random classes."""
+    return np.flatnonzero(rng.permutation(codes.max() + 1)[codes] < limit)
+
+
+def sample_evenly(codes: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
+    """At most ``limit`` rows, or one a class if that is more. Only the largest classes are cut."""
+    if len(codes) <= limit:
+        return np.arange(len(codes))
+    n_larger = np.bincount(np.bincount(codes))[:0:-1].cumsum()[::-1]  # Than 0, 1, ... images.
+    per_class = int(np.searchsorted(n_larger.cumsum(), limit, side="right"))
+    return sample_per_class(codes, max(1, per_class), rng)
+
+
+def check_boxes(boxes: Any, data: StudyData) -> np.ndarray | None:
+    """One row of four for each image, with NaN where it has no box."""
+    if boxes is None:
+        return None
+    if data.images is None:
+        raise ValueError("Boxes are cut out of images, and X holds features. Pass the images.")
+    if isinstance(boxes, list | tuple):
+        boxes = [[np.nan] * 4 if box is None else box for box in boxes]
+    array = np.asarray(boxes, dtype=np.float64)
+    if array.shape != (len(data.codes), 4):
+        raise ValueError(
+            f"boxes must have shape {(len(data.codes), 4)}, not {array.shape}: (left, top, right, "
+            "bottom) in pixels for each image, or NaN for one without a box."
+        )
+    if 0 < np.nan_to_num(array).max() <= 1:
+        raise ValueError("boxes look like fractions of the image's size. Give them in pixels.")
+    return array
+
+
+def crop_to_boxes(
+    data: StudyData, boxes: np.ndarray, rows: np.ndarray, n_jobs: int | None
+) -> tuple[dict[int, Crop], str]:
+    """The crop of each of ``rows`` that has a usable box, and a note on the others."""
+    boxed = rows[~np.isnan(boxes[rows]).all(axis=1)]
+    images = data.images_at(boxed)
+    sizes = map_images(lambda image: read_image(image).shape[1::-1], images, n_jobs)
+    clipped = clip_boxes(boxes[boxed], np.reshape(sizes, (-1, 2)), [f"row {row}" for row in boxed])
+    usable = ~np.isnan(clipped).any(axis=1)
+    crops = {
+        boxed.item(i): Crop(images[i], tuple(clipped[i].astype(int).tolist()))
+        for i in np.flatnonzero(usable)
+    }
+    note = f"{len(crops):,} of {len(rows):,} images have a usable box."
+    if n_clipped := (clipped != np.rint(boxes[boxed]))[usable].any(axis=1).sum():
+        note += f" Boxes clipped to their image: {n_clipped:,}."
+    if not usable.all():
+        lost = boxed[~usable]
+        note += f" Left out as empty or outside their image: {len(lost):,}, such as row {lost[0]}."
+    if len(np.unique(data.codes[boxed[usable]])) < MIN_CLASSES:
+        return {}, f"{note} They cover under {MIN_CLASSES} classes, so crops were not analysed."
+    return crops, note
+
+
+def map_images(
+    function: Callable[[ImageLike], Any], images: Sequence[ImageLike], n_jobs: int | None
+) -> list[Any]:
+    """``function`` of each image, with batches on threads."""
+    batches = [images[rows] for rows in row_blocks(len(images), 1, max_rows=64)]
+    results = parallel_map(lambda batch: list(map(function, batch)), batches, n_jobs=n_jobs)
+    return [result for batch in results for result in batch]

@@ -1,0 +1,63 @@
+"""A study's results in plain words, for the command line and the report alike."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ._study_result import StudyResult
+
+_QUESTIONS = {
+    "h1": "Do classes that are close in meaning look alike?",
+    "h2": "Does a classifier confuse classes that look alike?",
+    "h3": "Does a classifier confuse classes that are close in meaning?",
+}
+_HOLDS = {True: "It holds", False: "It does not hold", None: "The data cannot show"}
+
+
+def findings(result: "StudyResult") -> list[str]:
+    """The hypotheses, the sharpest disagreements, then the first analysis of the hierarchy."""
+    sentences = [f"{_QUESTIONS[h['name']]} {_answer(h)}" for h in result.hypotheses]
+    for kind, lead in [
+        ("look_alike", "Far apart in meaning, yet alike to look at"),
+        ("look_different", "Close in meaning, yet different to look at"),
+    ]:
+        # The most extreme pair may still be a mild one, and then these words would overstate it.
+        if pairs := [p for p in result.extreme_pairs(kind, 3) if _is_contrary(p)]:
+            sentences.append(
+                f"{lead}: {'; '.join('{first} and {second}'.format(**p) for p in pairs)}."
+            )
+    if result.hierarchy:
+        for conclusion in next(iter(result.hierarchy.values())).conclusions:
+            verdict = _HOLDS[conclusion["holds"]]
+            claim = conclusion["claim"].removesuffix(".")
+            sentences.append(
+                f"{verdict} that {claim[0].lower()}{claim[1:]}. {conclusion['evidence']}"
+            )
+    return sentences
+
+
+def _is_contrary(pair: dict[str, Any]) -> bool:
+    """Whether a pair is in the more similar half of one ranking, and the less so of the other."""
+    return bool((pair["visual_rank"] - 0.5) * (pair["semantic_rank"] - 0.5) < 0)
+
+
+def _answer(hypothesis: dict[str, Any]) -> str:
+    rho, verdict = hypothesis["rho_off_diagonal"], hypothesis["verdict"]
+    if np.isnan(rho):
+        return (
+            "That cannot be tested here: one side rates all pairs of different classes the same, "
+            "as a flat taxonomy or a faultless classifier does."
+        )
+    if verdict == "untestable":
+        return "That cannot be tested with three classes."
+    evidence = f"ρ = {rho:.2f} between different classes, p = {hypothesis['p_value']:.2g}"
+    if verdict == "not supported":
+        return f"No more than chance would explain ({evidence})."
+    if verdict == "weak":
+        return (
+            f"Somewhat ({evidence}), but the taxonomy predicts this no better than the bare rule "
+            "that different classes look different."
+        )
+    strength = "weakly" if rho < 0.3 else "moderately" if rho < 0.6 else "strongly"
+    return f"Yes, {strength} ({evidence})."

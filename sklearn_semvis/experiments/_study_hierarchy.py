@@ -1,0 +1,133 @@
+"""Deselaers and Ferrari's analyses as a study runs them: for each descriptor, and for crops."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from ..descriptors import BoVWTransformer, ColorHistTransformer, GISTTransformer
+from ..images import Crop, read_image
+from ._hierarchy import HierarchyAnalysis
+from ._study_data import StudyData
+
+THUMBNAIL_SIDE = 96
+N_EXAMPLES = 4
+
+
+def make_descriptors(descriptors: Any, seed: int, **options: Any) -> dict[str, Any]:
+    """Unfitted transformers by name, from names or from a user's own."""
+    if isinstance(descriptors, Mapping):
+        return {name: clone(transformer) for name, transformer in descriptors.items()}
+    built_in = {
+        "gist": GISTTransformer(**options),
+        "color": ColorHistTransformer(**options),
+        "bovw": BoVWTransformer(random_state=seed, **options),
+    }
+    names = [descriptors] if isinstance(descriptors, str) else list(descriptors)
+    if unknown := [name for name in names if name not in built_in]:
+        raise ValueError(
+            f"descriptors must be among {tuple(built_in)}, or a dict from names to transformers; "
+            f"got {unknown[0]!r}."
+        )
+    return {name: built_in[name] for name in names}
+
+
+def analyze_all(
+    analyze: Callable[..., HierarchyAnalysis],
+    descriptors: Mapping[str, Any],
+    data: StudyData,
+    rows: np.ndarray,
+    features: np.ndarray,
+    crops: Mapping[int, Crop] | None,
+) -> dict[tuple[str, str], HierarchyAnalysis]:
+    """An analysis for each descriptor and view. ``features`` are the user's, or GIST, of ``rows``."""
+    if not descriptors:
+        return {}
+    if data.pool is not None:
+        return {("features", "full"): analyze(data.pool)}
+    if data.images is None:
+        return {("features", "full"): _analyze_rows(analyze, features, data, rows)}
+    analyses = {}
+    for name, descriptor in descriptors.items():
+        measure = partial(analyze, metric=_metric_for(descriptor))
+        # The same GIST as the other half of the study used needs no second pass.
+        described = (
+            features
+            if _is_default_gist(descriptor)
+            else descriptor.fit_transform(data.images_at(rows))
+        )
+        analyses[name, "full"] = _analyze_rows(measure, described, data, rows)
+        if crops:
+            described = descriptor.transform(list(crops.values()))
+            analyses[name, "box"] = _analyze_rows(measure, described, data, np.array(list(crops)))
+    return analyses
+
+
+def _is_default_gist(descriptor: Any) -> bool:
+    plain = GISTTransformer().get_params()
+    return type(descriptor) is GISTTransformer and all(
+        np.array_equal(value, plain[name])
+        for name, value in descriptor.get_params().items()
+        if name not in ("n_jobs", "verbose")
+    )
+
+
+def _metric_for(descriptor: Any) -> str:
+    """The paper's choice: χ² for histograms, and otherwise squared Euclidean distance."""
+    words = isinstance(descriptor, BoVWTransformer) and descriptor.encoding == "histogram"
+    return "chi2" if words or isinstance(descriptor, ColorHistTransformer) else "sqeuclidean"
+
+
+def _analyze_rows(
+    analyze: Callable[..., HierarchyAnalysis],
+    features: np.ndarray,
+    data: StudyData,
+    rows: np.ndarray,
+) -> HierarchyAnalysis:
+    """Analyse the features of some rows of the data, with prototypes numbered as the data is."""
+    analysis = analyze(features, data.classes[data.codes[rows]])
+    tables = {
+        name: getattr(analysis, name) | {"prototype": rows[getattr(analysis, name)["prototype"]]}
+        for name in ("categories", "best_prototypes", "worst_prototypes")
+    }
+    return replace(analysis, **tables)
+
+
+def prototypes(
+    hierarchy: Mapping[Any, HierarchyAnalysis], data: StudyData
+) -> dict[str, list[dict[str, Any]]]:
+    """The first analysis's best and worst prototypes, with their pictures."""
+    if not hierarchy:
+        return {"best": [], "worst": []}
+
+    def records(table: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
+        columns = [table[column].tolist() for column in ("name", "q", "n_images", "prototype")]
+        return [
+            {"name": name, "q": q, "n_images": n, "index": row, "image": _thumbnail(data, row)}
+            for name, q, n, row in zip(*columns, strict=True)
+        ]
+
+    first = next(iter(hierarchy.values()))
+    return {"best": records(first.best_prototypes), "worst": records(first.worst_prototypes)}
+
+
+def examples(features: np.ndarray, data: StudyData, rows: np.ndarray) -> dict[Any, list[Any]]:
+    """Each class's images that lie nearest to its mean. ``features`` describe ``rows``."""
+    if data.images is None:
+        return {}
+    codes, found = data.codes[rows], {}
+    for code in np.unique(codes):
+        members = np.flatnonzero(codes == code)
+        distances = np.linalg.norm(features[members] - features[members].mean(axis=0), axis=1)
+        typical = rows[members[np.argsort(distances, kind="stable")[:N_EXAMPLES]]]
+        found[data.classes.item(code)] = [_thumbnail(data, row) for row in typical]
+    return found
+
+
+def _thumbnail(data: StudyData, row: int) -> np.ndarray | None:
+    if data.images is None:
+        return None
+    return read_image(data.images[row], max_side=THUMBNAIL_SIDE).copy()

@@ -1,0 +1,179 @@
+"""What a study finds, as arrays and records."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ._correlation import Agreement, above_diagonal, ranks
+from ._hierarchy import HierarchyAnalysis
+from ._study_findings import findings
+
+# What sorts first for each kind of extreme pair, given the visual rank minus the semantic one.
+PAIR_ORDERS = {
+    "agreeing": np.abs,
+    "disagreeing": lambda gap: -np.abs(gap),
+    "look_alike": np.negative,
+    "look_different": np.positive,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class StudyResult:
+    """The outcome of :func:`study`. ``pandas.DataFrame`` takes each table and list of records.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (n_classes,)
+        The labels, sorted. Every matrix has its rows and columns in this order.
+    concepts : list of str
+        The name of each class's concept.
+    class_counts : ndarray of shape (n_classes,)
+        Each class's number of images in the data.
+    n_images, n_compared : int
+        The images in the data, and those that were compared with each other.
+    accuracy : float
+        The mean over classes of the share of correct predictions, in the confusions.
+    semantic : dict of ndarray of shape (n_classes, n_classes)
+        S1 to S5: "rada", "resnik_depth", "maedche_staab", "sanchez" and "jcn", as similarities.
+    visual : dict of ndarray of shape (n_classes, n_classes)
+        V1 to V5: "mse", "mad", "ssim", "gist" and "confusion". Over features, "features" and
+        "confusion".
+    aggregates : dict of ndarray of shape (n_classes, n_classes)
+        "V" and "S", the means of the rescaled measures; "SN", S with its classes shuffled; "SB",
+        the identity baseline; and "V-", V without the confusions.
+    semantic_agreement, visual_agreement, overview : Agreement
+        Correlations within ``semantic``, within ``visual``, and among V, S, SN and SB.
+    hypotheses : list of dict
+        H1 to H3, each with ``name``, ``statement``, ``rho`` (diagonal included, as in the paper),
+        ``rho_off_diagonal``, ``baseline`` (the identity matrix's ρ), Mantel's ``p_value`` and a
+        ``verdict``: "supported", "weak" (significant, but no better than the baseline),
+        "not supported" or "untestable".
+    hierarchy : dict of HierarchyAnalysis
+        Deselaers and Ferrari's analyses, keyed by ``(descriptor, view)``. The view is "full" or
+        "box". Their prototypes are rows of the data that :func:`study` was given.
+    prototypes : dict of list of dict
+        The "best" and "worst" of the first analysis, each with ``name``, ``q``, ``n_images``, the
+        ``index`` in the data, and a small ``image`` (None over features).
+    examples : dict of list of ndarray
+        For each label, small copies of its most typical images. Empty over features.
+    notes : list of str
+        What was sampled, resized, clipped or left out.
+    """
+
+    classes: np.ndarray
+    concepts: list[str]
+    class_counts: np.ndarray
+    n_images: int
+    n_compared: int
+    accuracy: float
+    semantic: dict[str, np.ndarray]
+    visual: dict[str, np.ndarray]
+    aggregates: dict[str, np.ndarray]
+    semantic_agreement: Agreement
+    visual_agreement: Agreement
+    overview: Agreement
+    hypotheses: list[dict[str, Any]]
+    hierarchy: dict[tuple[str, str], HierarchyAnalysis]
+    prototypes: dict[str, list[dict[str, Any]]]
+    examples: dict[Any, list[np.ndarray]]
+    notes: list[str]
+
+    @property
+    def sampled(self) -> bool:
+        """Whether only a sample of the images was compared. ``notes`` has the details."""
+        return self.n_compared < self.n_images
+
+    @property
+    def findings(self) -> list[str]:
+        """The results in plain words."""
+        return findings(self)
+
+    @cached_property
+    def pairs(self) -> dict[str, np.ndarray]:
+        """A table of all pairs of different classes.
+
+        Its columns are the labels ``first`` and ``second``; their ``visual`` and ``semantic``
+        similarity (V and S); ``visual_rank`` and ``semantic_rank``, from 0 for the least similar
+        pair to 1 for the most; and ``gap``, the visual rank minus the semantic one.
+        """
+        first, second = self.classes.astype(object)[np.array(np.triu_indices(len(self.classes), 1))]
+        visual, semantic = (above_diagonal(self.aggregates[name]) for name in "VS")
+        visual_rank, semantic_rank = ((ranks(v) - 1) / (len(v) - 1) for v in (visual, semantic))
+        return {
+            "first": first,
+            "second": second,
+            "visual": visual,
+            "semantic": semantic,
+            "visual_rank": visual_rank,
+            "semantic_rank": semantic_rank,
+            "gap": visual_rank - semantic_rank,
+        }
+
+    def extreme_pairs(self, kind: str, n: int = 5) -> list[dict[str, Any]]:
+        """Pick the class pairs whose visual and semantic ranks are closest, or furthest apart.
+
+        Parameters
+        ----------
+        kind : {"agreeing", "disagreeing", "look_alike", "look_different"}
+            The last two split the disagreement: pairs that look more alike than their meaning
+            suggests, and pairs that look less so.
+        n : int, default=5
+            The most pairs to give.
+
+        Returns
+        -------
+        list of dict
+            Rows of :attr:`pairs`, the most extreme first.
+        """
+        if kind not in PAIR_ORDERS:
+            raise ValueError(f"kind must be one of {tuple(PAIR_ORDERS)}, not {kind!r}.")
+        keys = PAIR_ORDERS[kind](self.pairs["gap"])
+        rows = np.argsort(keys, kind="stable")[:n]
+        if kind != "agreeing":
+            rows = rows[keys[rows] < 0]
+        return [{name: column.item(row) for name, column in self.pairs.items()} for row in rows]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give all but the pictures and class-by-class matrices, for JSON. NaN becomes None."""
+        agreements = {
+            "semantic_agreement": self.semantic_agreement,
+            "visual_agreement": self.visual_agreement,
+        }
+        correlations = {
+            name: {"rho": a.rho, "rho_off_diagonal": a.rho_off_diagonal, **vars(a)}
+            for name, a in agreements.items()
+        }
+        hierarchy: dict[str, dict[str, Any]] = {}
+        for (descriptor, view), analysis in self.hierarchy.items():
+            hierarchy.setdefault(descriptor, {})[view] = analysis.to_dict()
+        scalars = ("n_images", "n_compared", "sampled", "accuracy")
+        return _plain(
+            {
+                "correlations": correlations | {h["name"]: h for h in self.hypotheses},
+                "findings": self.findings,
+                "notes": self.notes,
+                **{key: getattr(self, key) for key in (*scalars, "classes", "concepts")},
+                "overview": vars(self.overview),
+                "pairs": {kind: self.extreme_pairs(kind) for kind in PAIR_ORDERS},
+                "hierarchy": hierarchy,
+            }
+        )
+
+    def __repr__(self) -> str:
+        verdicts = ", ".join(f"{h['name'].upper()} {h['verdict']}" for h in self.hypotheses)
+        return (
+            f"<StudyResult of {self.n_images:,} images in {len(self.classes)} classes: {verdicts}>"
+        )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and math.isnan(value) else value

@@ -1,0 +1,88 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from sklearn_semvis import experiments
+from sklearn_semvis.cli import main
+
+TREE = "child,parent\ntiger,cats\nseal,swimmers\nray,swimmers\ncheetah,cats\n"
+
+
+@pytest.fixture
+def photos(tmp_path):
+    rng = np.random.default_rng(0)
+    for name in ("tiger", "seal", "ray", "cheetah"):
+        (tmp_path / "photos" / name).mkdir(parents=True)
+        for i in range(2):
+            pixels = rng.integers(0, 256, (20 + 9 * i, 30, 3), dtype=np.uint8)
+            Image.fromarray(pixels).save(tmp_path / "photos" / name / f"{i}.png")
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The options of each study, which runs without its slow visual words."""
+    real, made = experiments.study, []
+
+    def quick(*arguments, **options):
+        made.append(options)
+        return real(*arguments, **options, descriptors=["gist"])
+
+    monkeypatch.setattr(experiments, "study", quick)
+    return made
+
+
+def test_no_arguments_study_the_sample(capsys):
+    assert main(["study", "--json"]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    correlations = printed["correlations"]
+    assert list(correlations) == ["semantic_agreement", "visual_agreement", "h1", "h2", "h3"]
+    assert all(0 < c["rho"] <= 1 for c in correlations.values())
+    assert correlations["h1"]["rho_off_diagonal"] < correlations["h1"]["rho"]
+    assert list(printed["hierarchy"]) == ["gist", "color", "bovw"]
+    assert printed["sampled"] is False
+
+
+def test_the_error_holds_a_synsets_file_that_works(photos, tmp_path, calls, capsys):
+    assert main(["study", str(photos)]) == 1
+    printed = capsys.readouterr()
+    assert not printed.out
+    rows = printed.err[printed.err.index("label,synset") :]
+    as_saved = "\ufeffMy classes;\r\n;\r\n" + rows.upper().replace(",", ";").replace("\n", "\r\n")
+    (tmp_path / "synsets.csv").write_bytes(as_saved.encode())
+    assert main(["study", str(photos), "--synsets", str(tmp_path / "synsets.csv")]) == 0
+    text = capsys.readouterr().out
+    assert text.startswith("- Do classes that are close in meaning look alike?")
+    assert "8 images in 4 classes" in text
+
+
+def test_own_taxonomy_and_report(photos, tmp_path, calls, capsys):
+    (tmp_path / "tree.csv").write_text(TREE)
+    options = ["--taxonomy", str(tmp_path / "tree.csv"), "--report", str(tmp_path / "study.html")]
+    assert main(["study", str(photos), "--json", *options]) == 0
+    assert json.loads(capsys.readouterr().out)["concepts"] == ["cheetah", "ray", "seal", "tiger"]
+    assert "close in meaning" in (tmp_path / "study.html").read_text("utf-8")
+
+
+def test_synsets_override_the_data_sets_own_in_any_case(tmp_path, calls, capsys):
+    (tmp_path / "synsets.csv").write_text("label,synset\nBAG,oak.n.02\n")
+    assert main(["study", "--json", "--synsets", str(tmp_path / "synsets.csv")]) == 0
+    assert {"oak", "sandal"} <= set(json.loads(capsys.readouterr().out)["concepts"])
+
+
+def test_unwritable_report_fails_before_the_work(tmp_path, calls, capsys):
+    (tmp_path / "file").touch()
+    assert main(["study", "--report", str(tmp_path / "file" / "study.html")]) == 1
+    assert "file" in capsys.readouterr().err
+    assert not calls
+
+
+def test_report_without_matplotlib_fails_before_the_work(tmp_path, calls, capsys, monkeypatch):
+    for name in ["matplotlib", *(name for name in sys.modules if name.startswith("matplotlib."))]:
+        monkeypatch.setitem(sys.modules, name, None)
+    assert main(["study", "--report", str(tmp_path / "study.html")]) == 1
+    assert "[plot]" in capsys.readouterr().err
+    assert not calls
