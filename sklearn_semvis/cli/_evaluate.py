@@ -9,7 +9,7 @@ from typing import Any
 import sklearn_semvis as sv
 
 from ._background import add_background_options, open_background
-from ._cluster import add_option, scheduler
+from ._cluster import add_scheduler_option, scheduler
 from ._table import format_table
 
 _SAMPLE_METHODS = ("gist", "imagenet-jc", "imagenet-ch")
@@ -36,7 +36,7 @@ def add_parser(commands: Any) -> None:
     add("--seed", type=int, default=0, metavar="N", help="seeds the draws (default: 0)")
     add("--json", action="store_true", help="print JSON, with the curves, in place of the table")
     add("--report", type=Path, metavar="FILE", help="also write an HTML page (extra: plot)")
-    add_option(parser)
+    add_scheduler_option(parser)
     parser.set_defaults(run=run)
 
 
@@ -81,7 +81,8 @@ def run(arguments: argparse.Namespace) -> None:
     if on_sample_pool:
         result = replace(result, notes=[*result.notes, _SAMPLE_NOTE])
     if arguments.json:
-        print(json.dumps(asdict(result), default=lambda array: array.round(5).tolist()))
+        figures = {key: value for key, value in asdict(result).items() if key != "mistakes"}
+        print(json.dumps(figures, default=lambda array: array.round(5).tolist()))
     else:
         print(_as_text(result))
     if arguments.report:

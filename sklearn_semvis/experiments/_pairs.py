@@ -1,6 +1,7 @@
 """The pair protocol of Deselaers and Ferrari (section 5.3)."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -12,8 +13,9 @@ from sklearn.utils import check_array, get_tags
 from .._memo import describe
 from .._parallel import parallel_map
 from .._sampling import sample_per_class
+from .._unwrap import unwrap
 from ..descriptors._base import ImageTransformer
-from ..distances import ImageNetDistance, image_distances
+from ..distances import LMNN, ImageNetDistance, MaxMarginDistance, image_distances
 from ..distances._base import check_labels
 from ..images import are_images, image_array
 from ..metrics import all_pairs, pair_roc_curve
@@ -22,6 +24,7 @@ from ..metrics._pairs import equal_error_accuracy, roc_area
 from ..model_selection import ClassDisjointKFold
 from ..pool import BackgroundPool
 from ..recipes import METHODS, MethodUnavailableError, make_method
+from ._mistakes import worst_mistakes
 from ._overlap import measure_overlap, overlap_notes
 from ._pairs_result import ROC_GRID, MethodResult, PairEvaluation
 
@@ -123,7 +126,7 @@ def evaluate_pairs(
         default = DEFAULT_METHODS if are_images(X) else _FEATURE_METHODS
         for name in [methods] if isinstance(methods, str) else methods or default:
             try:
-                models[name] = _named_model(name, are_images(X), background, options)
+                models[name] = _named_model(name, X, background, options)
             except MethodUnavailableError as error:
                 absent[name] = str(error)
 
@@ -131,16 +134,18 @@ def evaluate_pairs(
     if background is not None:
         overlap = measure_overlap(background, X, classes, n_jobs=n_jobs)
         notes = overlap_notes(overlap, len(classes), len(X))
-    results, auc_by_k = {}, {}
+    results, auc_by_k, mistakes = {}, {}, []
+    test_codes = [codes[test] for _, test in folds]
     for name, model in models.items():
         matrices = _test_distances(model, X, y, folds, name if verbose else None)
-        results[name] = _summarise(matrices, [codes[test] for _, test in folds], multiplicities)
+        first, shown = next(matrices), folds[0][1]
+        results[name] = _summarise(chain([first], matrices), test_codes, multiplicities)
+        if are_images(X) and results[name].auc == max(m.auc for m in results.values()):
+            mistakes = worst_mistakes(first, X[shown], y[shown])
         if sweep_k and isinstance(model, ImageNetDistance):
             auc_by_k[name] = _sweep_k(model, X, y, folds, f"{name} by k" if verbose else None)
-    n_images = sum(map(len, folds[0]))
-    return PairEvaluation(
-        results, absent, auc_by_k, overlap, len(classes), n_images, len(X), draws, paper, notes
-    )
+    sizes = len(classes), sum(map(len, folds[0])), len(X), draws
+    return PairEvaluation(results, absent, auc_by_k, overlap, *sizes, paper, notes, mistakes)
 
 
 def draw_folds(
@@ -172,20 +177,27 @@ def draw_folds(
 
 
 def _named_model(
-    name: str, on_images: bool, background: BackgroundPool | None, options: dict[str, Any]
+    name: str, X: np.ndarray, background: BackgroundPool | None, options: dict[str, Any]
 ) -> Any:
-    if on_images:
-        model = make_method(name, background, **options)
-        if isinstance(model, ImageNetDistance) and model.background.extractor is None:
-            raise MethodUnavailableError("the pool has only features, so it cannot describe images")
-        return model
-    if name not in _FEATURE_METHODS and not name.startswith("gist"):
+    on_images = are_images(X)
+    if not on_images and name not in _FEATURE_METHODS and not name.startswith("gist"):
         raise ValueError(
             f"X holds features, for which there is no method {name!r}. "
             f"Choose from: {', '.join(_FEATURE_METHODS)}."
         )
-    model = make_method(_FEATURE_METHODS.get(name, name), background, **options)
-    return model[-1] if isinstance(model, Pipeline) else model
+    model = make_method(
+        name if on_images else _FEATURE_METHODS.get(name, name), background, **options
+    )
+    distance = unwrap(model)[1]
+    if isinstance(distance, MaxMarginDistance | LMNN):
+        distance.set_params(cv=None)  # No threshold is scored, so its extra fits are spared.
+    if on_images:
+        if isinstance(model, ImageNetDistance) and background and background.extractor is None:
+            raise MethodUnavailableError("the pool has only features, so it cannot describe images")
+        return model
+    if isinstance(distance, LMNN):
+        distance.set_params(n_components=min(distance.n_components, X.shape[1]))
+    return distance
 
 
 def _test_distances(

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ._mistakes import Mistake
+
 ROC_GRID = np.linspace(0, 1, 201)
 
 
@@ -77,6 +79,8 @@ class PairEvaluation:
         Whether the paper's settings were used.
     notes : list of str
         What a reader should know before trusting the figures.
+    mistakes : list of Mistake
+        The pairs of images that the best method gets most wrong, in its first fold.
     """
 
     methods: dict[str, MethodResult]
@@ -89,6 +93,7 @@ class PairEvaluation:
     draws: int
     paper: bool
     notes: list[str]
+    mistakes: list[Mistake] = field(repr=False)
 
     def records(self) -> list[dict[str, Any]]:
         """One flat record for each method, ready for ``pandas.DataFrame``."""

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import joblib
+from sklearn.utils import Bunch
 
 from .. import __version__
 from .._home import cache_home
@@ -11,7 +12,16 @@ from ..datasets import load_dataset
 from ..descriptors import GISTTransformer
 from ..images import image_key
 from ..pool import BackgroundPool
-from ..pool._manifest import MANIFEST
+from ..pool._archives import holds_archives, list_archives
+from ..pool._manifest import JOURNAL, MANIFEST
+
+
+def list_background(path: str | os.PathLike[str], *, verbose: bool = False) -> Bunch:
+    """The labelled images in class folders, a known data set or tar archives."""
+    path = Path(path).expanduser()
+    if holds_archives(path):
+        return list_archives(path, verbose=verbose)
+    return load_dataset(path, boxes=False)
 
 
 def as_pool(
@@ -27,9 +37,9 @@ def as_pool(
     """
     if isinstance(background, BackgroundPool):
         return background
-    if Path(background, MANIFEST).exists():
+    if any(Path(background, name).expanduser().exists() for name in (MANIFEST, JOURNAL)):
         return BackgroundPool.open(background)
-    data = load_dataset(background, boxes=False)
+    data = list_background(background, verbose=verbose)
     content = (__version__, b"".join(map(image_key, data.images)), data.target.tolist())
     path = cache_home() / "pools" / joblib.hash(content)
     if (path / MANIFEST).exists():

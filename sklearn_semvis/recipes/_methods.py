@@ -117,5 +117,6 @@ def _distance(name: str, paper: bool, n_jobs: int | None) -> Any:
         metric = _MAX_MARGIN_METRICS[name]
         return distances.MaxMarginDistance(metric, positive=not paper, n_jobs=n_jobs)
     if name == "gist-lmnn":
-        return distances.LMNN(n_components=100, n_jobs=n_jobs)
+        lmnn = distances.LMNN(n_components=100, n_jobs=n_jobs)
+        return lmnn.set_params(alpha=0) if paper else lmnn
     return distances.DirectDistance(n_jobs=n_jobs)
