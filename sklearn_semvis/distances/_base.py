@@ -21,7 +21,7 @@ from ..metrics._pairs import (
     require_both_kinds,
     streamed_auc,
 )
-from ._labels import PairLabels
+from ._labels import ClassLabels, PairLabels
 
 # Whether each pair is of one class, and its distance.
 LabelledPairs = tuple[np.ndarray, np.ndarray]
@@ -99,7 +99,7 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
             order = order[weights[order] > 0]
             weights = weights[order]
         rows, codes = rows[order], codes[order]
-        require_both_kinds(*count_pairs(codes))
+        require_both_kinds(*ClassLabels(codes).counts())
         distances, pair_weights = zip(
             *self._pair_blocks(rows, codes, weights, same=True), strict=True
         )
@@ -222,10 +222,3 @@ def check_labels(X: Any, y: Any) -> np.ndarray:
 def class_codes(labels: np.ndarray) -> np.ndarray:
     """Each label's position among the sorted classes."""
     return np.unique(labels, return_inverse=True)[1]
-
-
-def count_pairs(codes: np.ndarray) -> tuple[int, int]:
-    """The numbers of positive and of negative pairs."""
-    sizes = np.bincount(codes)
-    n_positive = int(sizes @ (sizes - 1)) // 2
-    return n_positive, len(codes) * (len(codes) - 1) // 2 - n_positive

@@ -44,7 +44,7 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
         Fixed weights, in place of the SVM's. With them, ``y`` is needed only by members that learn.
     normalize : bool, default=True
         Divide each member by its mean training distance before applying fixed ``weights``.
-    C : float, default=100.0
+    C : float, default=300.0
         The SVM's weight of the mean hinge loss, as in :class:`MaxMarginDistance`.
     cv : int or None, default=2
         The number of folds for the weights and the threshold. ``None`` uses the training pairs,
@@ -84,7 +84,7 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
         *,
         weights: Any = None,
         normalize: bool = True,
-        C: float = 100.0,
+        C: float = 300.0,
         cv: int | None = 2,
         false_positive_rate: float | None = None,
         random_state: Any = 0,

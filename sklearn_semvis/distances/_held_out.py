@@ -45,14 +45,34 @@ def held_out_distances(
     if not folds:
         rows, pairs = pairs_within(np.arange(labels.n_images), MAX_THRESHOLD_IMAGES, _MAX_PAIRS)
         return pairs.same, final(rows, pairs)
-    same, distances = [], []
+    same, distances, log_gaps = [], [], []
     for train, test in folds:
         measure = refit(train)
-        seen = pairs_within(train, _SCALE_IMAGES, _SCALE_PAIRS)
+        seen_rows, seen = pairs_within(train, _SCALE_IMAGES, _SCALE_PAIRS)
         rows, pairs = pairs_within(test, MAX_THRESHOLD_IMAGES, _MAX_PAIRS // len(folds))
+        unseen, source, target = (
+            measure(rows, pairs),
+            measure(seen_rows, seen),
+            final(seen_rows, seen),
+        )
         same.append(pairs.same)
-        distances.append(_rescale(measure(rows, pairs), measure(*seen), final(*seen)))
-    return np.concatenate(same), np.concatenate(distances)
+        distances.append(_rescale(unseen, source, target))
+        learns = ~np.isclose(source, target, rtol=1e-4, atol=0).all(axis=0)
+        log_gaps.append(learns * _log_gap(unseen[~pairs.same], source[~seen.same]))
+    # New images lie nearer together than training images do, since PCA keeps less of them, for one.
+    # That gap falls as 1 / n, so the final fit, with more images, has only part of a fold's.
+    return np.concatenate(same), np.concatenate(distances) / np.exp(
+        np.mean(log_gaps, 0) / len(folds)
+    )
+
+
+def _log_gap(unseen: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The log of the ratio of each column's means, or zero where distances have no such scale."""
+    above, below = unseen.mean(axis=0), seen.mean(axis=0)
+    scaled = (np.minimum(unseen.min(axis=0), seen.min(axis=0)) >= 0) & (
+        np.minimum(above, below) > 0
+    )
+    return np.log(np.divide(above, below, out=np.ones(len(above)), where=scaled))
 
 
 def _rescale(distances: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:

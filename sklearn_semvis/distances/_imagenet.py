@@ -22,9 +22,10 @@ from ..pool import BackgroundPool
 from ..pool._copies import MAX_COPIES, count_copies
 from ..pool._remembered import remembered_neighbors
 from ..taxonomy import MEASURES, Taxonomy
-from ._base import MAX_THRESHOLD_IMAGES, BaseDistance, LabelledPairs, class_codes, count_pairs
+from ._base import MAX_THRESHOLD_IMAGES, BaseDistance, LabelledPairs
 from ._explanation import Explanation, readable_names, sort_neighbors, weigh_categories
 from ._histograms import Neighbors, category_histograms, suitable_n_neighbors
+from ._labels import ClassLabels
 from ._semantic_sum import SemanticSum
 
 
@@ -273,7 +274,7 @@ class ImageNetDistance(BaseDistance):
         return self._semantic.paired(first, second)
 
     def _threshold_pairs(self, X: Any, y: np.ndarray | None) -> LabelledPairs | None:
-        if y is not None and all(count_pairs(class_codes(y))):
+        if y is not None and all(ClassLabels(y).counts()):
             return super()._threshold_pairs(X, y)
         chosen = sample_for_pairs(self.pool_.codes, MAX_THRESHOLD_IMAGES)
         histograms = self._histograms(self._searched.take(chosen), in_pool=True)
