@@ -75,7 +75,7 @@ class HierarchyAnalysis:
 
     def __repr__(self) -> str:
         verdicts = ", ".join(f"{c['name']}={c['holds']}" for c in self.conclusions)
-        return f"<HierarchyAnalysis of {self.n_images:,} images, {self.n_classes:,} classes: {verdicts}>"
+        return f"<HierarchyAnalysis of {self.n_classes:,} classes: {verdicts}>"
 
 
 def analyze_hierarchy(

@@ -32,14 +32,13 @@ def from_edges(pairs: Any) -> tuple[Graph, Lexicon]:
 
 
 def from_paths(paths: Iterable[str | Sequence[str]], sep: str) -> tuple[Graph, Lexicon]:
-    mark = sep.strip() or sep
-    joint = " > " if mark == ">" else sep
+    joint = " > " if sep == ">" else sep
     words: dict[Hashable, list[str]] = {}
     edges = []
     for path in [paths] if isinstance(paths, str) else paths:
         if not isinstance(path, Iterable):
             raise ValueError(f"A path is text such as 'Home > Kitchen', but one is {path!r}.")
-        pieces = path.split(mark) if isinstance(path, str) else path
+        pieces = path.split(sep) if isinstance(path, str) else path
         parts = [str(piece).strip() for piece in pieces if not _is_missing(piece)]
         parent = None
         for stop in range(1, len(parts) + 1):
@@ -47,7 +46,9 @@ def from_paths(paths: Iterable[str | Sequence[str]], sep: str) -> tuple[Graph, L
             if node not in words:
                 # Any ending of a path names it: "Accessories", "Phones > Accessories"...
                 endings = [parts[start:stop] for start in reversed(range(stop))]
-                spellings = [s.join(ending) for ending in endings for s in (f" {mark} ", mark)]
+                spellings = [
+                    s.join(ending) for ending in endings for s in (f" {sep} ", sep.strip())
+                ]
                 words[node] = list(dict.fromkeys(spellings))
                 if parent is not None:
                     edges.append((node, parent))

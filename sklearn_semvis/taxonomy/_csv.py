@@ -84,21 +84,16 @@ def read_synsets(path: str | os.PathLike[str]) -> dict[str, str]:
 def read_edges(path: str | os.PathLike[str]) -> list[tuple[str, str]]:
     """The (child, parent) pairs of a CSV file."""
     rows, has_header = _read_columns(path, _EDGE_HEADINGS)
-    # "Animal" as a parent is the "animal" that is listed as a child, not a second root.
-    children = dict.fromkeys(row.cells[0] for row in rows)
-    spellings: dict[str, list[str]] = {}
-    for child in children:
-        spellings.setdefault(normalize(child), []).append(child)
-    edges = []
-    for line, (child, parent) in rows:
-        if parent and parent not in children:
-            parent, *rivals = spellings.setdefault(normalize(parent), [parent])
-            if rivals:
-                raise ValueError(
-                    f"{path}, line {line}: the parent of {child!r} may be {parent!r} or "
-                    f"{rivals[0]!r}. Spell it as one of them."
-                )
-        edges.append((child, parent))
+    # "Animal" and "animal" are one concept, not a second root. Single letters keep their case.
+    spellings: dict[str, str] = {}
+
+    def spelling(name: str) -> str:
+        key = normalize(name).rstrip(".") if len(name) > 1 else name
+        return spellings.setdefault(key, name)
+
+    children = [spelling(row.cells[0]) for row in rows]
+    parents = [row.cells[1] and spelling(row.cells[1]) for row in rows]
+    edges = list(zip(children, parents, strict=True))
 
     mentions = Counter(concept for edge in edges for concept in edge if concept)
     apart = [all(mentions[concept] <= 1 for concept in edge) for edge in edges]
@@ -112,6 +107,11 @@ def read_edges(path: str | os.PathLike[str]) -> list[tuple[str, str]]:
         raise ValueError(
             f"{path}, line {rows[0].line}: {rows[0].cells} is linked to nothing else, so it may be "
             "a header. Start the file with the header child,parent."
+        )
+    if not has_header and len(set(parents) - set(children)) > len(set(children) - set(parents)):
+        raise ValueError(
+            f"{path} has more roots than leaves, so its first column may hold the parents. Start "
+            "the file with the header child,parent or parent,child."
         )
     return edges
 
@@ -153,6 +153,12 @@ def _read_columns(
         rows = list(dropwhile(lambda row: not row.is_split, table))
         first = min((next(i for i, cell in enumerate(r.cells) if cell) for r in rows), default=0)
         seconds, width = [first + 1], first + 2
+        opening = next(iter(rows or table), None)
+        if opening and {side[0] for side in headings} & set(map(normalize, opening.cells)):
+            raise ValueError(
+                f"{path}, line {opening.line}: {opening.cells} looks like a header, but does not "
+                f"name both columns. Start the file with the header {expected}."
+            )
     if not rows:
         raise ValueError(f"{path} has no rows of {expected}. Write one for each class.")
 

@@ -31,8 +31,8 @@ def information_content(
         ic = dict(zip(ic.classes, ic.class_counts, strict=True))
     if not hasattr(ic, "items"):
         raise ValueError(
-            "ic must be 'intrinsic', a mapping from concepts to counts, a BackgroundPool, or NLTK's "
-            f"information content (loaded, or the path of its file), not {type(ic).__name__}."
+            "ic must be 'intrinsic', a mapping from concepts to counts, a BackgroundPool, or "
+            f"NLTK's information content (loaded, or its file), not {type(ic).__name__}."
         )
     items = list(ic.items())
     concepts, counts = [item[0] for item in items], np.array([item[1] for item in items], float)
@@ -50,7 +50,7 @@ def information_content(
 def intrinsic(graph: Graph, nodes: np.ndarray) -> np.ndarray:
     """Zhou et al. (2008), with k = 0.5. Brust and Denzler's eq. 3 omits two of its logarithms.
 
-    The depth is the longest path from the root, the only one that always grows from parent to child.
+    The depth is the longest path from the root, which always grows from parent to child.
     """
     if graph.n_nodes == 1:
         return np.zeros(len(nodes))
@@ -85,7 +85,7 @@ def _from_corpus(
 
     # NLTK's files do not name their version. Between versions, about 1% of the offsets coincide.
     if lexicon.version != "3.0":
-        n_known = np.count_nonzero(look_up(lexicon.offsets))
+        n_known = np.count_nonzero(look_up(lexicon.offsets[lexicon.offsets > 0]))
         if n_known < 0.05 * min(len(counts), graph.n_nodes):
             raise ValueError(
                 f"This information content was not counted on WordNet {lexicon.version}: NLTK's "

@@ -21,8 +21,10 @@ _PLURAL_ENDINGS = [
 
 def normalize(name: object) -> str:
     """One spelling for all letter cases, and for spaces, hyphens and underscores."""
-    text = unicodedata.normalize("NFKC", str(name)).casefold()
-    return " ".join(text.replace("_", " ").replace("-", " ").replace("’", "'").split())
+    text = unicodedata.normalize("NFKC", str(name)).casefold().strip()
+    if len(text) > 2:  # At either end, a hyphen is a sign: -1 is not 1.
+        text = text[0] + text[1:-1].replace("-", " ") + text[-1]
+    return " ".join(text.replace("_", " ").replace("’", "'").split())
 
 
 class WordIndex:
@@ -112,7 +114,7 @@ class Lexicon:
         yield [key]
         singulars = self._singulars(key)
         yield singulars
-        if " " in key:  # "lawn-mower" for "lawnmower"
+        if " " in key and key.replace(" ", "").isalpha():  # "lawn-mower" for "lawnmower"
             yield [key.replace(" ", "")]
             yield [singular.replace(" ", "") for singular in singulars]
         yield self._plurals(key)

@@ -96,9 +96,9 @@ class Resolver:
         lines = [
             f"{n_names} not pick out one concept (parents in brackets):",
             *lines,
-            "Settle them with a mapping from names to concepts, or use your own taxonomy (--taxonomy, "
-            "a CSV file of child,parent). Check and complete these guesses, save them as "
-            "synsets.csv, and pass --synsets synsets.csv or mapping=read_synsets('synsets.csv'):",
+            "Use a hierarchy of your own (--taxonomy, a CSV file of child,parent), or a mapping.",
+            "For that, check and complete the guesses below, save them as synsets.csv, and pass",
+            "--synsets synsets.csv, or in Python mapping=read_synsets('synsets.csv'):",
             "",
             *synsets_csv.rstrip("\n").split("\n"),
         ]

@@ -79,9 +79,9 @@ class Taxonomy:
 
         Examples
         --------
-        >>> shop = Taxonomy.from_paths(["Shop > Bikes > Accessories", "Shop > Phones > Accessories"])
+        >>> shop = Taxonomy.from_paths(["Bikes > Accessories", "Phones > Accessories"])
         >>> shop.resolve(["phones > accessories"])
-        ['Shop > Phones > Accessories']
+        ['Phones > Accessories']
         """
         return cls(*_build.from_paths(paths, sep))
 

@@ -26,7 +26,7 @@ def is_synset(concept: Any) -> bool:
 
 
 class WordNetLexicon(Lexicon):
-    """``sense_numbers[i]`` says which sense of ``words[i]`` its node is. Offset 0 is a virtual root."""
+    """``sense_numbers[i]`` says which sense of ``words[i]`` is meant. A virtual root is offset 0."""
 
     def __init__(
         self,
@@ -106,6 +106,8 @@ class WordNetLexicon(Lexicon):
             return [] if node is None else [node]
         if match := _SYNSET_NAME.fullmatch(text):
             return self._numbered_sense(match["lemma"], int(match["sense"])) * (match["pos"] == "n")
+        if text.isdecimal():  # WordNet has a noun "7", but the label 7 is seldom that.
+            return []
         if text == VIRTUAL_ROOT:
             return super().candidates(text)
         # ImageNet lists a class's synonyms: "tench, Tinca tinca".
@@ -123,7 +125,7 @@ class WordNetLexicon(Lexicon):
             other = "3.1" if self.version == "3.0" else "3.0"
             return f"{absent}; it may be a WordNet {other} offset (see Taxonomy.from_nltk)"
         if text.isdecimal():
-            return f"{absent}; an id is n and eight digits, such as n02958343"
+            return "may be a class number; a WordNet id is n and eight digits, such as n02958343"
         return absent
 
     def _numbered_sense(self, lemma: str, sense: int) -> list[int]:

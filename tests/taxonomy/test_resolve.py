@@ -1,0 +1,120 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sklearn_semvis import Taxonomy
+from sklearn_semvis.taxonomy import UnresolvedConceptsError, read_synsets
+from sklearn_semvis.taxonomy._lexicon import normalize
+
+
+@pytest.mark.parametrize(
+    ("synset", "spellings"),
+    [
+        ("car.n.01", ["n02958343", " N02958343", "02958343-n", "n02958343-car", "Car.N.1"]),
+        ("car.n.01", ["automobile.n.01", "Automobiles", "motor-car"]),
+        ("lawn_mower.n.01", ["lawn_mower", "Lawn Mower", "LAWN-MOWERS", "lawn  mower.n.01"]),
+        ("jersey.n.03", ["T-shirt", "t_shirts"]),
+        ("spectacles.n.01", ["glasses"]),
+        ("house_mouse.n.01", ["house mice"]),
+        ("cactus.n.01", ["cacti", "cactuses"]),
+        ("dragonfly.n.01", ["dragonflies"]),
+        ("pocketknife.n.01", ["pocketknives"]),
+        ("crane.n.04", ["crane.n.04"]),
+        ("cock.n.04", ["cock, rooster"]),
+    ],
+)
+def test_spellings(wordnet, synset, spellings):
+    assert {wordnet.unique_name(spelling) for spelling in spellings} == {synset}
+
+
+def test_the_quick_index_spells_words_as_queries_do(wordnet):
+    assert wordnet._lexicon._keys() == list(map(normalize, wordnet._lexicon.words))
+
+
+def test_any_collection_of_names(wordnet):
+    names = ["minivan", "cheetah"]
+    for concepts in np.array(names), pd.Series(names), iter(names), dict.fromkeys(names):
+        assert wordnet.resolve(concepts) == ["n03770679", "n02130308"]
+    with pytest.raises(ValueError, match="flat list"):
+        wordnet.resolve([names])
+
+
+@pytest.mark.parametrize("name", ["tiger", "seal", "ray", "plate", "table", "trout", "cranes"])
+def test_a_first_sense_is_never_assumed(wordnet, name):
+    assert len(wordnet.senses(name)) > 1
+    assert name not in wordnet
+    with pytest.raises(UnresolvedConceptsError):
+        wordnet.similarity([name], measure="path")
+
+
+def test_one_error_lists_every_name_with_its_cause(wordnet):
+    with pytest.raises(UnresolvedConceptsError) as raised:
+        wordnet.distance(
+            ["tiger", "cheetah", "n02961779", "tiger", "eat"],
+            ["run.v.01", "v01926311", "car.n.09", "big", "seal", 7],
+            measure="jcn",
+            mapping={"big": "big.a.01", "seal": "seal.n.09"},
+        )
+    error = pickle.loads(pickle.dumps(raised.value))
+    for part in [
+        "8 names do not",
+        "'tiger' may be tiger.n.01 (person); tiger.n.02 (big cat)",
+        "'n02961779' is not among this taxonomy's WordNet 3.0 nouns; it may be a WordNet 3.1 offset",
+        "'eat' is not among",
+        "'run.v.01' is a verb",
+        "'v01926311' is a verb",
+        "'car.n.09' is not among",
+        "'big', mapped to 'big.a.01', is an adjective",
+        "'7' may be a class number",
+        error.synsets_csv.strip(),
+    ]:
+        assert part in str(error)
+    assert error.candidates["eat"] == []
+    assert "cheetah" not in error.candidates
+    assert "seal,seal.n.09" in error.synsets_csv
+
+
+def test_the_errors_file_settles_the_names(wordnet, tmp_path):
+    names = ["tiger", "lion", "cheetah", "Oak_Tree"]
+    with pytest.raises(UnresolvedConceptsError) as raised:
+        wordnet.resolve(names)
+    (tmp_path / "synsets.csv").write_text(raised.value.synsets_csv)
+    found = wordnet.resolve(names, read_synsets(tmp_path / "synsets.csv"))
+    assert found == wordnet.resolve(["tiger.n.02", "lion.n.01", "cheetah.n.01", "oak.n.02"])
+
+
+def test_control_characters_do_not_reach_the_terminal(wordnet):
+    with pytest.raises(UnresolvedConceptsError) as raised:
+        wordnet.resolve(["\x1b[2Jcat\r"])
+    assert str(raised.value).replace("\n", "").isprintable()
+
+
+def test_a_mapping_comes_first_and_matches_in_any_spelling(wordnet):
+    mapping = {"Sea-Lion": "tiger.n.02", "3": "minivan"}
+    assert wordnet.resolve(["sea_lion", 3], mapping) == wordnet.resolve(list(mapping.values()))
+    with pytest.raises(UnresolvedConceptsError):
+        wordnet.resolve([-3], mapping)
+
+
+def test_names_that_differ_only_in_case_or_sign_stay_apart():
+    grades = Taxonomy.from_edges((name, "grade") for name in ["A", "a", "A-", "B", -1, 1])
+    assert grades.resolve(["a", "A", "a-", "b", "-1", "1"]) == ["a", "A", "A-", "B", -1, 1]
+    assert "B-" not in grades
+
+
+def test_suggest_prefers_things_and_follows_the_company(wordnet):
+    assert wordnet.suggest(["table"]) == {"table": "table.n.02"}
+    assert wordnet.suggest(["mouse", "hamster", "rat"])["mouse"] == "mouse.n.01"
+    assert wordnet.suggest(["mouse", "keyboard", "trackball", "modem"])["mouse"] == "mouse.n.04"
+    assert wordnet.suggest(["mouse", "qwzx"], {"mouse": "mouse.n.02"}) == {"mouse": "shiner.n.01"}
+    assert wordnet.suggest([]) == {}
+
+
+def test_suggest_beats_the_first_sense_in_any_order(wordnet, data):
+    truth = read_synsets(data.DATA / "cifar100-synsets.csv")
+    proposed = wordnet.suggest(list(truth))
+    assert proposed == wordnet.suggest(list(truth)[::-1])
+    n_first = sum(wordnet.senses(name)[:1] == wordnet.resolve(truth[name]) for name in truth)
+    assert len(proposed.items() & truth.items()) > n_first
