@@ -115,7 +115,12 @@ def _from_pretrained(name: str) -> tuple[Any, Any]:
     has_decoder = config.model_type == "vision-encoder-decoder"
     loader = transformers.AutoModelForImageTextToText if has_decoder else transformers.AutoModel
     model, report = loader.from_pretrained(
-        name, config=config, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        name,
+        config=config,
+        dtype=torch.float32,
+        trust_remote_code=False,
+        weights_only=True,
+        output_loading_info=True,
     )
     # Weights that the files lack (the pooler of a ViT classifier, say) are drawn at random, anew
     # in each process. As NaN they mark every output that depends on them.

@@ -1,0 +1,201 @@
+"""Similarities between classes, and how they agree (Brust and Denzler's figures 1 to 4)."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
+
+from ..experiments._correlation import Agreement, above_diagonal, ranks
+from ._base import GREY, LITERAL, BaseDisplay, short
+from ._pictures import blank_sheet, draw_picture, write
+
+if TYPE_CHECKING:
+    from ..experiments import StudyResult
+
+_MEASURE_NAMES = {
+    "rada": "Rada",
+    "resnik_depth": "Resnik",
+    "maedche_staab": "Maedche",
+    "sanchez": "Sánchez",
+    "jcn": "Jiang",
+    "mse": "MSE",
+    "mad": "MAD",
+    "ssim": "SSIM",
+    "gist": "GIST",
+    "features": "Features",
+    "confusion": "Confusion",
+    "V": "Visual",
+    "S": "Semantic",
+    "SN": "Shuffled",
+    "SB": "Identity",
+}
+MAX_NAMED_CLASSES = 30
+
+
+def class_names(result: "StudyResult") -> dict[Any, str]:
+    """Each label as a reader knows it: itself, or its concept's name for a number or WordNet id."""
+    return {
+        label: concept if str(label).removeprefix("n").isdecimal() else str(label)
+        for label, concept in zip(result.classes.tolist(), result.concepts, strict=True)
+    }
+
+
+def _choose(options: Mapping[str, Any], key: str, name: str) -> Any:
+    if key not in options:
+        raise ValueError(f"{name} must be one of {list(options)}, not {key!r}.")
+    return options[key]
+
+
+def _name_cells(ax: Any, names: Sequence[str], step: int = 1) -> None:
+    ticks, style = (
+        step * np.arange(len(names)),
+        {"fontsize": 9 if len(names) <= 15 else 7, **LITERAL},
+    )
+    ax.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor", **style)
+    ax.set_yticks(ticks, names, **style)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+
+
+class AgreementDisplay(BaseDisplay):
+    """The rank correlation between every two measures (figures 2 and 3).
+
+    Parameters
+    ----------
+    agreement : Agreement
+        The correlations. A dash marks a measure that is constant.
+    diagonal : bool, default=False
+        Count each class's similarity to itself, as the paper does. It inflates the correlations.
+    """
+
+    def __init__(self, agreement: Agreement, *, diagonal: bool = False) -> None:
+        self.agreement = agreement
+        self.diagonal = diagonal
+
+    @classmethod
+    def from_result(
+        cls,
+        result: "StudyResult",
+        kind: str = "overview",
+        *,
+        diagonal: bool = False,
+        ax: Any = None,
+    ) -> Self:
+        """Plot a study's "semantic" or "visual" measures, or the "overview" with its baselines."""
+        kinds = {
+            "semantic": result.semantic_agreement,
+            "visual": result.visual_agreement,
+            "overview": result.overview,
+        }
+        return cls(_choose(kinds, kind, "kind"), diagonal=diagonal).plot(ax)
+
+    @property
+    def figsize(self) -> tuple[float, float]:
+        """The width and height in inches that suit this display."""
+        return 3.6, 3.5
+
+    def _draw(self, ax: Any) -> None:
+        matrix = self.agreement.matrix if self.diagonal else self.agreement.matrix_off_diagonal
+        self.im_ = ax.imshow(matrix, "RdBu", vmin=-1, vmax=1, interpolation="none")
+        for (row, column), rho in np.ndenumerate(matrix):
+            text = "–" if np.isnan(rho) else f"{rho:z.2f}"
+            color = "white" if abs(rho) > 0.6 else "black"
+            write(ax, text, column, row, va="center", color=color, fontsize=9)
+        _name_cells(ax, [_MEASURE_NAMES.get(name, short(name)) for name in self.agreement.names])
+
+
+class ClassSimilarityDisplay(BaseDisplay):
+    """A class-by-class similarity matrix, shaded by the rank of each pair.
+
+    Parameters
+    ----------
+    similarity : ndarray of shape (n_classes, n_classes)
+        A symmetric matrix. Its diagonal is left blank.
+    names : sequence of str
+        The classes. Beyond 30, only evenly spaced ones are named.
+    """
+
+    def __init__(self, similarity: np.ndarray, names: Sequence[str]) -> None:
+        self.similarity = similarity
+        self.names = names
+
+    @classmethod
+    def from_result(cls, result: "StudyResult", measure: str = "V", *, ax: Any = None) -> Self:
+        """Plot "V", "S" or one of a study's measures, with related classes side by side."""
+        matrix = _choose(result.aggregates | result.semantic | result.visual, measure, "measure")
+        semantic = result.aggregates["S"]
+        order = leaves_list(linkage(squareform(semantic.max() - semantic, checks=False), "average"))
+        names = list(class_names(result).values())
+        return cls(matrix[np.ix_(order, order)], [names[i] for i in order]).plot(ax)
+
+    @property
+    def figsize(self) -> tuple[float, float]:
+        """The width and height in inches that suit this display."""
+        return 5.2, 4.2
+
+    def _draw(self, ax: Any) -> None:
+        order = ranks(above_diagonal(self.similarity))
+        shades = squareform(100 * (order - 1) / max(len(order) - 1, 1))
+        np.fill_diagonal(shades, np.nan)
+        self.im_ = ax.imshow(
+            shades, "viridis", vmin=0, vmax=100, aspect="auto", interpolation="none"
+        )
+        step = -(-len(self.names) // MAX_NAMED_CLASSES)
+        _name_cells(ax, [short(name, 16) for name in self.names[::step]], step)
+        bar = ax.figure.colorbar(self.im_, ax=ax, aspect=30, pad=0.03)
+        bar.set_label("Similarity, percentile among pairs", fontsize=9)
+        bar.outline.set_visible(False)
+
+
+class ClassPairsDisplay(BaseDisplay):
+    """Pairs of classes with their typical images, and their two ranks (figures 1 and 4).
+
+    Parameters
+    ----------
+    pairs : sequence of dict
+        Records from ``StudyResult.extreme_pairs``.
+    examples : mapping of label to sequence of images
+        Up to three images of each class are shown.
+    names : mapping of label to str, optional
+        What to call the classes. By default their labels.
+    """
+
+    def __init__(
+        self,
+        pairs: Sequence[Mapping[str, Any]],
+        examples: Mapping[Any, Sequence[Any]],
+        *,
+        names: Mapping[Any, str] | None = None,
+    ) -> None:
+        self.pairs = pairs
+        self.examples = examples
+        self.names = names
+
+    @classmethod
+    def from_result(
+        cls, result: "StudyResult", kind: str = "disagreeing", *, n: int = 4, ax: Any = None
+    ) -> Self:
+        """Plot the ``n`` most "agreeing", "disagreeing", "look_alike" or "look_different" pairs."""
+        pairs = result.extreme_pairs(kind, n)
+        return cls(pairs, result.examples, names=class_names(result)).plot(ax)
+
+    @property
+    def figsize(self) -> tuple[float, float]:
+        """The width and height in inches that suit this display."""
+        return 6.6, 1.05 * len(self.pairs) + 0.5
+
+    def _draw(self, ax: Any) -> None:
+        blank_sheet(ax, 8.8, 1.4 * len(self.pairs) + 0.5)
+        write(ax, "Similarity, percentile", 7.6, 0.05, color=GREY)
+        for row, pair in enumerate(self.pairs):
+            y = 1.4 * row + 0.45
+            for left, label in [(0, pair["first"]), (3.3, pair["second"])]:
+                for column, image in enumerate(self.examples.get(label, [None] * 3)[:3]):
+                    draw_picture(ax, image, left + column, y)
+                name = short((self.names or {}).get(label, label), 30)
+                write(ax, name, left + 1.5, y + 1, fontsize=9)
+            visual, semantic = (100 * pair[f"{kind}_rank"] for kind in ("visual", "semantic"))
+            text = f"visual {visual:.0f}\nsemantic {semantic:.0f}"
+            write(ax, text, 7.6, y + 0.5, va="center", fontsize=9)

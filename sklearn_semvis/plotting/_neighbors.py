@@ -1,0 +1,83 @@
+"""The pool images behind an ImageNet distance (Deselaers and Ferrari's figure 6)."""
+
+import textwrap
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from .._unwrap import apply_steps, unwrap
+from ..distances import ImageNetDistance
+from ..distances._explanation import Explanation
+from ..images import are_images
+from ._base import BaseDisplay, short
+from ._pictures import blank_sheet, draw_picture, write, write_heading
+
+_PITCH = 1.6
+
+
+class SharedNeighborsDisplay(BaseDisplay):
+    """Two images, the pool images that are neighbours of both, and those of each alone.
+
+    Parameters
+    ----------
+    explanation : Explanation
+        From ``ImageNetDistance.explain``. Grey squares stand for images known only as features.
+    n_images : int, default=6
+        The most neighbours in a row, nearest first.
+
+    Examples
+    --------
+    >>> import sklearn_semvis as sv
+    >>> data = sv.datasets.load_fashion_sample()
+    >>> pool = sv.BackgroundPool.build(
+    ...     data.background_images[:200], data.background_target[:200],
+    ...     extractor=sv.GISTTransformer())
+    >>> model = sv.ImageNetDistance(pool).fit(data.images[:40], data.target[:40])
+    >>> display = sv.plotting.SharedNeighborsDisplay.from_estimator(
+    ...     model, data.images[41], data.images[51])
+    """
+
+    def __init__(self, explanation: Explanation, *, n_images: int = 6) -> None:
+        self.explanation = explanation
+        self.n_images = n_images
+
+    @classmethod
+    def from_estimator(
+        cls, model: Any, a: Any, b: Any, *, n_images: int = 6, ax: Any = None
+    ) -> Self:
+        """Explain and plot one pair, with a fitted ``ImageNetDistance``.
+
+        ``model`` may also be a pipeline or a search that ends in one.
+        """
+        steps, distance = unwrap(model)
+        if not isinstance(distance, ImageNetDistance):
+            raise ValueError(
+                f"Only an ImageNetDistance has neighbours to show, not {type(distance).__name__}."
+            )
+        pair = np.asarray(apply_steps(steps, [a, b])) if steps else [a, b]
+        explanation = replace(distance.explain(*pair), a=a, b=b)
+        return cls(explanation, n_images=n_images).plot(ax)
+
+    @property
+    def figsize(self) -> tuple[float, float]:
+        """The width and height in inches that suit this display."""
+        return 0.95 * (self.n_images + 1.4), 0.95 * 3 * _PITCH + 0.4
+
+    def _draw(self, ax: Any) -> None:
+        why, left = self.explanation, 1.4
+        blank_sheet(ax, left + self.n_images, 3 * _PITCH)
+        rows = [("A alone", why.only_a), ("both", why.shared), ("B alone", why.only_b)]
+        for row, (whose, neighbors) in enumerate(rows):
+            y = _PITCH * row + 0.3
+            write_heading(ax, f"Neighbours of {whose}: {len(neighbors)}", left, y)
+            for column, neighbor in enumerate(neighbors[: self.n_images]):
+                draw_picture(ax, neighbor.image, left + column, y)
+                name = textwrap.fill(short(neighbor.name), 12, max_lines=2, placeholder="…")
+                write(ax, name, left + column + 0.5, y + 1)
+        for name, query, y in [("A", why.a, 0.3), ("B", why.b, 2 * _PITCH + 0.3)]:
+            write_heading(ax, name, 0, y)
+            draw_picture(ax, query if are_images([query]) else None, 0, y)
+        verdict = {True: "\nSame\ncategory", False: "\nDifferent\ncategories", None: ""}[why.same]
+        text = f"Distance\n{why.distance:.3g}\n{verdict}"
+        write(ax, text, 0.5, _PITCH + 0.7, va="center", fontsize=9)

@@ -1,0 +1,65 @@
+"""The images that stand for their categories best and worst (Deselaers and Ferrari's figure 2)."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from ._base import BaseDisplay, short
+from ._pictures import blank_sheet, draw_picture, write, write_heading
+
+if TYPE_CHECKING:
+    from ..experiments import HierarchyAnalysis, StudyResult
+
+_PITCH = 1.6
+
+
+class PrototypeDisplay(BaseDisplay):
+    """Rows of categories, each shown by its most typical image and that image's q-score.
+
+    Parameters
+    ----------
+    prototypes : mapping of str to sequence of dict
+        Under each row's title, records with a ``name``, a ``q`` and an ``image``.
+    """
+
+    def __init__(self, prototypes: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
+        self.prototypes = prototypes
+
+    @classmethod
+    def from_result(cls, result: "StudyResult", *, ax: Any = None) -> Self:
+        """Plot a study's best and worst prototypes."""
+        if not any(result.prototypes.values()):
+            raise ValueError("The study has no prototypes: it was run with no descriptors.")
+        return cls({kind.capitalize(): row for kind, row in result.prototypes.items()}).plot(ax)
+
+    @classmethod
+    def from_analysis(
+        cls, analysis: "HierarchyAnalysis", images: Sequence[Any], *, ax: Any = None
+    ) -> Self:
+        """Plot the prototypes of an analysis. ``images`` has one for each row that it was given."""
+        tables = {"Best": analysis.best_prototypes, "Worst": analysis.worst_prototypes}
+        rows = {
+            title: [
+                {"name": name, "q": q, "image": images[row]}
+                for name, q, row in zip(table["name"], table["q"], table["prototype"], strict=True)
+            ]
+            for title, table in tables.items()
+        }
+        return cls(rows).plot(ax)
+
+    @property
+    def figsize(self) -> tuple[float, float]:
+        """The width and height in inches that suit this display."""
+        return 1.2 * self._n_columns + 0.1, 1.2 * _PITCH * len(self.prototypes)
+
+    @property
+    def _n_columns(self) -> int:
+        return max([1, *map(len, self.prototypes.values())])
+
+    def _draw(self, ax: Any) -> None:
+        blank_sheet(ax, self._n_columns, _PITCH * len(self.prototypes))
+        for row, (title, records) in enumerate(self.prototypes.items()):
+            y = _PITCH * row + 0.25
+            write_heading(ax, title, 0, y)
+            for x, record in enumerate(records):
+                draw_picture(ax, record["image"], x, y)
+                write(ax, f"{short(record['name'], 17)}\nq = {record['q']:.3g}", x + 0.5, y + 1)

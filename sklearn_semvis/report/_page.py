@@ -1,0 +1,85 @@
+"""Rendering a template into one file, with its plots and pictures inside it."""
+
+import base64
+import io
+import math
+import os
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from PIL import Image
+
+from .._extras import import_extra
+from ..images import read_image
+from ..plotting._base import BaseDisplay
+
+# Text stays text in the SVG, so the browser finds fonts for any script.
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "semvis", "font.size": 10.5}
+_SVG_METADATA = ("Creator", "Date", "Format", "Type")
+
+
+def check_report_path(path: str | os.PathLike[str]) -> None:
+    """Fail now, and not after a long computation, if no report could be written to ``path``."""
+    import_extra("matplotlib", extra="plot", needed_for="A report")
+    file = Path(path).expanduser()
+    if file.is_dir():
+        raise IsADirectoryError(f"{file} is a folder. Name a file, such as {file / 'report.html'}.")
+    if not file.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {file}: there is no folder {file.parent}.")
+    if not os.access(file if file.exists() else file.parent, os.W_OK):
+        raise PermissionError(f"Cannot write {file}: permission denied. Choose another place.")
+    if file.is_file() and file.stat().st_size and file.suffix.lower() not in (".html", ".htm"):
+        raise FileExistsError(f"A report would overwrite {file}. Choose a name ending in .html.")
+
+
+def write_page(template: str, path: str | os.PathLike[str], **context: Any) -> None:
+    """Render one of the package's templates. An older report is kept if that fails."""
+    check_report_path(path)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(picture=_picture, number=_number, split_lead=_split_lead)
+    page = environment.get_template(template).render(plot=_plot, **context)
+    Path(path).expanduser().write_text(page, encoding="utf-8", errors="replace")
+
+
+def _plot(draw: Callable[..., BaseDisplay], *args: Any, **options: Any) -> str:
+    """The data address of a display, drawn apart from pyplot's windows and the user's style."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    buffer = io.BytesIO()
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figure = Figure(layout="constrained")
+        figure.set_size_inches(draw(*args, **options, ax=figure.subplots()).figsize)
+        figure.savefig(buffer, format="svg", dpi=150, metadata=dict.fromkeys(_SVG_METADATA))
+    return _data_address("image/svg+xml", buffer)
+
+
+def _picture(image: Any) -> str:
+    buffer = io.BytesIO()
+    Image.fromarray(read_image(image, max_side=160)).save(buffer, "JPEG", quality=92, subsampling=0)
+    return _data_address("image/jpeg", buffer)
+
+
+def _data_address(media_type: str, content: io.BytesIO) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def _split_lead(finding: str) -> tuple[str, str]:
+    """A finding's opening question or claim, if more follows it, and the rest."""
+    end = match.end() if (match := re.search(r"[.?:](?= )", finding)) else 0
+    return finding[:end], finding[end:]
+
+
+def _number(value: float | None, specification: str = "z.2f") -> str:
+    return "–" if value is None or math.isnan(value) else format(value, specification)

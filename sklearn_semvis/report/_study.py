@@ -1,0 +1,46 @@
+"""The report of a study."""
+
+import os
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import plotting
+from ..plotting._classes import class_names
+from ..plotting._curves import VIEW_NAMES, analysis_name
+from ._page import write_page
+
+if TYPE_CHECKING:
+    from ..experiments import StudyResult
+
+
+def write_study_report(result: "StudyResult", path: str | os.PathLike[str]) -> None:
+    """Write one self-contained HTML page: a study's findings, then its plots and pictures.
+
+    Parameters
+    ----------
+    result : StudyResult
+        From :func:`sklearn_semvis.experiments.study`.
+    path : str or path-like
+        The file to write. An existing one is replaced only if its name ends in ``.html``.
+    """
+    write_page(
+        "study.html",
+        path,
+        result=result,
+        findings=result.findings,
+        plotting=plotting,
+        names=class_names(result),
+        analyses={analysis_name(*key): analysis for key, analysis in result.hierarchy.items()},
+        views={view: VIEW_NAMES[view] for _, view in result.hierarchy},
+        depths=_contrasting_depths(result),
+    )
+
+
+def _contrasting_depths(result: "StudyResult") -> list[int]:
+    """A shallow and a deep level, each with enough categories for a histogram, or none."""
+    if not result.hierarchy:
+        return []
+    levels = next(iter(result.hierarchy.values())).scale_by_depth
+    full = levels["depth"][np.asarray(levels["n_categories"]) >= 8].tolist()
+    return [full[0], full[-1]] if len(full) > 1 else []
