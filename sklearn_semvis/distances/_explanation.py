@@ -84,7 +84,11 @@ def readable_names(pool: BackgroundPool, semantic: SemanticSum | None) -> list[s
 
 
 def weigh_categories(
-    labels: list[Any], names: list[str], histograms: sparse.csr_array, semantic: SemanticSum | None
+    labels: list[Any],
+    names: list[str],
+    histograms: sparse.csr_array,
+    semantic: SemanticSum | None,
+    point: OperatingPoint | None,
 ) -> tuple[list[CategoryVotes], list[CategoryVotes]]:
     """Split the categories of two histograms into those that pull and those that push."""
     used = np.unique(histograms.indices)
@@ -95,7 +99,9 @@ def weigh_categories(
     else:
         from_a, from_b = semantic.towards(histograms, used)
         contribution = (a * from_b + b * from_a) / 2
-        expected = contribution.sum() * (a + b) / (a + b).sum()  # Were all neighbours alike.
+        # A category pushes if it adds more than its share of a distance at the threshold.
+        neutral = contribution.sum() if point is None else max(point.threshold, 0)
+        expected = neutral * (a + b) / (a + b).sum()
     excess = contribution - expected
     together: list[CategoryVotes] = []
     apart: list[CategoryVotes] = []

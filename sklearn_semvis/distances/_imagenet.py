@@ -138,13 +138,13 @@ class ImageNetDistance(BaseDistance):
         pair = [a, b] if self._holds_images([a, b]) else np.vstack([a, b])
         neighbors = self._neighbors(self._search_features(pair))
         histograms = category_histograms(self.pool_, neighbors, self.n_neighbors_)
-        names = readable_names(self.pool_, self._semantic)
+        labels, names = self.pool_.classes.tolist(), readable_names(self.pool_, self._semantic)
         return Explanation(
             a,
             b,
             float(self._paired(histograms[[0]], histograms[[1]])[0]),
             self.operating_point_,
-            *weigh_categories(self.pool_.classes.tolist(), names, histograms, self._semantic),
+            *weigh_categories(labels, names, histograms, self._semantic, self.operating_point_),
             *sort_neighbors(self.pool_, names, neighbors),
         )
 

@@ -1,0 +1,145 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import sklearn_semvis as sv
+from sklearn_semvis.cli import main
+from sklearn_semvis.cli._table import format_table
+
+
+def write_folder(root, images, labels):
+    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
+        (root / label).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(root / label / f"{number}.png")
+    return str(root)
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    root, data = tmp_path_factory.mktemp("cli"), sv.datasets.load_fashion_sample()
+    labels = [label.replace("/", " ") for label in data.target[::3]]
+    wnids = [data.synsets[label] for label in data.background_target[::9]]
+    return {
+        "photos": write_folder(root / "photos", data.images[::3], labels),
+        "wnids": write_folder(root / "wnids", data.background_images[::9], wnids),
+        "skus": write_folder(root / "skus", data.background_images[::9], [f"x{w}" for w in wnids]),
+    }
+
+
+@pytest.fixture
+def semvis(capsys):
+    def run(*arguments, status=0):
+        assert main([*map(str, arguments)]) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_the_demo(semvis):
+    methods = json.loads(semvis("evaluate", "--json").out)["methods"]
+    assert 0.85 < methods["gist"]["auc"] < 0.95 < methods["imagenet-ch"]["auc"]
+    table = semvis("evaluate", "--methods", "gist").out
+    assert f"{100 * methods['gist']['auc']:.1f}" in table
+    assert "easier than the paper's protocol" in table
+
+
+def test_every_row(semvis, folders, tmp_path):
+    arguments = ["--background", folders["wnids"], "--draws", 1, "--report", tmp_path / "r.html"]
+    result = json.loads(semvis("evaluate", folders["photos"], *arguments, "--json").out)
+    assert set(result["methods"]) == set(sv.recipes.METHODS) - {"deep"}
+    for scores in result["methods"].values():
+        assert 0.5 < scores["accuracy_at_eer"] < scores["auc"] < scores["auc_interval"][1]
+    assert "imagenet-ch" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_the_papers_settings():
+    pool = sv.BackgroundPool.from_features([[i] for i in range(500)], [0, 1] * 250)
+    make = sv.recipes.make_method
+    assert make("imagenet-ch", pool, paper=True).n_neighbors == 400
+    assert not make("gist-learned", paper=True)[-1].positive
+    words = make("bovw", paper=True)[0]
+    assert (words.local_features, words.n_words) == ("surf", 2000)
+
+
+def test_absent_rows_say_why(semvis, folders):
+    common = ["evaluate", folders["photos"], "--methods", "gist,imagenet-jc"]
+    assert "imagenet-jc is absent: it needs a background pool" in semvis(*common).out
+    assert "WordNet concept" in semvis(*common, "--background", folders["skus"]).out
+
+
+def test_an_unreadable_image_is_one_line(semvis, folders, tmp_path):
+    photos = shutil.copytree(folders["photos"], tmp_path / "photos")
+    (next(photos.iterdir()) / "broken.jpg").write_bytes(b"not an image")
+    out, err = semvis("evaluate", photos, "--methods", "gist", "--per-class", 99, status=1)
+    assert not out
+    assert err.count("\n") == 1
+    assert "broken.jpg" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["evaluate", "nowhere"], "nowhere"),
+        (["evaluate", "--background", "nowhere"], "nowhere"),
+        (["evaluate", "--methods", "gits"], "no method 'gits'"),
+        (["evaluate", "--draws", "0"], "draws"),
+        (["compare", "nowhere.jpg", "b.jpg"], "nowhere.jpg"),
+    ],
+)
+def test_bad_input_is_one_line(semvis, arguments, message):
+    out, err = semvis(*arguments, status=1)
+    assert not out
+    assert err.count("\n") == 1
+    assert message in err
+
+
+@pytest.mark.parametrize("method", [None, "gist", "imagenet-ch", "imagenet-jc"])
+def test_compare(semvis, folders, method):
+    a, b = (
+        next(Path(folders["photos"]).glob(f"{name}*/*")) for name in ("[Tt]rouser", "[Ss]neaker")
+    )
+    options = ["--background", folders["wnids"], *(["--method", method] if method else [])]
+    different = semvis("compare", a, b, *options).out
+    assert f"Method: {method or 'best'}" in different
+    assert "Verdict: different categories" in different
+    assert "wrong on" in different
+    assert method == "gist" or "trouser" in different.split("Kept apart by")[1]
+    assert "Verdict: same category" in semvis("compare", a, a, *options).out
+
+
+def test_compare_without_a_background(semvis, folders):
+    a, b = sorted(Path(folders["photos"]).glob("*/*"))[:2]
+    expected = sv.pairwise.pairwise_distances(sv.GISTTransformer().transform([a, b]), metric="chi2")
+    assert f"Distance: {expected[0, 1]:.4g}\nNo verdict" in semvis("compare", a, b).out
+
+
+def test_users_text_stays_text():
+    assert format_table(["name"], [["a\n\x1b[31m"]]).splitlines()[2] == r"a\n\x1b[31m"
+
+
+def test_heavy_imports_wait_for_first_use():
+    code = (
+        "import sys, sklearn_semvis as sv, sklearn_semvis.cli; sv.ImageNetDistance, sv.Taxonomy;"
+        "print(*{'nltk', 'pynndescent', 'matplotlib', 'torch', 'dask'} & set(sys.modules))"
+    )
+    assert not subprocess.check_output([sys.executable, "-c", code]).strip()
+
+
+def test_kernels_run_with_nowhere_to_cache_them(tmp_path):
+    # A file in a folder's place stops root from writing, where permissions would not.
+    package = tmp_path / "sklearn_semvis"
+    shutil.copytree(Path(sv.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    for module in package.rglob("__init__.py"):
+        (module.parent / "__pycache__").touch()
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], os.devnull)
+    code = "import sklearn_semvis as sv; print(sv.pairwise.paired_distances([[1]], [[3]], metric='chi2'))"
+    command = [sys.executable, "-c", code]
+    assert (
+        subprocess.check_output(command, cwd=tmp_path, env=os.environ | nowhere).strip() == b"[1.]"
+    )
