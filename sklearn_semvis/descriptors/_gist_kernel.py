@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._jit import kernel
+from .._simd import LANES, PRODUCT_ROWS, multiply
 from ._gist_dft import Dft, plan_dft, pooled_response, real_spectrum
 from ._gist_filters import gabor_filters, low_pass_factors
-from ._gist_simd import LANES, PRODUCT_ROWS, multiply
 
 PAD = 5  # Mirrored pixels round the image while it is blurred.
 BLOCK = max(LANES, PRODUCT_ROWS)  # Matrices are padded to whole blocks for `multiply`.

@@ -127,7 +127,7 @@ def _check_stack(stack: np.ndarray, image_shape: Sequence[int] | None) -> np.nda
     if stack.ndim not in (3, 4):
         raise ValueError(
             f"An array of shape {stack.shape} is not a stack of images. "
-            "Pass (n, height, width) or (n, height, width, channels)."
+            f"Pass (n, height, width) or (n, height, width, channels). {ONE_IMAGE}"
         )
     return stack
 

@@ -83,9 +83,10 @@ def flatten(picture: Image.Image) -> Image.Image:
 def _from_deep_grey(picture: Image.Image) -> Image.Image:
     values = np.asarray(picture)
     # Pillow holds 16-bit PGM files, and 16-bit images after some operations, in 32 bits.
-    if picture.mode == "I" and values.min() >= 0 and 255 < values.max() <= 65535:
-        values = values.astype(np.uint16)
+    if picture.mode == "I" and values.min() >= 0 and values.max() <= 65535:
+        is_deep = picture.format == "PPM" or values.max() > 255
+        values = values.astype(np.uint16 if is_deep else np.uint8)
     grey = _to_uint8(values)
     if "transparency" in picture.info:
-        grey[values == picture.info["transparency"]] = 255
+        grey = np.where(values == picture.info["transparency"], np.uint8(255), grey)
     return Image.fromarray(grey)

@@ -154,6 +154,9 @@ def _decode(
     file: IO[bytes], coarse_side: int | None, square: bool
 ) -> tuple[Image.Image, tuple[float, float]]:
     """The loaded picture, and the width and height that the image takes up in it."""
+    # Left to `open`, which loads plug-ins as it needs them, threads race and miss their format.
+    Image.preinit()
+    Image.init()
     try:
         picture = Image.open(file)  # This refuses too many pixels, from the header alone.
         if picture.format == "EPS":  # PostScript is a program, which Pillow would run.

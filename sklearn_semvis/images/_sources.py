@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".bmp"}
@@ -128,17 +129,27 @@ def as_array(image: Any) -> np.ndarray:
 
 def orientation(picture: Image.Image) -> Any:
     """The EXIF orientation of a loaded picture: 1 is upright."""
-    return picture.getexif().get(0x0112, 1)
+    try:
+        return picture.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, struct.error):  # Viewers too show sound pixels under a damaged EXIF block.
+        return 1
 
 
 def load_shared(picture: Image.Image) -> None:
     """Decode a caller's Pillow image, which two threads may reach at once."""
     check_pixel_count(picture.width, picture.height)
     with _LOAD_LOCKS[id(picture) % len(_LOAD_LOCKS)]:
+        # Pillow memory-maps a raw TIFF that has a name, and then garbles it if it is on its side.
+        name = getattr(picture, "filename", None) if picture.format == "TIFF" else None
         try:
+            if name:
+                vars(picture)["filename"] = ""
             picture.load()
         except (AssertionError, AttributeError) as error:
             raise ValueError("its file was closed before it was loaded. Pass the path") from error
+        finally:
+            if name:
+                vars(picture)["filename"] = name
         orientation(picture)  # Parsed on first use too.
 
 

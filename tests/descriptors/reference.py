@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 from scipy import fft
+from skimage import color
 
 
 @cache
@@ -39,3 +40,15 @@ def gist(pixels, n_blocks=4, orientations=(8, 8, 4), dtype=np.float64):
     spectrum = fft.fft2(x[..., 5:-5, 5:-5])
     means = [cells @ np.abs(fft.ifft2(spectrum * g, overwrite_x=True)) @ cells.T for g in filters]
     return np.stack(means, axis=2).swapaxes(-1, -2).reshape(len(pixels), -1)
+
+
+def color_histogram(rgb, bins=8, color_space="lab"):
+    """The colour histogram of one uint8 image, with scikit-image and ``histogramdd``."""
+    if color_space == "lab":
+        values, ranges = color.rgb2lab(rgb), [(0, 100), (-87, 99), (-108, 95)]
+    elif color_space == "hsv":
+        # Many colours lie exactly on an edge, where rounding would choose the bin.
+        values, ranges = np.minimum(color.rgb2hsv(rgb) + 1e-9, 1), [(0, 1)] * 3
+    else:
+        values, ranges = rgb, [(0, 256)] * 3
+    return np.histogramdd(values.reshape(-1, 3), bins, ranges)[0].ravel() / (rgb.size // 3)

@@ -1,10 +1,11 @@
-"""Explicit SIMD vectors for numba, which will not vectorise an FFT's butterflies by itself.
+"""Explicit SIMD vectors for numba, for loops that it will not vectorise by itself.
 
 The code here runs while numba compiles. It does no arithmetic: adding two `Vector` objects writes
 an LLVM instruction, and a Python loop over them unrolls. The instructions are LLVM's portable
 ones, so any `LANES` is right on any processor, and only speed depends on the choice.
 
 Nothing checks bounds, so shapes are stated with each function. Arrays are C-ordered float32.
+numba's cache watches only a kernel's own file: after editing code that it calls, touch that file.
 """
 
 from collections.abc import Callable, Iterator
@@ -58,7 +59,7 @@ class Index(_Value):
 class Vector(_Value):
     """`LANES` floats. A product and a sum may fuse, and nothing is reordered."""
 
-    def __add__(self, other: "Vector") -> "Vector":
+    def __add__(self, other: "Vector | float") -> "Vector":
         return self._apply("fadd", other, flags=["contract"])
 
     def __sub__(self, other: "Vector") -> "Vector":
@@ -66,6 +67,9 @@ class Vector(_Value):
 
     def __mul__(self, other: "Vector | float") -> "Vector":
         return self._apply("fmul", other, flags=["contract"])
+
+    def __truediv__(self, other: "Vector") -> "Vector":
+        return self._apply("fdiv", other)
 
     def __neg__(self) -> "Vector":
         return Vector(self.builder, self.builder.fneg(self.value))
