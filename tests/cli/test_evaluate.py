@@ -138,7 +138,9 @@ def test_kernels_run_with_nowhere_to_cache_them(tmp_path):
     for module in package.rglob("__init__.py"):
         (module.parent / "__pycache__").touch()
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], os.devnull)
-    code = "import sklearn_semvis as sv; print(sv.pairwise.paired_distances([[1]], [[3]], metric='chi2'))"
+    code = (
+        "from sklearn_semvis.pairwise import *; print(paired_distances([[1]],[[3]],metric='chi2'))"
+    )
     command = [sys.executable, "-c", code]
     assert (
         subprocess.check_output(command, cwd=tmp_path, env=os.environ | nowhere).strip() == b"[1.]"
