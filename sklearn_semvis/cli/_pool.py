@@ -59,13 +59,14 @@ def _build(arguments: argparse.Namespace) -> None:
     from ..pool import BackgroundPool
     from ..pool._inputs import SkippedImagesWarning
     from ..pool._journal import check_free
+    from ..recipes._background import list_background
 
     check_free(Path(arguments.path).expanduser())  # Before listing millions of files.
     name, parameters = DESCRIPTORS[arguments.descriptor]
     start = time.perf_counter()
     with scheduler(arguments.scheduler), warnings.catch_warnings():
         warnings.simplefilter("ignore", SkippedImagesWarning)  # The summary lists them.
-        data = _load(Path(arguments.images).expanduser())
+        data = list_background(Path(arguments.images).expanduser(), verbose=True)
         pool = BackgroundPool.build(
             data.images,
             data.target,
@@ -77,15 +78,6 @@ def _build(arguments: argparse.Namespace) -> None:
         )
     print(f"Built the pool in {time.perf_counter() - start:,.1f} s.", file=sys.stderr)
     print(_format(_summary(pool)))
-
-
-def _load(path: Path) -> Any:
-    from ..datasets import load_dataset
-    from ..pool._archives import holds_archives, list_archives
-
-    if holds_archives(path):
-        return list_archives(path, verbose=True)
-    return load_dataset(path, boxes=False)
 
 
 def _info(arguments: argparse.Namespace) -> None:

@@ -60,9 +60,6 @@ class Memo:
                     self._values.popitem(last=False)
             return value
 
-    def forget(self, key: str) -> None:
-        self._values.pop(key, None)
-
 
 def cached_arrays(folders: Sequence[Path], key: str, compute: Callable[[], Arrays]) -> Arrays:
     """Arrays from the first folder that has them, or else computed by one process and stored."""

@@ -14,8 +14,16 @@ from .._parallel import parallel_map, row_blocks
 from ._build import Job
 from ._cache import Arrays, cached_arrays, entry_name, writable_folder
 from ._describe import as_rows
-from ._extractors import FrozenExtractor, fit_extractor, from_plain, is_fitted, thaw, to_plain
-from ._identity import identity
+from ._extractors import (
+    PROBE_SIZE,
+    FrozenExtractor,
+    fit_extractor,
+    from_plain,
+    is_fitted,
+    thaw,
+    to_plain,
+)
+from ._identity import identity, is_ours
 from ._inputs import Contents
 from ._journal import building
 from ._manifest import JOURNAL, MANIFEST
@@ -41,7 +49,15 @@ class Origin:
     def of(
         cls, source: "BackgroundPool", transformer: FrozenExtractor, of_images: bool, metric: str
     ) -> "Origin":
-        key = f"{type(thaw(transformer)).__name__} {identity(transformer)} {of_images} {metric}"
+        inner, probe = thaw(transformer), None
+        if not is_ours(inner) or (of_images and to_plain(inner) is None):
+            # A user's code can change under the same name, so a few results are part of the key.
+            first = slice(PROBE_SIZE)
+            inputs = (source.images or ())[first] if of_images else source.take(first)
+            rows = as_rows(inner.transform(inputs), len(inputs))
+            sums = np.random.default_rng(0).normal(size=(2, rows.size)) @ rows.ravel()
+            probe = [f"{value:.3g}" for value in sums]  # Coarse, to ignore rounding.
+        key = f"{type(inner).__name__} {identity([inner, probe, of_images, metric])}"
         return cls(source, transformer, of_images, metric, key)
 
     def chunks(self, first: int, n_jobs: int | None, verbose: bool) -> Iterable[Chunk]:

@@ -80,10 +80,10 @@ def fit_extractor(
 
 def is_same_extractor(frozen: FrozenExtractor, other: Any) -> bool:
     """Whether ``other`` is ``frozen``, or an unfitted estimator with the same parameters."""
-    fitted = is_fitted(other)
-    return frozen is other or identity(thaw(frozen), fitted=fitted) == identity(
-        thaw(other), fitted=fitted
-    )
+    mine, theirs, fitted = thaw(frozen), thaw(other), is_fitted(other)
+    if mine is theirs or type(mine) is not type(theirs):
+        return mine is theirs
+    return identity(mine, fitted=fitted) == identity(theirs, fitted=fitted)
 
 
 def reproduces(frozen: FrozenExtractor, shard: Shard) -> bool | None:

@@ -1,9 +1,132 @@
-"""Recognising features that come from another extractor than the pool's."""
+"""Recognising features that come from another extractor than the pool's.
+
+Images from another domain move the features anywhere, so distance from the pool proves nothing.
+What an extractor fixes is which columns go together: neighbouring cells, similar colours, similar
+words. Rows from any domain keep some of that, while shuffled columns or another vocabulary keep
+none. So a batch is refused only when it is indistinguishable from a random permutation of its
+columns, and is varied enough that rows of the pool's extractor would have stood out.
+"""
 
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
+
+from ._cache import Arrays
+
+POOL_ROWS, MIN_POOL_ROWS = 512, 16  # In all, and in each half of the classes.
+QUERY_ROWS, MIN_QUERY_ROWS = 48, 3
+MAX_COLUMNS, MIN_COLUMNS = 2048, 32
+MIN_ACTIVE = 4  # A row with fewer non-zero values, such as a blank image's, says nothing.
+PARTNERS = 6
+MIN_AGREEMENT = 0.15  # With less among the pool's own rows, there is nothing to compare.
+SIGNIFICANT = 3.5  # Standard errors.
+KEPT_SHARE = 0.5  # Of the pool's agreement, what another domain typically keeps.
+IMAGE_SPREAD = 0.1  # Of the agreement, from one image to the next.
 
 
 def check_same_extractor(pool: Any, X: np.ndarray) -> None:
     """Refuse rows whose columns plainly do not mean what the pool's do."""
+    if len(X) < MIN_QUERY_ROWS or X.shape[1] < MIN_COLUMNS:
+        return
+    if is_foreign(X, pool.cached("column partners 1", lambda: learn_partners(pool))):
+        raise ValueError(
+            "These features have the pool's width, but come from another extractor: columns that "
+            "go together in the pool are unrelated in them, as with shuffled columns or a refitted "
+            "vocabulary. Describe the images with pool.extractor, as in "
+            "make_pipeline(pool.extractor, ...), or with whatever made the pool's features."
+        )
+
+
+def _spread(n_items: int, at_most: int) -> np.ndarray:
+    if n_items <= at_most:
+        return np.arange(n_items)
+    return np.sort(np.random.default_rng(0).choice(n_items, at_most, replace=False))
+
+
+def _unit(rows: np.ndarray, axis: int = 1) -> np.ndarray:
+    """Zero mean and unit variance along an axis, or zero where constant."""
+    centred = rows - rows.mean(axis=axis, keepdims=True)
+    return centred / np.maximum(centred.std(axis=axis, keepdims=True), 1e-6)
+
+
+def _ranks(rows: np.ndarray) -> np.ndarray:
+    return _unit(rankdata(rows, axis=1).astype(np.float32))
+
+
+def _overlap(rows: np.ndarray) -> np.ndarray:
+    """Squared correlations between rows. Copies of one row are no more evidence than one."""
+    return np.square(rows @ rows.T / rows.shape[1])
+
+
+def _agreement(rows: np.ndarray, pairs: np.ndarray) -> tuple[float, float]:
+    """The mean product of partner columns, and its standard error under a permutation."""
+    columns = np.ascontiguousarray(rows.T)
+    product = np.vdot(columns[pairs[0]], columns[pairs[1]]) / (len(rows) * pairs.shape[1])
+    chance = -np.square(rows).mean() / (rows.shape[1] - 1)
+    return float(product - chance), float(np.sqrt(_overlap(rows).mean() / pairs.shape[1]))
+
+
+def learn_partners(pool: Any) -> Arrays:
+    """Pairs of columns that go together in the pool, if they do so in unseen categories too."""
+    nothing = {"columns": np.empty(0, np.intp)}
+    sample = _spread(len(pool), POOL_ROWS)
+    rows = pool.take(sample)
+    held_out = np.unique(pool.codes[sample], return_inverse=True)[1] % 2 == 1
+    if min(held_out.sum(), (~held_out).sum()) < MIN_POOL_ROWS:
+        return nothing
+    columns = _spread(rows.shape[1], MAX_COLUMNS)
+    used = np.flatnonzero(np.count_nonzero(rows[~held_out][:, columns], axis=0) >= 3)
+    if len(used) < MIN_COLUMNS:
+        return nothing
+    ranks = _ranks(rows[:, columns[used]])
+    standard = _unit(ranks[~held_out], axis=0)
+    correlation = standard.T @ standard
+    np.fill_diagonal(correlation, -np.inf)
+    count = min(PARTNERS, len(used) // 8)
+    partners = np.argpartition(correlation, -count, axis=1)[:, -count:]
+    pairs = np.stack([np.repeat(np.arange(len(used)), count), partners.ravel()])
+    pairs = np.unique(np.sort(pairs, axis=0), axis=1)
+    agreement, error = _agreement(ranks[held_out], pairs)
+    if agreement < max(MIN_AGREEMENT, 2 * SIGNIFICANT * error):
+        return nothing
+    return {
+        "columns": columns,
+        "used": used,
+        "pairs": pairs,
+        "agreement": np.array([agreement]),
+        "active": np.median(np.count_nonzero(rows[:, columns], axis=1), keepdims=True),
+        "coverage": rows.any(axis=0).mean(keepdims=True),
+        "profile": _unit(_ranks(rows[:, columns]).mean(axis=0), axis=0),
+    }
+
+
+def is_foreign(X: np.ndarray, learned: Arrays) -> bool:
+    if not len(learned["columns"]):
+        return False
+    rows = X[_spread(len(X), QUERY_ROWS)][:, learned["columns"]]
+    active = np.count_nonzero(rows, axis=1)
+    rows, active = rows[active >= MIN_ACTIVE], active[active >= MIN_ACTIVE]
+    if len(rows) < MIN_QUERY_ROWS:
+        return False
+
+    # Any of three signs clears the batch: partners are large together, partners vary together
+    # from row to row, or the same columns are large as in the pool.
+    known = _ranks(rows[:, learned["used"]])
+    for values in (known, known - known.mean(axis=0)):
+        agreement, error = _agreement(values, learned["pairs"])
+        if abs(agreement) > SIGNIFICANT * error:
+            return False
+    ranks = _ranks(rows)
+    if _unit(ranks.mean(axis=0), axis=0) @ learned["profile"] > SIGNIFICANT * ranks.shape[1] ** 0.5:
+        return False
+
+    # A pool that never uses some columns knows nothing of a richer or a much poorer domain.
+    narrow = learned["coverage"][0] < 0.9
+    if narrow and not 0.4 < np.median(active) / learned["active"][0] < 1.2:
+        return False
+
+    # How far these few, sparse or similar rows might fall short by bad luck alone.
+    spread = np.sqrt(1 / active + IMAGE_SPREAD**2)
+    doubt = 2 * np.sqrt((_overlap(ranks) * np.outer(spread, spread)).mean())
+    return bool(doubt < KEPT_SHARE * learned["agreement"][0])

@@ -22,6 +22,7 @@ from ._extractors import (
     is_fitted,
     is_same_extractor,
     load_extractor,
+    thaw,
 )
 from ._foreign import check_same_extractor
 from ._identity import identity
@@ -228,7 +229,8 @@ class BackgroundPool:
             metric = self.metric if self.metric in ("l1", "l2") else "auto"
             return _derived(Origin.of(self, frozen, True, metric), n_jobs, verbose)
 
-        return self._derived.get(identity(extractor, fitted=fitted), derive)
+        key = f"{id(type(thaw(extractor)))} {identity(extractor, fitted=fitted)}"
+        return self._derived.get(key, derive)
 
     def map_features(
         self,

@@ -96,6 +96,8 @@ def _batches(X: Any, labels: Any) -> Iterator[tuple[Any, np.ndarray]]:
     """Each form that ``from_features`` takes, as (matrix, labels) pairs."""
 
     def matrix(batch: Any) -> Any:
+        if are_images(batch):
+            raise ValueError("Expected features, and got images. Use BackgroundPool.build.")
         if getattr(batch, "shape", (1,))[:1] == (0,) and np.ndim(batch) == 2:
             return batch
         # Not converted here: a memory-mapped matrix may be larger than memory.

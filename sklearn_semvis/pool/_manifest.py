@@ -123,6 +123,14 @@ def _has_fields(manifest: Manifest) -> bool:
         _follows(manifest, {"metric": str, "shards": list})
         and manifest["metric"] in METRICS
         and all(_follows(shard, _SHARD) for shard in manifest["shards"])
+        and all(
+            shard["n_rows"] == 0
+            or 0
+            < shard["n_rows"]
+            <= shard["n_rows"] * shard["n_features"]
+            < shard["features"]["size"]
+            for shard in manifest["shards"]
+        )
         and len({shard["n_features"] for shard in manifest["shards"] if shard["n_rows"] > 0}) == 1
         and (
             extractor is None

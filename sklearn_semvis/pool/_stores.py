@@ -139,7 +139,7 @@ def disk_shard(root: Path, entry: dict[str, Any], start: int, stamps: dict[Any, 
     features, records = listed_file(root, entry["features"]), listed_file(root, entry["records"])
     return DiskShard(
         start,
-        start + max(0, entry["n_rows"]),
+        start + entry["n_rows"],
         entry["n_features"],
         entry["has_images"],
         features,
