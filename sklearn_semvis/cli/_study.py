@@ -18,7 +18,7 @@ _LEGEND = (
     "baseline, which knows only whether two classes are the same. p is from a Mantel test."
 )
 _LINKS = {"h1": "H1 looks, meaning", "h2": "H2 looks, confusion", "h3": "H3 meaning, confusion"}
-_HOLDS = {True: "holds", False: "does not hold", None: "cannot tell"}
+_HOLDS = {True: "holds", False: "not shown", None: "cannot tell"}
 
 
 def add_parser(commands: Any) -> None:
@@ -88,8 +88,8 @@ def _mapping(given: dict[str, str], shipped: dict[str, str], taxonomy: Any) -> d
 
 def _as_text(result: Any) -> str:
     setting = (
-        f"{result.n_images:,} images in {len(result.classes):,} classes"
-        f"{', sampled' if result.sampled else ''}. The classifier is {result.accuracy:.1%} accurate."
+        f"{result.n_images:,} images in {len(result.classes):,} classes. The classifier is "
+        f"{result.accuracy:.1%} accurate."
     )
     parts = [
         "\n".join(_wrap(finding, "- ") for finding in result.findings),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from . import _confusion, _study_data, _study_hierarchy, _visual
 from ._correlation import Seed, agreement
 from ._hierarchy import analyze_hierarchy
 from ._hypotheses import SEMANTIC_MEASURES, aggregates, judge_hypotheses
-from ._ssim import WINDOW
+from ._ssim_kernel import WINDOW
 from ._study_data import StudyData
 from ._study_result import StudyResult
 
@@ -37,7 +38,7 @@ def study(
     image_size: int = 32,
     max_classes: int = 2000,
     max_images: int = 50_000,
-    max_compared: int = 10_000,
+    max_pairs: int = 50_000_000,
     n_permutations: int = 999,
     random_state: Seed = 0,
     n_jobs: int | None = None,
@@ -83,8 +84,9 @@ def study(
     max_images : int, default=50_000
         Beyond this many images, the largest classes are sampled. Deselaers and Ferrari's analyses
         of a pool stream over all of it regardless.
-    max_compared : int, default=10_000
-        The same for V1 to V4, which compare every image with every other.
+    max_pairs : int, default=50_000_000
+        Beyond this many pairs of images, V1 to V4 use a sample of about that size. The default
+        allows all pairs of 10,000 images.
     n_permutations : int, default=999
         The shuffles of each Mantel test.
     random_state : int, RandomState or None, default=0
@@ -126,7 +128,7 @@ def study(
     check_integer(max_classes, "max_classes", _study_data.MIN_CLASSES, NO_LIMIT)
     n_classes = min(len(data.classes), max_classes)
     check_integer(max_images, "max_images", 2 * n_classes, NO_LIMIT)
-    check_integer(max_compared, "max_compared", n_classes, NO_LIMIT)
+    check_integer(max_pairs, "max_pairs", 1, NO_LIMIT)
     check_integer(n_permutations, "n_permutations", 1, NO_LIMIT)
     seed = int(check_random_state(random_state).randint(2**31 - 1))
     descriptors = _study_hierarchy.make_descriptors(
@@ -138,8 +140,8 @@ def study(
     rows = rows[_study_data.sample_evenly(data.codes[rows], max_images, rng)]
     kept, codes = np.unique(data.codes[rows], return_inverse=True)
     classes = data.classes[kept]
-    compared = _study_data.sample_evenly(codes, max_compared, rng)
-    notes = list(_sampling_notes(data, len(classes), len(rows), len(compared)))
+    pairs = _visual.Pairs.choose(codes, max_pairs, rng)
+    notes = list(_sampling_notes(data, len(classes), len(rows), len(pairs)))
 
     if data.images is None:
         features = data.features_at(rows)
@@ -157,12 +159,10 @@ def study(
         rates = confusions[np.ix_(kept, kept)]
 
     if data.images is None:
-        visual = _visual.of_features(features[compared], codes[compared], n_jobs, verbose)
+        visual = _visual.of_features(features, pairs, n_jobs, verbose)
     else:
-        images = data.images_at(rows[compared])
-        visual = _visual.of_images(
-            images, features[compared], codes[compared], measures, image_size, n_jobs, verbose
-        )
+        images = data.images_at(rows)
+        visual = _visual.of_images(images, features, pairs, measures, image_size, n_jobs, verbose)
         if set(measures) & set(_visual.PIXEL_MEASURES):
             notes.append(f"The pixel measures see every image at {image_size} x {image_size}.")
     visual["confusion"] = (rates + rates.T) / 2
@@ -189,7 +189,8 @@ def study(
         concepts=[taxonomy.name(label, mapping) for label in classes.tolist()],
         class_counts=np.bincount(data.codes)[kept],
         n_images=len(data.codes),
-        n_compared=len(compared),
+        n_compared=len(np.unique(pairs.batches)),
+        n_pairs=len(pairs),
         accuracy=float(rates.diagonal().mean()),
         semantic=semantic,
         visual=visual,
@@ -222,17 +223,17 @@ def _check_measures(measures: Sequence[str]) -> list[str]:
     return [name for name in VISUAL_MEASURES if name in names]
 
 
-def _sampling_notes(data: StudyData, n_classes: int, n_rows: int, n_compared: int) -> Iterator[str]:
+def _sampling_notes(data: StudyData, n_classes: int, n_rows: int, n_pairs: int) -> Iterator[str]:
     n_images = len(data.codes)
     if n_classes < len(data.classes):
         yield f"Sampled: {n_classes:,} random classes of {len(data.classes):,} (max_classes)."
     if n_rows < n_images:
         use = "Brust and Denzler's half of the study" if data.pool is not None else "The study"
-        yield f"Sampled: {n_rows:,} of {n_images:,} images. {use} saw no others."
-    if n_compared < n_rows:
+        yield f"Sampled: {n_rows:,} of {n_images:,} images (max_images). {use} saw no others."
+    if n_pairs < comb(n_rows, 2):
         yield (
-            f"Sampled: the visual similarities are means over all pairs of {n_compared:,} of the "
-            f"{n_images:,} images, drawn evenly from the classes."
+            f"Sampled: the visual similarities are means over {n_pairs:,} of the "
+            f"{comb(n_images, 2):,} pairs of images (max_pairs)."
         )
 
 

@@ -79,13 +79,15 @@ def sample_classes(codes: np.ndarray, limit: int, rng: np.random.Generator) -> n
     return np.flatnonzero(rng.permutation(codes.max() + 1)[codes] < limit)
 
 
+def class_cap(sizes: np.ndarray, limit: int) -> int:
+    """The most images that a class may keep, if all together may keep ``limit``."""
+    n_larger = np.bincount(sizes)[:0:-1].cumsum()[::-1]  # Classes with over 0, 1, ... images.
+    return int(np.searchsorted(n_larger.cumsum(), limit, side="right"))
+
+
 def sample_evenly(codes: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
-    """At most ``limit`` rows, or one a class if that is more. Only the largest classes are cut."""
-    if len(codes) <= limit:
-        return np.arange(len(codes))
-    n_larger = np.bincount(np.bincount(codes))[:0:-1].cumsum()[::-1]  # Than 0, 1, ... images.
-    per_class = int(np.searchsorted(n_larger.cumsum(), limit, side="right"))
-    return sample_per_class(codes, max(1, per_class), rng)
+    """At most ``limit`` rows. Only the largest classes are cut."""
+    return sample_per_class(codes, class_cap(np.bincount(codes), limit), rng)
 
 
 def check_boxes(boxes: Any, data: StudyData) -> np.ndarray | None:

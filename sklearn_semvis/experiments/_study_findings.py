@@ -12,21 +12,21 @@ _QUESTIONS = {
     "h2": "Does a classifier confuse classes that look alike?",
     "h3": "Does a classifier confuse classes that are close in meaning?",
 }
-_HOLDS = {True: "It holds", False: "It does not hold", None: "The data cannot show"}
+_HOLDS = {True: "The data shows", False: "The data does not show", None: "The data cannot show"}
 
 
 def findings(result: "StudyResult") -> list[str]:
     """The hypotheses, the sharpest disagreements, then the first analysis of the hierarchy."""
     sentences = [f"{_QUESTIONS[h['name']]} {_answer(h)}" for h in result.hypotheses]
+    names = result.names
     for kind, lead in [
         ("look_alike", "Far apart in meaning, yet alike to look at"),
         ("look_different", "Close in meaning, yet different to look at"),
     ]:
         # The most extreme pair may still be a mild one, and then these words would overstate it.
         if pairs := [p for p in result.extreme_pairs(kind, 3) if _is_contrary(p)]:
-            sentences.append(
-                f"{lead}: {'; '.join('{first} and {second}'.format(**p) for p in pairs)}."
-            )
+            named = [f"{names[pair['first']]} and {names[pair['second']]}" for pair in pairs]
+            sentences.append(f"{lead}: {'; '.join(named)}.")
     if result.hierarchy:
         for conclusion in next(iter(result.hierarchy.values())).conclusions:
             verdict = _HOLDS[conclusion["holds"]]

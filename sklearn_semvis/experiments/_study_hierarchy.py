@@ -43,7 +43,7 @@ def analyze_all(
     features: np.ndarray,
     crops: Mapping[int, Crop] | None,
 ) -> dict[tuple[str, str], HierarchyAnalysis]:
-    """An analysis for each descriptor and view. ``features`` are the user's, or GIST, of ``rows``."""
+    """An analysis for each descriptor and view. ``features`` are GIST or the user's own."""
     if not descriptors:
         return {}
     if data.pool is not None:

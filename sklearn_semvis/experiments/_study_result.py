@@ -33,7 +33,9 @@ class StudyResult:
     class_counts : ndarray of shape (n_classes,)
         Each class's number of images in the data.
     n_images, n_compared : int
-        The images in the data, and those that were compared with each other.
+        The images in the data, and those that were compared with others.
+    n_pairs : int
+        The pairs of images that were compared.
     accuracy : float
         The mean over classes of the share of correct predictions, in the confusions.
     semantic : dict of ndarray of shape (n_classes, n_classes)
@@ -68,6 +70,7 @@ class StudyResult:
     class_counts: np.ndarray
     n_images: int
     n_compared: int
+    n_pairs: int
     accuracy: float
     semantic: dict[str, np.ndarray]
     visual: dict[str, np.ndarray]
@@ -83,8 +86,16 @@ class StudyResult:
 
     @property
     def sampled(self) -> bool:
-        """Whether only a sample of the images was compared. ``notes`` has the details."""
-        return self.n_compared < self.n_images
+        """Whether only a sample of the pairs of images was compared. ``notes`` has the details."""
+        return self.n_pairs < math.comb(self.n_images, 2)
+
+    @property
+    def names(self) -> dict[Any, str]:
+        """Each label as a reader knows it: itself, or for a number or WordNet id its concept."""
+        return {
+            label: concept if str(label).removeprefix("n").isdecimal() else str(label)
+            for label, concept in zip(self.classes.tolist(), self.concepts, strict=True)
+        }
 
     @property
     def findings(self) -> list[str]:
@@ -149,7 +160,7 @@ class StudyResult:
         hierarchy: dict[str, dict[str, Any]] = {}
         for (descriptor, view), analysis in self.hierarchy.items():
             hierarchy.setdefault(descriptor, {})[view] = analysis.to_dict()
-        scalars = ("n_images", "n_compared", "sampled", "accuracy")
+        scalars = ("n_images", "n_compared", "n_pairs", "sampled", "accuracy")
         return _plain(
             {
                 "correlations": correlations | {h["name"]: h for h in self.hypotheses},

@@ -1,7 +1,9 @@
-"""Brust and Denzler's V1 to V4: the mean similarity of two classes' images, over every pair."""
+"""Brust and Denzler's V1 to V4: the mean similarity of two classes' images, over their pairs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from math import comb, isqrt
 
 import numpy as np
 
@@ -9,86 +11,99 @@ from .._parallel import parallel_map
 from ..images import ImageLike, read_image
 from ..pairwise import pairwise_distances
 from ._ssim import pairwise_ssim
-from ._study_data import map_images
+from ._study_data import class_cap, map_images
 
 PIXEL_MEASURES = ("mse", "mad", "ssim")
 
 TILE = 2048  # Images a side. Only one tile of image pairs is in memory at a time.
 
-# The similarities between two stacks of items, or within the first if the second is None.
-Compare = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
+# The similarities within one stack of items, or between two. An item's own similarity is 1.
+Compare = Callable[..., np.ndarray]
 
 
-def class_means(
-    items: np.ndarray, codes: np.ndarray, compare: Compare, *, progress: str | None = None
-) -> np.ndarray:
-    """The mean of a symmetric ``compare`` over each block of classes, self-pairs included."""
-    order = np.argsort(codes, kind="stable")
-    tiles = [order[start : start + TILE] for start in range(0, len(order), TILE)]
-    counts = np.bincount(codes)
-    sums = np.zeros((len(counts), len(counts)))
+@dataclass(frozen=True)
+class Pairs:
+    """The pairs of images to compare: all those within each of some batches.
 
-    def add_tile(tile: tuple[np.ndarray, np.ndarray]) -> None:
-        rows, columns = tile
-        values = compare(items[rows], None if rows is columns else items[columns])
-        row_classes, row_starts = np.unique(codes[rows], return_index=True)
-        column_classes, column_starts = np.unique(codes[columns], return_index=True)
-        block = np.add.reduceat(values, column_starts, axis=1, dtype=np.float64)
-        block = np.add.reduceat(block, row_starts, axis=0)
-        sums[np.ix_(row_classes, column_classes)] += block / 2 if rows is columns else block
+    A batch is a row of ``batches``, and holds indices into ``codes``, sorted by class. Every batch
+    has the same number from each class.
+    """
 
-    upper = [(rows, columns) for i, rows in enumerate(tiles) for columns in tiles[i:]]
-    list(parallel_map(add_tile, upper, n_jobs=1, progress=progress))
-    return (sums + sums.T) / np.outer(counts, counts)
+    codes: np.ndarray
+    batches: np.ndarray
+
+    @classmethod
+    def choose(cls, codes: np.ndarray, max_pairs: int, rng: np.random.Generator) -> "Pairs":
+        """All pairs, or about ``max_pairs`` of them.
+
+        A class mean's error comes mostly from which images it sees, and little from which pairs.
+        So many small batches that cover the data do far better than one large sample.
+        """
+        sizes = np.bincount(codes)
+        n_batches = -(-comb(len(codes), 2) // max_pairs)
+        batch_size = (1 + isqrt(1 + 8 * (max_pairs // n_batches))) // 2
+        taken = np.minimum(sizes, max(2, class_cap(sizes, batch_size)))
+        n_batches = min(-(-sizes.max() // taken.max()), max(1, max_pairs // comb(taken.sum(), 2)))
+        members = np.split(np.lexsort((rng.random(len(codes)), codes)), sizes.cumsum()[:-1])
+        batches = [np.resize(rows, (n_batches, n)) for rows, n in zip(members, taken, strict=True)]
+        return cls(codes, np.hstack(batches))
+
+    def __len__(self) -> int:
+        return len(self.batches) * comb(self.batches.shape[1], 2)
+
+    def class_means(
+        self, items: np.ndarray, compare: Compare, progress: str | None = None
+    ) -> np.ndarray:
+        """The mean of ``compare`` for each two classes. As in the paper, self-pairs count."""
+        sizes, taken = np.bincount(self.codes), np.bincount(self.codes[self.batches[0]])
+        sums = np.zeros((len(sizes), len(sizes)))
+
+        def add_tile(tile: tuple[np.ndarray, np.ndarray]) -> None:
+            rows, columns = tile
+            if rows is columns:
+                values = compare(items[rows]) / 2  # The transpose is added below.
+                np.fill_diagonal(values, 0)
+            else:
+                values = compare(items[rows], items[columns])
+            row_classes, row_starts = np.unique(self.codes[rows], return_index=True)
+            column_classes, column_starts = np.unique(self.codes[columns], return_index=True)
+            block = np.add.reduceat(values, column_starts, axis=1, dtype=np.float64)
+            sums[np.ix_(row_classes, column_classes)] += np.add.reduceat(block, row_starts)
+
+        tiles = []
+        for batch in self.batches:
+            sides = np.array_split(batch, -(-len(batch) // TILE))
+            tiles += [(rows, columns) for i, rows in enumerate(sides) for columns in sides[i:]]
+        list(parallel_map(add_tile, tiles, n_jobs=1, progress=progress))
+        n_pairs = len(self.batches) * (np.outer(taken, taken) - np.diag(taken))
+        means = (sums + sums.T) / np.maximum(n_pairs, 1)
+        # Self-pairs get their share of the whole class, not their larger share of a batch.
+        return means + np.diag((1 - means.diagonal()) / sizes)
 
 
-def pixel_similarity(
-    pixels: np.ndarray,
-    codes: np.ndarray,
-    measure: str,
-    *,
-    white: float = 1.0,
-    n_jobs: int | None = None,
-    progress: str | None = None,
-) -> np.ndarray:
-    """V1, V2 or V3 of a uint8 stack. MSE and MAD see pixels from 0 to ``white``."""
-    n_values, step = pixels[0].size, white / 255
+def compare_pixels(measure: str, *, white: float = 1.0, n_jobs: int | None = None) -> Compare:
+    """V1, V2 or V3 of uint8 stacks. MSE and MAD see pixels from 0 to ``white``."""
+    if measure == "ssim":
+        return partial(pairwise_ssim, n_jobs=n_jobs)
+    metric, power = ("l2", 2) if measure == "mse" else ("l1", 1)
 
-    def compare(a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
-        if measure == "ssim":
-            return pairwise_ssim(a, b, n_jobs=n_jobs)
-        rows = [s.reshape(len(s), -1).astype(np.float32) for s in (a, b) if s is not None]
-        if measure == "mad":
-            error = pairwise_distances(*rows, metric="l1", n_jobs=n_jobs) * (step / n_values)
-        else:
-            error = pairwise_distances(*rows, metric="l2", n_jobs=n_jobs) ** 2 * (
-                step**2 / n_values
-            )
-        return 1 / (1 + error)
+    def compare(*stacks: np.ndarray) -> np.ndarray:
+        rows = [stack.reshape(len(stack), -1).astype(np.float32) for stack in stacks]
+        total = pairwise_distances(*rows, metric=metric, n_jobs=n_jobs) ** power
+        return 1 / (1 + total * ((white / 255) ** power / rows[0].shape[1]))
 
-    return class_means(pixels, codes, compare, progress=progress)
+    return compare
 
 
-def feature_similarity(
-    features: np.ndarray,
-    codes: np.ndarray,
-    *,
-    unit: float = 1.0,
-    n_jobs: int | None = None,
-    progress: str | None = None,
-) -> np.ndarray:
+def compare_features(*, unit: float = 1.0, n_jobs: int | None = None) -> Compare:
     """V4: ``1 / (1 + d)`` of the Euclidean distance, measured in ``unit``."""
-
-    def compare(a: np.ndarray, b: np.ndarray | None) -> np.ndarray:
-        return 1 / (1 + pairwise_distances(a, b, metric="l2", n_jobs=n_jobs) / unit)
-
-    return class_means(features, codes, compare, progress=progress)
+    return lambda *rows: 1 / (1 + pairwise_distances(*rows, metric="l2", n_jobs=n_jobs) / unit)
 
 
 def of_images(
     images: Sequence[ImageLike],
     gist: np.ndarray,
-    codes: np.ndarray,
+    pairs: Pairs,
     measures: Sequence[str],
     size: int,
     n_jobs: int | None,
@@ -101,22 +116,19 @@ def of_images(
             pixels = pixels[..., :1]
     matrices = {}
     for measure in measures:
-        title = f"All pairs: {measure.upper()}" if verbose else None
+        title = f"Pairs: {measure.upper()}" if verbose else None
         if measure == "gist":
-            matrices[measure] = feature_similarity(gist, codes, n_jobs=n_jobs, progress=title)
+            matrices[measure] = pairs.class_means(gist, compare_features(n_jobs=n_jobs), title)
         else:
-            matrices[measure] = pixel_similarity(
-                pixels, codes, measure, n_jobs=n_jobs, progress=title
-            )
+            compare = compare_pixels(measure, n_jobs=n_jobs)
+            matrices[measure] = pairs.class_means(pixels, compare, title)
     return matrices
 
 
 def of_features(
-    features: np.ndarray, codes: np.ndarray, n_jobs: int | None, verbose: bool
+    features: np.ndarray, pairs: Pairs, n_jobs: int | None, verbose: bool
 ) -> dict[str, np.ndarray]:
-    """V4 over any features, in units of their root mean square distance, which for GIST is about 1."""
+    """V4 of any features. The unit is their root mean square distance, so theirs cancels."""
     unit = float(np.sqrt(2 * features.var(axis=0, dtype=np.float64).sum())) or 1.0
-    title = "All pairs" if verbose else None
-    return {
-        "features": feature_similarity(features, codes, unit=unit, n_jobs=n_jobs, progress=title)
-    }
+    compare = compare_features(unit=unit, n_jobs=n_jobs)
+    return {"features": pairs.class_means(features, compare, "Pairs" if verbose else None)}

@@ -165,10 +165,11 @@ def test_pool_is_sampled_for_pairs_and_streamed_for_the_hierarchy(result):
 def test_sampling_is_reported_and_prototypes_index_the_whole_data():
     X, y = grouped_features()
     found = study(
-        X, y, max_classes=12, max_images=120, max_compared=60, confusions=np.eye(16) + 1, **QUICK
+        X, y, max_classes=12, max_images=120, max_pairs=2000, confusions=np.eye(16) + 1, **QUICK
     )
     assert found.sampled
-    assert (found.n_images, found.n_compared, len(found.classes)) == (240, 60, 12)
+    assert (found.n_images, len(found.classes)) == (240, 12)
+    assert found.n_pairs <= 2000
     assert [note.startswith("Sampled") for note in found.notes] == [True] * 3
     assert found.accuracy == pytest.approx(2 / 17)
     table = pd.DataFrame(found.hierarchy["features", "full"].categories)
@@ -184,6 +185,27 @@ def test_sampling_cuts_only_the_largest_classes(limit, sizes):
     assert (
         np.bincount(codes[sample_evenly(codes, limit, np.random.default_rng(0))]).tolist() == sizes
     )
+
+
+@pytest.mark.parametrize("sizes", [[60] * 5, [1, 2, 7, 90, 200]])
+def test_sampled_pairs_estimate_all_pairs_without_bias(sizes):
+    codes = np.repeat(range(5), sizes)
+    X = np.random.default_rng(0).normal(size=(300, 3)) + codes[:, None]
+    compare, estimates = _visual.compare_features(), []
+    for seed in range(40):
+        pairs = _visual.Pairs.choose(codes, 3000, np.random.default_rng(seed))
+        assert 1500 < len(pairs) <= 3000
+        assert len(np.unique(pairs.batches)) > 150  # One batch would hold 77 images.
+        estimates.append(pairs.class_means(X, compare))
+    expected = means_by_class(1 / (1 + cdist(X, X)), codes)
+    np.testing.assert_allclose(np.mean(estimates, axis=0), expected, atol=0.005)
+
+
+def test_ten_thousand_images_are_not_sampled():
+    pairs = _visual.Pairs.choose(
+        np.repeat(range(3), [1, 999, 9000]), 50_000_000, np.random.default_rng(0)
+    )
+    assert sorted(*pairs.batches) == list(range(10_000))
 
 
 def test_classifier_gets_images_or_gist_as_it_needs():
@@ -266,7 +288,7 @@ def test_unknown_names_fail_before_any_image_is_read():
         ({"classifier": NearestCentroid(), "confusions": np.eye(4)}, "not both"),
         ({"cv": 1}, "cv must"),
         ({"image_size": 6}, "image_size must"),
-        ({"max_compared": 3}, "max_compared must"),
+        ({"max_pairs": 0}, "max_pairs must"),
     ],
 )
 def test_bad_input(change, message):
@@ -282,7 +304,7 @@ def test_cifar100_reproduces_the_paper(data):
         cifar.images,
         cifar.target,
         mapping=cifar.synsets,
-        max_compared=3000,
+        max_pairs=3_000_000,
         descriptors=(),
         n_jobs=2,
     )
