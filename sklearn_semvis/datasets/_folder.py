@@ -67,6 +67,8 @@ def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
 
     if not classes:
         holds = "images, but no class folders" if loose else "no images in class folders"
+        if any(entry.name.endswith(".tar") for entry in entries):
+            holds = "tar archives, which only a background pool can use unopened"
         raise ValueError(
             f"{root} holds {holds}. Put each class's images in a subfolder named after it, "
             f"such as {root / 'cat' / '1.jpg'}."

@@ -74,4 +74,5 @@ def _tiny_imagenet_split(folder: Path) -> Path | None:
     if folder.name == "val" and (folder / "val_annotations.txt").is_file():
         return folder
     train = folder if folder.name == "train" else folder / "train"
-    return train if any(train.glob("n*/n*_boxes.txt")) else None
+    box_files = (wnid / f"{wnid.name}_boxes.txt" for wnid in train.glob("n*"))
+    return train if any(map(os.path.isfile, box_files)) else None

@@ -41,8 +41,8 @@ def _findings(result: "PairEvaluation", ranked: list[str]) -> list[str]:
     opening = f"“{leader}” scores highest. It" if len(ranked) > 1 else f"“{leader}”"
     findings = [
         f"{opening} ranks a same-class pair ahead of a different-class pair {top.auc:.1%} of the "
-        f"time, where chance is 50%. Set to make both kinds of mistake equally often, it is right "
-        f"about {top.accuracy_at_eer:.1%} of pairs."
+        f"time, where chance is 50%. Set to make both kinds of mistake equally often, it judges "
+        f"{top.accuracy_at_eer:.1%} of pairs correctly."
     ]
     if top.auc_interval[0] <= 0.5:
         findings.append("That is not clearly better than chance: its interval reaches 50%.")
