@@ -1,8 +1,9 @@
 """GIST and colour histograms, through `transform`, per image, on one thread unless stated.
 
 The peer for GIST is the plain version in the tests, on float32 `scipy.fft`, at whichever batch size
-is fastest. The 12-megapixel files are enlarged photos with fine texture and sensor-like noise added,
-saved as cameras do (quality 92, 4:2:0). Their peer decodes in full and resizes with Pillow.
+is fastest. The 12-megapixel files are enlarged photos with fine texture and sensor-like noise,
+saved as cameras do (quality 92, 4:2:0). Their peer decodes in full and resizes with Pillow, and the
+change is the length of the difference between the two rows over the length of the peer's.
 """
 
 from functools import partial

@@ -1,6 +1,7 @@
 """Joint histograms of colour."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ MAX_BINS = 64
 # empty, and put grey on the corner of four, where the least noise moves it.
 LAB_RANGES = ((0, 100), (-87, 99), (-108, 95))
 CHUNK = 640  # Pixels at a time: each step is then a simple loop, which vectorises, in the cache.
+TALLIES = 4  # Neighbours share a colour, and on one tally each would wait for the one before.
 
 _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)
@@ -83,13 +85,26 @@ class ColorHistTransformer(ImageTransformer):
         return int(self.bins) ** 3
 
     def _describe(self, images: Sequence[ImageLike]) -> np.ndarray:
-        counts = np.zeros((len(images), self._n_features_out), np.int64)
+        rows = np.empty((len(images), self._n_features_out), np.float32)
+        counts = np.empty((TALLIES, self._n_features_out), np.uint32)
         channels, cells = np.empty((3, CHUNK), np.float32), np.empty(CHUNK, np.uint32)
-        for row, image in zip(counts, images, strict=True):
+        for row, image in zip(rows, images, strict=True):
             values = read_image(image).reshape(-1)
             values.flags.writeable = False  # numba would compile again for a writeable array.
-            COUNTERS[self.color_space](values, f32(self.bins), channels, cells, row)
-        return (counts / counts.sum(axis=1, keepdims=True)).astype(np.float32)
+            counts.fill(0)
+            COUNTERS[self.color_space](values, f32(self.bins), channels, cells, counts)
+            np.divide(counts.sum(axis=0, dtype=np.uint32), len(values) // 3, out=row)
+        return rows
+
+
+@kernel(inline="always")
+def _tally(cells: Any, n: int, counts: Any) -> None:
+    whole = n // TALLIES
+    for i in range(whole):
+        for tally in range(TALLIES):
+            counts[tally, cells[TALLIES * i + tally]] += 1
+    for i in range(whole * TALLIES, n):
+        counts[0, cells[i]] += 1
 
 
 @kernel(inline="always")
@@ -103,39 +118,39 @@ def _cell(first: Any, second: Any, third: Any, bins: Any) -> Any:
 @kernel(inline="always")
 def _lab_curve(t: Any) -> Any:
     """CIELAB's cube root, with its linear foot. A library's ``cbrt`` would not vectorise."""
-    # Newton's method for t^(-1/3), from a guess that divides the bits of the exponent by -3.
+    # Dividing the bits by -3 gives r ≈ t^(-1/3). With e = 1 - t r³, which is within 0.11 of zero,
+    # the root is t r² (1 - e)^(-2/3), and seven terms of the binomial series reach float32's limit.
     r = np.int32(f32(0x54A2FA8C) - f32(f32(t).view(np.int32)) * f32(1 / 3)).view(np.float32)
-    r *= f32(4 / 3) - f32(1 / 3) * t * r * r * r
-    r *= f32(4 / 3) - f32(1 / 3) * t * r * r * r
-    r *= f32(4 / 3) - f32(1 / 3) * t * r * r * r
-    return t * r * r if t > f32(0.008856) else f32(7.787) * t + f32(16 / 116)
+    rough = t * r * r
+    e = f32(1) - rough * r
+    tail = f32(40 / 81) + e * (f32(110 / 243) + e * (f32(308 / 729) + e * f32(2618 / 6561)))
+    root = rough + rough * e * (f32(2 / 3) + e * (f32(5 / 9) + e * tail))
+    return root if t > f32(0.008856) else f32(7.787) * t + f32(16 / 116)
 
 
 @kernel(fastmath={"contract"})
-def _count_lab(values: Any, bins: Any, channels: Any, cells: Any, counts: Any) -> None:
+def _count_lab(linear: Any, values: Any, bins: Any, channels: Any, cells: Any, counts: Any) -> None:
+    curved = np.empty_like(channels)
     scale_l, scale_a, scale_b = bins / LAB_SPAN[0], bins / LAB_SPAN[1], bins / LAB_SPAN[2]
     for start in range(0, len(values), 3 * CHUNK):
         chunk = values[start : start + 3 * CHUNK]
         n = len(chunk) // 3
         for i in range(n):
-            channels[0, i] = LINEAR[chunk[3 * i]]
-            channels[1, i] = LINEAR[chunk[3 * i + 1]]
-            channels[2, i] = LINEAR[chunk[3 * i + 2]]
-        for i in range(n):
-            r, g, b = channels[0, i], channels[1, i], channels[2, i]
-            for axis in range(3):
-                channels[axis, i] = TO_XYZ[axis, 0] * r + TO_XYZ[axis, 1] * g + TO_XYZ[axis, 2] * b
+            channels[0, i] = linear[chunk[3 * i]]
+            channels[1, i] = linear[chunk[3 * i + 1]]
+            channels[2, i] = linear[chunk[3 * i + 2]]
         for axis in range(3):
+            red, green, blue = TO_XYZ[axis, 0], TO_XYZ[axis, 1], TO_XYZ[axis, 2]
             for i in range(n):
-                channels[axis, i] = _lab_curve(channels[axis, i])
+                mixed = red * channels[0, i] + green * channels[1, i] + blue * channels[2, i]
+                curved[axis, i] = _lab_curve(mixed)
         for i in range(n):
-            x, y, z = channels[0, i], channels[1, i], channels[2, i]
+            x, y, z = curved[0, i], curved[1, i], curved[2, i]
             lightness = max(f32(116) * y - f32(16) - LAB_LOW[0], f32(0)) * scale_l
             green_red = (f32(500) * (x - y) - LAB_LOW[1]) * scale_a
             blue_yellow = (f32(200) * (y - z) - LAB_LOW[2]) * scale_b
             cells[i] = _cell(lightness, green_red, blue_yellow, bins)
-        for i in range(n):
-            counts[cells[i]] += 1
+        _tally(cells, n, counts)
 
 
 @kernel()
@@ -154,8 +169,7 @@ def _count_hsv(values: Any, bins: Any, channels: Any, cells: Any, counts: Any) -
                 sixths = b - r + f32(2) * spread if top == g else r - g + f32(4) * spread
             hue = sixths * bins / max(f32(6) * spread, f32(1))
             cells[i] = _cell(hue, spread * bins / max(top, f32(1)), top * bins / f32(255), bins)
-        for i in range(n):
-            counts[cells[i]] += 1
+        _tally(cells, n, counts)
 
 
 @kernel()
@@ -167,8 +181,8 @@ def _count_rgb(values: Any, bins: Any, channels: Any, cells: Any, counts: Any) -
         for i in range(n):
             r, g, b = f32(chunk[3 * i]), f32(chunk[3 * i + 1]), f32(chunk[3 * i + 2])
             cells[i] = _cell(r * scale, g * scale, b * scale, bins)
-        for i in range(n):
-            counts[cells[i]] += 1
+        _tally(cells, n, counts)
 
 
-COUNTERS = {"lab": _count_lab, "rgb": _count_rgb, "hsv": _count_hsv}
+# As a constant, the table would be read with vector gathers, which are slower than plain loads.
+COUNTERS = {"lab": partial(_count_lab, LINEAR), "rgb": _count_rgb, "hsv": _count_hsv}

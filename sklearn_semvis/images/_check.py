@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from math import prod
-from numbers import Integral, Number
+from numbers import Number
 from typing import Any, cast
 
 import numpy as np
@@ -139,7 +139,9 @@ def _unflatten(rows: np.ndarray, image_shape: Any) -> np.ndarray:
             f"image, set image_shape=(height, width) or (height, width, channels). {ONE_IMAGE}"
         )
     shape = tuple(image_shape) if np.ndim(image_shape) == 1 else ()
-    if len(shape) not in (2, 3) or not all(isinstance(n, Integral) and n > 0 for n in shape):
+    if len(shape) not in (2, 3) or not all(
+        isinstance(n, int | np.integer) and n > 0 for n in shape
+    ):
         raise ValueError(
             f"image_shape must be (height, width) or (height, width, channels): got {image_shape}."
         )

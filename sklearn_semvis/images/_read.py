@@ -2,6 +2,9 @@
 
 import io
 import os
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
 from typing import IO
 
 import numpy as np
@@ -154,9 +157,7 @@ def _decode(
     file: IO[bytes], coarse_side: int | None, square: bool
 ) -> tuple[Image.Image, tuple[float, float]]:
     """The loaded picture, and the width and height that the image takes up in it."""
-    # Left to `open`, which loads plug-ins as it needs them, threads race and miss their format.
-    Image.preinit()
-    Image.init()
+    _load_plugins()
     try:
         picture = Image.open(file)  # This refuses too many pixels, from the header alone.
         if picture.format == "EPS":  # PostScript is a program, which Pillow would run.
@@ -178,13 +179,22 @@ def _decode(
     return picture, drafted[1][2:] if drafted else picture.size
 
 
+@cache
+def _load_plugins() -> None:
+    # Left to `open`, which loads plug-ins as it needs them, threads race and miss their format.
+    Image.preinit()
+    Image.init()
+    with suppress(ImportError):
+        import_module("pillow_heif").register_heif_opener()
+
+
 def _why_unidentified(start: bytes) -> str:
     if not start:
         return "the file is empty. Replace it or leave it out"
     if start[4:8] == b"ftyp" and start[8:] in HEIF_BRANDS:
         return (
-            "it is a HEIC image, for which Pillow needs a plug-in. Run `pip install pillow-heif` "
-            "and call pillow_heif.register_heif_opener(), or convert it to JPEG"
+            "it is a HEIC image, for which Pillow needs a plug-in. "
+            "Run `pip install pillow-heif`, or convert it to JPEG"
         )
     return (
         "the file is truncated, damaged, or not an image that Pillow reads. "

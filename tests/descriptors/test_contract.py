@@ -52,7 +52,7 @@ def test_one_distinct_float32_row_for_each_image(rows):
 def test_clone_pickle_and_freezing(fitted, rows):
     assert_array_equal(clone(fitted).fit_transform(IMAGES), rows)
     assert_array_equal(pickle.loads(pickle.dumps(fitted)).transform(IMAGES), rows)
-    assert_array_equal(FrozenEstimator(fitted).fit(IMAGES[:2]).transform(IMAGES), rows)
+    assert_array_equal(FrozenEstimator(fitted).fit(IMAGES[:2], None).transform(IMAGES), rows)
 
 
 def test_fitting_is_needed_only_where_tagged(fitted, rows):

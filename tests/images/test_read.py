@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tarfile
 import zlib
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -123,7 +124,11 @@ def test_a_truncated_file_is_named(tmp_path, suffix, kept):
     [
         (b"", "is empty"),
         (b"<html>Not found</html>", "not an image"),
-        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(99), "HEIC.*pillow-heif"),
+        pytest.param(
+            b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(99),
+            "HEIC.*pillow-heif",
+            marks=pytest.mark.skipif(bool(find_spec("pillow_heif")), reason="has the plug-in"),
+        ),
         (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n%%EndComments\n", "not an image"),
     ],
 )
