@@ -87,13 +87,12 @@ class Lexicon:
 
     @cached_property
     def exact(self) -> dict[Hashable, int]:
-        """The nodes by every spelling that needs no interpretation."""
+        """The nodes by id."""
         return dict(zip(self.ids, count()))
 
-    def candidates_of_all(self, concepts: list[Any]) -> list[list[int]]:
-        exact = map(self.exact.get, concepts)
-        pairs = zip(concepts, exact, strict=True)
-        return [self.candidates(concept) if node is None else [node] for concept, node in pairs]
+    def exact_nodes(self, concepts: list[Any]) -> list[int | None]:
+        """The quick way, for concepts that are spelt as the lexicon spells them; else None."""
+        return list(map(self.exact.get, concepts))
 
     def candidates(self, concept: Any) -> list[int]:
         """The nodes that ``concept`` may mean."""

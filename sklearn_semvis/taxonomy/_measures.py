@@ -107,13 +107,11 @@ def _resnik(request: Request) -> Formula:
 
 def _jcn(request: Request) -> Formula:
     """Jiang and Conrath (1997): Deselaers and Ferrari's eq. 3, Brust and Denzler's eq. 4."""
-    shared, rows, columns = _informed(request, 2)
-
-    def fill(block: slice, out: np.ndarray) -> None:
-        shared(block, out)
-        out += rows[block, None] + columns
-
-    return Formula(fill)
+    pairs = request.pairs()
+    information = request.information(pairs.nodes)
+    # I(x) + I(y) - 2 I(m) is the shortest path through an ancestor, measured in information.
+    lost = information[pairs.concepts] - information[pairs.ancestors]
+    return Formula(pairs.least(lost, lost))
 
 
 def _lin(request: Request) -> Formula:

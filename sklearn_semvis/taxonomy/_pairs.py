@@ -13,8 +13,8 @@ Fill = Callable[[slice, np.ndarray], None]
 class Pairs:
     """All pairs of a row concept and a column concept, seen through their common ancestors.
 
-    An *entry* is one concept with one of its ancestors. ``ancestors``, ``steps`` and the values
-    given to `least` have one element per entry; ``nodes`` has one per distinct ancestor.
+    An *entry* is one concept with one of its ancestors. ``concepts`` and ``ancestors`` (both
+    places in ``nodes``), ``steps`` and the values given to `least` have one element per entry.
     """
 
     def __init__(
@@ -29,6 +29,7 @@ class Pairs:
         self._bounds, self._columns, self._column_entries = list_descendants(
             column_indptr, self.ancestors, len(self.nodes)
         )
+        self.concepts = np.repeat(self.ancestors[indptr[:-1]], indptr[1:] - indptr[:-1])
         # Where each concept itself stands in `nodes`, and how many ancestors it has.
         self.rows = self.ancestors[self._row_indptr[:-1]]
         self.columns = self.ancestors[column_indptr[:-1]]

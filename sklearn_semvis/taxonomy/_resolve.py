@@ -10,20 +10,28 @@ from ._errors import UnresolvedConceptsError
 from ._graph import Graph
 from ._lexicon import Lexicon, normalize
 from ._suggest import choose_senses, guess_candidates
-from ._wordnet import is_synset
+from ._wordnet import SynsetKey
 
 
 def as_list(concepts: Any) -> list[Any]:
-    """Plain Python values, from one concept or from any collection of them."""
+    """Plain, hashable values, from one concept or from any collection of them."""
     if isinstance(concepts, np.ndarray):
         concepts = concepts.tolist()
-    if isinstance(concepts, str) or not isinstance(concepts, Iterable):
-        return [concepts]
-    return list(concepts)
+    is_one = isinstance(concepts, str) or not isinstance(concepts, Iterable)
+    listed: list[Any] = [concepts] if is_one else list(concepts)
+    for kind in set(map(type, listed)):
+        if hasattr(kind, "lemma_names"):
+            listed = [SynsetKey(c.name(), c.offset()) if type(c) is kind else c for c in listed]
+        elif not issubclass(kind, Hashable):
+            raise ValueError(
+                f"A concept is an id, a name or an NLTK synset, not a {kind.__name__}. Give a flat "
+                "list of them."
+            )
+    return listed
 
 
 class Resolver:
-    """Looks concepts up, through a user's mapping where that has them."""
+    """Looks up concepts from `as_list`, through a user's mapping where that has them."""
 
     def __init__(self, graph: Graph, lexicon: Lexicon, mapping: Mapping[Any, Any] | None) -> None:
         if mapping is not None and not hasattr(mapping, "items"):
@@ -32,31 +40,32 @@ class Resolver:
                 "sklearn_semvis.taxonomy.read_synsets reads one from a CSV file."
             )
         self.graph, self.lexicon = graph, lexicon
-        self.mapping = {} if mapping is None else {str(k): v for k, v in mapping.items()}
+        items = [] if mapping is None else list(mapping.items())
+        targets = as_list(target for _, target in items)
+        self.mapping = {str(name): target for (name, _), target in zip(items, targets, strict=True)}
         self._respelt: dict[str, list[Any]] | None = None
 
     def __call__(self, concepts: list[Any]) -> np.ndarray:
-        found = self._candidates(concepts)
-        nodes = [senses[0] for senses in found if len(senses) == 1]
-        if len(nodes) < len(found):
-            raise self._error(concepts, found)
+        targets = list(map(self._target, concepts)) if self.mapping else concepts
+        nodes = self.lexicon.exact_nodes(targets)
+        if None in nodes:
+            for i in [i for i, node in enumerate(nodes) if node is None]:
+                senses = self.lexicon.candidates(targets[i])
+                if len(senses) != 1:
+                    raise self._error(concepts)
+                nodes[i] = senses[0]
         return np.array(nodes, np.int64)
 
     def suggest(self, concepts: list[Any]) -> dict[Any, Hashable]:
-        by_name = dict(zip(concepts, self._candidates(concepts), strict=True))
+        by_name = self._candidates(concepts)
         for name, senses in by_name.items():
             by_name[name] = senses or guess_candidates(self.graph, self.lexicon, name)
         known = {name: senses for name, senses in by_name.items() if senses}
         chosen = choose_senses(self.graph, self.lexicon, list(known.values()))
         return dict(zip(known, map(self.lexicon.unique_name, chosen), strict=True))
 
-    def _candidates(self, concepts: list[Any]) -> list[list[int]]:
-        try:
-            if self.mapping:
-                concepts = list(map(self._target, concepts))
-            return self.lexicon.candidates_of_all(concepts)
-        except TypeError as error:
-            raise ValueError(f"Give a flat list of ids, names or NLTK synsets: {error}.") from error
+    def _candidates(self, concepts: list[Any]) -> dict[Any, list[int]]:
+        return {concept: self.lexicon.candidates(self._target(concept)) for concept in concepts}
 
     def _target(self, concept: Any) -> Any:
         """What the mapping says. A spreadsheet may have changed the spelling of its keys."""
@@ -73,24 +82,24 @@ class Resolver:
         parents = ", ".join(map(self.lexicon.name, self.graph.up.of(node)))
         return f"{self.lexicon.unique_name(node)} ({parents or 'the root'})"
 
-    def _error(self, concepts: list[Any], found: list[list[int]]) -> UnresolvedConceptsError:
+    def _error(self, concepts: list[Any]) -> UnresolvedConceptsError:
         proposals = self.suggest(concepts)
         lines, rows, unresolved = [], [], {}
-        for concept, senses in dict(zip(concepts, found, strict=True)).items():
+        for concept, senses in self._candidates(concepts).items():
             target = self._target(concept)
             if len(senses) == 1:
                 if target is not concept:  # The new file replaces the mapping, so it keeps these.
-                    rows.append((_spelling(concept), str(proposals[concept])))
+                    rows.append((str(concept), str(proposals[concept])))
                 continue
             unresolved[concept] = list(map(self.lexicon.unique_name, senses))
-            subject = repr(_spelling(concept))
+            subject = repr(str(concept))
             if target is not concept:
-                subject += f", mapped to {_spelling(target)!r},"
+                subject += f", mapped to {str(target)!r},"
             if senses:
                 lines.append(f"  {subject} may be {'; '.join(map(self._describe, senses))}")
             else:
                 lines.append(f"  {subject} {self.lexicon.explain_absence(target)}")
-            rows.append((_spelling(concept), str(proposals.get(concept, ""))))
+            rows.append((str(concept), str(proposals.get(concept, ""))))
         synsets_csv = format_synsets(rows)
         n_names = "1 name does" if len(lines) == 1 else f"{len(lines)} names do"
         lines = [
@@ -103,10 +112,6 @@ class Resolver:
             *synsets_csv.rstrip("\n").split("\n"),
         ]
         return UnresolvedConceptsError("\n".join(map(_printable, lines)), unresolved, synsets_csv)
-
-
-def _spelling(concept: Any) -> str:
-    return str(concept.name() if is_synset(concept) else concept)
 
 
 def _printable(line: str) -> str:

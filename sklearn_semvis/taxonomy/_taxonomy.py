@@ -145,9 +145,7 @@ class Taxonomy:
         self, concepts: Any, *, ic: Any = "intrinsic", mapping: Names = None
     ) -> np.ndarray:
         """Each concept's information content, with ``ic`` as in :meth:`similarity`."""
-        resolve = self._resolver(mapping)
-        nodes = resolve(as_list(concepts))
-        return information_content(ic, nodes, self._graph, self._lexicon, resolve)
+        return self._information(ic, mapping, self._nodes(concepts, mapping))
 
     def resolve(self, concepts: Any, mapping: Names = None) -> list[Any]:
         """The id of each concept."""
@@ -155,7 +153,7 @@ class Taxonomy:
 
     def senses(self, name: Any) -> list[Any]:
         """The id of every concept that a name may mean, most frequent first. It may be none."""
-        return [self._lexicon.ids[node] for node in self._lexicon.candidates_of_all([name])[0]]
+        return [self._lexicon.ids[node] for node in self._lexicon.candidates(*as_list([name]))]
 
     def suggest(self, names: Any, mapping: Names = None) -> dict[Any, Any]:
         """Propose a mapping for class names, for a person to check.
@@ -271,7 +269,11 @@ class Taxonomy:
         return self._resolver(mapping)(as_list(concepts))
 
     def _node(self, concept: Any, mapping: Names) -> int:
-        return int(self._resolver(mapping)([concept])[0])
+        return int(self._nodes([concept], mapping)[0])
+
+    def _information(self, ic: Any, mapping: Names, nodes: np.ndarray) -> np.ndarray:
+        resolve = partial(self._nodes, mapping=mapping)
+        return information_content(ic, nodes, self._graph, self._lexicon, resolve)
 
     def _ids(self, nodes: np.ndarray) -> list[Any]:
         return list(map(self._lexicon.ids.__getitem__, nodes.tolist()))
@@ -291,8 +293,6 @@ class Taxonomy:
         resolve, a = self._resolver(mapping), as_list(a)
         nodes = resolve(a if b is None else a + as_list(b))  # Together, for one error.
         rows, columns = (nodes, nodes) if b is None else (nodes[: len(a)], nodes[len(a) :])
-        information = partial(
-            information_content, ic, graph=self._graph, lexicon=self._lexicon, resolve=resolve
-        )
+        information = partial(self._information, ic, mapping)
         request = Request(self._graph, rows, columns, information, self._lexicon.unique_names)
         return semantic_matrix(request, measure, as_distance=as_distance, dtype=dtype)

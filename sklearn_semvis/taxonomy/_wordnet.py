@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,14 @@ _SYNSET_NAME = re.compile(r"(?P<lemma>.+)\.(?P<pos>[nvars])\.(?P<sense>\d{1,3})"
 _PARTS_OF_SPEECH = {"v": "a verb", "a": "an adjective", "s": "an adjective", "r": "an adverb"}
 
 
-def is_synset(concept: Any) -> bool:
-    return hasattr(concept, "lemma_names") and hasattr(concept, "offset")
+class SynsetKey(NamedTuple):
+    """Stands in for an NLTK synset, which hashes like its name but fails when compared with it."""
+
+    name: str
+    offset: int
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class WordNetLexicon(Lexicon):
@@ -91,11 +97,20 @@ class WordNetLexicon(Lexicon):
             word[0].isupper() for word in self.words[self.bounds[node] : self.bounds[node + 1]]
         )
 
+    def exact_nodes(self, concepts: list[Any]) -> list[int | None]:
+        # The first concept tells which table to try, and so spares building the other.
+        first = concepts[0] if concepts else None
+        if isinstance(first, str) and ".n." in first:
+            return list(map(self._by_synset_name.get, concepts))
+        if isinstance(first, str) and _ID.fullmatch(first):
+            return super().exact_nodes(concepts)
+        return [None] * len(concepts)
+
     def candidates(self, concept: Any) -> list[int]:
-        if is_synset(concept):
+        if isinstance(concept, SynsetKey):
             # Both must fit: between versions, names and offsets move independently.
-            node = self._by_synset_name.get(concept.name())
-            return [node] if node is not None and self.offsets[node] == concept.offset() else []
+            node = self._by_synset_name.get(concept.name)
+            return [node] if node is not None and self.offsets.item(node) == concept.offset else []
         text = str(concept).strip().lower()
         if ".n." in text and text in self._by_synset_name:
             return [self._by_synset_name[text]]
@@ -115,13 +130,13 @@ class WordNetLexicon(Lexicon):
         return [node for node in first if all(node in senses for senses in others)]
 
     def explain_absence(self, concept: Any) -> str:
-        text = concept.name() if is_synset(concept) else str(concept).strip().lower()
+        text = str(concept).strip().lower()
         identifier = _ID.fullmatch(text)
         match = identifier or _SYNSET_NAME.fullmatch(text)
         if match and (pos := match["pos"] or match["tag"]) != "n":
             return f"is {_PARTS_OF_SPEECH[pos]}, and only nouns have a place in the hierarchy"
         absent = f"is not among this taxonomy's WordNet {self.version} nouns"
-        if identifier or is_synset(concept):
+        if identifier or isinstance(concept, SynsetKey):
             other = "3.1" if self.version == "3.0" else "3.0"
             return f"{absent}; it may be a WordNet {other} offset (see Taxonomy.from_nltk)"
         if text.isdecimal():

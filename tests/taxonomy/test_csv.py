@@ -70,7 +70,7 @@ def test_a_blank_synset_falls_to_the_wnid_and_then_to_the_name(write):
 
 
 def test_class_names_stay_text_in_the_file_to_edit(write, wordnet):
-    risky = ["=1+1", "+x", "-x", "@SUM(A1)", "007", "1-2", "1e5", "TRUE", "'quoted", "'=x"]
+    risky = ["=1+1", "+x", "-x", "@SUM(A1)", "007", "1-2", "1e5", "FALSE", "'quoted", "'=x"]
     names = [*risky, 'a "b", c', "x;=y", "two\nlines", "12"]
     with pytest.raises(UnresolvedConceptsError) as raised:
         wordnet.resolve(names)

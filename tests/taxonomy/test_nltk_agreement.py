@@ -176,3 +176,12 @@ def test_from_nltk_takes_other_versions_and_languages(other_version, wordnet, br
         english.similarity("cat", measure="lin", ic=brown)
     with pytest.raises(UnresolvedConceptsError, match=r"may be a WordNet 3\.1 offset"):
         wordnet.resolve(other_version.synset("cat.n.01"))
+
+
+def test_synsets_mix_with_their_own_names(wordnet, corpus):
+    dog = corpus.wordnet.synset("dog.n.01")
+    assert wordnet.resolve(["dog.n.01", dog, "rex"], {"rex": dog}) == ["n02084071"] * 3
+    assert wordnet.information_content("dog.n.01", ic={"cat.n.01": 1, dog: 3}) == np.log(4 / 3)
+    assert Taxonomy.from_edges([("dog.n.01", "pet")]).parents(dog) == ["pet"]
+    with pytest.raises(UnresolvedConceptsError, match="1 name"):
+        wordnet.resolve(["dog.n.01", dog, "tiger"])
