@@ -1,5 +1,6 @@
 """What is computed from a pool and can be computed again: indexes, projections, descriptors."""
 
+import json
 import os
 import re
 import shutil
@@ -8,13 +9,13 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from filelock import FileLock
 
 from .._home import cache_home
-from ._files import json_digest
+from ._files import json_digest, write_json
 
 Arrays = dict[str, np.ndarray]
 Value = TypeVar("Value")
@@ -48,11 +49,13 @@ class Memo:
         self._values: OrderedDict[str, Any] = OrderedDict()
         self._locks: dict[tuple[int, str], Any] = {}
 
-    def get(self, key: str, compute: Callable[[], Value]) -> Value:
+    def get(
+        self, key: str, compute: Callable[[], Value], valid: Callable[[Value], bool] = bool
+    ) -> Value:
         # A forked child must not wait for a lock that a thread of its parent held.
         with self._locks.setdefault((os.getpid(), key), threading.RLock()):
             value = self._values.get(key)
-            if value is None:
+            if value is None or not valid(value):
                 value = self._values[key] = compute()
             with suppress(KeyError):
                 self._values.move_to_end(key)
@@ -61,62 +64,81 @@ class Memo:
             return value
 
 
-def cached_arrays(folders: Sequence[Path], key: str, compute: Callable[[], Arrays]) -> Arrays:
+class Entry(NamedTuple):
+    """Cached arrays, and the size and time that each of their files must have."""
+
+    arrays: Arrays
+    files: dict[str, list[int]]
+
+    def is_intact(self) -> bool:
+        """A map of a file that has since been truncated would crash the process."""
+        try:
+            return all(_stamp(path) == stamp for path, stamp in self.files.items())
+        except OSError:
+            return False
+
+
+def cached_entry(folders: Sequence[Path], key: str, compute: Callable[[], Arrays]) -> Entry:
     """Arrays from the first folder that has them, or else computed by one process and stored."""
     name = entry_name(key)
     for folder in folders:
-        if (arrays := _load(folder / name)) is not None:
-            return arrays
+        if entry := _load(folder / name):
+            return entry
     writable = writable_folder(folders)
     if writable is None:
-        return _read_only(compute())
+        return _unstored(compute())
     with FileLock(writable / f"{name}.lock"):
-        if (arrays := _load(writable / name)) is not None:
-            return arrays
+        if entry := _load(writable / name):
+            return entry
         arrays = compute()
         with suppress(OSError):  # On a full disk, the result is still good.
             _save(writable / name, arrays)
-        return _load(writable / name) or _read_only(arrays)
+        return _load(writable / name) or _unstored(arrays)
 
 
-def _read_only(arrays: Arrays) -> Arrays:
-    views = {name: np.asarray(array).view() for name, array in arrays.items()}
-    for view in views.values():
-        view.flags.writeable = False
-    return views
+def _stamp(path: str | Path) -> list[int]:
+    status = os.stat(path)
+    return [status.st_size, status.st_mtime_ns]
 
 
-def _save(entry: Path, arrays: Arrays) -> None:
-    partial = entry.with_suffix(".partial")
-    for stale in (partial, entry):
-        shutil.rmtree(stale, ignore_errors=True)
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _unstored(arrays: Arrays) -> Entry:
+    return Entry({name: _read_only(array) for name, array in arrays.items()}, {})
+
+
+def _save(folder: Path, arrays: Arrays) -> None:
+    """The listing comes last, so an entry without one counts as absent."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
     try:
-        partial.mkdir()
-        for name, array in arrays.items():
-            with (partial / f"{name}.npy").open("wb") as file:
+        for number, array in enumerate(arrays.values()):
+            with (folder / f"{number}.npy").open("wb") as file:
                 np.save(file, array, allow_pickle=False)
                 file.flush()
                 os.fsync(file.fileno())
-        (partial / "names").write_text("\n".join([*arrays, "end"]))
-        partial.rename(entry)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        listing = {name: _stamp(folder / f"{number}.npy") for number, name in enumerate(arrays)}
+        write_json(folder / "arrays.json", listing)
+    except OSError:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
 
 
-def _load(entry: Path) -> Arrays | None:
+def _load(folder: Path) -> Entry | None:
     """None where the entry is absent or damaged."""
-    try:
-        *names, end = (entry / "names").read_text().split("\n")
-        paths = {name: entry / f"{Path(name).name}.npy" for name in names}
-        return {name: _map(path) for name, path in paths.items()} if end == "end" else None
-    except (OSError, ValueError, EOFError):
-        return None
+    with suppress(OSError, ValueError, EOFError, AttributeError):
+        listing = json.loads((folder / "arrays.json").read_bytes())
+        files = {str(folder / f"{n}.npy"): stamp for n, stamp in enumerate(listing.values())}
+        if Entry({}, files).is_intact():
+            return Entry(dict(zip(listing, map(_map, files), strict=True)), files)
+    return None
 
 
-def _map(path: Path) -> np.ndarray:
-    mapped = np.asarray(np.lib.format.open_memmap(path, mode="r"))
-    if mapped.nbytes > 2**16:
-        return mapped
-    small = mapped.copy(order="K")  # Not worth a file descriptor.
-    small.flags.writeable = False
-    return small
+def _map(path: str) -> np.ndarray:
+    mapped = np.lib.format.open_memmap(path, mode="r")
+    # A small array is not worth a file descriptor.
+    return _read_only(mapped if mapped.nbytes > 2**16 else np.array(mapped))

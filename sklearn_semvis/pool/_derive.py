@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from .._parallel import parallel_map, row_blocks
 from ._build import Job
-from ._cache import Arrays, cached_arrays, entry_name, writable_folder
+from ._cache import Arrays, cached_entry, entry_name, writable_folder
 from ._describe import as_rows
 from ._extractors import (
     PROBE_SIZE,
@@ -123,7 +123,7 @@ def derive_store(
         return {str(number): chunk.rows for number, chunk in enumerate(chunks(0))}
 
     # Not through the parent's memo, which would keep every derived pool alive.
-    blocks = cached_arrays(parent.cache_folders(), origin.key, compute).values()
+    blocks = cached_entry(parent.cache_folders(), origin.key, compute).arrays.values()
     labels = np.split(parent.labels, np.cumsum([len(rows) for rows in blocks])[:-1])
     return MemoryStore(map(Chunk, blocks, labels), Contents(origin.metric))
 

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from joblib import effective_n_jobs, parallel_config
-from joblib.parallel import get_active_backend
 from scipy.sparse import issparse
 from tqdm.auto import tqdm
 
@@ -81,8 +80,6 @@ def _described_batches(
 ) -> Iterator[tuple[list[Any], np.ndarray | None, dict[int, str]]]:
     n_workers = effective_n_jobs(getattr(extractor, "n_jobs", None) if n_jobs is None else n_jobs)
     describe = partial(_describe_batch, with_options(extractor, n_jobs=1, verbose=False))
-    # A task on a cluster keeps its work: other workers may be waiting for its lock.
-    remote = not get_active_backend()[0].nesting_level
     # Workers run ahead of the disk, so they are given one window of batches at a time.
     window = min(32 * n_workers, 1024)
     for first in range(0, len(spans), window):
@@ -90,7 +87,7 @@ def _described_batches(
             [_locate(image) for image in images[span.start : span.stop]]
             for span in spans[first : first + window]
         ]
-        results = parallel_map(describe, batches, n_jobs=n_workers, remote=remote)
+        results = parallel_map(describe, batches, n_jobs=n_workers, remote=True)
         for batch, (rows, reasons) in zip(batches, results, strict=True):
             for position, reason in reasons.items():
                 _confirm_unreadable(batch[position], reason)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from .._parallel import one_blas_thread
 from ._cache import Arrays
 
 POOL_ROWS, MIN_POOL_ROWS = 512, 16  # In all, and in each half of the classes.
@@ -29,7 +30,9 @@ def check_same_extractor(pool: Any, X: np.ndarray) -> None:
     """Refuse rows whose columns plainly do not mean what the pool's do."""
     if len(X) < MIN_QUERY_ROWS or X.shape[1] < MIN_COLUMNS:
         return
-    if is_foreign(X, pool.cached("column partners 1", lambda: learn_partners(pool))):
+    with one_blas_thread():  # Woken threads would spin against the search that follows.
+        foreign = is_foreign(X, pool.cached("column partners 1", lambda: learn_partners(pool)))
+    if foreign:
         raise ValueError(
             "These features have the pool's width, but come from another extractor: columns that "
             "go together in the pool are unrelated in them, as with shuffled columns or a refitted "

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._home import cache_home
-from ._cache import Arrays, Memo, cache_folders, cached_arrays
+from ._cache import Arrays, Entry, Memo, cache_folders, cached_entry
 from ._files import json_digest, listed_file
 from ._inputs import Contents, nothing_to_pool
 from ._manifest import Manifest, listed_files, read_manifest
@@ -63,7 +63,10 @@ class Store:
         raise NotImplementedError
 
     def cached(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
-        return dict(self.memo.get(key, lambda: cached_arrays(self.cache_folders(), key, compute)))
+        def load() -> Entry:
+            return cached_entry(self.cache_folders(), key, compute)
+
+        return dict(self.memo.get(key, load, Entry.is_intact).arrays)
 
 
 class MemoryStore(Store):

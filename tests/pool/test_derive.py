@@ -141,15 +141,20 @@ def test_the_cache_may_be_deleted_or_damaged(tmp_path):
     assert_array_equal(rows_of(pickle.loads(saved)), expected)
 
 
-def test_cached_arrays_outlive_the_process_and_survive_damage(tmp_path):
-    from sklearn_semvis.pool._cache import cached_arrays
+def test_cached_arrays_are_computed_again_only_when_damaged(tmp_path):
+    pool = BackgroundPool.from_features([[1.0]], [0], path=tmp_path / "pool")
 
-    def get(value):
-        return cached_arrays([tmp_path], "a/../key", lambda: {"x": np.full(10**5, value)})["x"][0]
+    def get(value, pool=pool):
+        return pool.cached("a/../key", lambda: {"x": np.full(10**5, value)})["x"][-1]
 
     assert (get(1), get(2)) == (1, 1)
-    os.truncate(next(tmp_path.rglob("x.npy")), 1000)
+    assert get(2, BackgroundPool.open(shutil.copytree(pool.path, tmp_path / "copy"))) == 1
+    file = next(pool.path.rglob("0.npy"))
+    os.truncate(file, 1000)
     assert (get(3), get(4)) == (3, 3)
+    np.save(file, np.full(10**5, 9))
+    os.utime(file, (0, 0))
+    assert get(5) == 5
 
 
 def test_a_pool_that_cannot_be_written_to_caches_elsewhere(tmp_path):
