@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
-from ..images import are_images, check_images, image_key
+from ..images import are_images, image_array, image_key
 
 
 def index_pairs(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct images or feature rows of ``X``, and each pair's two positions among them."""
     items = _flattened(X)
     if are_images(items):
-        images = check_images(items)
-        items = np.fromiter(images, dtype=object, count=len(images))
-        keys = map(image_key, items)
+        items = image_array(items)
+        keys = (image_key(image) for image in items)
     elif np.ndim(items[0]) == 0:
         raise ValueError(
             "Each pair in X holds two numbers, not two images or two rows of features. If they "

@@ -96,6 +96,8 @@ class DistanceTransformer(
         X = validate_input(self, X, reset=True)
         shared = SharedSteps()
         labels = None if y is None else ClassLabels(np.asarray(y))
+        if labels is not None and labels.classes.ndim > 1 and not needs_classes(self.model):
+            labels = None  # Several targets for each image are meant for a later step.
         self.model_ = fit_model(self.model, X, labels, shared)
         distance, rows = shared.rows(self.model_, X)
         self._fit_rows = rows[np.arange(rows.shape[0])]  # A copy, as these may be the caller's X.

@@ -156,7 +156,7 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
         self._learn(X, None if y is None else ClassLabels(y))
 
     def _threshold_pairs(self, X: Any, y: np.ndarray | None) -> LabelledPairs | None:
-        return vars(self).pop("_held_out")  # The weights needed them first.
+        return self.__dict__.pop("_held_out")  # The weights needed them first.
 
     def _fit_pairs(self, X: Any, pairs: PairLabels) -> None:
         self._learn(X, pairs)
@@ -171,12 +171,14 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
         members = Members(templates, X, labels, self.n_jobs)
         self.members_ = members.fitted
         rng = generator(self.random_state)
+        pairs: LabelledPairs | None
         if labels is not None and all(labels.counts()):
             pairs = held_out_distances(labels, members.measure, members.refit, cv=self.cv, rng=rng)
         else:
             pairs = members.pool_pairs(rng)
 
         if fixed is None:
+            assert pairs is not None
             self.weights_ = self._svm_weights(*pairs, rng)
         elif self.normalize:
             typical = np.abs(members.training_distances(rng)).mean(axis=0)
@@ -240,7 +242,7 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
 
     def _sum(self, method: str, first: MemberRows, second: MemberRows | None) -> np.ndarray:
         total = None
-        for k in np.flatnonzero(self.weights_):
+        for k in np.flatnonzero(self.weights_).tolist():
             measure = getattr(unwrap_distance(self.members_[k][1])[1], method)
             part = measure(first.parts[k], None if second is None else second.parts[k])
             part *= part.dtype.type(self.weights_[k])

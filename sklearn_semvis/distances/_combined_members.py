@@ -9,10 +9,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from .._sampling import sample_for_pairs
-from ..images import are_images
+from ..images import are_images, image_array
 from ..pool import BackgroundPool
 from ._access import unwrap_distance
-from ._base import LabelledPairs
+from ._base import BaseDistance, LabelledPairs
 from ._fitting import SharedSteps, fit_model, is_label_free
 from ._held_out import Measure
 from ._labels import ClassLabels, Labels, PairLabels
@@ -54,11 +54,11 @@ class Members:
         self._rows = [shared.rows(model, X) for _, model in self.fitted]
         # A fold repeats only the tail of a member, from its first step that might use labels.
         self._tails, self._inputs = [], []
-        for _, model in templates:
+        for (_, model), (distance, _) in zip(templates, self._rows, strict=True):
             features = X
             while isinstance(model, Pipeline) and len(model) > 1 and is_label_free(model[0]):
                 features, model = shared.fit(model[0], features, None)[1], model[1:]
-            self._tails.append(_without_threshold_folds(model))
+            self._tails.append(_for_folds(model, distance))
             self._inputs.append(features)
 
     def measure(self, rows: np.ndarray, pairs: PairLabels) -> np.ndarray:
@@ -70,7 +70,13 @@ class Members:
         assert self._labels is not None
         labels, shared = self._labels.subset(train), SharedSteps(self._n_jobs)
         inputs = zip(self._tails, self._inputs_at(train), strict=True)
-        models = [fit_model(tail, X, labels, shared) for tail, X in inputs]
+        try:
+            models = [fit_model(tail, X, labels, shared) for tail, X in inputs]
+        except ValueError as error:
+            raise ValueError(
+                f"A member fits all images, but not a fold of {len(train)} of them: {error} "
+                "Raise the combination's cv for larger folds, or make the member need fewer."
+            ) from error
 
         def measure(rows: np.ndarray, pairs: PairLabels) -> np.ndarray:
             embed = SharedSteps(self._n_jobs).rows
@@ -98,7 +104,7 @@ class Members:
                     continue
                 chosen = sample_for_pairs(pool.codes, _MAX_IMAGES)
                 if are_images(self._X) and pool.images is not None:
-                    X = np.fromiter((pool.images[i] for i in chosen), object, len(chosen))
+                    X = image_array([pool.images[i] for i in chosen])
                 elif not are_images(self._X) and position == 0:
                     X = pool.take(chosen)
                 else:
@@ -123,10 +129,12 @@ def _columns(members: Sequence[tuple[Any, Any]], pairs: PairLabels) -> np.ndarra
     return np.column_stack(columns).astype(np.float64)
 
 
-def _without_threshold_folds(model: Any) -> Any:
-    """A copy that spends no fits on a threshold, which a fold's members do not need."""
+def _for_folds(model: Any, fitted: BaseDistance) -> Any:
+    """A copy that spends no fits on a threshold, and keeps the metric that all rows settled."""
     model = clone(model)
     last = model[-1] if isinstance(model, Pipeline) else model
     if isinstance(last, LearnedDistance):
         last.set_params(cv=None)
+    if isinstance(last, BaseDistance) and getattr(last, "metric", None) == "auto":
+        last.set_params(metric=fitted.metric_)
     return model

@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from .._memo import describe
 from .._unwrap import unwrap
 from ..descriptors._base import ImageTransformer
-from ..images import are_images, check_images
+from ..images import are_images, image_array
 from ..metrics._pairs import check_false_positive_rate
 from ._access import unwrap_distance
 from ._base import BaseDistance
@@ -138,8 +138,7 @@ def validate_input(estimator: Any, X: Any, *, reset: bool) -> Any:
         if reset:
             for name in ("n_features_in_", "feature_names_in_"):
                 vars(estimator).pop(name, None)
-        images = check_images(X)
-        return np.fromiter(images, dtype=object, count=len(images))
+        return image_array(X)
     return validate_data(
         estimator, X, reset=reset, skip_check_array=hasattr(X, "columns"), ensure_all_finite=False
     )

@@ -105,7 +105,9 @@ def check_numbers(estimator: Any, optional: Sequence[str] = ("cv",), **lowest: f
         if value is None and name in optional:
             continue
         kind = Integral if isinstance(low, int) else Real
-        if isinstance(value, bool) or not (isinstance(value, kind) and low <= value < np.inf):
+        if isinstance(value, bool) or not (
+            isinstance(value, kind) and low <= float(value) < np.inf
+        ):
             raise ValueError(
                 f"{name} must be {'an integer' if kind is Integral else 'a number'} of at least "
                 f"{low}{', or None' if name in optional else ''}; got {value!r}."

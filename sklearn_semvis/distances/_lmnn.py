@@ -3,16 +3,20 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
 from sklearn.decomposition import PCA
 
+from ..metrics import all_pairs, pair_auc
 from ._held_out import check_numbers, generator
-from ._labels import ClassLabels, Labels
+from ._labels import ClassLabels, Labels, disjoint_folds
 from ._learned import LearnedDistance
 from ._lmnn_solver import solve_lmnn, target_neighbors
 
 MAX_DIRECTIONS = 2048  # L-BFGS keeps some 25 square matrices of this size: 0.8 GB.
 _MIN_DIRECTIONS = 100  # The paper's.
+_ALPHAS = (0.3, 0.03, 0.003)
+_AUC_MARGIN = 0.005  # What a weaker hold must gain, so that noise does not choose it.
+_ENOUGH_IMAGES = 500  # For one fold to choose alpha, and to be scored.
 
 
 class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
@@ -29,9 +33,10 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
         The width of the output. The features are first reduced by PCA to this many, and the paper
         uses 100. For fewer, the map is learned on 100, and its leading directions are kept.
         ``None`` keeps all features. At most 2,048 directions can be learned.
-    alpha : float, default=0.3
-        How strongly the map is held to a multiple of the identity. The hold fades as images
-        outnumber parameters. 0 gives the original loss, which overfits a few hundred images.
+    alpha : float or "auto", default="auto"
+        How strongly the map is held to a multiple of the identity. 0 gives the original loss, which
+        overfits a few hundred images. ``"auto"`` takes whichever of 0.3, 0.03 and 0.003 has the
+        best AUC on held-out classes.
     tol : float, default=1e-4
         Stop once the objective, a logarithm, falls by less than this an iteration.
     max_iter : int, default=1000
@@ -53,6 +58,8 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
         The map, PCA included: ``transform(X)`` is ``(X - mean_) @ components_.T``.
     mean_ : ndarray of shape (n_features,)
         The mean training row.
+    alpha_ : float
+        The ``alpha`` in use.
     n_iter_ : int
         Iterations of L-BFGS.
     threshold_ : float
@@ -75,7 +82,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
         n_neighbors: int = 3,
         n_components: int | None = None,
         *,
-        alpha: float = 0.3,
+        alpha: float | str = "auto",
         tol: float = 1e-4,
         max_iter: int = 1000,
         cv: int | None = 2,
@@ -98,9 +105,9 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
         return len(self.components_)
 
     def _check_and_learn(self, X: np.ndarray, labels: Labels) -> None:
-        check_numbers(
-            self, ["n_components"], n_neighbors=1, n_components=1, alpha=0.0, tol=0.0, max_iter=1
-        )
+        check_numbers(self, ["n_components"], n_neighbors=1, n_components=1, tol=0.0, max_iter=1)
+        if self.alpha != "auto":
+            check_numbers(self, alpha=0.0)
         width = self.n_components or X.shape[1]
         if width > X.shape[1]:
             raise ValueError(
@@ -114,8 +121,26 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
             )
         super()._check_and_learn(X, labels)
 
+    def _fold_model(self) -> LearnedDistance:
+        return clone(self).set_params(alpha=self.alpha_)
+
+    def _chosen_alpha(self, X: np.ndarray, labels: ClassLabels) -> float:
+        rng = generator(self.random_state)
+        folds = disjoint_folds(labels, 2, rng)[: 1 if len(X) > 2 * _ENOUGH_IMAGES else 2]
+        scores = np.zeros(len(_ALPHAS))
+        for train, test in folds:
+            test = test[labels.subset(test).sample(_ENOUGH_IMAGES)]
+            for k, alpha in enumerate(_ALPHAS):
+                # Telling the candidates apart takes only a rough fit.
+                model = clone(self).set_params(alpha=alpha, tol=10 * self.tol)
+                model._learn(X[train], labels.subset(train))
+                distances = model._pairwise(model._embed(X[test]))
+                scores[k] += pair_auc(*all_pairs(distances, labels.codes[test])) / len(folds)
+        return _ALPHAS[np.argmax(scores >= scores.max() - _AUC_MARGIN)]
+
     def _learn(self, X: np.ndarray, labels: Labels) -> None:
         assert isinstance(labels, ClassLabels)
+        self.alpha_ = self._chosen_alpha(X, labels) if self.alpha == "auto" else float(self.alpha)
         self.mean_ = X.mean(axis=0, dtype=np.float64)
         basis = self._principal_directions(X)
         reduced = (X - self.mean_) @ basis.T
@@ -126,7 +151,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
                 reduced,
                 labels.codes,
                 targets,
-                alpha=self.alpha,
+                alpha=self.alpha_,
                 tol=self.tol,
                 max_iter=self.max_iter,
             )

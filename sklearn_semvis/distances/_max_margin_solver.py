@@ -105,7 +105,7 @@ def _descend(
         if update:
             bias[0] -= stiffness * residual
         violation = cost[order] * np.maximum(slack[order], 0) - alpha[order] * slack[order]
-        return float(violation.sum()), abs(residual)
+        return float(violation.sum()), float(abs(residual))
 
     for n_iter in range(1, max_iter + 1):  # noqa: B007
         previous = slack.copy()
