@@ -114,4 +114,4 @@ def run():
             "GIST of arrays, 32 px", GISTTransformer, np.tile(small, (40, 1, 1, 1)), 1.7
         )
         yield two_threads("GIST of Caltech JPEGs", GISTTransformer, paths[::2])
-        yield two_threads("LAB histograms", ColorHistTransformer, photos * 5, 1.7)
+        yield two_threads("LAB histograms", ColorHistTransformer, photos * 15, 1.7)

@@ -86,14 +86,13 @@ class ColorHistTransformer(ImageTransformer):
 
     def _describe(self, images: Sequence[ImageLike]) -> np.ndarray:
         rows = np.empty((len(images), self._n_features_out), np.float32)
-        counts = np.empty((TALLIES, self._n_features_out), np.uint32)
+        counts = np.zeros((TALLIES, self._n_features_out), np.uint32)
+        count, bins = COUNTERS[self.color_space], f32(self.bins)
         channels, cells = np.empty((3, CHUNK), np.float32), np.empty(CHUNK, np.uint32)
         for row, image in zip(rows, images, strict=True):
             values = read_image(image).reshape(-1)
             values.flags.writeable = False  # numba would compile again for a writeable array.
-            counts.fill(0)
-            COUNTERS[self.color_space](values, f32(self.bins), channels, cells, counts)
-            np.divide(counts.sum(axis=0, dtype=np.uint32), len(values) // 3, out=row)
+            count(values, bins, channels, cells, counts, row)
         return rows
 
 
@@ -105,6 +104,17 @@ def _tally(cells: Any, n: int, counts: Any) -> None:
             counts[tally, cells[TALLIES * i + tally]] += 1
     for i in range(whole * TALLIES, n):
         counts[0, cells[i]] += 1
+
+
+@kernel(inline="always")
+def _write_shares(counts: Any, n_pixels: int, out: Any) -> None:
+    """Write each cell's share of the pixels, and clear the tallies for the next image."""
+    for cell in range(len(out)):
+        total = 0
+        for tally in range(TALLIES):
+            total += counts[tally, cell]
+            counts[tally, cell] = 0
+        out[cell] = total / n_pixels
 
 
 @kernel(inline="always")
@@ -129,7 +139,9 @@ def _lab_curve(t: Any) -> Any:
 
 
 @kernel(fastmath={"contract"})
-def _count_lab(linear: Any, values: Any, bins: Any, channels: Any, cells: Any, counts: Any) -> None:
+def _count_lab(
+    linear: Any, values: Any, bins: Any, channels: Any, cells: Any, counts: Any, out: Any
+) -> None:
     curved = np.empty_like(channels)
     scale_l, scale_a, scale_b = bins / LAB_SPAN[0], bins / LAB_SPAN[1], bins / LAB_SPAN[2]
     for start in range(0, len(values), 3 * CHUNK):
@@ -151,10 +163,11 @@ def _count_lab(linear: Any, values: Any, bins: Any, channels: Any, cells: Any, c
             blue_yellow = (f32(200) * (y - z) - LAB_LOW[2]) * scale_b
             cells[i] = _cell(lightness, green_red, blue_yellow, bins)
         _tally(cells, n, counts)
+    _write_shares(counts, len(values) // 3, out)
 
 
 @kernel()
-def _count_hsv(values: Any, bins: Any, channels: Any, cells: Any, counts: Any) -> None:
+def _count_hsv(values: Any, bins: Any, channels: Any, cells: Any, counts: Any, out: Any) -> None:
     # Each coordinate is one division of whole numbers, so a colour on an edge is binned exactly.
     for start in range(0, len(values), 3 * CHUNK):
         chunk = values[start : start + 3 * CHUNK]
@@ -170,10 +183,11 @@ def _count_hsv(values: Any, bins: Any, channels: Any, cells: Any, counts: Any) -
             hue = sixths * bins / max(f32(6) * spread, f32(1))
             cells[i] = _cell(hue, spread * bins / max(top, f32(1)), top * bins / f32(255), bins)
         _tally(cells, n, counts)
+    _write_shares(counts, len(values) // 3, out)
 
 
 @kernel()
-def _count_rgb(values: Any, bins: Any, channels: Any, cells: Any, counts: Any) -> None:
+def _count_rgb(values: Any, bins: Any, channels: Any, cells: Any, counts: Any, out: Any) -> None:
     scale = bins / f32(256)
     for start in range(0, len(values), 3 * CHUNK):
         chunk = values[start : start + 3 * CHUNK]
@@ -182,6 +196,7 @@ def _count_rgb(values: Any, bins: Any, channels: Any, cells: Any, counts: Any) -
             r, g, b = f32(chunk[3 * i]), f32(chunk[3 * i + 1]), f32(chunk[3 * i + 2])
             cells[i] = _cell(r * scale, g * scale, b * scale, bins)
         _tally(cells, n, counts)
+    _write_shares(counts, len(values) // 3, out)
 
 
 # As a constant, the table would be read with vector gathers, which are slower than plain loads.
