@@ -34,14 +34,6 @@ _MEASURE_NAMES = {
 MAX_NAMED_CLASSES = 30
 
 
-def class_names(result: "StudyResult") -> dict[Any, str]:
-    """Each label as a reader knows it: itself, or its concept's name for a number or WordNet id."""
-    return {
-        label: concept if str(label).removeprefix("n").isdecimal() else str(label)
-        for label, concept in zip(result.classes.tolist(), result.concepts, strict=True)
-    }
-
-
 def _choose(options: Mapping[str, Any], key: str, name: str) -> Any:
     if key not in options:
         raise ValueError(f"{name} must be one of {list(options)}, not {key!r}.")
@@ -127,7 +119,7 @@ class ClassSimilarityDisplay(BaseDisplay):
         matrix = _choose(result.aggregates | result.semantic | result.visual, measure, "measure")
         semantic = result.aggregates["S"]
         order = leaves_list(linkage(squareform(semantic.max() - semantic, checks=False), "average"))
-        names = list(class_names(result).values())
+        names = list(result.names.values())
         return cls(matrix[np.ix_(order, order)], [names[i] for i in order]).plot(ax)
 
     @property
@@ -179,7 +171,7 @@ class ClassPairsDisplay(BaseDisplay):
     ) -> Self:
         """Plot the ``n`` most "agreeing", "disagreeing", "look_alike" or "look_different" pairs."""
         pairs = result.extreme_pairs(kind, n)
-        return cls(pairs, result.examples, names=class_names(result)).plot(ax)
+        return cls(pairs, result.examples, names=result.names).plot(ax)
 
     @property
     def figsize(self) -> tuple[float, float]:

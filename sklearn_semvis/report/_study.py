@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import plotting
-from ..plotting._classes import class_names
 from ..plotting._curves import VIEW_NAMES, analysis_name
 from ._page import write_page
 
@@ -30,7 +29,7 @@ def write_study_report(result: "StudyResult", path: str | os.PathLike[str]) -> N
         result=result,
         findings=result.findings,
         plotting=plotting,
-        names=class_names(result),
+        names=result.names,
         analyses={analysis_name(*key): analysis for key, analysis in result.hierarchy.items()},
         views={view: VIEW_NAMES[view] for _, view in result.hierarchy},
         depths=_contrasting_depths(result),
