@@ -76,7 +76,7 @@ def study(
     measures : sequence of str, default=("mse", "mad", "ssim", "gist")
         Which of V1 to V4 to compute.
     descriptors : sequence of str, or dict of transformers, default=("gist", "color", "bovw")
-        The descriptors for Deselaers and Ferrari's analyses. None at all skips those.
+        The descriptors for Deselaers and Ferrari's analyses. An empty list skips those.
     image_size : int, default=32
         The side of the square that images are resized to for MSE, MAD and SSIM.
     max_classes : int, default=2000

@@ -12,7 +12,8 @@ _QUESTIONS = {
     "h2": "Does a classifier confuse classes that look alike?",
     "h3": "Does a classifier confuse classes that are close in meaning?",
 }
-_HOLDS = {True: "The data shows", False: "The data does not show", None: "The data cannot show"}
+_SHOWS = {True: "shows", False: "does not show", None: "cannot show"}
+_DESCRIPTORS = {"gist": "GIST", "color": "colour", "bovw": "visual words"}
 
 
 def findings(result: "StudyResult") -> list[str]:
@@ -28,11 +29,12 @@ def findings(result: "StudyResult") -> list[str]:
             named = [f"{names[pair['first']]} and {names[pair['second']]}" for pair in pairs]
             sentences.append(f"{lead}: {'; '.join(named)}.")
     if result.hierarchy:
-        for conclusion in next(iter(result.hierarchy.values())).conclusions:
-            verdict = _HOLDS[conclusion["holds"]]
-            claim = conclusion["claim"].removesuffix(".")
+        (descriptor, _), analysis = next(iter(result.hierarchy.items()))
+        for conclusion in analysis.conclusions:
+            claim = conclusion["claim"][0].lower() + conclusion["claim"][1:]
             sentences.append(
-                f"{verdict} that {claim[0].lower()}{claim[1:]}. {conclusion['evidence']}"
+                f"With {_DESCRIPTORS.get(descriptor, descriptor)} alone, the data "
+                f"{_SHOWS[conclusion['holds']]} that {claim} {conclusion['evidence']}"
             )
     return sentences
 

@@ -26,7 +26,7 @@ def make_descriptors(descriptors: Any, seed: int, **options: Any) -> dict[str, A
         "color": ColorHistTransformer(**options),
         "bovw": BoVWTransformer(random_state=seed, **options),
     }
-    names = [descriptors] if isinstance(descriptors, str) else list(descriptors)
+    names = [descriptors] if isinstance(descriptors, str) else list(descriptors or ())
     if unknown := [name for name in names if name not in built_in]:
         raise ValueError(
             f"descriptors must be among {tuple(built_in)}, or a dict from names to transformers; "

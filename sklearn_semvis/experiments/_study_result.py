@@ -1,6 +1,7 @@
 """What a study finds, as arrays and records."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ from ._hierarchy import HierarchyAnalysis
 from ._study_findings import findings
 
 # What sorts first for each kind of extreme pair, given the visual rank minus the semantic one.
-PAIR_ORDERS = {
+PAIR_ORDERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "agreeing": np.abs,
     "disagreeing": lambda gap: -np.abs(gap),
     "look_alike": np.negative,
