@@ -8,3 +8,5 @@ from ._explanation import Explanation as Explanation
 from ._imagenet import ImageNetDistance as ImageNetDistance
 from ._lmnn import LMNN as LMNN
 from ._max_margin import MaxMarginDistance as MaxMarginDistance
+from ._projection import PoolProjection as PoolProjection
+from ._semantic import SemanticDistance as SemanticDistance

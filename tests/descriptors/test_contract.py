@@ -17,7 +17,10 @@ from tests.images.forms import lossless_forms, picture, save
 
 # EmbeddingTransformer needs a model, and has tests of its own.
 NAMES = sorted(set(descriptors.__all__) - {"EmbeddingTransformer"})
-SMALL = {"BoVWTransformer": {"n_words": 16, "random_state": 0}}
+SMALL = {
+    "BoVWTransformer": {"n_words": 16, "random_state": 0},
+    "FisherVectorTransformer": {"n_words": 4, "image_size": 32, "random_state": 0},
+}
 IMAGES = [picture(40 + 3 * seed, 70 - 2 * seed, seed) for seed in range(9)]
 
 

@@ -1,0 +1,133 @@
+"""A pool as a projection reads it: in batches, under any descriptor, without storing the rows."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._memo import describe
+from .._parallel import row_blocks
+from .._sampling import sample_per_class
+from ..descriptors._vocabulary import signed_root
+from ..images import are_images
+from ..pool import BackgroundPool
+from ..pool._build import Job
+from ..pool._cache import Arrays
+from ..pool._copies import find_copies
+from ..pool._derive import Origin, shared_fit
+from ..pool._extractors import is_same_extractor, thaw
+from ._scatter import ClassSums
+
+MAX_BLOCK_COLUMNS = 5000  # 100 MB of products.
+MIN_PER_CATEGORY = 50  # In a sample of a large pool. With fewer, a category's mean is mostly noise.
+_BATCH_ROWS = 1024
+
+
+class DescribedPool:
+    """Up to ``max_images`` of a pool, as ``extractor`` or else its own extractor describes them."""
+
+    def __init__(
+        self,
+        pool: BackgroundPool,
+        extractor: Any,
+        max_images: int | None,
+        n_jobs: int | None,
+        verbose: bool,
+    ) -> None:
+        self.pool, self.extractor = pool, pool.extractor
+        self._n_jobs, self._verbose = n_jobs, verbose
+        self._stored = extractor is None or (
+            pool.extractor is not None and is_same_extractor(pool.extractor, extractor)
+        )
+        name = "own"
+        if not self._stored:
+            if pool.images is None:
+                raise ValueError(
+                    "This pool holds features without their images, so no other extractor can "
+                    "describe them. Set extractor=None, or make it with BackgroundPool.build."
+                )
+            self.extractor = shared_fit(pool, extractor, n_jobs)
+            name = Origin.of(pool, self.extractor, True, "auto").key
+        self.rows = _sample(pool, max_images)
+        self.key = f"{name} {len(self.rows)} {max_images if len(self.rows) < len(pool) else ''}"
+
+    @cached_property
+    def rooted(self) -> bool:
+        """Whether features are histograms, whose square roots suit a linear method better."""
+        if self._stored:
+            return self.pool.metric == "chi2"
+        probe = self.rows[:: -(-len(self.rows) // 64)]
+
+        def check() -> Arrays:
+            return {"rooted": np.array([all(rows.min() >= 0 for rows in self._read(probe))])}
+
+        return bool(self.pool.cached(f"non-negative {self.key}", check)["rooted"][0])
+
+    def batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The features of these rows, as square roots if ``rooted``, and their category codes."""
+        done = 0
+        for features in self._read(rows):
+            codes = self.pool.codes[rows[done : done + len(features)]]
+            yield signed_root(features) if self.rooted else features, codes
+            done += len(features)
+
+    def sums(self, without: np.ndarray) -> ClassSums:
+        """The sums over all rows, which are cached, less those ``without``."""
+
+        def compute() -> Arrays:
+            first, _ = next(self.batches(self.rows[:: -(-len(self.rows) // 64)]))
+            blocks = self._blocks(first.shape[1])
+            empty = ClassSums.empty(first.mean(axis=0), len(self.pool.classes), blocks)
+            return empty.updated(self.batches(self.rows), 1).arrays
+
+        arrays = self.pool.cached(f"class sums 1 {self.key}", compute)
+        sums = ClassSums(arrays, self._blocks(len(arrays["origin"])))
+        return sums.updated(self.batches(without), -1) if len(without) else sums
+
+    def copies(self, X: Any) -> np.ndarray:
+        """The rows that are copies of ``X``, going by the features that the pool stores."""
+        if are_images(X) and self.pool.extractor is not None:
+            X = describe(self.pool.extractor, X, n_jobs=self._n_jobs)
+        elif are_images(X) or not self._stored:
+            raise ValueError(
+                "Copies are found by the pool's own features, which cannot be had from this input. "
+                "Fit on images and give BackgroundPool.open the pool's extractor, or set "
+                "exclude_copies=False."
+            )
+        found = find_copies(self.pool, np.asarray(X), n_jobs=self._n_jobs)[1]
+        return np.intersect1d(found, self.rows)
+
+    def _read(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        if self._stored:
+            for block in row_blocks(len(rows), 16 * self.pool.n_features, max_rows=4 * _BATCH_ROWS):
+                yield self.pool.take(rows[block])
+            return
+        images: Any = self.pool.images
+        verbose = self._verbose and len(rows) > _BATCH_ROWS
+        job = Job([images[row] for row in rows.tolist()], rows, _BATCH_ROWS, self._n_jobs, verbose)
+        yield from (chunk.rows for chunk in job.chunks(self.extractor, derived=True))
+
+    def _blocks(self, n_columns: int) -> Sequence[slice]:
+        # The pool's mirror images are as good examples as its own. With them, the columns that a
+        # mirror negates average to zero in every category, and so separate none.
+        known = getattr(thaw(self.extractor), "symmetric_blocks", lambda: [slice(0, n_columns)])
+        blocks: list[slice] = []
+        for block in known():
+            n_parts = -(-(block.stop - block.start) // MAX_BLOCK_COLUMNS)
+            edges = np.linspace(block.start, block.stop, n_parts + 1).astype(int).tolist()
+            blocks += map(slice, edges, edges[1:])
+        return blocks
+
+
+def _sample(pool: BackgroundPool, max_images: int | None) -> np.ndarray:
+    """Sorted rows: equally many from each category, or from some of the larger categories."""
+    if max_images is None or len(pool) <= max_images:
+        return np.arange(len(pool))
+    rng = np.random.default_rng(0)
+    sizes = np.minimum(pool.class_counts, MIN_PER_CATEGORY)
+    order = np.lexsort([rng.random(len(sizes)), -sizes])
+    chosen = order[: max(2, np.count_nonzero(np.cumsum(sizes[order]) <= max_images))]
+    members = np.flatnonzero(np.isin(pool.codes, chosen))
+    per_class = max(max_images // len(chosen), min(MIN_PER_CATEGORY, max_images // 2))
+    return members[sample_per_class(pool.codes[members], per_class, rng)]

@@ -1,0 +1,264 @@
+"""The recommended distance: a descriptor as it is, beside its projection through the pool."""
+
+import os
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
+from sklearn.utils import Tags
+
+from .._parallel import row_blocks
+from .._sampling import sample_for_pairs
+from ..images import are_images
+from ..metrics import all_pairs, pair_auc
+from ..pairwise import pairwise_distances
+from ..pool import BackgroundPool
+from ..pool._cache import Arrays
+from ._base import BaseDistance, LabelledPairs
+from ._described_pool import DescribedPool
+from ._held_out import Measure, check_numbers, held_out_distances
+from ._labels import ClassLabels, Labels, PairLabels
+from ._projection import PoolProjection
+from ._whitening import Whitening
+
+MAX_FIT_IMAGES = 1500
+MAX_WHITENED_DIRECTIONS = 128
+PROJECTED_SHRINKAGE = 8  # Times ``shrinkage``. The pool has whitened that part already.
+MIN_IMAGES_TO_CENTRE = 20  # Without labels, fewer say more about themselves than about their kind.
+POOL_MEAN_WORTH = 2  # In classes, beside the training classes' mean.
+IMAGES_PER_CLASS = 10  # What a class is worth, where there are no labels.
+HELD_OUT_CATEGORIES, HELD_OUT_IMAGES = 40, 800
+POOL_WEIGHTS = np.arange(9) / 10
+
+
+class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
+    """The cosine distance between descriptors, mixed with that between their pool projections.
+
+    Both parts are centred on the training data, and whitened within its classes. ``transform``
+    gives them side by side, as rows of unit length whose cosine distance is this distance.
+    :func:`make_semantic_distance` gives one with the recommended settings.
+
+    Parameters
+    ----------
+    background : BackgroundPool or path of one
+        The pool.
+    extractor : transformer or None, default=None
+        Describes images, the pool's too. By default, and if ``X`` holds features, the pool's own
+        features are used.
+    projection : PoolProjection or None, default=None
+        The projection's settings. Its background and extractor are replaced by the above.
+    pool_weight : float or "auto", default="auto"
+        The projection's share of the distance. ``"auto"`` takes the best on held-out training
+        classes, or without ``y`` on held-out pool categories.
+    shrinkage : float or None, default=1.5
+        The larger, the less the whitening does. ``None`` turns it off.
+    false_positive_rate : float or None, default=None
+        The share of different-category pairs that the threshold may accept. By default the
+        threshold is the equal-error point.
+    n_jobs : int or None, default=None
+        Number of threads.
+    verbose : bool, default=False
+        Show progress while the pool is described.
+
+    Attributes
+    ----------
+    extractor_ : transformer or None
+        The fitted descriptor.
+    projection_ : PoolProjection
+        The fitted projection.
+    pool_weight_ : float
+        The share in use. It is 0 if nothing separates the pool's categories.
+    threshold_ : float
+        The largest distance that is called the same category, from the same held-out pairs.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = SemanticDistance(BackgroundPool.from_features(X[y < 6], y[y < 6])).fit(X[y >= 6])
+    >>> model.score(X[y >= 6], y[y >= 6]) > 0.85
+    True
+    """
+
+    metric_ = "cosine"
+
+    def __init__(
+        self,
+        background: BackgroundPool | str | os.PathLike[str],
+        extractor: Any = None,
+        *,
+        projection: PoolProjection | None = None,
+        pool_weight: float | str = "auto",
+        shrinkage: float | None = 1.5,
+        false_positive_rate: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.background = background
+        self.extractor = extractor
+        self.projection = projection
+        self.pool_weight = pool_weight
+        self.shrinkage = shrinkage
+        self.false_positive_rate = false_positive_rate
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return sum(len(whitening.mean) for whitening in self._whitenings)
+
+    def _validate(self, X: Any, *, reset: bool) -> Any:
+        shape = getattr(self.extractor, "image_shape", None)
+        if are_images(X) or shape is not None:
+            return self._validate_images(X, shape, reset=reset)
+        return self._validate_features(X, reset=reset).astype(np.float32, copy=False)
+
+    def _fit(self, X: Any, y: np.ndarray | None) -> None:
+        labels = None if y is None else ClassLabels(y)
+        if labels is None or not all(labels.counts()):
+            rows = np.sort(np.random.default_rng(0).permutation(len(X))[:MAX_FIT_IMAGES])
+            self._learn(X[rows], None)
+        else:
+            rows = labels.sample(MAX_FIT_IMAGES)
+            self._learn(X[rows], labels.subset(rows))
+
+    def _fit_pairs(self, X: Any, pairs: PairLabels) -> None:
+        rows = np.arange(len(X))
+        if len(X) > MAX_FIT_IMAGES:
+            some = pairs.pairs(MAX_FIT_IMAGES // 2, np.random.default_rng(0))
+            rows = np.union1d(some.left, some.right)
+        self._learn(X[rows], pairs.subset(rows) if all(pairs.counts()) else None)
+        self._set_threshold(self._threshold_pairs(X, None))
+
+    def _threshold_pairs(self, X: Any, y: np.ndarray | None) -> LabelledPairs | None:
+        return vars(self).pop("_held_out")  # The weight needed them first.
+
+    def _learn(self, X: np.ndarray, labels: Labels | None) -> None:
+        self._check_parameters()
+        self.projection_ = projection = clone(self.projection or PoolProjection()).set_params(
+            background=self.background,
+            extractor=self.extractor if are_images(X) else None,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        # A few unlabelled images, such as the two to be compared, must not move the model.
+        is_used = labels is not None or len(X) >= MIN_IMAGES_TO_CENTRE
+        projection.exclude_copies &= is_used
+        source, pool_mean = projection._learn(X, None)
+        self.extractor_ = projection.extractor_
+        parts, pool_means = self._parts(X), (pool_mean, projection._project(pool_mean[None])[0])
+        projection.mean_ = parts[1].mean(axis=0)
+
+        if labels is None:
+            n_classes = is_used * len(X) / IMAGES_PER_CLASS
+            means = [_centre(*both, n_classes) for both in zip(parts, pool_means, strict=True)]
+            self._whitenings = [Whitening.centring(mean) for mean in means]
+            same, distances = _held_out_categories(projection, source)
+        else:
+            same, distances = self._whiten(parts, pool_means, labels)
+
+        weight = self.pool_weight
+        if weight == "auto":
+            weight = _best_weight(same, distances)
+        self.pool_weight_ = float(weight) if projection.n_components_ else 0.0
+        self._held_out = same, distances @ [1 - self.pool_weight_, self.pool_weight_]
+
+    def _check_parameters(self) -> None:
+        check_numbers(self, ["shrinkage"], shrinkage=1e-6)
+        weight: Any = self.pool_weight
+        if weight != "auto" and not (isinstance(weight, Real) and 0 <= float(weight) <= 1):
+            raise ValueError(f"pool_weight must be 'auto' or from 0 to 1; got {weight!r}.")
+        if self.background is None:
+            raise ValueError("SemanticDistance needs a background: a BackgroundPool or its path.")
+        if not isinstance(self.projection, PoolProjection | None):
+            raise ValueError(f"projection must be a PoolProjection; got {self.projection!r}.")
+
+    def _whiten(self, parts: Any, pool_means: Any, labels: Labels) -> LabelledPairs:
+        """Fit the whitenings. Gives pairs of classes that they were refitted without."""
+
+        def fit(rows: np.ndarray) -> list[Whitening]:
+            codes, whitenings = _classes(labels.subset(rows)), []
+            for part, mean, factor in zip(parts, pool_means, (1, PROJECTED_SHRINKAGE), strict=True):
+                mean = _centre(part[rows], mean, codes.max() + 1)
+                if self.shrinkage is None or not len(mean):
+                    whitenings.append(Whitening.centring(mean))
+                else:
+                    limits = factor * self.shrinkage, MAX_WHITENED_DIRECTIONS
+                    whitenings.append(Whitening.fit(part[rows], codes, mean, *limits))
+            return whitenings
+
+        def measure(whitenings: list[Whitening]) -> Measure:
+            def columns(rows: np.ndarray, pairs: PairLabels) -> np.ndarray:
+                each = (w(part[rows]) for w, part in zip(whitenings, parts, strict=True))
+                return np.column_stack([_cosine(e)[pairs.left, pairs.right] for e in each])
+
+            return columns
+
+        self._whitenings = fit(np.arange(labels.n_images))
+        final, rng = measure(self._whitenings), np.random.default_rng(0)
+        return held_out_distances(labels, final, lambda rows: measure(fit(rows)), cv=2, rng=rng)
+
+    def _parts(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        features = self.projection_._features(X)
+        return features, self.projection_._project(features)
+
+    def _embed(self, X: Any) -> np.ndarray:
+        rows = np.empty((len(X), self._n_features_out), np.float32)
+        scales = np.sqrt(np.float32([1 - self.pool_weight_, self.pool_weight_]))
+        for block in row_blocks(len(X), 32 * rows.shape[1], max_rows=256):
+            parts = zip(scales, self._whitenings, self._parts(X[block]), strict=True)
+            np.concatenate([scale * whiten(part) for scale, whiten, part in parts], 1, rows[block])
+        return rows
+
+
+def _centre(X: np.ndarray, pool_mean: np.ndarray, n_classes: float) -> np.ndarray:
+    """The mean of ``X``, drawn to the pool's where a few classes would make it their own."""
+    trust = n_classes / (n_classes + POOL_MEAN_WORTH)
+    return (pool_mean + trust * (X.mean(axis=0, dtype=np.float64) - pool_mean)).astype(np.float32)
+
+
+def _classes(labels: Labels) -> np.ndarray:
+    """Each image's class, or the group of images that positive pairs join it to."""
+    return labels.codes if isinstance(labels, ClassLabels) else list(labels.groupings())[1]
+
+
+def _cosine(rows: np.ndarray) -> np.ndarray:
+    if not rows.shape[1]:
+        return np.ones((len(rows), len(rows)), np.float32)
+    return pairwise_distances(rows, metric="cosine")
+
+
+def _best_weight(same: np.ndarray, distances: np.ndarray) -> float:
+    if same.all() or not same.any():
+        return 0.0
+    scores = np.array([pair_auc(same, distances @ [1 - w, w]) for w in POOL_WEIGHTS])
+    return float(np.median(POOL_WEIGHTS[scores == scores.max()]))
+
+
+def _held_out_categories(projection: PoolProjection, source: DescribedPool) -> LabelledPairs:
+    """Pairs from some pool categories, through a projection learned from the other categories."""
+
+    def measure() -> Arrays:
+        codes = source.pool.codes[source.rows]
+        present, sizes = np.unique(codes, return_counts=True)
+        order = np.lexsort([np.random.default_rng(0).random(len(sizes)), sizes < 2])
+        held = present[order[: min(HELD_OUT_CATEGORIES, max(2, len(present) // 2))]]
+        members = source.rows[np.isin(codes, held)]
+        rows = members[sample_for_pairs(source.pool.codes[members], HELD_OUT_IMAGES)]
+        features = np.vstack([batch for batch, _ in source.batches(rows)])
+        features -= source.sums(without=rows[:0]).mean()
+        projected = features[:, :0]
+        if len(present) >= len(held) + 2:
+            learned = source.sums(without=rows).discriminant(*projection._settings(), held)
+            projected = features[:, : learned["components"].shape[1]] @ learned["components"].T
+        pairs = [all_pairs(_cosine(p), source.pool.codes[rows]) for p in (features, projected)]
+        return {"same": pairs[0][0], "distances": np.column_stack([pair[1] for pair in pairs])}
+
+    found = source.pool.cached(f"held-out pairs 1 {source.key} {projection._settings()}", measure)
+    return found["same"], found["distances"]
