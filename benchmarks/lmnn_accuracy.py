@@ -1,4 +1,4 @@
-"""3-NN accuracy after LMNN, ours and metric-learn's, both at their defaults and on the same folds."""
+"""3-NN accuracy after our LMNN and metric-learn's, both at their defaults, on the same folds."""
 
 import numpy as np
 from sklearn.datasets import load_digits, load_wine

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from scipy.sparse import coo_array
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import NearestNeighbors
 
@@ -13,8 +14,10 @@ from .._jit import kernel
 from .._parallel import row_blocks
 
 Matrix = NDArray[np.float64]
-_BLOCK_ROWS = 256
+_BLOCK_ROWS = 128
+_FAR = 1e30  # Where classmates are put, so that they are never impostors.
 _PATIENCE = 5  # Iterations over which progress is judged.
+_LOPSIDED = 2.5  # The features' own anisotropy, past which a whitened start is tried too.
 _PROBATION = 20  # Iterations in which the second start must overtake the first.
 _MAX_FLOAT64_SAMPLES = 1500  # Past this, float32 halves the time of products that are worth it.
 
@@ -35,51 +38,71 @@ def lmnn_loss(
 ) -> tuple[float, Matrix]:
     """Their eq. 13 with μ = 1/2, and its gradient in ``L``. Products are made in X's precision.
 
-    Triplets are never listed: a block of squared distances becomes a block of pair weights W, and
-    the loss's gradient is that of ``Σ W[i, j] |z_i - z_j|²``.
+    Triplets are never listed: a block of inner products becomes a block of pair weights W, and
+    the loss's gradient is that of ``Σ W[i, j] |z_i - z_j|²``. Each pair is visited once.
     """
     Z = X @ L.T.astype(X.dtype)
-    norms = np.einsum("ij,ij->i", Z, Z)
-    loss, degree, gradient = 0.0, np.zeros(len(Z), Z.dtype), np.zeros_like(Z)
-    for rows in row_blocks(len(Z), len(Z) * Z.itemsize, max_rows=_BLOCK_ROWS):
-        block = Z[rows] @ Z.T
-        loss += _weigh_pairs(block, rows.start, norms, codes, targets, degree)
-        gradient[rows] -= block @ Z
-        gradient -= block.T @ Z[rows]
-    gradient += degree[:, None] * Z
+    norms, n_samples = np.einsum("ij,ij->i", Z, Z), len(Z)
+    present = targets.T >= 0
+    pulls = np.array([np.square(Z - Z[column]).sum(axis=1) for column in targets.T])
+    perimeters = np.where(present, pulls + 1, -1).astype(Z.dtype)  # Nothing lies inside -1.
+    n_impostors = np.zeros_like(perimeters)
+    loss, degree, gradient = float(pulls[present].sum()), np.zeros_like(norms), np.zeros_like(Z)
+    for rows in row_blocks(n_samples, n_samples * Z.itemsize, max_rows=_BLOCK_ROWS):
+        later = slice(rows.start, None)
+        block = Z[rows] @ Z[later].T
+        loss += _weigh_impostors(block, rows.start, norms, codes, perimeters, n_impostors, degree)
+        gradient[rows] -= block @ Z[later]
+        gradient[later] -= block.T @ Z[rows]
+    # A target is pulled once for itself, and once for each impostor inside its perimeter.
+    ends = np.nonzero(present)[1], targets.T[present]
+    W = coo_array((1 + n_impostors[present], ends), shape=(n_samples, n_samples))
+    degree += W.sum(axis=0) + W.sum(axis=1)
+    gradient += degree[:, None] * Z - W @ Z - W.T @ Z
     return loss / 2, (gradient.T @ X).astype(np.float64)
 
 
 @kernel(fastmath=True)
-def _weigh_pairs(
-    block: Any, start: int, norms: Any, codes: Any, targets: Any, degree: Any
+def _weigh_impostors(
+    block: Any, start: int, norms: Any, codes: Any, perimeters: Any, n_impostors: Any, degree: Any
 ) -> float:
-    """Replace inner products by pair weights, add those to both ends' degrees, and sum the loss."""
+    """Replace inner products by the weights of pairs (i, j > i), and sum those pairs' hinges.
+
+    The weights are added to both ends' ``degree``, and the active hinges to ``n_impostors``.
+    """
     real = block.dtype.type
-    distances = np.empty(block.shape[1], block.dtype)
+    buffer = np.empty(block.shape[1], block.dtype)
     loss = 0.0
     for row in range(len(block)):
-        i, weights = start + row, block[row]
-        norm, code = norms[i], codes[i]
-        for other in range(len(weights)):
-            distances[other] = norm + norms[other] - real(2) * weights[other]
-            weights[other] = 0
-        for target in targets[i]:
-            if target < 0:
-                break
-            perimeter = distances[target] + real(1)
-            push, n_impostors = real(0), real(0)
-            for other in range(len(weights)):
-                depth = perimeter - distances[other]
-                inside = real((depth > 0) & (codes[other] != code))
-                push += inside * depth
-                n_impostors += inside
-                weights[other] -= inside
-            loss += distances[target] + push
-            weights[target] += 1 + n_impostors
-            degree[i] += 1  # The pushes cancel in the row's sum.
-        for other in range(len(weights)):
-            degree[other] += weights[other]
+        i = start + row
+        block[row, : row + 1] = 0
+        # Slices, since loops vectorise only over indices that start from zero.
+        weights, distances = block[row, row + 1 :], buffer[row + 1 :]
+        norm, code, other_norms, other_codes = norms[i], codes[i], norms[i + 1 :], codes[i + 1 :]
+        for j in range(len(weights)):
+            distance = max(norm + other_norms[j] - real(2) * weights[j], real(0))
+            distances[j] = distance if other_codes[j] != code else real(_FAR)
+            weights[j] = 0
+        for k in range(len(perimeters)):
+            own, theirs, their_counts = (
+                perimeters[k, i],
+                perimeters[k, i + 1 :],
+                n_impostors[k, i + 1 :],
+            )
+            hinge, count = real(0), real(0)
+            for j in range(len(weights)):
+                in_own, in_theirs = real(distances[j] < own), real(distances[j] < theirs[j])
+                hinge += max(own - distances[j], real(0)) + max(theirs[j] - distances[j], real(0))
+                count += in_own
+                their_counts[j] += in_theirs
+                weights[j] -= in_own + in_theirs
+            n_impostors[k, i] += count
+            loss += hinge
+        other_degrees, total = degree[i + 1 :], real(0)
+        for j in range(len(weights)):
+            other_degrees[j] += weights[j]
+            total += weights[j]
+        degree[i] += total
     return loss
 
 
@@ -102,7 +125,6 @@ def objective(
     The second lets clear evidence, such as a feature in the wrong unit, overrule the penalty.
     """
     loss, gradient = lmnn_loss(L, X, codes, targets)
-    loss = max(loss, 0.0)
     value, gradient = float(np.log1p(loss)), gradient / (1 + loss)
     if strength:
         penalty, slope = anisotropy(L)
@@ -155,8 +177,8 @@ def solve_lmnn(
         return found.fun, found.x.reshape(size, size) * step / unit, found.nit, found.status == 1
 
     best = descend(np.full(size, 2.0), np.inf)
-    if strength:
-        # The penalty can hold the Euclidean start in a local minimum, so a whitened one is tried.
+    # Where a few directions drown the rest, the penalty can hold that start in a local minimum.
+    if strength and np.log(variances.mean()) - np.log(variances).mean() > _LOPSIDED:
         other = descend(2 / np.sqrt(size * variances), best[0])
         best = other if other[0] < best[0] else best
     _, L, n_iter, cut_short = best

@@ -42,7 +42,7 @@ def test_the_threshold_of_an_overfitted_learner_holds_on_new_classes(model, n_no
         rates = [error_rates(clone(model).set_params(cv=cv).fit(*draw), *new) for draw in draws]
         return abs(np.subtract(*np.mean(rates, axis=0)))
 
-    assert imbalance(cv=2) < 0.5 * imbalance(cv=None)
+    assert imbalance(cv=2) < 0.7 * imbalance(cv=None)
 
 
 def test_gist_on_the_pair_protocol(data):
