@@ -25,7 +25,8 @@ METHODS = {"path": "path", "wup": "wup", "lch": "lch", "jcn": "jcn", "lin": "lin
 
 
 def first_use(setup, statement):
-    code = f"{setup}\nimport time\nt = time.perf_counter()\n{statement}\nprint(time.perf_counter() - t)"
+    timed = f"start = time.perf_counter(); {statement}; print(time.perf_counter() - start)"
+    code = f"import time; {setup}; {timed}"
     env = os.environ | {"NLTK_DATA": str(real_data.nltk_data())}
     return float(subprocess.check_output([sys.executable, "-W", "ignore", "-c", code], env=env))
 

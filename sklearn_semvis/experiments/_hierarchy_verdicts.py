@@ -135,12 +135,15 @@ def _distance_finding(curve: Table) -> _Finding:
 
 
 def _span_finding(curve: Table) -> _Finding:
-    separable = curve["difference"][curve["share_within"] <= _GREATEST_SPANS] > 0
+    # A span that joins no further pair repeats the comparison before it.
+    shares = curve["share_within"]
+    judged = (np.diff(shares, prepend=0) > 0) & (shares <= _GREATEST_SPANS)
+    separable = curve["difference"][judged] > 0
     if not separable.size:
         return _Finding(np.nan, False, "")
     words = (
         f"Distances within classes are below those between them at {separable.sum()} of "
-        f"{separable.size} spans, the greatest aside."
+        f"{separable.size} distinct spans, the greatest aside."
     )
     return _Finding(float(separable.mean()), separable.mean() >= _NEARLY_ALL, words)
 

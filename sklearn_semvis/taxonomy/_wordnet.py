@@ -32,7 +32,7 @@ class SynsetKey(NamedTuple):
 
 
 class WordNetLexicon(Lexicon):
-    """``sense_numbers[i]`` says which sense of ``words[i]`` is meant. A virtual root is offset 0."""
+    """``sense_numbers[i]`` is the sense of ``words[i]``. A virtual root has the offset 0."""
 
     def __init__(
         self,

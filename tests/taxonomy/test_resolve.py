@@ -61,7 +61,7 @@ def test_one_error_lists_every_name_with_its_cause(wordnet):
     for part in [
         "8 names do not",
         "'tiger' may be tiger.n.01 (person); tiger.n.02 (big cat)",
-        "'n02961779' is not among this taxonomy's WordNet 3.0 nouns; it may be a WordNet 3.1 offset",
+        "'n02961779' is not among this taxonomy's WordNet 3.0 nouns; it may be a WordNet 3.1",
         "'eat' is not among",
         "'run.v.01' is a verb",
         "'v01926311' is a verb",
