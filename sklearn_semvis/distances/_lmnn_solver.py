@@ -1,6 +1,7 @@
 """The loss of large-margin nearest neighbour (Weinberger and Saul, JMLR 2009), and its minimum."""
 
 import warnings
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,15 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.sparse import coo_array
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.neighbors import NearestNeighbors
 
 from .._jit import kernel
-from .._parallel import row_blocks
+from .._parallel import one_blas_thread, row_blocks
+from ..pairwise import pairwise_distances
 
 Matrix = NDArray[np.float64]
 _BLOCK_ROWS = 128
 _FAR = 1e30  # Where classmates are put, so that they are never impostors.
+_THREADED_JOB = 4e9  # Multiplications in a Gram matrix, under which threads lose time.
 _PATIENCE = 5  # Iterations over which progress is judged.
 _LOPSIDED = 2.5  # The features' own anisotropy, past which a whitened start is tried too.
 _PROBATION = 20  # Iterations in which the second start must overtake the first.
@@ -27,9 +29,11 @@ def target_neighbors(X: Matrix, codes: NDArray[Any], n_neighbors: int) -> NDArra
     counts = np.bincount(codes)
     targets = np.full((len(X), min(n_neighbors, counts.max() - 1)), -1, dtype=np.intp)
     for members in np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1]):
-        if (k := min(n_neighbors, len(members) - 1)) > 0:
-            search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(X[members])
-            targets[members, :k] = members[search.kneighbors(return_distance=False)]
+        k, points = min(n_neighbors, len(members) - 1), X[members]
+        for rows in row_blocks(len(members), 16 * len(members), max_rows=512) if k > 0 else ():
+            distances = pairwise_distances(points[rows], points, metric="l2")
+            np.fill_diagonal(distances[:, rows], np.inf)
+            targets[members[rows], :k] = members[np.argpartition(distances, k - 1)[:, :k]]
     return targets
 
 
@@ -171,9 +175,11 @@ def solve_lmnn(
 
         limits = {"maxiter": max_iter, "maxfun": 20 * max_iter, "maxcor": 6, "ftol": 0, "gtol": 0}
         start = np.diag(diagonal / step).ravel()
-        found = minimize(
-            evaluate, start, jac=True, method="L-BFGS-B", callback=stop, options=limits
-        )
+        # NumPy and SciPy each bring a BLAS, whose idle threads spin against the other's.
+        with one_blas_thread() if n_samples**2 * size < _THREADED_JOB else nullcontext():
+            found = minimize(
+                evaluate, start, jac=True, method="L-BFGS-B", callback=stop, options=limits
+            )
         return found.fun, found.x.reshape(size, size) * step / unit, found.nit, found.status == 1
 
     best = descend(np.full(size, 2.0), np.inf)
