@@ -34,9 +34,9 @@ class FisherVectorTransformer(ImageTransformer):
         Fine gradients; coarser gradients with the colours between them; and colour patches.
     image_size : int, default=96
         Images are resized to a square of this side.
-    mirror_weight : float, default=0.6
-        The weight of the columns that change sign in a mirror. With 0 they are left out, and an
-        image equals its mirror image; with 1, left and right count in full.
+    mirror_weight : float, default=0.7
+        The weight of the edge columns that change sign in a mirror. With 0 they are left out, and
+        an image equals its mirror image; with 1, left and right count in full.
     image_shape : tuple of int or None, default=None
         The shape of one image, if ``X`` holds flattened rows.
     random_state : int, RandomState or None, default=None
@@ -69,7 +69,7 @@ class FisherVectorTransformer(ImageTransformer):
         *,
         cues: Sequence[str] = ("edges", "regions", "patches"),
         image_size: int = 96,
-        mirror_weight: float = 0.6,
+        mirror_weight: float = 0.7,
         image_shape: Sequence[int] | None = None,
         random_state: int | np.random.RandomState | None = None,
         n_jobs: int | None = None,
@@ -101,7 +101,12 @@ class FisherVectorTransformer(ImageTransformer):
 
     @property
     def _n_features_out(self) -> int:
-        return self.symmetric_blocks()[-1].stop * (2 if self.mirror_weight else 1)
+        blocks = zip(self.cues, self.symmetric_blocks(), strict=True)
+        return sum((b.stop - b.start) * (1 + self._is_handed(name)) for name, b in blocks)
+
+    def _is_handed(self, name: str) -> bool:
+        """Whether the cue tells left from right. In the others that would only add columns."""
+        return name == "edges" and bool(self.mirror_weight)
 
     def _check_parameters(self) -> None:
         check_integer(self.n_words, "n_words", 2, 1024)
@@ -147,8 +152,9 @@ class FisherVectorTransformer(ImageTransformer):
             even, odd = self._encode(name, planes)
             scale = (CUES[name].weight / total) ** 0.5
             kept.append(even * np.float32(scale))
-            negated.append(odd * np.float32(scale * self.mirror_weight))
-        return np.hstack(kept + negated if self.mirror_weight else kept)
+            if self._is_handed(name):
+                negated.append(odd * np.float32(scale * self.mirror_weight))
+        return np.hstack(kept + negated)
 
     def _encode(self, name: str, planes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         cue = CUES[name]

@@ -72,7 +72,21 @@ class DescribedPool:
             yield signed_root(features) if self.rooted else features, codes
             done += len(features)
 
-    def sums(self, without: np.ndarray) -> ClassSums:
+    def learn(
+        self, settings: tuple[int, float, float], without: np.ndarray, ignored: Any = ()
+    ) -> Arrays:
+        """The pool's mean row, and the ``discriminant`` and ``variations`` of its categories."""
+
+        def solve() -> Arrays:
+            sums = self._sums(without)
+            return sums.discriminant(*settings, ignored) | sums.variations() | {"mean": sums.mean()}
+
+        # Each training set has its own copies, so only the usual case, with none, is kept.
+        if len(without) or len(ignored):
+            return solve()
+        return self.pool.cached(f"projection 2 {self.key} {settings}", solve)
+
+    def _sums(self, without: np.ndarray) -> ClassSums:
         """The sums over all rows, which are cached, less those ``without``."""
 
         def compute() -> Arrays:

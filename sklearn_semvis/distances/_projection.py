@@ -161,8 +161,8 @@ class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             vars(self).pop(name, None)
         return image_array(X, shape)
 
-    def _learn(self, X: np.ndarray, y: Any) -> tuple[DescribedPool, np.ndarray]:
-        """Set the directions, of which there may be none. Gives their source and its mean row."""
+    def _learn(self, X: np.ndarray, y: Any) -> tuple[DescribedPool, Arrays]:
+        """Set the directions, of which there may be none. Gives their source and all it gave."""
         limits = {"n_components": 1, "shrinkage": 0.0, "power": 0.0, "max_images": 4}
         check_numbers(self, ["max_images"], **limits)
         self.pool_ = pool = self._pool(X, y)
@@ -174,19 +174,13 @@ class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             self._features(X)  # For its error.
         copies = self._copies(source, X)
 
-        def solve() -> Arrays:
-            sums = source.sums(without=copies)
-            return sums.discriminant(*self._settings()) | {"mean": sums.mean()}
-
-        # Each training set has its own copies, so only the usual case, with none, is kept.
-        key = f"projection 1 {source.key} {self._settings()}"
-        learned = solve() if len(copies) else pool.cached(key, solve)
+        learned = source.learn(self._settings(), without=copies)
         self.components_, self.strengths_ = (
             np.array(learned[k]) for k in ("components", "strengths")
         )
         self.n_components_, self.n_copies_ = len(self.components_), len(copies)
         self._n_columns = len(learned["mean"])
-        return source, learned["mean"]
+        return source, learned
 
     def _settings(self) -> tuple[int, float, float]:
         return int(self.n_components), float(self.shrinkage), float(self.power)

@@ -10,6 +10,7 @@ from ..pool._cache import Arrays
 Batches = Iterable[tuple[np.ndarray, np.ndarray]]  # Rows, and the category code of each.
 
 _ROUNDING = 1e-4  # Of a float32 scatter matrix's mean eigenvalue, a safe bound on its errors.
+_COLUMNS_PER_VARIATION, _VARIATION_SHRINKAGE = 30, 4
 
 
 class ClassSums:
@@ -68,7 +69,11 @@ class ClassSums:
         offsets = np.sqrt(shares) * (means[used] - np.sum(shares * means[used], axis=0))
         factors, whitened = [], []
         for k, block in enumerate(self.blocks):
-            factor, variance = self._whitener(k, np.sqrt(counts) * means[:, block], shrinkage)
+            within, variance = self._within(k)
+            within[np.diag_indices(len(within))] += shrinkage * variance / len(within) + (
+                not variance
+            )
+            factor = linalg.cholesky(within, overwrite_a=True, check_finite=False)
             spread = linalg.solve_triangular(factor, offsets[:, block].T.astype("f4"), trans="T")
             # Each block keeps the weight that its variance gave it.
             gain = np.float32(np.sqrt(variance / (np.sum(spread**2) or 1)))
@@ -84,15 +89,36 @@ class ClassSums:
         ]
         return {"components": np.ascontiguousarray(np.vstack(parts).T), "strengths": strengths}
 
-    def _whitener(self, k: int, roots: np.ndarray, shrinkage: float) -> tuple[np.ndarray, float]:
-        """The Cholesky factor of a block's shrunk within-category covariance, and its trace."""
-        products, scale = self.arrays[f"products{k}"], 1 / self.arrays["counts"].sum()
-        within = linalg.blas.ssyrk(-scale, roots.T, beta=scale, c=np.array(products, order="F"),
-                                   overwrite_c=True)  # fmt: skip
+    def variations(self) -> Arrays:
+        """For each block, the ``damping`` of the directions in which one category varies most."""
+        found = {}
+        for k in range(len(self.blocks)):
+            within, variance = self._within(k)
+            size = len(within)
+            rank = size // _COLUMNS_PER_VARIATION
+            basis = np.random.default_rng(0).standard_normal((size, rank + 1), np.float32)
+            for _ in range(3):  # Subspace iteration (Halko et al., 2011).
+                basis = linalg.qr(linalg.blas.ssymm(1, within, basis), mode="economic")[0]
+            values, vectors = np.linalg.eigh(basis.T @ linalg.blas.ssymm(1, within, basis))
+            ridge = _VARIATION_SHRINKAGE * variance / size or 1
+            found[f"variations{k}"] = damping(values[1:].clip(0), basis @ vectors[:, 1:], ridge)
+        return found
+
+    def _within(self, k: int) -> tuple[np.ndarray, float]:
+        """The upper triangle of a block's within-category covariance, and its trace."""
+        counts, products = self.arrays["counts"], np.array(self.arrays[f"products{k}"], order="F")
+        roots = self.arrays["sums"][:, self.blocks[k]] / np.sqrt(counts.clip(1))[:, None]
+        scale = 1 / counts.sum()
         noise = _ROUNDING * scale * float(np.trace(products))
-        variance = max(float(np.trace(within)), noise)
-        within[np.diag_indices(len(within))] += (shrinkage * variance + noise) / len(within) or 1
-        return linalg.cholesky(within, overwrite_a=True, check_finite=False), variance
+        within = linalg.blas.ssyrk(-scale, roots.T, beta=scale, c=products, overwrite_c=True)
+        within[np.diag_indices(len(within))] += noise / len(within)
+        return within, max(float(np.trace(within)), 0)
+
+
+def damping(variances: np.ndarray, axes: np.ndarray, ridge: float) -> np.ndarray:
+    """Rows ``D`` for which ``I - DᵀD`` is ``(I + covariance / ridge) ** -0.5``."""
+    removed = 1 - np.sqrt(ridge / (ridge + variances))
+    return np.ascontiguousarray((axes * np.sqrt(removed)).T, np.float32)
 
 
 def leading_axes(columns: np.ndarray, at_most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,8 @@
 """The recommended distance: a descriptor as it is, beside its projection through the pool."""
 
 import os
+from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -15,18 +17,15 @@ from ..metrics import all_pairs, pair_auc
 from ..pairwise import pairwise_distances
 from ..pool import BackgroundPool
 from ..pool._cache import Arrays
+from ._adaptation import Adaptation, Parts, Prototypes, damp
 from ._base import BaseDistance, LabelledPairs
 from ._described_pool import DescribedPool
 from ._held_out import Measure, check_numbers, held_out_distances
 from ._labels import ClassLabels, Labels, PairLabels
 from ._projection import PoolProjection
-from ._whitening import Whitening
 
 MAX_FIT_IMAGES = 1500
-MAX_WHITENED_DIRECTIONS = 128
-PROJECTED_SHRINKAGE = 8  # Times ``shrinkage``. The pool has whitened that part already.
 MIN_IMAGES_TO_CENTRE = 20  # Without labels, fewer say more about themselves than about their kind.
-POOL_MEAN_WORTH = 2  # In classes, beside the training classes' mean.
 IMAGES_PER_CLASS = 10  # What a class is worth, where there are no labels.
 HELD_OUT_CATEGORIES, HELD_OUT_IMAGES = 40, 800
 POOL_WEIGHTS = np.arange(9) / 10
@@ -51,8 +50,10 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
     pool_weight : float or "auto", default="auto"
         The projection's share of the distance. ``"auto"`` takes the best on held-out training
         classes, or without ``y`` on held-out pool categories.
-    shrinkage : float or None, default=1.5
-        The larger, the less the whitening does. ``None`` turns it off.
+    shrinkage : float or None, default=1.0
+        The larger, the less the whitening within training classes does. ``None`` turns it off.
+    prototypes : bool, default=True
+        Also compare how two images resemble each training class.
     false_positive_rate : float or None, default=None
         The share of different-category pairs that the threshold may accept. By default the
         threshold is the equal-error point.
@@ -90,7 +91,8 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         *,
         projection: PoolProjection | None = None,
         pool_weight: float | str = "auto",
-        shrinkage: float | None = 1.5,
+        shrinkage: float | None = 1.0,
+        prototypes: bool = True,
         false_positive_rate: float | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -100,6 +102,7 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         self.projection = projection
         self.pool_weight = pool_weight
         self.shrinkage = shrinkage
+        self.prototypes = prototypes
         self.false_positive_rate = false_positive_rate
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -111,7 +114,7 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
 
     @property
     def _n_features_out(self) -> int:
-        return sum(len(whitening.mean) for whitening in self._whitenings)
+        return self._adaptation.n_features
 
     def _validate(self, X: Any, *, reset: bool) -> Any:
         shape = getattr(self.extractor, "image_shape", None)
@@ -150,24 +153,20 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         # A few unlabelled images, such as the two to be compared, must not move the model.
         is_used = labels is not None or len(X) >= MIN_IMAGES_TO_CENTRE
         projection.exclude_copies &= is_used
-        source, pool_mean = projection._learn(X, None)
-        self.extractor_ = projection.extractor_
-        parts, pool_means = self._parts(X), (pool_mean, projection._project(pool_mean[None])[0])
+        source, learned = projection._learn(X, None)
+        self.extractor_, self._variations = projection.extractor_, _variations(learned)
+        parts = self._parts(projection._features(X))
+        pool_means = [mean[0] for mean in self._parts(learned["mean"][None])]
         projection.mean_ = parts[1].mean(axis=0)
 
         if labels is None:
-            n_classes = is_used * len(X) / IMAGES_PER_CLASS
-            means = [_centre(*both, n_classes) for both in zip(parts, pool_means, strict=True)]
-            self._whitenings = [Whitening.centring(mean) for mean in means]
-            same, distances = _held_out_categories(projection, source)
+            same, distances = _held_out_categories(source, projection._settings())
+            self.pool_weight_ = weight = self._weight(lambda: (same, distances))
+            centring = Adaptation.centring(parts, pool_means, is_used * len(X) / IMAGES_PER_CLASS)
+            self._adaptation = replace(centring, pool_weight=weight)
+            self._held_out = same, distances @ [1 - weight, weight]
         else:
-            same, distances = self._whiten(parts, pool_means, labels)
-
-        weight = self.pool_weight
-        if weight == "auto":
-            weight = _best_weight(same, distances)
-        self.pool_weight_ = float(weight) if projection.n_components_ else 0.0
-        self._held_out = same, distances @ [1 - self.pool_weight_, self.pool_weight_]
+            self._adapt(parts, pool_means, labels)
 
     def _check_parameters(self) -> None:
         check_numbers(self, ["shrinkage"], shrinkage=1e-6)
@@ -179,48 +178,71 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         if not isinstance(self.projection, PoolProjection | None):
             raise ValueError(f"projection must be a PoolProjection; got {self.projection!r}.")
 
-    def _whiten(self, parts: Any, pool_means: Any, labels: Labels) -> LabelledPairs:
-        """Fit the whitenings. Gives pairs of classes that they were refitted without."""
+    def _weight(self, held_out: Callable[[], LabelledPairs]) -> float:
+        """The projection's share, given pairs with a column of distances for each part."""
+        if not self.projection_.n_components_:
+            return 0.0
+        if self.pool_weight != "auto":
+            return float(self.pool_weight)
+        same, distances = held_out()
+        if same.all() or not same.any():
+            return 0.0
+        scores = np.array([pair_auc(same, distances @ [1 - w, w]) for w in POOL_WEIGHTS])
+        return float(np.median(POOL_WEIGHTS[scores == scores.max()]))
 
-        def fit(rows: np.ndarray) -> list[Whitening]:
-            codes, whitenings = _classes(labels.subset(rows)), []
-            for part, mean, factor in zip(parts, pool_means, (1, PROJECTED_SHRINKAGE), strict=True):
-                mean = _centre(part[rows], mean, codes.max() + 1)
-                if self.shrinkage is None or not len(mean):
-                    whitenings.append(Whitening.centring(mean))
-                else:
-                    limits = factor * self.shrinkage, MAX_WHITENED_DIRECTIONS
-                    whitenings.append(Whitening.fit(part[rows], codes, mean, *limits))
-            return whitenings
+    def _adapt(self, parts: Parts, pool_means: Parts, labels: Labels) -> None:
+        """Learn from the training classes, and again from each half of them to score the other."""
+        whitened: dict[bytes, Adaptation] = {}
 
-        def measure(whitenings: list[Whitening]) -> Measure:
-            def columns(rows: np.ndarray, pairs: PairLabels) -> np.ndarray:
-                each = (w(part[rows]) for w, part in zip(whitenings, parts, strict=True))
-                return np.column_stack([_cosine(e)[pairs.left, pairs.right] for e in each])
+        def at(rows: np.ndarray) -> Parts:
+            return [part[rows] for part in parts]
 
-            return columns
+        def whiten(rows: np.ndarray) -> Adaptation:
+            if (key := rows.tobytes()) not in whitened:
+                codes = _classes(labels.subset(rows))
+                whitened[key] = Adaptation.centring(at(rows), pool_means, codes.max() + 1)
+                if self.shrinkage is not None:
+                    whitened[key] = whitened[key].whitened(at(rows), codes, self.shrinkage)
+            return whitened[key]
 
-        self._whitenings = fit(np.arange(labels.n_images))
-        final, rng = measure(self._whitenings), np.random.default_rng(0)
-        return held_out_distances(labels, final, lambda rows: measure(fit(rows)), cv=2, rng=rng)
+        def complete(rows: np.ndarray) -> Adaptation:
+            mixed = replace(whiten(rows), pool_weight=self.pool_weight_)
+            if not self.prototypes:
+                return mixed
+            prototypes = Prototypes.fit(mixed(at(rows)), _classes(labels.subset(rows)))
+            return replace(mixed, prototypes=prototypes)
 
-    def _parts(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        features = self.projection_._features(X)
-        return features, self.projection_._project(features)
+        def measure(embed: Callable[[Parts], list[np.ndarray]]) -> Measure:
+            return lambda rows, pairs: np.column_stack(
+                [_cosine(embedded)[pairs.left, pairs.right] for embedded in embed(at(rows))]
+            )
+
+        def whole(adaptation: Adaptation) -> Measure:
+            return measure(lambda some: [adaptation(some)])
+
+        def held_out(final: Measure, refit: Callable[[np.ndarray], Measure]) -> LabelledPairs:
+            return held_out_distances(labels, final, refit, cv=2, rng=np.random.default_rng(0))
+
+        everything = np.arange(labels.n_images)
+        self.pool_weight_ = self._weight(
+            lambda: held_out(measure(whiten(everything).each), lambda r: measure(whiten(r).each))
+        )
+        self._adaptation = complete(everything)
+        same, distances = held_out(whole(self._adaptation), lambda rows: whole(complete(rows)))
+        self._held_out = same, distances[:, 0]
+
+    def _parts(self, features: np.ndarray) -> Parts:
+        return damp(features.copy(), self._variations), self.projection_._project(features)
 
     def _embed(self, X: Any) -> np.ndarray:
         rows = np.empty((len(X), self._n_features_out), np.float32)
-        scales = np.sqrt(np.float32([1 - self.pool_weight_, self.pool_weight_]))
         for block in row_blocks(len(X), 32 * rows.shape[1], max_rows=256):
-            parts = zip(scales, self._whitenings, self._parts(X[block]), strict=True)
-            np.concatenate([scale * whiten(part) for scale, whiten, part in parts], 1, rows[block])
+            rows[block] = self._adaptation(self._parts(self.projection_._features(X[block])))
         return rows
 
 
-def _centre(X: np.ndarray, pool_mean: np.ndarray, n_classes: float) -> np.ndarray:
-    """The mean of ``X``, drawn to the pool's where a few classes would make it their own."""
-    trust = n_classes / (n_classes + POOL_MEAN_WORTH)
-    return (pool_mean + trust * (X.mean(axis=0, dtype=np.float64) - pool_mean)).astype(np.float32)
+def _variations(learned: Arrays) -> list[np.ndarray]:
+    return [np.array(array) for name, array in learned.items() if name.startswith("variations")]
 
 
 def _classes(labels: Labels) -> np.ndarray:
@@ -234,14 +256,9 @@ def _cosine(rows: np.ndarray) -> np.ndarray:
     return pairwise_distances(rows, metric="cosine")
 
 
-def _best_weight(same: np.ndarray, distances: np.ndarray) -> float:
-    if same.all() or not same.any():
-        return 0.0
-    scores = np.array([pair_auc(same, distances @ [1 - w, w]) for w in POOL_WEIGHTS])
-    return float(np.median(POOL_WEIGHTS[scores == scores.max()]))
-
-
-def _held_out_categories(projection: PoolProjection, source: DescribedPool) -> LabelledPairs:
+def _held_out_categories(
+    source: DescribedPool, settings: tuple[int, float, float]
+) -> LabelledPairs:
     """Pairs from some pool categories, through a projection learned from the other categories."""
 
     def measure() -> Arrays:
@@ -252,13 +269,15 @@ def _held_out_categories(projection: PoolProjection, source: DescribedPool) -> L
         members = source.rows[np.isin(codes, held)]
         rows = members[sample_for_pairs(source.pool.codes[members], HELD_OUT_IMAGES)]
         features = np.vstack([batch for batch, _ in source.batches(rows)])
-        features -= source.sums(without=rows[:0]).mean()
-        projected = features[:, :0]
         if len(present) >= len(held) + 2:
-            learned = source.sums(without=rows).discriminant(*projection._settings(), held)
+            learned = source.learn(settings, without=rows, ignored=held)
+            features -= learned["mean"]
             projected = features[:, : learned["components"].shape[1]] @ learned["components"].T
-        pairs = [all_pairs(_cosine(p), source.pool.codes[rows]) for p in (features, projected)]
+            parts = damp(features, _variations(learned)), projected
+        else:  # Too few categories are left to learn from.
+            parts = features - features.mean(axis=0), features[:, :0]
+        pairs = [all_pairs(_cosine(part), source.pool.codes[rows]) for part in parts]
         return {"same": pairs[0][0], "distances": np.column_stack([pair[1] for pair in pairs])}
 
-    found = source.pool.cached(f"held-out pairs 1 {source.key} {projection._settings()}", measure)
+    found = source.pool.cached(f"held-out pairs 2 {source.key} {settings}", measure)
     return found["same"], found["distances"]

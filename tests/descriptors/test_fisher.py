@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import logsumexp
+from scipy.stats import norm
+from sklearn.mixture import GaussianMixture
+
+from sklearn_semvis.descriptors import FisherVectorTransformer
+from sklearn_semvis.descriptors._cues import CUES
+from sklearn_semvis.descriptors._mixture import Mixture, moments, with_squares
+from tests.images.forms import picture
+
+IMAGES = [picture(48, 48, seed) for seed in range(4)]
+SIGNS = np.float32([1, -1, -1, 1])
+
+
+@pytest.fixture(scope="module")
+def points():
+    rng = np.random.default_rng(0)
+    X = 4 * rng.normal(size=(3, 4))[rng.integers(3, size=1500)] + rng.normal(size=(1500, 4))
+    return np.float32(np.vstack([X, X * SIGNS]))
+
+
+def log_likelihood(X, weights, means, deviations):
+    return logsumexp(norm.logpdf(X[:, None], means, deviations).sum(axis=2), b=weights.T, axis=1)
+
+
+@pytest.mark.parametrize("name", CUES)
+def test_a_mirror_only_rearranges_each_cue(name):
+    cue, planes = CUES[name], np.random.default_rng(0).random((3, 36, 36), np.float32)
+    plain, mirrored = cue.descriptors(planes), cue.descriptors(planes[..., ::-1].copy())
+    side = round(len(plain) ** 0.5)
+    expected = plain.reshape(side, side, -1)[:, ::-1, cue.mirror()]
+    assert_allclose(mirrored, expected.reshape(plain.shape), atol=1e-3)
+
+
+def test_the_mixture_fits_as_well_as_scikit_learns(points):
+    weights, means, variances = Mixture.fit(points, SIGNS, 6, np.random.RandomState(0))
+    peer = GaussianMixture(6, covariance_type="diag", random_state=0).fit(points)
+    assert log_likelihood(points, weights, means, variances**0.5).mean() > peer.score(points) - 0.02
+    assert_allclose(means[6:], means[:6] * SIGNS)
+
+
+def test_a_fisher_vector_is_the_gradient_of_the_likelihood(points):
+    mixture = Mixture.fit(points, SIGNS, 2, np.random.RandomState(0))
+    X = points[:200] + np.float32(0.5)
+    weights, means, deviations = (np.float64(a) for a in (*mixture[:2], mixture.variances**0.5))
+    gradient = np.empty((4, 2, 4))
+    for k, kind, axis in np.ndindex(gradient.shape):
+        step = np.zeros((2, 4, 4))
+        step[kind, k, axis] = 1e-4 * deviations[k, axis]
+        up, down = (log_likelihood(X, weights, *([means, deviations] + s)) for s in (step, -step))
+        gradient[k, kind, axis] = np.sum(up - down) / (2**0.5 if kind else 1)
+    gradient[2:, 0] *= SIGNS
+    roots = (np.sign(gradient) * np.abs(gradient) ** 0.5).reshape(4, 8)
+    left, right = (roots / np.linalg.norm(roots, axis=1, keepdims=True)).reshape(2, -1) / 8**0.5
+    sums = moments(mixture.scorer(1), with_squares(X.T), 1.0)
+    even, odd = mixture.fisher_vectors(sums[None], SIGNS)
+    assert_allclose(np.vstack([even, odd]), [left + right, left - right], atol=2e-3)
+
+
+def test_a_mirror_keeps_the_symmetric_columns_and_negates_the_rest():
+    fisher = FisherVectorTransformer(8, image_size=48, random_state=0).fit(IMAGES)
+    image = np.random.default_rng(0).random((48, 48, 3))
+    row, mirrored = fisher.transform([image, image[:, ::-1]])
+    end = fisher.symmetric_blocks()[-1].stop
+    assert_allclose(mirrored, np.concatenate([row[:end], -row[end:]]), atol=2e-3)
+    assert np.abs(row[end:]).max() > 0.01
+
+
+def test_blank_and_tiny_images():
+    images = [np.zeros((30, 30)), np.ones((1, 1))]
+    fisher = FisherVectorTransformer(8, image_size=24, random_state=0).fit(images)
+    rows = fisher.transform([*images, IMAGES[0]])
+    assert np.isfinite(rows).all() and rows.any(axis=1).all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"cues": "edges"}, {"cues": ("edges", "edges")}, {"cues": ()}, {"mirror_weight": 2}],
+)
+def test_bad_options(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        FisherVectorTransformer(**options).fit(IMAGES)

@@ -1,0 +1,132 @@
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from scipy import linalg
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+
+import sklearn_semvis as sv
+from sklearn_semvis.descriptors import FisherVectorTransformer
+from sklearn_semvis.distances._adaptation import Whitening
+from sklearn_semvis.metrics import all_pairs
+from tests.distances.test_projection import labelled, pool_of
+
+POOL = pool_of(*labelled(1, n_classes=60))
+TRAIN, TEST = labelled(2, 40, 8), labelled(3, 60, 8)
+SMALL = {"extractor__n_words": 16, "extractor__image_size": 48}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return sv.make_semantic_distance(POOL).fit(*TRAIN)
+
+
+def test_whitening_matches_the_matrix_root():
+    X, y = labelled(0, 5, 4)
+    rows = X - X.mean(axis=0)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    residuals = np.float64(rows - [rows[y == c].mean(axis=0) for c in y])
+    ridge = 2 * np.sum(residuals**2) / len(X)
+    expected = rows @ linalg.inv(linalg.sqrtm(residuals.T @ residuals + ridge * np.eye(40)))
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    assert_allclose(Whitening.fit(X, y, X.mean(axis=0), 2)(X), expected, atol=1e-4)
+
+
+def test_a_distance_depends_on_its_pair_alone(model):
+    X = TEST[0]
+    matrix = model.pairwise_distances(X)
+    assert matrix.min() >= 0 and not matrix.diagonal().any()
+    assert_allclose(model.paired_distances(X[[3]], X[[9]]), matrix[3, 9], rtol=1e-5)
+    rows = model.transform(X)
+    assert_allclose(1 - rows @ rows.T, matrix, atol=1e-5)
+    assert len(model.get_feature_names_out()) == rows.shape[1]
+
+
+@pytest.mark.parametrize("with_labels", [True, False])
+def test_the_threshold_holds_on_unseen_classes(with_labels):
+    model = sv.make_semantic_distance(POOL, false_positive_rate=0.2)
+    model.fit(TRAIN[0], TRAIN[1] if with_labels else None)
+    same, distances = all_pairs(model.pairwise_distances(TEST[0]), TEST[1])
+    assert np.mean(distances[~same] <= model.threshold_) == pytest.approx(0.2, abs=0.05)
+
+
+def test_a_few_unlabelled_images_do_not_move_the_model():
+    first, second = (sv.make_semantic_distance(POOL).fit(TRAIN[0][k : k + 2]) for k in (0, 2))
+    assert_array_equal(first.transform(TEST[0]), second.transform(TEST[0]))
+    assert first.threshold_ == second.threshold_ and first.pool_weight_ > 0
+
+
+def test_a_pool_with_random_labels_gets_less_weight(model):
+    X, y = labelled(1, n_classes=60)
+    useless = sv.make_semantic_distance(pool_of(X, np.sort(y))).fit(*TRAIN)
+    assert useless.pool_weight_ < model.pool_weight_ - 0.2
+
+
+@pytest.mark.parametrize("n_categories", [1, 2, 3, 4])
+@pytest.mark.parametrize("per_category", [1, 5])
+def test_poor_pools_and_few_classes(n_categories, per_category):
+    model = sv.make_semantic_distance(pool_of(*labelled(1, n_categories, per_category)))
+    for X, y in (labelled(2, 2, 2), labelled(2, 3, 1), labelled(2, 1, 3)):
+        assert np.isfinite(model.fit(X, y).pairwise_distances(TEST[0][:5])).all()
+        assert model.projection_.n_components_ == n_categories - 1
+    if n_categories == 1 or per_category == 1:
+        with pytest.raises(NotFittedError, match="no threshold"):
+            model.predict_pairs(X, X)
+
+
+def test_searching_and_pair_labels(model):
+    grid = {"projection__shrinkage": [0.01, 100.0]}
+    search = GridSearchCV(clone(model), grid, cv=sv.ClassDisjointKFold(2)).fit(*TRAIN)
+    assert search.best_params_ == {"projection__shrinkage": 0.01}
+    order = np.argsort(TRAIN[1])
+    pairs = np.vstack([order.reshape(-1, 2), np.arange(len(order)).reshape(-1, 2)])
+    same = np.equal(*TRAIN[1][pairs].T)
+    classifier = sv.PairClassifier(search.best_estimator_).fit(TRAIN[0][pairs], same)
+    assert classifier.score(TRAIN[0][pairs], same) > 0.75
+
+
+@pytest.mark.parametrize("options", [{"pool_weight": 2}, {"shrinkage": 0}, {"projection": "lda"}])
+def test_bad_options(model, options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        clone(model).set_params(**options).fit(*TRAIN)
+
+
+def test_a_folder_is_described_once_and_then_not_needed(tmp_path, monkeypatch):
+    monkeypatch.setattr("sklearn_semvis.recipes._background.cache_home", lambda: tmp_path)
+    data, folder = sv.datasets.load_fashion_sample(), tmp_path / "background"
+    for k, label in list(enumerate(data.background_target))[::19]:
+        (category := folder / str(label).replace("/", " ")).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(data.background_images[k]).save(category / f"{k}.png")
+    images, labels = data.images[::3], data.target[::3]
+    model = sv.make_semantic_distance(folder).set_params(**SMALL).fit(images)
+    expected = model.pairwise_distances(images)
+    assert model.score(images, labels) > 0.85
+
+    with monkeypatch.context() as patched:
+        for method in ("_fit_cue", "_describe"):
+            patched.setattr(FisherVectorTransformer, method, None)
+        again = sv.make_semantic_distance(folder).set_params(**SMALL).fit(images)
+    assert again.threshold_ == model.threshold_
+    saved = pickle.dumps(model)
+    shutil.rmtree(folder)
+    sv._memo.MEMO.clear()
+    assert_allclose(pickle.loads(saved).pairwise_distances(images), expected, atol=1e-5)
+
+
+def test_it_beats_gist_on_unseen_real_classes(data):
+    background = sorted(data.tiny_imagenet().glob("train/*/images/*"))[:6000:10]
+    wnids = [path.parents[1].name for path in background]
+    pool = sv.BackgroundPool.build(background, wnids, extractor=sv.GISTTransformer())
+    photos = sorted(data.caltech().glob("*/*.jpg"))[::4]
+    models = {
+        "gist": sv.recipes.make_method("gist"),
+        "best": sv.make_semantic_distance(pool).set_params(**SMALL),
+    }
+    classes = [photo.parent.name for photo in photos]
+    result = sv.experiments.evaluate_pairs(photos, classes, methods=models, draws=1)
+    assert result.methods["best"].auc > result.methods["gist"].auc + 0.1
