@@ -83,6 +83,8 @@ class SharedSteps:
 
 def fit_model(model: Any, X: Any, labels: Labels | None, shared: SharedSteps) -> Any:
     """A fitted clone of a distance, or of a pipeline or search that ends in one."""
+    if model is None or isinstance(model, str):
+        raise TypeError(f"Expected a distance, such as DirectDistance(), but got {model!r}.")
     y = None if labels is None else labels.classes
     if isinstance(model, Pipeline):
         steps, X = shared.fit_all(model.steps[:-1], X, y)

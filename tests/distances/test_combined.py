@@ -211,3 +211,5 @@ def test_bad_parameters(options, message):
 def test_a_member_must_end_in_a_distance():
     with pytest.raises(TypeError, match="ends in PCA"):
         sv.CombinedDistance([("pca", PCA())]).fit(X, y)
+    with pytest.raises(TypeError, match="Expected a distance"):
+        sv.CombinedDistance([("plain", "l2")]).fit(X, y)
