@@ -29,7 +29,7 @@ class Cue:
     n_dimensions: int  # After PCA.
     whitening: float  # 0 keeps the components' variances, and 1 makes them equal.
     position_scale: float  # The image's width, in standard deviations of the components.
-    contrast_power: int  # A window counts by its squared length to this power.
+    follows_contrast: bool  # Whether a descriptor's length says how much is to be seen there.
     word_share: float  # Of ``n_words``.
     weight: float  # Its share of the squared length of the Fisher vector.
 
@@ -81,7 +81,19 @@ def _patches(planes: np.ndarray, n_cells: int) -> np.ndarray:
 
 
 CUES = {
-    "edges": Cue(_edges, 3, 3, _MIRRORED_EDGES, 22, 0, 18, 2, 1, 4),
-    "regions": Cue(_regions, 4, 3, (*_MIRRORED_EDGES, 12, 13, 14), 30, 0, 18, 0, 0.5, 2),
-    "patches": Cue(_patches, 3, 5, (0, 1, 2), 30, 0.7, 12, 2, 0.5, 1),
-}
+    "edges": Cue(
+        _edges, cell_size=3, side=3, mirrored_channels=_MIRRORED_EDGES,
+        n_dimensions=22, whitening=0, position_scale=28, follows_contrast=True,
+        word_share=1, weight=4,
+    ),
+    "regions": Cue(
+        _regions, cell_size=4, side=3, mirrored_channels=(*_MIRRORED_EDGES, 12, 13, 14),
+        n_dimensions=30, whitening=0, position_scale=22, follows_contrast=False,
+        word_share=1 / 2, weight=2,
+    ),
+    "patches": Cue(
+        _patches, cell_size=3, side=5, mirrored_channels=(0, 1, 2),
+        n_dimensions=30, whitening=0.7, position_scale=12, follows_contrast=True,
+        word_share=1 / 3, weight=1,
+    ),
+}  # fmt: skip

@@ -16,7 +16,8 @@ from ._vocabulary import sample_descriptors
 
 MAX_FIT_IMAGES, MAX_FIT_DESCRIPTORS = 500, 50_000
 CENTRE_BIAS = 6  # A descriptor counts by exp(-this * its squared distance from the centre).
-_LEAST_CONTRAST = 1e-4
+REFRAMING = 0.7
+_LEAST_CONTRAST, _LEAST_SPREAD = 1e-4, 0.05
 
 
 class FisherVectorTransformer(ImageTransformer):
@@ -136,7 +137,7 @@ class FisherVectorTransformer(ImageTransformer):
         mean, axes, signs = symmetric_axes(
             descriptors, cue.mirror(), cue.n_dimensions, cue.whitening
         )
-        signs = np.append(signs, np.float32([-1, 1]))  # Of x and y.
+        signs = np.append(signs, np.array([-1, 1], np.float32))  # Of x and y.
         points = np.hstack([(descriptors - mean) @ axes, places])
         n_pairs = max(1, round(self.n_words * cue.word_share / 2))
         mixture = np.hstack(Mixture.fit(points, signs, n_pairs, random_state))
@@ -162,15 +163,26 @@ class FisherVectorTransformer(ImageTransformer):
             getattr(self, f"{name}_{part}_") for part in ("axes", "centre", "signs", "mixture")
         )
         mixture = Mixture(*np.split(table, [1, 1 + len(signs)], axis=1))
-        scorer, positions = mixture.scorer(), cue.positions(self.image_size).T
-        central = np.exp(-CENTRE_BIAS * np.sum(positions**2, axis=0))
-        points = np.empty((len(signs), len(central)), np.float32)
-        points[-2:] = positions * cue.position_scale
+        scorer, positions = mixture.scorer(), cue.positions(self.image_size).T.copy()
+        points = np.empty((len(signs), positions.shape[1]), np.float32)
         sums = []
         for image in planes:  # One at a time, so that all of it stays in the cache.
             descriptors = cue.descriptors(image)
+            places, weights = positions, np.ones(len(descriptors), np.float32)
+            if cue.follows_contrast:
+                contrast = np.square(np.einsum("ij,ij->i", descriptors, descriptors))
+                places, weights = _about_subject(positions, contrast), contrast + _LEAST_CONTRAST
             np.subtract(axes.T @ descriptors.T, centre[:, None], out=points[:-2])
-            contrast = np.einsum("ij,ij->i", descriptors, descriptors) ** cue.contrast_power
-            weights = central * (contrast + np.float32(_LEAST_CONTRAST))
+            points[-2:] = places * cue.position_scale
+            weights *= np.exp(-CENTRE_BIAS * np.sum(places**2, axis=0))
             sums.append(moments(scorer, with_squares(points), weights))
         return mixture.fisher_vectors(np.stack(sums), signs)
+
+
+def _about_subject(positions: np.ndarray, contrast: np.ndarray) -> np.ndarray:
+    """Positions, shifted and stretched most of the way to where the image's contrast lies."""
+    mass = contrast**2 + 1e-9
+    mass /= mass.sum()
+    centre = (positions @ mass)[:, None]
+    spread = np.sqrt((positions - centre) ** 2 @ mass + _LEAST_SPREAD**2)[:, None]
+    return (positions - REFRAMING * centre) * (positions.std() / spread) ** REFRAMING

@@ -35,7 +35,8 @@ class DescribedPool:
         n_jobs: int | None,
         verbose: bool,
     ) -> None:
-        self.pool, self.extractor = pool, pool.extractor
+        self.pool = pool
+        self.extractor: Any = pool.extractor
         self._n_jobs, self._verbose = n_jobs, verbose
         self._stored = extractor is None or (
             pool.extractor is not None and is_same_extractor(pool.extractor, extractor)

@@ -158,7 +158,7 @@ class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         if not are_images(X) and shape is None:
             return validate_data(self, X, reset=reset, dtype=np.float32)
         for name in ("n_features_in_", "feature_names_in_") if reset else ():
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return image_array(X, shape)
 
     def _learn(self, X: np.ndarray, y: Any) -> tuple[DescribedPool, Arrays]:

@@ -26,7 +26,7 @@ class ClassSums:
     @classmethod
     def empty(cls, origin: np.ndarray, n_classes: int, blocks: Sequence[slice]) -> "ClassSums":
         """Sums about ``origin``, which should lie among the rows so that little cancels."""
-        arrays = {
+        arrays: Arrays = {
             "origin": origin.astype(np.float32),
             "counts": np.zeros(n_classes, np.int64),
             "sums": np.zeros((n_classes, len(origin))),

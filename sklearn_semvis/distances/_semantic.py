@@ -140,7 +140,7 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         self._set_threshold(self._threshold_pairs(X, None))
 
     def _threshold_pairs(self, X: Any, y: np.ndarray | None) -> LabelledPairs | None:
-        return vars(self).pop("_held_out")  # The weight needed them first.
+        return self.__dict__.pop("_held_out")  # The weight needed them first.
 
     def _learn(self, X: np.ndarray, labels: Labels | None) -> None:
         self._check_parameters()

@@ -49,7 +49,9 @@ def test_a_fisher_vector_is_the_gradient_of_the_likelihood(points):
     for k, kind, axis in np.ndindex(gradient.shape):
         step = np.zeros((2, 4, 4))
         step[kind, k, axis] = 1e-4 * deviations[k, axis]
-        up, down = (log_likelihood(X, weights, *([means, deviations] + s)) for s in (step, -step))
+        up, down = (
+            log_likelihood(X, weights, *np.add([means, deviations], s)) for s in (step, -step)
+        )
         gradient[k, kind, axis] = np.sum(up - down) / (2**0.5 if kind else 1)
     gradient[2:, 0] *= SIGNS
     roots = (np.sign(gradient) * np.abs(gradient) ** 0.5).reshape(4, 8)
