@@ -4,15 +4,17 @@ import json
 import os
 import re
 import shutil
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from filelock import FileLock
+from joblib import parallel_config
 
 from .._home import cache_home
 from ._files import json_digest, write_json
@@ -41,6 +43,17 @@ def entry_name(key: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9]+', '-', key)[:24]}-{json_digest(key)[:20]}"
 
 
+def while_others_wait() -> AbstractContextManager[Any]:
+    """Keep a Dask task's work on its own worker while it holds a lock.
+
+    Tasks that wait for the lock may fill every worker, and then tasks sent out would never run.
+    """
+    with suppress(KeyError, ValueError):
+        sys.modules["distributed"].get_worker()
+        return parallel_config(backend="threading", n_jobs=1)
+    return nullcontext()
+
+
 class Memo:
     """The most recently used values, each computed once however many threads ask."""
 
@@ -56,7 +69,8 @@ class Memo:
         with self._locks.setdefault((os.getpid(), key), threading.RLock()):
             value = self._values.get(key)
             if value is None or not valid(value):
-                value = self._values[key] = compute()
+                with while_others_wait():
+                    value = self._values[key] = compute()
             with suppress(KeyError):
                 self._values.move_to_end(key)
                 while self._limit and len(self._values) > self._limit:

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from .._parallel import parallel_map, row_blocks
 from ._build import Job
-from ._cache import Arrays, cached_entry, entry_name, writable_folder
+from ._cache import Arrays, cached_entry, entry_name, while_others_wait, writable_folder
 from ._describe import as_rows
 from ._extractors import (
     PROBE_SIZE,
@@ -115,7 +115,7 @@ def derive_store(
             if (store := _open_if_sound(folder / name)) is not None:
                 return store
         if (writable := writable_folder(folders)) is not None:
-            with FileLock(writable / f"{name}.lock"):
+            with FileLock(writable / f"{name}.lock"), while_others_wait():
                 root = writable / name
                 return _open_if_sound(root) or _write(root, chunks, origin.metric)
 

@@ -2,7 +2,10 @@
 
 import os
 from functools import partial
+from inspect import currentframe
 from numbers import Integral
+from operator import call
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -174,7 +177,7 @@ class BackgroundPool(PoolView):
         if not (flattened or are_images(images)):
             chunks = feature_chunks(images, labels, None)
             checked = (Chunk(self.check_features(chunk.rows), chunk.labels) for chunk in chunks)
-            return type(self)(add_features(self._store, checked), self._extractor)
+            return BackgroundPool(add_features(self._store, checked), self._extractor)
         if self._extractor is None:
             raise ValueError(
                 "This pool has no extractor to describe images with. Add their features, or pass "
@@ -182,7 +185,7 @@ class BackgroundPool(PoolView):
             )
         images = check_images(images, shape)
         job = Job(images, check_labels(labels, len(images)), None, n_jobs, verbose)
-        pool = type(self)(add_images(self._store, job, self._extractor), self._extractor)
+        pool = BackgroundPool(add_images(self._store, job, self._extractor), self._extractor)
         warn_of_skipped(len(self) + len(images) - len(pool), len(images))
         return pool
 
@@ -308,15 +311,46 @@ class BackgroundPool(PoolView):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.path is not None and self._origin is not None:
-            return _derived, (self._origin,)
-        if isinstance(self._data, DiskStore) and "name" in (self._data.manifest["extractor"] or ()):
-            return _reopen, (self._data,)
-        return type(self), (self._data, self._extractor, self._origin)
+        if not isinstance(self._data, DiskStore):
+            return BackgroundPool, (self._data, self._extractor, self._origin)
+        if self._origin is not None:
+            return _restore, (_derived, self._origin)
+        built_in = "name" in (self._data.manifest["extractor"] or ())
+        own = None if built_in else self._extractor
+        return _restore, (_reopen, str(self.path), self.fingerprint, own)
 
 
-def _reopen(store: DiskStore) -> BackgroundPool:
-    return BackgroundPool(store, load_extractor(store.root, store.manifest["extractor"]))
+class _Unopened(BackgroundPool):
+    """A pool that opens on first use."""
+
+    def __init__(self, *recipe: Any) -> None:
+        self._recipe = recipe
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("_data", "_extractor", "_origin", "_derived"):
+            raise AttributeError(name)
+        vars(self).update(vars(call(*self._recipe)))
+        return vars(self)[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, self._recipe
+
+
+def _restore(*recipe: Any) -> BackgroundPool:
+    """Unpickle a pool on disk.
+
+    Under Dask it opens in the task that uses it: joblib would wait for ever for a task that
+    failed to unpickle, and the scheduler has no need of the files.
+    """
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+    by_dask = any(name.startswith("distributed.") for name in callers)
+    return _Unopened(*recipe) if by_dask else call(*recipe)
+
+
+def _reopen(path: str, fingerprint: str, own: FrozenExtractor | None) -> BackgroundPool:
+    store = open_store(path, fingerprint)
+    stored = load_extractor(store.root, store.manifest["extractor"])
+    return BackgroundPool(store, own if stored is None else stored)
 
 
 def _derived(origin: Origin, n_jobs: int | None = None, verbose: bool = False) -> BackgroundPool:

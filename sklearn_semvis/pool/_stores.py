@@ -134,9 +134,6 @@ class DiskStore(Store):
     def cache_folders(self) -> list[Path]:
         return [folder / self.fingerprint for folder in cache_folders(self.root)]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return open_store, (str(self.root), self.fingerprint)
-
 
 def disk_shard(root: Path, entry: dict[str, Any], start: int, stamps: dict[Any, Any]) -> DiskShard:
     features, records = listed_file(root, entry["features"]), listed_file(root, entry["records"])
