@@ -1,10 +1,11 @@
 """The one place where work is spread over threads, or over the workers of a joblib backend."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from threading import Lock
 from typing import TypeVar
@@ -111,3 +112,8 @@ class _BlasThreads:
 
 
 _BLAS = _BlasThreads()
+
+
+def one_blas_thread() -> AbstractContextManager[None]:
+    """For small products just before a map: BLAS's threads would spin on for 0.1 s against ours."""
+    return _BLAS.shared_among(sys.maxsize)

@@ -9,10 +9,9 @@ import math
 import numpy as np
 
 from .._jit import kernel
+from ._sums import chi2_sum, dot_products, gap_sum, squared_gap_sum
 
 CHI2, L1, L2, COSINE = range(4)  # Positions in METRICS.
-# Lets LLVM spread a sum over vector lanes, while NaN and infinity keep their meaning.
-ANY_ORDER = {"reassoc", "contract", "nsz"}
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -29,37 +28,24 @@ def chi2_term(x: float, y: float) -> float:
     return (x - y) * ((x - y) / total) if total > 0 else total
 
 
-@kernel(fastmath=ANY_ORDER)
+# _nrt=False: no reference counting, which would cost as much as a short row.
+@kernel(fastmath=False, _nrt=False)
 def distance(metric: int, X: np.ndarray, i: int, Y: np.ndarray, j: int) -> float:
-    """The distance from ``X[i]`` to ``Y[j]``."""
-    total = X.dtype.type(0)
+    """The distance from ``X[i]`` to ``Y[j]``, in C-ordered arrays of one dtype."""
     if metric == CHI2:
-        for f in range(X.shape[1]):
-            total += chi2_term(X[i, f], Y[j, f])
-        return total
+        return chi2_sum(X, i, Y, j)[0]
     if metric == L1:
-        for f in range(X.shape[1]):
-            total += abs(X[i, f] - Y[j, f])
-        return total
-    # Squares are taken in float64, where those of any float32 fit.
-    xx = yy = xy = 0.0
+        return gap_sum(X, i, Y, j)[0]
     if metric == L2:
-        for f in range(X.shape[1]):
-            gap = np.float64(X[i, f] - Y[j, f])
-            xx += gap * gap
-        return math.sqrt(xx)
-    for f in range(X.shape[1]):
-        a, b = np.float64(X[i, f]), np.float64(Y[j, f])
-        xx += a * a
-        yy += b * b
-        xy += a * b
+        return math.sqrt(squared_gap_sum(X, i, Y, j)[0])
+    xx, yy, xy = dot_products(X, i, Y, j)
     if xx == 0 or yy == 0:  # A zero row is at 1 from all but another zero row.
         return 0.0 if xx == yy else 1.0
     cosine = 1 - xy / (math.sqrt(xx) * math.sqrt(yy))
     return cosine if cosine > 1e-14 else 0.0  # Less is the rounding error of parallel rows.
 
 
-@kernel()
+@kernel(_nrt=False)
 def listed_distances(
     metric: int, X: np.ndarray, left: np.ndarray, Y: np.ndarray, right: np.ndarray, out: np.ndarray
 ) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._jit import kernel
-from ._pair import ANY_ORDER, CHI2, COSINE, L1, chi2_term, distance, read_only
+from ._pair import CHI2, COSINE, L1, chi2_term, distance, read_only
 from ._validation import METRICS
 
 # fill(Y, out, top, left) writes the distances to Y's rows into out[top:, left:].
@@ -20,6 +20,8 @@ FEW_ROWS = 6  # Below this, preparing the other side costs more than the quick f
 # Below these widths, vector lanes do better across rows than across features.
 _FEW_FEATURES = {CHI2: 64, L1: 192}
 _LANES = 16
+# Lets LLVM spread a sum over vector lanes, while NaN and infinity keep their meaning.
+_ANY_ORDER = {"reassoc", "contract", "nsz"}
 # By item size: the share of the large sums under which a difference is recomputed...
 _CANCELLED = {4: 0.02, 8: 1e-4}
 # ...and the smallest value whose reciprocal can be raised to the fourth power.
@@ -51,7 +53,7 @@ def _unit_scale(largest: np.floating) -> np.floating:
     return largest.dtype.type(2.0 ** -min(max(math.frexp(largest)[1], -120), 120))
 
 
-@kernel()
+@kernel(_nrt=False)
 def _direct_tile(
     metric: int, X: np.ndarray, Y: np.ndarray, out: np.ndarray, top: int, left: int
 ) -> None:
@@ -60,7 +62,7 @@ def _direct_tile(
             out[top + i, left + j] = distance(metric, X, i, Y, j)
 
 
-@kernel()
+@kernel(_nrt=False)
 def _narrow_tile(
     metric: int, X: np.ndarray, columns: np.ndarray, out: np.ndarray, top: int, left: int
 ) -> None:
@@ -75,7 +77,7 @@ def _narrow_tile(
                 row[j] += chi2_term(x, columns[f, j]) if metric == CHI2 else abs(x - columns[f, j])
 
 
-@kernel(fastmath=ANY_ORDER)
+@kernel(fastmath=_ANY_ORDER, _nrt=False)
 def _l1_tile(X: np.ndarray, Y: np.ndarray, out: np.ndarray, top: int, left: int) -> None:
     last = len(Y) - 1
     for j in range(0, len(Y), 4):  # Four rows share each load of X. The last may repeat.
@@ -114,7 +116,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-@kernel(fastmath=ANY_ORDER)
+@kernel(fastmath=_ANY_ORDER, _nrt=False)
 def _invert(
     X: np.ndarray, start: int, scale: float, floor: float, inverse: np.ndarray, sums: np.ndarray
 ) -> None:
@@ -139,7 +141,7 @@ def _four_fractions(a: float, b: float, c: float, d: float) -> float:
     return ((a + b) * cd + (c + d) * ab) / (ab * cd)
 
 
-@kernel(fastmath=ANY_ORDER)
+@kernel(fastmath=_ANY_ORDER, _nrt=False)
 def _harmonic_tile(
     X: np.ndarray,
     u: np.ndarray,
@@ -212,7 +214,7 @@ def _gram_form(X: np.ndarray, metric: int) -> Fill:
     return fill
 
 
-@kernel(fastmath=ANY_ORDER)
+@kernel(fastmath=_ANY_ORDER, _nrt=False)
 def _centre(
     X: np.ndarray,
     unit: bool,
@@ -235,7 +237,7 @@ def _centre(
         squares[i] = total if usable else np.nan  # NaN leaves zero rows to the definition.
 
 
-@kernel()
+@kernel(_nrt=False)
 def _finish_gram(
     metric: int,
     X: np.ndarray,

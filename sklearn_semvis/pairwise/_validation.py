@@ -87,9 +87,9 @@ def check_features(X: Any, metric: str) -> Any:
 
 
 def _plainly_valid(values: np.ndarray, metric: str) -> bool:
-    """One quick pass, which also fails the harmless -0.0 and very large values."""
+    """A quick test without temporary arrays. Under χ² it also fails the harmless -0.0."""
     if metric != "chi2":
-        return bool(np.isfinite(np.vdot(values, values)))
+        return bool(np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0)))
     # Read as unsigned integers, NaN and all negative numbers lie above infinity.
     bits = f"u{values.itemsize}"
     return bool(values.view(bits).max(initial=0) < values.dtype.type(np.inf).view(bits))

@@ -7,7 +7,7 @@ import numpy as np
 from ._cache import Memo
 from ._search_exact import exact_search, measured_keys
 from ._search_tasks import Run
-from ._shortlist import MIN_DEPTH, query_codes
+from ._shortlist import MIN_DEPTH
 from ._shortlist_index import codes_at, open_index
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def nndescent_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run
     graph = _GRAPHS.get(f"{pool.fingerprint}-{pool.metric}", lambda: _build_graph(pool))
     keys, short = np.empty((len(X), count), np.int64), np.zeros(len(X), bool)
     # One at a time, because the queries of a batch would share random numbers.
-    for i, code in enumerate(query_codes(pool, index, X).astype(np.float32)):
+    for i, code in enumerate(-index.weights(X, pool.metric, run.n_jobs).astype(np.float32)):
         rows, distances = graph.query(code[None], k=length)
         # A missing neighbour is at infinity. Its index is -1, or -1 mapped to some real row.
         rows = np.unique(rows[(rows >= 0) & np.isfinite(distances)]).astype(np.int64)

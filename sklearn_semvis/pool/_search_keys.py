@@ -60,7 +60,7 @@ class Best:
         return smallest(self.keys[:, : max(self.count, self.sizes.max())], self.count).copy()
 
 
-@kernel()
+@kernel(_nrt=False)
 def offer(
     keys: np.ndarray, sizes: np.ndarray, bound: int, query: int, bits: int, index: int, mark: bool
 ) -> None:
@@ -71,7 +71,7 @@ def offer(
         sizes[query] += 1
 
 
-@kernel()
+@kernel(_nrt=False)
 def _append(
     bits: np.ndarray,
     n_rows: int,

@@ -12,7 +12,7 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from .._parallel import parallel_map
-from ._search_keys import EMPTY, smallest
+from ._search_keys import smallest
 
 if TYPE_CHECKING:
     from ._handle import BackgroundPool
@@ -84,7 +84,7 @@ def run_tasks(
     found: Iterator[np.ndarray] = parallel_map(
         call, tasks, n_jobs=n_workers, remote=pool.path is not None, progress=run.progress
     )
-    best = np.full((n_queries, count), EMPTY)
+    best = np.empty((n_queries, count), np.int64)
     for (span, block), keys in zip(plan, found, strict=True):
         best[block] = smallest(np.hstack([best[block], keys]), count) if span.start else keys
     best.sort(axis=1)

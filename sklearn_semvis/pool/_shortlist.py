@@ -11,40 +11,43 @@ import numpy as np
 
 from ..pairwise import METRICS
 from ..pairwise._pair import read_only
+from ..pairwise._tiles import aligned_empty
 from ._search_exact import exact_search
 from ._search_keys import EMPTY, Best
 from ._search_tasks import PART_ROWS, Run, pieces, run_tasks
-from ._shortlist_index import Index, codes_of_part, open_index, scan_arguments
-from ._shortlist_scan import rerank_band, weights_of
+from ._shortlist_index import codes_of_part, open_index
+from ._shortlist_scan import rerank_band
+from ._shortlist_simd import PANEL
 
 if TYPE_CHECKING:
     from ._handle import BackgroundPool
 
 MIN_DEPTH = 128  # Fewer neighbours would say too little about what a shortlist missed.
 _MIN_SAMPLED = 16  # Fewer rows of the sample would place a limit too roughly.
-_FAR_END = 0.6  # Where it starts, as a share of the shortlist.
-_FAR_NEIGHBORS = 0.004  # The share of the neighbours that it may hold.
+_MARGIN = 1.2
+# The share of a query's neighbours that the far end may hold: at first, and once it has failed.
+_FAR_SHARES = 0.01, 0.0025
+_LATEST_FAR_END = 0.75  # A narrower far end could be empty by chance.
 _GROWTH = 2
 _LONGEST = 0.2  # The share of the pool from which exact search is quicker.
-
-
-def query_codes(pool: "BackgroundPool", index: Index, X: np.ndarray) -> np.ndarray:
-    # In float32, BLAS's rounding would now and then change a code with the size of the batch.
-    return index.encoder.encode(X.astype(np.float64), pool.metric)
 
 
 def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run) -> np.ndarray:
     """The sorted keys of each query's ``count`` nearest rows, but for about one in 5,000."""
     index, depth = open_index(pool, run), max(count, MIN_DEPTH)
-    length = max(index.length_for(depth), _MIN_SAMPLED * index.stride)
+    length = max(_MARGIN * index.length_for(depth), 2 * depth, _MIN_SAMPLED * index.stride)
     lengths = length * _GROWTH ** np.arange(32.0)
     lengths = lengths[lengths <= _LONGEST * len(pool)]
-    weights = weights_of(query_codes(pool, index, X))
+    weights = index.weights(X, pool.metric, run.n_jobs)
     keys = np.full((len(X), depth), EMPTY)
     done_up_to = np.full(len(X), np.iinfo(np.int32).min, np.int32)
     unsure = np.arange(len(X))
-    for length in lengths:
-        limits = index.limits(weights[unsure], np.array([_FAR_END * length, length]))
+    for number, length in enumerate(lengths):
+        is_repeat = number > 0
+        # Misses fall as a power of the length, by a thousand from ``depth`` to a length that is
+        # enough. So the last third of that way holds about ten neighbours for each one beyond.
+        far_end = length * min((depth / length) ** (1 / 3), _LATEST_FAR_END)
+        limits = index.limits(weights[unsure], [far_end, length], run.n_jobs)
         band = np.column_stack([done_up_to[unsure], limits])
         found = run_tasks(
             _search_span,
@@ -52,15 +55,15 @@ def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run
             (X[unsure], weights[unsure], band),
             depth,
             block_rows=1024,
-            cost_per_pair=weights.shape[1] // 2,
+            cost_per_pair=weights.shape[1] // 4,
             run=run,
         )
-        if length > lengths[0]:  # What was the far end no longer is.
+        if is_repeat:  # What was the far end no longer is.
             earlier = np.where(keys[unsure] == EMPTY, EMPTY, keys[unsure] & ~1)
             found = np.sort(np.hstack([earlier, found]))[:, :depth]
         keys[unsure], done_up_to[unsure] = found, limits[:, 1]
         n_far = np.count_nonzero(found & 1, axis=1)
-        unsure = unsure[(n_far > _FAR_NEIGHBORS * depth) | (found[:, -1] == EMPTY)]
+        unsure = unsure[(n_far > _FAR_SHARES[is_repeat] * depth) | (found[:, -1] == EMPTY)]
         if not len(unsure):
             return keys[:, :count]
         run = Run(run.n_jobs, run.progress and "Searching further")
@@ -76,13 +79,21 @@ def _search_span(
     weights: np.ndarray,
     band: np.ndarray,
 ) -> np.ndarray:
-    scan = scan_arguments(codes_of_part(pool, span.start // PART_ROWS), weights)
-    queries = read_only(band), METRICS.index(pool.metric), read_only(X)
+    panels = codes_of_part(pool, span.start // PART_ROWS)
+    aligned = aligned_empty(X.shape, X.dtype)
+    aligned[:] = X
+    queries = (
+        weights,
+        band,
+        METRICS.index(pool.metric),
+        read_only(aligned),
+        np.empty(PANEL, np.int32),
+    )
     best = Best(len(X), count, 256)
     for start, rows in pieces(pool, span):
         while len(rows):
             place = read_only(rows), start, start % PART_ROWS
-            n_done = rerank_band(*scan, *queries, *place, best.keys, best.sizes, best.bounds)
+            n_done = rerank_band(*panels, *queries, *place, best.keys, best.sizes, best.bounds)
             start, rows = start + n_done, rows[n_done:]
             best.thin()
     return best.result()

@@ -6,10 +6,9 @@ import numpy as np
 from scipy.stats import ortho_group
 from sklearn.utils.extmath import randomized_svd
 
+from ._shortlist_simd import CODE_STEP
+
 CODE_BYTES = 128
-# Two rows' parts outside the principal subspace are far from parallel, so their lengths say only
-# so much about the distance between them.
-_RESIDUAL_WEIGHT = 0.7
 
 
 def _euclidean_form(X: np.ndarray, metric: str) -> np.ndarray:
@@ -23,44 +22,36 @@ def _euclidean_form(X: np.ndarray, metric: str) -> np.ndarray:
 
 
 class Encoder(NamedTuple):
-    """Principal components and the length of what they leave, turned and rounded to int8.
+    """The principal components, turned and rounded to int8.
 
-    A random rotation evens out the components' variances, so that one step size suits them all.
+    A random rotation evens out their variances, so that one step size suits them all.
     """
 
     mean: np.ndarray
-    scale: np.ndarray  # Keeps squares within float32, whatever the features' unit.
+    scale: np.ndarray  # Apart from the basis, so that both fit float32 in any unit of features.
     basis: np.ndarray
-    rotation: np.ndarray
 
     @classmethod
     def fit(cls, sample: np.ndarray, metric: str) -> "Encoder":
-        rows = _euclidean_form(sample, metric).astype(np.float64)
-        mean = rows.mean(axis=0)
-        rows -= mean
-        scale = 1 / max(np.abs(rows).max(), 1e-37)
-        rank = min(CODE_BYTES - 1, *rows.shape)
-        scaled = (rows * scale).astype(np.float32)
-        basis = randomized_svd(scaled, rank, n_oversamples=32, n_iter=3, random_state=0)[2].T
-        width = rank + 1 + (rank + 1) % 2  # Even, since the scan takes components in twos.
-        rotation = ortho_group.rvs(width, random_state=0)[: rank + 1]
-        encoder = cls(mean, np.array([scale]), np.ascontiguousarray(basis, np.float64), rotation)
+        rows = _euclidean_form(sample, metric)
+        mean = rows.mean(axis=0, dtype=np.float64)
+        rows -= mean.astype(rows.dtype)
+        scale = 1 / max(float(np.abs(rows).max()), 1e-37)
+        rows *= scale
+        rank = min(CODE_BYTES, *rows.shape)
+        components = randomized_svd(rows, rank, n_oversamples=32, n_iter=2, random_state=0)[2]
+        basis = components.T @ ortho_group.rvs(rank + -rank % CODE_STEP, random_state=0)[:rank]
         # Rare outliers are clipped rather than allowed to coarsen every other code.
-        reach = 1.5 * np.quantile(np.abs(encoder.project(sample, metric)).max(axis=1), 0.99)
-        return encoder._replace(rotation=rotation * 127 / max(reach, 1e-30))
+        reach = 1.5 * np.quantile(np.abs(rows @ basis.astype(rows.dtype)).max(axis=1), 0.99)
+        return cls(mean, np.array([scale]), basis * 127 / max(reach, 1e-30))
 
-    def project(self, X: np.ndarray, metric: str) -> np.ndarray:
-        """Codes before rounding, in X's precision."""
-        mean, scale, basis, rotation = (array.astype(X.dtype, copy=False) for array in self)
+    def encode(self, X: np.ndarray, metric: str) -> np.ndarray:
+        """The codes of X, computed in its precision."""
+        mean, scale, basis = (array.astype(X.dtype, copy=False) for array in self)
         with np.errstate(over="ignore", invalid="ignore"):
             rows = _euclidean_form(X, metric)
             rows -= mean
             rows *= scale
-            inside = rows @ basis
-            outside = np.einsum("ij,ij->i", rows, rows) - np.einsum("ij,ij->i", inside, inside)
-            residual = _RESIDUAL_WEIGHT * np.sqrt(np.maximum(outside, 0))
-            return np.column_stack([inside, residual]) @ rotation
-
-    def encode(self, X: np.ndarray, metric: str) -> np.ndarray:
-        # fmin and fmax also replace the NaN of a row that overflowed.
-        return np.fmax(np.fmin(np.rint(self.project(X, metric)), 127), -127).astype(np.int8)
+            codes = np.rint(rows @ basis)
+        # Unlike clip, these also replace the NaN of a row that overflowed.
+        return np.fmax(np.fmin(codes, 127), -127).astype(np.int8)

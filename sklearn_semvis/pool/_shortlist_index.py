@@ -1,18 +1,19 @@
 """The shortlist index: built on first use, and kept in the pool's cache."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .._parallel import parallel_map, row_blocks
-from ..pairwise._pair import read_only
-from ..pairwise._tiles import aligned_empty
 from ._search_exact import exact_search
 from ._search_keys import indices_of, smallest
 from ._search_tasks import PART_ROWS, Run, parts, pieces
 from ._shortlist_codes import Encoder
-from ._shortlist_scan import PANEL, Panels, score_all, weights_of
+from ._shortlist_scan import Panels
+from ._shortlist_simd import PANEL
 
 if TYPE_CHECKING:
     from ._handle import BackgroundPool
@@ -41,26 +42,31 @@ class Index(NamedTuple):
         measured = self.lengths[_TRIAL_DEPTHS[:-1].searchsorted(count)]
         return float(measured * max(1, count / _TRIAL_DEPTHS[-1]))
 
-    def limits(self, weights: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    def weights(self, X: np.ndarray, metric: str, n_jobs: int | None) -> np.ndarray:
+        """The queries' side of a score: minus their codes."""
+
+        def encode(block: slice) -> np.ndarray:
+            # In float32, BLAS's rounding would now and then change a code with the batch's size.
+            return -self.encoder.encode(X[block].astype(np.float64), metric)
+
+        return _by_block(encode, len(X), 64, n_jobs)
+
+    def limits(self, weights: np.ndarray, lengths: list[float], n_jobs: int | None) -> np.ndarray:
         """For each query, the scores that about ``lengths`` rows of the pool reach."""
-        ranks = np.clip(np.ceil(lengths / self.stride).astype(int), 1, self.n_sampled) - 1
-        limits = np.empty((len(weights), len(ranks)), np.int32)
-        for block in row_blocks(len(weights), 1, max_rows=max(8, 2**18 // self.n_sampled)):
-            scores = _scores(self.sample, weights[block])[:, : self.n_sampled]
-            limits[block] = np.sort(smallest(scores, ranks.max() + 1))[:, ranks]
-        return limits
+        ranks = [min(math.ceil(length / self.stride), self.n_sampled) - 1 for length in lengths]
+
+        def select(block: slice) -> np.ndarray:
+            scores = self.sample.scores(weights[block])[:, : self.n_sampled]
+            return np.sort(smallest(scores, max(ranks) + 1)).take(ranks, axis=1)
+
+        return _by_block(select, len(weights), max(8, 2**19 // self.n_sampled), n_jobs)
 
 
-def scan_arguments(panels: Panels, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-    """What both scan kernels take first: codes, norms, weights, and scratch space."""
-    panel = aligned_empty(panels.codes.shape[1:], np.dtype(np.int16))
-    return *map(read_only, (*panels, weights)), panel, np.empty(PANEL, np.int32)
-
-
-def _scores(panels: Panels, weights: np.ndarray) -> np.ndarray:
-    out = np.empty((len(weights), panels.norms.size), np.int32)
-    score_all(*scan_arguments(panels, weights), out)
-    return out
+def _by_block(
+    function: Callable[[slice], np.ndarray], n_rows: int, max_rows: int, n_jobs: int | None
+) -> np.ndarray:
+    blocks = row_blocks(n_rows, 1, max_rows=max_rows)
+    return np.vstack(list(parallel_map(function, blocks, n_jobs=n_jobs)))
 
 
 def _chosen(n_rows: int, count: int, seed: int) -> np.ndarray:
@@ -79,15 +85,15 @@ def codes_of_part(pool: "BackgroundPool", number: int) -> Panels:
     """The codes of the ``PART_ROWS`` rows from ``number * PART_ROWS`` on."""
 
     def encode() -> dict[str, np.ndarray]:
-        encoder, part, codes = _encoder(pool), parts(len(pool))[number], []
-        step = max(64, 2**20 // pool.n_features)
+        encoder, part = _encoder(pool), parts(len(pool))[number]
+        panels = Panels.empty(len(part), encoder.basis.shape[1])
+        step = PANEL * max(1, 2**14 // pool.n_features)
         # The blocks ignore where shards end, so that the codes do not depend on that.
         for start in part[::step]:
             runs = [rows for _, rows in pieces(pool, range(start, min(start + step, part.stop)))]
-            codes.append(
-                encoder.encode(runs[0] if len(runs) == 1 else np.vstack(runs), pool.metric)
-            )
-        return Panels.of(np.vstack(codes))._asdict()
+            rows = runs[0] if len(runs) == 1 else np.vstack(runs)
+            panels.put(start - part.start, encoder.encode(rows, pool.metric))
+        return panels._asdict()
 
     return Panels(**pool.cached(f"{_KEY}-codes-{number}", encode))
 
@@ -135,10 +141,10 @@ def _measure_lengths(
     neighbors = indices_of(exact_search(pool, X, min(int(_TRIAL_DEPTHS[-1]), len(pool)), run))
     distinct, places = np.unique(neighbors.ravel(), return_inverse=True)
     codes = codes_at(pool, distinct)
-    weights = weights_of(encoder.encode(X, pool.metric))
+    weights = -encoder.encode(X, pool.metric)
     ranks = np.empty(neighbors.shape)
     for query, own in enumerate(places.reshape(neighbors.shape)):
-        scores = _scores(Panels.of(codes[own]), weights[query, None])[0, : len(own)]
-        sampled = np.sort(_scores(sample, weights[query, None])[0, :n_sampled])
+        scores = Panels.of(codes[own]).scores(weights[query, None])[0, : len(own)]
+        sampled = np.sort(sample.scores(weights[query, None])[0, :n_sampled])
         ranks[query] = (sampled.searchsorted(scores, "right") + 1) * len(pool) / n_sampled
     return np.array([np.quantile(ranks[:, :depth], _TRIAL_RECALL) for depth in _TRIAL_DEPTHS])

@@ -1,140 +1,76 @@
 """The scan over int8 codes, fused with the exact distance of each row that passes.
 
-A row's score is ``‖c‖² - 2 q·c`` for its code c and the query's code q: their squared distance,
-less a constant. It is an integer, so the rows that pass are the same on any machine, in any batch.
+A row's score is ``‖c‖² / 2 - q·c`` for its code c and the query's code q: half their squared
+distance, up to a constant. It is an integer, so the same rows pass on any machine, in any batch.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from .._jit import kernel
-from ..pairwise._pair import distance
+from ..pairwise._pair import distance, read_only
+from ..pairwise._tiles import aligned_empty
 from ._search_keys import offer
-
-PANEL = 64  # Rows scored at once: one bit each in a mask.
+from ._shortlist_simd import PANEL, QUAD, lowest_bit, prefetch, score_panel
 
 
 class Panels(NamedTuple):
-    """Codes in the order that the scan reads them: by panel, pair of components, row, component."""
+    """Codes as the scan reads them: plus 128, by panel, quad of components, row and component."""
 
     codes: np.ndarray
     norms: np.ndarray
 
     @classmethod
+    def empty(cls, n_rows: int, width: int) -> "Panels":
+        n_panels = -(-n_rows // PANEL)
+        codes = aligned_empty((n_panels, width // QUAD, PANEL), np.dtype(np.uint32))
+        return cls(codes, np.empty((n_panels, PANEL), np.int32))
+
+    @classmethod
     def of(cls, codes: np.ndarray) -> "Panels":
-        padded = np.pad(codes, [(0, -len(codes) % PANEL), (0, 0)])
-        by_pair = padded.view(np.int16).reshape(-1, PANEL, codes.shape[1] // 2).swapaxes(1, 2)
-        norms = np.einsum("ij,ij->i", padded, padded, dtype=np.int32)
-        panels = by_pair.copy().view(np.int8).reshape(len(by_pair), -1)
-        return cls(panels, norms.reshape(-1, PANEL))
+        panels = cls.empty(*codes.shape)
+        panels.put(0, codes)
+        return panels
+
+    def put(self, start: int, codes: np.ndarray) -> None:
+        """Store codes from row ``start``, the first of a panel. Zeros fill the last panel."""
+        padded = np.pad(codes, [(0, -len(codes) % PANEL), (0, 0)]).reshape(
+            -1, PANEL, codes.shape[1]
+        )
+        place = slice(start // PANEL, start // PANEL + len(padded))
+        self.norms[place] = np.einsum("pij,pij->pi", padded, padded, dtype=np.int32) // 2
+        self.codes[place] = (padded.view(np.uint8) ^ 128).view(np.uint32).swapaxes(1, 2)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """The codes of some rows, as they were given."""
-        by_pair = self.codes.view(np.int16).reshape(len(self.codes), -1, PANEL)
-        return np.ascontiguousarray(by_pair[rows // PANEL, :, rows % PANEL]).view(np.int8)
+        quads = np.ascontiguousarray(self.codes[rows // PANEL, :, rows % PANEL])
+        return (quads.view(np.uint8) ^ 128).view(np.int8)
+
+    def scores(self, weights: np.ndarray) -> np.ndarray:
+        """Every row's score, and then the padding's, for queries whose ``weights`` are -q."""
+        out = np.empty((len(weights), self.norms.size), np.int32)
+        _score_all(*map(read_only, self), weights, out)
+        return out
 
 
-def weights_of(codes: np.ndarray) -> np.ndarray:
-    """The queries' side of a score: -2 q."""
-    return codes.astype(np.int16) * np.int16(-2)
-
-
-@intrinsic
-def _score_panel(
-    _: Any, panel: Any, norms: Any, p: Any, weights: Any, query: Any, limit: Any, scores: Any
-) -> Any:
-    """Write the scores of ``panel`` (int16; its norms are ``norms[p]``) for ``weights[query]``.
-
-    Returns the mask of those up to ``limit``. LLVM finds no such vectors in a plain loop. Given
-    them, it cuts them to any machine's width, and uses its multiply-and-add-pairs instruction.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        i16, i32 = ir.IntType(16), ir.IntType(32)
-        sums_type, pairs_type = ir.VectorType(i32, PANEL), ir.VectorType(i16, 2 * PANEL)
-        panel, norms, weights, scores = (
-            context.make_array(signature.args[n])(context, builder, args[n]) for n in (0, 1, 3, 6)
-        )
-
-        def element(array: Any, index: Any, kind: Any) -> Any:
-            return builder.gep(builder.bitcast(array.data, kind.as_pointer()), [index])
-
-        def lanes(vector: Any, order: Any) -> Any:
-            mask = ir.Constant(ir.VectorType(i32, len(order)), list(order))
-            return builder.shuffle_vector(vector, vector, mask)
-
-        def broadcast(value: Any) -> Any:
-            return lanes(builder.bitcast(value, ir.VectorType(i32, 1)), [0] * PANEL)
-
-        def widened(pairs: Any) -> Any:
-            return builder.sext(pairs, ir.VectorType(i32, 2 * PANEL))
-
-        zero = args[4].type(0)
-        n_pairs = builder.lshr(builder.extract_value(weights.shape, 1), args[4].type(1))
-        first_pair = builder.mul(args[4], n_pairs)
-        start = builder.load(element(norms, args[2], sums_type), align=4)
-        sums = cgutils.alloca_once_value(builder, start)
-        with cgutils.for_range(builder, n_pairs) as loop:
-            codes = builder.load(element(panel, loop.index, pairs_type), align=2)
-            pair = builder.load(element(weights, builder.add(first_pair, loop.index), i32), align=2)
-            repeated = builder.bitcast(broadcast(pair), pairs_type)
-            products = builder.mul(widened(codes), widened(repeated))
-            even, odd = (lanes(products, range(n, 2 * PANEL, 2)) for n in (0, 1))
-            builder.store(builder.add(builder.load(sums), builder.add(even, odd)), sums)
-        builder.store(builder.load(sums), element(scores, zero, sums_type), align=4)
-        passed = builder.icmp_signed("<=", builder.load(sums), broadcast(args[5]))
-        return builder.bitcast(passed, ir.IntType(PANEL))
-
-    return types.int64(panel, norms, types.intp, weights, types.intp, types.int32, scores), generate
-
-
-@intrinsic
-def _lowest_bit(_: Any, mask: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], ir.IntType(1)(0))
-
-    return types.int64(types.int64), generate
-
-
-@kernel()
-def _widen(codes: np.ndarray, p: int, panel: np.ndarray) -> None:
-    for n in range(len(panel)):
-        panel[n] = codes[p, n]
-
-
-@kernel()
-def score_all(
-    codes: np.ndarray,
-    norms: np.ndarray,
-    weights: np.ndarray,
-    panel: np.ndarray,
-    scores: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Write every score into ``out[query, row]``. ``panel`` and ``scores`` are scratch space."""
+# _nrt=False drops numba's reference counting, whose atomic operations would stall these loops.
+@kernel(_nrt=False)
+def _score_all(codes: np.ndarray, norms: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     for p in range(len(codes)):
-        _widen(codes, p, panel)
         for query in range(len(weights)):
-            _score_panel(panel, norms, p, weights, query, np.int32(0), scores)
-            for lane in range(PANEL):
-                out[query, np.uint64(p * PANEL + lane)] = scores[lane]
+            score_panel(codes, norms, p, weights, query, np.int32(0), out[query, p * PANEL :])
 
 
-@kernel()
+@kernel(_nrt=False)
 def rerank_band(
     codes: np.ndarray,
     norms: np.ndarray,
     weights: np.ndarray,
-    panel: np.ndarray,
-    scores: np.ndarray,
     band: np.ndarray,
     metric: int,
     X: np.ndarray,
+    scores: np.ndarray,
     Y: np.ndarray,
     start: int,
     first_code: int,
@@ -145,22 +81,31 @@ def rerank_band(
     """Offer each query the rows of Y that score in ``(band[query, 0], band[query, 2]]``.
 
     Those above ``band[query, 1]`` are marked. ``Y[0]`` is row ``start`` of the pool, and has code
-    number ``first_code``. Stops early when ``keys`` needs thinning; returns the rows done.
+    number ``first_code``; ``scores`` is scratch space. Stops early when ``keys`` needs thinning,
+    and returns the number of rows done.
     """
+    row_bytes, n_passed = Y.strides[0], 0
     for p in range(first_code // PANEL, (first_code + len(Y) - 1) // PANEL + 1):
-        _widen(codes, p, panel)
-        full = False
+        first_row = p * PANEL - first_code
+        # Where nearly every row is needed by some query, fetch the next panel's during this one.
+        ahead = (first_row + PANEL) * row_bytes
+        n_lines = PANEL * row_bytes // (64 * len(X)) + 1 if n_passed > PANEL else 0
+        n_passed, full = 0, False
         for query in range(len(X)):
-            mask = _score_panel(panel, norms, p, weights, query, band[query, 2], scores)
+            for _ in range(n_lines):
+                prefetch(Y, ahead)
+                ahead += 64
+            mask = score_panel(codes, norms, p, weights, query, band[query, 2], scores)
             while mask:
-                lane = _lowest_bit(mask)
+                lane = lowest_bit(mask)
                 mask &= mask - 1
-                j = p * PANEL + lane - first_code
+                j = first_row + lane
                 if 0 <= j < len(Y) and scores[lane] > band[query, 0]:
                     bits = np.float32(distance(metric, X, query, Y, j)).view(np.int32)
                     mark = scores[lane] > band[query, 1]
                     offer(keys, sizes, bounds[query], query, bits, start + j, mark)
                     full |= sizes[query] > keys.shape[1] - PANEL
+                    n_passed += 1
         if full:
-            return min((p + 1) * PANEL - first_code, len(Y))
+            return min(first_row + PANEL, len(Y))
     return len(Y)

@@ -1,0 +1,96 @@
+"""Sums over two rows' features, vectorised by hand so that their order is fixed.
+
+A loop that LLVM may reorder rounds differently from one compilation to the next, and near ties
+between neighbours would then fall differently in two processes. These give the same bits anywhere.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_LANES = 16
+_I32 = ir.IntType(32)
+
+
+def _row_sums(terms: Callable[[Any, Any, Any], list[Any]], count: int = 1) -> Any:
+    """Make ``sums(X, i, Y, j)``, which adds up the ``count`` terms of each feature."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        X, Y = (context.make_array(signature.args[n])(context, builder, args[n]) for n in (0, 2))
+        real, width = (
+            context.get_value_type(signature.args[0].dtype),
+            builder.extract_value(X.shape, 1),
+        )
+        rows = [
+            builder.gep(A.data, [builder.mul(n, width)]) for A, n in ((X, args[1]), (Y, args[3]))
+        ]
+
+        def partial_sums(start: Any, stop: Any, n_lanes: int) -> list[Any]:
+            vector = ir.VectorType(real, n_lanes)
+            zeros = [term.type(None) for term in terms(builder, vector(None), vector(None))]
+            sums = [cgutils.alloca_once_value(builder, zero) for zero in zeros]
+            with cgutils.for_range_slice(builder, start, stop, width.type(n_lanes)) as (f, _):
+                places = (
+                    builder.bitcast(builder.gep(row, [f]), vector.as_pointer()) for row in rows
+                )
+                x, y = (builder.load(place, align=1) for place in places)
+                for running, term in zip(sums, terms(builder, x, y), strict=True):
+                    builder.store(builder.fadd(builder.load(running), term), running)
+            return [_total(builder, builder.load(running)) for running in sums]
+
+        whole = builder.and_(width, width.type(-_LANES))
+        parts = partial_sums(width.type(0), whole, _LANES), partial_sums(whole, width, 1)
+        return context.make_tuple(builder, signature.return_type, list(map(builder.fadd, *parts)))
+
+    @intrinsic
+    def sums(_: Any, X: Any, i: Any, Y: Any, j: Any) -> Any:
+        if X.layout == Y.layout == "C" and X.dtype == Y.dtype:
+            return types.UniTuple(types.float64, count)(X, types.intp, Y, types.intp), generate
+        return None
+
+    return sums
+
+
+def _total(builder: Any, vector: Any) -> Any:
+    """The sum of the lanes, half onto half, as a float64."""
+    while (half := vector.type.count // 2) > 0:
+        masks = (ir.VectorType(_I32, half)(list(range(n, n + half))) for n in (0, half))
+        vector = builder.fadd(*(builder.shuffle_vector(vector, vector, mask) for mask in masks))
+    return builder.extract_element(_double(builder, vector), _I32(0))
+
+
+def _double(builder: Any, vector: Any) -> Any:
+    """Squares are taken in float64, where those of any float32 fit."""
+    return builder.fpext(vector, ir.VectorType(ir.DoubleType(), vector.type.count))
+
+
+def _chi2(builder: Any, x: Any, y: Any) -> list[Any]:
+    gap, total = builder.fsub(x, y), builder.fadd(x, y)
+    positive = builder.fcmp_ordered(">", total, x.type(None))
+    return [builder.select(positive, builder.fmul(gap, builder.fdiv(gap, total)), total)]
+
+
+def _gap(builder: Any, x: Any, y: Any) -> list[Any]:
+    name = f"llvm.fabs.v{x.type.count}{x.type.element.intrinsic_name}"
+    fabs = cgutils.get_or_insert_function(builder.module, ir.FunctionType(x.type, [x.type]), name)
+    return [builder.call(fabs, [builder.fsub(x, y)])]
+
+
+def _squared_gap(builder: Any, x: Any, y: Any) -> list[Any]:
+    gap = _double(builder, builder.fsub(x, y))
+    return [builder.fmul(gap, gap)]
+
+
+def _products(builder: Any, x: Any, y: Any) -> list[Any]:
+    x, y = _double(builder, x), _double(builder, y)
+    return [builder.fmul(x, x), builder.fmul(y, y), builder.fmul(x, y)]
+
+
+chi2_sum = _row_sums(_chi2)
+gap_sum = _row_sums(_gap)
+squared_gap_sum = _row_sums(_squared_gap)
+dot_products = _row_sums(_products, 3)

@@ -1,0 +1,135 @@
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from sklearn_semvis import GISTTransformer
+from sklearn_semvis.pairwise import METRICS, paired_distances
+from sklearn_semvis.pool import BackgroundPool, _search, _search_tasks, _shortlist, _shortlist_index
+from sklearn_semvis.pool._shortlist_scan import Panels
+from tests.pool.test_search import assert_same, features, make_pool
+
+
+def recall(pool, X, k):
+    found, true = (pool.kneighbors(X, k, algorithm=name)[1] for name in ("shortlist", "exact"))
+    return np.mean([np.isin(a, b).mean() for a, b in zip(true, found, strict=True)])
+
+
+@pytest.fixture
+def sent_to_exact(monkeypatch):
+    """The size of each batch that the shortlist gave up on."""
+    sizes, exact_search = [], _shortlist.exact_search
+
+    def spy(pool, X, *args):
+        sizes.append(len(X))
+        return exact_search(pool, X, *args)
+
+    monkeypatch.setattr(_shortlist, "exact_search", spy)
+    return sizes
+
+
+@pytest.mark.parametrize("width", [8, 128])
+def test_scores_are_exact_integers(width):
+    codes = np.random.default_rng(0).integers(-127, 128, (150, width)).astype(np.int8)
+    codes[:2] = [[127], [-127]]
+    wide, panels = codes.astype(np.int64), Panels.of(codes)
+    expected = (wide**2).sum(axis=1) // 2 - wide[:9] @ (wide + 128).T
+    assert_array_equal(panels.scores(-codes[:9])[:, :150], expected)
+    assert_array_equal(panels.take(np.array([149, 0, 64])), codes[[149, 0, 64]])
+
+
+def digest_of_kernels():
+    X, Y = features(50, 203), features(50, 203, 1)
+    results = [paired_distances(X, Y, metric=metric) for metric in METRICS]
+    codes = np.random.default_rng(0).integers(-127, 128, (64, 128)).astype(np.int8)
+    return hashlib.sha256(b"".join([*results, Panels.of(codes).scores(codes)])).hexdigest()
+
+
+def test_kernels_give_the_same_bits_without_this_machines_instructions(tmp_path):
+    script = "from tests.pool.test_shortlist import digest_of_kernels as f; print(f())"
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    command, root = [sys.executable, "-c", script], Path(__file__).parents[2]
+    printed = subprocess.check_output(command, env=generic, cwd=root, text=True)
+    assert printed.strip() == digest_of_kernels()
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_recall_without_help_from_exact_search(metric, sent_to_exact):
+    pool = make_pool(features(12_000, 150, 0, metric), metric=metric)
+    for k in 1, 200:
+        assert recall(pool, features(100, 150, 1, metric), k) >= 0.999
+    assert not sent_to_exact
+
+
+def test_recall_on_real_descriptors_from_another_domain(data, sent_to_exact):
+    gist = GISTTransformer(n_jobs=2)
+    rows = gist.transform(sorted(data.tiny_imagenet().glob("train/*/images/*.JPEG"))[::4])
+    X = gist.transform(sorted(data.caltech().glob("*/*.jpg"))[::20])
+    assert recall(make_pool(rows), X, 100) >= 0.999
+    assert sum(sent_to_exact) < len(X) / 10
+
+
+def test_queries_that_the_codes_rank_badly_go_further():
+    # They lie far out in the directions that the codes drop.
+    rng = np.random.default_rng(0)
+    rows = features(12_000, 300, metric="l2")
+    pool = make_pool(rows, metric="l2")
+    assert recall(pool, 5 * rng.normal(size=(50, 300)), 100) >= 0.999
+
+
+def test_search_is_exact_where_no_shortlist_is_good_enough(sent_to_exact):
+    rng = np.random.default_rng(0)
+    pool = make_pool(rng.normal(size=(4000, 400)))
+    assert recall(pool, rng.normal(size=(20, 400)), 10) == 1
+    assert sent_to_exact == [20]
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("value", [0, 1])
+def test_a_pool_of_equal_rows(metric, value):
+    pool = make_pool(np.full((3000, 5), value), metric=metric)
+    indices = pool.kneighbors(np.eye(5), 3, algorithm="shortlist")[1]
+    assert_array_equal(indices, [[0, 1, 2]] * 5)
+
+
+@pytest.mark.parametrize("n_rows", [1, 3, 130])
+def test_a_tiny_pool(n_rows):
+    assert recall(make_pool(features(n_rows, 3)), features(4, 3, 1), n_rows) == 1
+
+
+def test_an_outlier_finds_itself():
+    rows = features(8000)
+    rows[[5, 7000]] *= np.array([[1e4], [1e30]], np.float32)
+    found = make_pool(rows).kneighbors(rows[[5, 7000]], 1, algorithm="shortlist")
+    assert_same(found, ([[0], [0]], [[5], [7000]]))
+
+
+def test_a_pool_of_several_parts(monkeypatch, tmp_path):
+    rows, X = features(9000), features(40, seed=1)
+    names = "exact", "shortlist"
+    expected = [make_pool(rows).kneighbors(X, 150, algorithm=name) for name in names]
+    for module in _search_tasks, _shortlist, _shortlist_index:
+        monkeypatch.setattr(module, "PART_ROWS", 1280)
+    pool = make_pool(rows, path=tmp_path / "pool", shard_size=1000)
+    for name, neighbors in zip(names, expected, strict=True):
+        assert_same(pool.kneighbors(X, 150, algorithm=name, n_jobs=2), neighbors)
+
+
+def test_auto_indexes_only_a_large_pool_and_only_once(tmp_path):
+    def index_files(name):
+        files = (tmp_path / name).glob("cache/**/shortlist*/*.npy")
+        return {file: file.stat().st_mtime_ns for file in files}
+
+    rows, X = features(_search.SMALL_POOL, 8), features(3, 8, 1)
+    make_pool(rows[1:], path=tmp_path / "small").kneighbors(X, 5)
+    assert not index_files("small")
+    expected = make_pool(rows, path=tmp_path / "large").kneighbors(X, 5)
+    before = index_files("large")
+    assert before
+    assert_same(BackgroundPool.open(tmp_path / "large").kneighbors(X, 5), expected)
+    assert index_files("large") == before
