@@ -128,6 +128,8 @@ def _built_in_class(name: str) -> type | None:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, np.random.RandomState):
+        return None  # Only fitting uses it.
     return os.fspath(value)  # A TypeError for anything else, as json expects.
 
 

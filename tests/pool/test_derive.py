@@ -48,6 +48,12 @@ def test_built_in_extractors_come_back_frozen_without_pickle(tmp_path, monkeypat
     assert pool.with_extractor(built.extractor) is pool
 
 
+def test_an_extractor_seeded_by_a_generator_is_stored_too(tmp_path):
+    extractor = words().set_params(random_state=np.random.RandomState(0))
+    built = BackgroundPool.build(IMAGES, LABELS, extractor=extractor, path=tmp_path)
+    assert_array_equal(BackgroundPool.open(tmp_path).extractor.transform(IMAGES), rows_of(built))
+
+
 def test_another_fit_is_another_extractor():
     pool = BackgroundPool.build(IMAGES, LABELS, extractor=words())
     other = words().fit(IMAGES[:10])
