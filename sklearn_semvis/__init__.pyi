@@ -11,6 +11,7 @@ from .adapters import PairClassifier as PairClassifier
 from .descriptors import BoVWTransformer as BoVWTransformer
 from .descriptors import ColorHistTransformer as ColorHistTransformer
 from .descriptors import EmbeddingTransformer as EmbeddingTransformer
+from .descriptors import FisherVectorTransformer as FisherVectorTransformer
 from .descriptors import GISTTransformer as GISTTransformer
 from .distances import LMNN as LMNN
 from .distances import CombinedDistance as CombinedDistance
@@ -18,6 +19,7 @@ from .distances import DirectDistance as DirectDistance
 from .distances import ImageNetDistance as ImageNetDistance
 from .distances import MaxMarginDistance as MaxMarginDistance
 from .distances import PoolProjection as PoolProjection
+from .distances import SemanticDistance as SemanticDistance
 from .distances import image_distances as image_distances
 from .distances import pair_auc_scorer as pair_auc_scorer
 from .distances import same_category as same_category
