@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.sparse import coo_array
 from sklearn.exceptions import ConvergenceWarning
 
 from .._jit import kernel
@@ -58,11 +57,8 @@ def lmnn_loss(
         loss += _weigh_impostors(block, rows.start, norms, codes, perimeters, n_impostors, degree)
         gradient[rows] -= block @ Z[later]
         gradient[later] -= block.T @ Z[rows]
-    # A target is pulled once for itself, and once for each impostor inside its perimeter.
-    ends = np.nonzero(present)[1], targets.T[present]
-    W = coo_array((1 + n_impostors[present], ends), shape=(n_samples, n_samples))
-    degree += W.sum(axis=0) + W.sum(axis=1)
-    gradient += degree[:, None] * Z - W @ Z - W.T @ Z
+    gradient += degree[:, None] * Z
+    _pull_targets(Z, targets, n_impostors, gradient)
     return loss / 2, (gradient.T @ X).astype(np.float64)
 
 
@@ -108,6 +104,17 @@ def _weigh_impostors(
             total += weights[j]
         degree[i] += total
     return loss
+
+
+@kernel(fastmath=True)
+def _pull_targets(Z: Any, targets: Any, n_impostors: Any, gradient: Any) -> None:
+    """A target is pulled once for itself, and once for each impostor inside its perimeter."""
+    for i in range(len(Z)):
+        for k, target in enumerate(targets[i]):
+            for d in range(Z.shape[1] if target >= 0 else 0):
+                pull = (1 + n_impostors[k, i]) * (Z[i, d] - Z[target, d])
+                gradient[i, d] += pull
+                gradient[target, d] -= pull
 
 
 def anisotropy(L: Matrix) -> tuple[float, Matrix]:
