@@ -21,7 +21,7 @@ def as_list(concepts: Any) -> list[Any]:
     listed: list[Any] = [concepts] if is_one else list(concepts)
     for kind in set(map(type, listed)):
         if hasattr(kind, "lemma_names"):
-            listed = [SynsetKey(c.name(), c.offset()) if type(c) is kind else c for c in listed]
+            listed = [SynsetKey(c.name(), c.offset()) if isinstance(c, kind) else c for c in listed]
         elif not issubclass(kind, Hashable):
             raise ValueError(
                 f"A concept is an id, a name or an NLTK synset, not a {kind.__name__}. Give a flat "
