@@ -19,7 +19,8 @@ def as_list(concepts: Any) -> list[Any]:
         concepts = concepts.tolist()
     is_one = isinstance(concepts, str) or not isinstance(concepts, Iterable)
     listed: list[Any] = [concepts] if is_one else list(concepts)
-    for kind in set(map(type, listed)):
+    kinds: set[Any] = set(map(type, listed))
+    for kind in kinds:
         if hasattr(kind, "lemma_names"):
             listed = [SynsetKey(c.name(), c.offset()) if isinstance(c, kind) else c for c in listed]
         elif not issubclass(kind, Hashable):
