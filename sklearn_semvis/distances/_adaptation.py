@@ -62,6 +62,7 @@ class Prototypes:
 
     means: np.ndarray
     usual: float  # An image's likeness to the nearest class but its own.
+    trust: float  # From 0 to 1. A few classes would add more noise than they tell.
 
     @classmethod
     def fit(cls, X: np.ndarray, codes: np.ndarray) -> "Prototypes":
@@ -69,10 +70,10 @@ class Prototypes:
         largest = np.argsort(-sizes, kind="stable")[: min(MAX_PROTOTYPES, np.sum(sizes > 1))]
         means = unit_rows(_class_means(X, codes)[largest])
         likeness = np.where(codes[:, None] == largest, 0, X @ means.T)
-        return cls(means, float(likeness.max(axis=1).mean()))
+        return cls(means, float(likeness.max(axis=1).mean()), min(1, len(means) / ENOUGH_CLASSES))
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        likeness, trust = X @ self.means.T, min(1, len(self.means) / ENOUGH_CLASSES)
+        likeness, trust = X @ self.means.T, self.trust
         nearest = likeness.max(axis=1, keepdims=True) / max(self.usual, 1e-6)
         profile = unit_rows(likeness) * (trust * PROFILE_WEIGHT) ** 0.5
         novelty = np.clip(_FAMILIAR - nearest, 0, _FAMILIAR) * (trust * NOVELTY_WEIGHT) ** 0.5

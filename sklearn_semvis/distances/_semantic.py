@@ -20,11 +20,12 @@ from ..pool._cache import Arrays
 from ._adaptation import Adaptation, Parts, Prototypes, damp
 from ._base import BaseDistance, LabelledPairs
 from ._described_pool import DescribedPool
-from ._held_out import Measure, check_numbers, held_out_distances
-from ._labels import ClassLabels, Labels, PairLabels
+from ._held_out import check_numbers
+from ._labels import ClassLabels, Fold, Labels, PairLabels, disjoint_folds
 from ._projection import PoolProjection
 
 MAX_FIT_IMAGES = 1500
+MAX_FOLDS, CLASSES_PER_FOLD, MAX_FOLD_PAIRS = 5, 3, 50_000
 MIN_IMAGES_TO_CENTRE = 20  # Without labels, fewer say more about themselves than about their kind.
 IMAGES_PER_CLASS = 10  # What a class is worth, where there are no labels.
 HELD_OUT_CATEGORIES, HELD_OUT_IMAGES = 40, 800
@@ -123,20 +124,19 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         return self._validate_features(X, reset=reset).astype(np.float32, copy=False)
 
     def _fit(self, X: Any, y: np.ndarray | None) -> None:
-        labels = None if y is None else ClassLabels(y)
-        if labels is None or not all(labels.counts()):
+        if y is None:
             rows = np.sort(np.random.default_rng(0).permutation(len(X))[:MAX_FIT_IMAGES])
             self._learn(X[rows], None)
         else:
-            rows = labels.sample(MAX_FIT_IMAGES)
-            self._learn(X[rows], labels.subset(rows))
+            rows = ClassLabels(y).sample(MAX_FIT_IMAGES)
+            self._learn(X[rows], ClassLabels(y[rows]))
 
     def _fit_pairs(self, X: Any, pairs: PairLabels) -> None:
         rows = np.arange(len(X))
         if len(X) > MAX_FIT_IMAGES:
             some = pairs.pairs(MAX_FIT_IMAGES // 2, np.random.default_rng(0))
             rows = np.union1d(some.left, some.right)
-        self._learn(X[rows], pairs.subset(rows) if all(pairs.counts()) else None)
+        self._learn(X[rows], pairs.subset(rows))
         self._set_threshold(self._threshold_pairs(X, None))
 
     def _threshold_pairs(self, X: Any, y: np.ndarray | None) -> LabelledPairs | None:
@@ -150,8 +150,9 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
+        folds = [] if labels is None else _folds(labels)
         # A few unlabelled images, such as the two to be compared, must not move the model.
-        is_used = labels is not None or len(X) >= MIN_IMAGES_TO_CENTRE
+        is_used = bool(folds) or len(X) >= MIN_IMAGES_TO_CENTRE
         projection.exclude_copies &= is_used
         source, learned = projection._learn(X, None)
         self.extractor_, self._variations = projection.extractor_, _variations(learned)
@@ -159,14 +160,14 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         pool_means = [mean[0] for mean in self._parts(learned["mean"][None])]
         projection.mean_ = parts[1].mean(axis=0)
 
-        if labels is None:
+        if labels is None or not folds:
             same, distances = _held_out_categories(source, projection._settings())
             self.pool_weight_ = weight = self._weight(lambda: (same, distances))
             centring = Adaptation.centring(parts, pool_means, is_used * len(X) / IMAGES_PER_CLASS)
             self._adaptation = replace(centring, pool_weight=weight)
             self._held_out = same, distances @ [1 - weight, weight]
         else:
-            self._adapt(parts, pool_means, labels)
+            self._adapt(parts, pool_means, labels, folds)
 
     def _check_parameters(self) -> None:
         check_numbers(self, ["shrinkage"], shrinkage=1e-6)
@@ -190,45 +191,41 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         scores = np.array([pair_auc(same, distances @ [1 - w, w]) for w in POOL_WEIGHTS])
         return float(np.median(POOL_WEIGHTS[scores == scores.max()]))
 
-    def _adapt(self, parts: Parts, pool_means: Parts, labels: Labels) -> None:
-        """Learn from the training classes, and again from each half of them to score the other."""
-        whitened: dict[bytes, Adaptation] = {}
+    def _adapt(self, parts: Parts, pool_means: Parts, labels: Labels, folds: list[Fold]) -> None:
+        """Learn from the training classes, and again without each fold in order to score it."""
 
         def at(rows: np.ndarray) -> Parts:
             return [part[rows] for part in parts]
 
         def whiten(rows: np.ndarray) -> Adaptation:
-            if (key := rows.tobytes()) not in whitened:
-                codes = _classes(labels.subset(rows))
-                whitened[key] = Adaptation.centring(at(rows), pool_means, codes.max() + 1)
-                if self.shrinkage is not None:
-                    whitened[key] = whitened[key].whitened(at(rows), codes, self.shrinkage)
-            return whitened[key]
+            some, codes = at(rows), _classes(labels.subset(rows))
+            centring = Adaptation.centring(some, pool_means, codes.max() + 1)
+            if self.shrinkage is None:
+                return centring
+            return centring.whitened(some, codes, self.shrinkage)
 
-        def complete(rows: np.ndarray) -> Adaptation:
-            mixed = replace(whiten(rows), pool_weight=self.pool_weight_)
+        def complete(whitening: Adaptation, rows: np.ndarray, **options: Any) -> Adaptation:
+            mixed = replace(whitening, pool_weight=self.pool_weight_)
             if not self.prototypes:
                 return mixed
             prototypes = Prototypes.fit(mixed(at(rows)), _classes(labels.subset(rows)))
-            return replace(mixed, prototypes=prototypes)
+            return replace(mixed, prototypes=replace(prototypes, **options))
 
-        def measure(embed: Callable[[Parts], list[np.ndarray]]) -> Measure:
-            return lambda rows, pairs: np.column_stack(
-                [_cosine(embedded)[pairs.left, pairs.right] for embedded in embed(at(rows))]
-            )
+        def held_out(embed: Callable[[Adaptation, np.ndarray, Parts], Parts]) -> LabelledPairs:
+            same, distances = [], []
+            for whitening, (train, test) in zip(whitenings, folds, strict=True):
+                pairs = labels.subset(test).pairs(MAX_FOLD_PAIRS, np.random.default_rng(0))
+                matrices = map(_cosine, embed(whitening, train, at(test)))
+                same.append(pairs.same)
+                distances.append(np.column_stack([m[pairs.left, pairs.right] for m in matrices]))
+            return np.concatenate(same), np.concatenate(distances)
 
-        def whole(adaptation: Adaptation) -> Measure:
-            return measure(lambda some: [adaptation(some)])
-
-        def held_out(final: Measure, refit: Callable[[np.ndarray], Measure]) -> LabelledPairs:
-            return held_out_distances(labels, final, refit, cv=2, rng=np.random.default_rng(0))
-
-        everything = np.arange(labels.n_images)
-        self.pool_weight_ = self._weight(
-            lambda: held_out(measure(whiten(everything).each), lambda r: measure(whiten(r).each))
-        )
-        self._adaptation = complete(everything)
-        same, distances = held_out(whole(self._adaptation), lambda rows: whole(complete(rows)))
+        whitenings, everything = [whiten(train) for train, _ in folds], np.arange(labels.n_images)
+        self.pool_weight_ = self._weight(lambda: held_out(lambda w, _, test: w.each(test)))
+        self._adaptation = complete(whiten(everything), everything)
+        # The folds take the final fit's trust, which shifts all distances.
+        trust = getattr(self._adaptation.prototypes, "trust", None)
+        same, distances = held_out(lambda w, train, test: [complete(w, train, trust=trust)(test)])
         self._held_out = same, distances[:, 0]
 
     def _parts(self, features: np.ndarray) -> Parts:
@@ -243,6 +240,17 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
 
 def _variations(learned: Arrays) -> list[np.ndarray]:
     return [np.array(array) for name, array in learned.items() if name.startswith("variations")]
+
+
+def _folds(labels: Labels) -> list[Fold]:
+    """As many as the classes allow, so that a fold's model is much like the final one."""
+    if not all(labels.counts()):
+        return []
+    n_classes = np.count_nonzero(np.bincount(_classes(labels)) > 1)
+    for n_splits in range(min(MAX_FOLDS, max(2, n_classes // CLASSES_PER_FOLD)), 1, -1):
+        if folds := disjoint_folds(labels, n_splits, np.random.default_rng(0)):
+            return folds
+    return []
 
 
 def _classes(labels: Labels) -> np.ndarray:

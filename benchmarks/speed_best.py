@@ -1,0 +1,46 @@
+"""The recommended model beside DINOv2-small at 224 px, from a JPEG file to its row, on the CPU.
+
+Both may use every core. Remembered descriptors are forgotten before each turn.
+"""
+
+import numpy as np
+
+import sklearn_semvis as sv
+from sklearn_semvis._memo import MEMO
+from tests import real_data
+
+from ._timing import race, speed_row
+
+
+def prepare():
+    data = sv.datasets.load_image_folder(real_data.caltech())
+    train = np.arange(0, len(data.images) // 2, 2)
+    best = sv.make_semantic_distance(real_data.tiny_imagenet(), n_jobs=-1)
+    best.fit(data.images[train], data.target[train])
+    deep = sv.EmbeddingTransformer(device="cpu")
+    photos = data.images[len(data.images) // 2 :: 32]
+    deep.transform(photos[:1])
+    return best, deep, photos
+
+
+def compare(best, deep, photos):
+    for work, batches, n_jobs in (
+        (f"`best`, per photo in a batch of {len(photos)}", [photos], -1),
+        ("The same with `n_jobs=1`", [photos], 1),
+        ("`best`, one photo at a time", photos[:8, None], -1),
+    ):
+        best.n_jobs = best.projection_.n_jobs = n_jobs
+
+        def ours(batches=batches):
+            MEMO.clear()
+            return [best.transform(batch) for batch in batches]
+
+        def peer(batches=batches):
+            return [deep.transform(batch) for batch in batches]
+
+        times = np.divide(race(ours, peer, repeats=2), sum(map(len, batches)))
+        yield speed_row(work, "DINOv2-small", *times, 10)
+
+
+def run():
+    yield from compare(*prepare())
