@@ -1,5 +1,6 @@
 """The public distance functions: checks, tiling and threads."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ def pairwise_distances(
 ) -> np.ndarray:
     """The distance from every row of ``X`` to every row of ``Y``.
 
-    Equal rows are at exactly 0, and no distance is negative.
+    Equal rows are at exactly 0, and no distance is negative. In float32 the relative error is
+    about 1e-5 at most.
 
     Parameters
     ----------
@@ -115,12 +117,16 @@ def _fill_dense(
     symmetric = Y is X
     if symmetric:  # Thin strips leave little of the lower triangle to be computed twice.
         height = min(height, max(64, len(X) // 8))
+    n_strips = ceil(len(X) / height)
+    height = ceil(len(X) / n_strips)
+    # The rows of Y in one task. The tiles ignore n_jobs, so that not even the rounding follows it.
+    reach = width * min(max(n_strips * len(Y) // (32 * width), 1), 8)
 
     def fill_strip(corner: tuple[int, int]) -> None:
         top, start = corner
         rows = slice(top, min(top + height, len(X)))
         fill = distances_from(X[rows], metric, direct=len(Y) < FEW_ROWS)
-        for left in range(start, min(start + 8 * width, len(Y)), width):
+        for left in range(start, min(start + reach, len(Y)), width):
             fill(Y[left : left + width], out, top, left)
             if symmetric:
                 _mirror(out, rows, slice(left, left + width))
@@ -128,7 +134,7 @@ def _fill_dense(
     corners = [
         (top, start)
         for top in range(0, len(X), height)
-        for start in range(top if symmetric else 0, len(Y), 8 * width)
+        for start in range(top if symmetric else 0, len(Y), reach)
     ]
     list(parallel_map(fill_strip, corners, n_jobs=n_jobs))
 
@@ -144,7 +150,11 @@ def _mirror(out: np.ndarray, rows: slice, columns: slice) -> None:
 
 def _fill_sparse(X: Any, Y: Any, out: np.ndarray, n_jobs: int | None) -> None:
     x_sums, y_sums = (side.astype(np.float64).sum(axis=1) for side in (X, Y))
-    sides = compressed(X), x_sums, compressed(Y), y_sums, compressed(Y.tocsc())
+    by_column = Y.tocsc()
+    is_dense = np.diff(by_column.indptr) > Y.shape[0] / 8
+    dense_columns = by_column[:, is_dense].T.astype(np.float64).toarray(order="C")
+    columns = compressed(by_column), np.where(is_dense, is_dense.cumsum() - 1, -1), dense_columns
+    sides = compressed(X), x_sums, compressed(Y), y_sums, *columns
 
     def fill_rows(rows: slice) -> None:
         chi2_rows(*sides, rows.start, rows.stop, np.zeros(Y.shape[0]), out)

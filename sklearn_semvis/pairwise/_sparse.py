@@ -19,7 +19,7 @@ def compressed(matrix: Any) -> Compressed:
     )
 
 
-@kernel()
+@kernel(_nrt=False)
 def _merged_chi2(X: Compressed, i: int, Y: Compressed, j: int) -> float:
     """Walk the sorted columns of ``X[i]`` and ``Y[j]`` together."""
     (x_offsets, x_columns, x), (y_offsets, y_columns, y) = X, Y
@@ -34,20 +34,22 @@ def _merged_chi2(X: Compressed, i: int, Y: Compressed, j: int) -> float:
     return total
 
 
-@kernel()
+@kernel(_nrt=False)
 def paired_chi2(X: Compressed, Y: Compressed, out: np.ndarray) -> None:
     """Write the distance from ``X[i]`` to ``Y[i]`` into ``out[i]``."""
     for i in range(len(out)):
         out[i] = _merged_chi2(X, i, Y, i)
 
 
-@kernel()
+@kernel(_nrt=False)
 def chi2_rows(
     X: Compressed,
     x_sums: np.ndarray,
     Y: Compressed,
     y_sums: np.ndarray,
     y_by_column: Compressed,
+    dense_place: np.ndarray,
+    dense_columns: np.ndarray,
     start: int,
     stop: int,
     shared: np.ndarray,
@@ -55,13 +57,19 @@ def chi2_rows(
 ) -> None:
     """Fill ``out[start:stop]`` by Σx + Σy - 4 Σ xy / (x + y), which visits only shared columns.
 
-    ``shared`` is scratch space: a zero for each row of Y.
+    A column of Y with many values is also row ``dense_place[column]`` of ``dense_columns``, which
+    gives the same bits in vector lanes; the others have -1. ``shared`` is scratch space: a zero
+    for each row of Y.
     """
     (x_offsets, x_columns, x_values), (y_offsets, y_rows, y_values) = X, y_by_column
     for i in range(start, stop):
         for p in range(x_offsets[i], x_offsets[i + 1]):
             x, column = x_values[p], x_columns[p]
-            if x > 0:
+            if x > 0 and dense_place[column] >= 0:
+                y = dense_columns[dense_place[column]]
+                for j in range(len(shared)):
+                    shared[j] += x * y[j] / (x + y[j])
+            elif x > 0:
                 for q in range(np.uint64(y_offsets[column]), np.uint64(y_offsets[column + 1])):
                     shared[np.uint64(y_rows[q])] += x * y_values[q] / (x + y_values[q])
         for j in range(len(shared)):

@@ -186,22 +186,27 @@ def _harmonic_tile(
 def _gram_form(X: np.ndarray, metric: int) -> Fill:
     """‖x - y‖² as ‖x‖² + ‖y‖² - 2 x·y, by BLAS. Between unit rows it is twice the cosine distance.
 
-    Both sides are moved to the middle of X first, or a common offset would cancel every pair.
+    A large common offset would cancel every pair, so both sides are then moved to the middle of X.
     """
-    unit = metric == COSINE
+    unit, one = metric == COSINE, X.dtype.type(1)
+    # Matrix products add up in one long chain, and so lose more digits than sums over lanes.
+    cancelled = X.dtype.type(4 * _CANCELLED[X.itemsize])
 
     def centred(rows: np.ndarray, centre: np.ndarray, scale: np.floating) -> tuple[np.ndarray, ...]:
+        if not unit and scale == 1 and not centre.any():
+            return rows, np.einsum("ij,ij->i", rows, rows)
         moved, squares = np.empty_like(rows), np.empty(len(rows), rows.dtype)
         _centre(read_only(rows), unit, centre, scale, moved, squares)
         return moved, squares
 
-    one = X.dtype.type(1)
-    sample, _ = centred(X[:: -(-len(X) // 32)].copy(), np.zeros_like(X[0]), one)
+    sample = X[:: -(-len(X) // 32)].copy()
+    largest = np.abs(sample).max()
+    scale = one if unit or 1e-6 < largest < 1e6 else _unit_scale(largest)
+    sample, squares = centred(sample, np.zeros_like(X[0]), scale)
     centre = sample.mean(axis=0)
-    scale = one if unit else _unit_scale(np.abs(sample).max())
+    if np.square(centre).sum() < (1 - 5 * cancelled) * squares.mean():
+        centre[:] = 0
     moved, squares = centred(X, centre, scale)
-    # Matrix products add up in one long chain, and so lose more digits than sums over lanes.
-    cancelled = X.dtype.type(4 * _CANCELLED[X.itemsize])
 
     def fill(Y: np.ndarray, out: np.ndarray, top: int, left: int) -> None:
         others, other_squares = centred(Y, centre, scale)
@@ -232,7 +237,7 @@ def _centre(
         factor = X.dtype.type(1 / math.sqrt(length) if unit and usable else scale)
         total = X.dtype.type(0)
         for f in range(X.shape[1]):
-            moved[i, f] = X[i, f] * factor - centre[f] * scale
+            moved[i, f] = X[i, f] * factor - centre[f]
             total += moved[i, f] * moved[i, f]
         squares[i] = total if usable else np.nan  # NaN leaves zero rows to the definition.
 

@@ -17,12 +17,12 @@ from ._search_tasks import Run, pieces, run_tasks
 if TYPE_CHECKING:
     from ._handle import BackgroundPool
 
-_SCREENING_ERROR = 2e-4  # Several times the quick kernels' worst relative error.
+_SCREENING_ERROR = 2e-4  # Above the quick kernels' worst relative error.
 
 
 def exact_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run) -> np.ndarray:
     """The sorted keys of each query's ``count`` nearest rows."""
-    height, _ = tile_shape(pool.metric, X[0].nbytes)
+    height = min(tile_shape(pool.metric, X[0].nbytes)[0], 512)
     return run_tasks(
         _search_span, pool, (X,), count, block_rows=height, cost_per_pair=X.shape[1], run=run
     )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .._parallel import parallel_map, row_blocks
+from ._files import DamagedPoolError
 from ._search_exact import exact_search
 from ._search_keys import indices_of, smallest
 from ._search_tasks import PART_ROWS, Run, parts, pieces
@@ -83,9 +84,10 @@ def _encoder(pool: "BackgroundPool") -> Encoder:
 
 def codes_of_part(pool: "BackgroundPool", number: int) -> Panels:
     """The codes of the ``PART_ROWS`` rows from ``number * PART_ROWS`` on."""
+    part = parts(len(pool))[number]
 
     def encode() -> dict[str, np.ndarray]:
-        encoder, part = _encoder(pool), parts(len(pool))[number]
+        encoder = _encoder(pool)
         panels = Panels.empty(len(part), encoder.basis.shape[1])
         step = PANEL * max(1, 2**14 // pool.n_features)
         # The blocks ignore where shards end, so that the codes do not depend on that.
@@ -95,7 +97,17 @@ def codes_of_part(pool: "BackgroundPool", number: int) -> Panels:
             panels.put(start - part.start, encoder.encode(rows, pool.metric))
         return panels._asdict()
 
-    return Panels(**pool.cached(f"{_KEY}-codes-{number}", encode))
+    return _checked(pool, Panels(**pool.cached(f"{_KEY}-codes-{number}", encode)), len(part))
+
+
+def _checked(pool: "BackgroundPool", panels: Panels, n_rows: int) -> Panels:
+    """The scan checks no bounds, and a cache may have come with a pool from elsewhere."""
+    if not panels.holds(n_rows, _encoder(pool).basis.shape[1]):
+        raise DamagedPoolError(
+            f"The search index of the pool at {pool.path} is damaged. Delete the pool's cache "
+            "folder: it is rebuilt when needed."
+        )
+    return panels
 
 
 def codes_at(pool: "BackgroundPool", rows: np.ndarray) -> np.ndarray:
@@ -112,7 +124,8 @@ def _store_part(pool: "BackgroundPool", number: int) -> None:
 
 def open_index(pool: "BackgroundPool", run: Run) -> Index:
     stored = pool.cached(f"{_KEY}-index", partial(_build, pool, run))
-    sample, n_sampled = Panels(stored["codes"], stored["norms"]), int(stored["n_sampled"][0])
+    n_sampled = int(stored["n_sampled"][0])
+    sample = _checked(pool, Panels(stored["codes"], stored["norms"]), n_sampled)
     return Index(_encoder(pool), sample, n_sampled, len(pool) / n_sampled, stored["lengths"])
 
 

@@ -12,7 +12,7 @@ from .._jit import kernel
 from ..pairwise._pair import distance, read_only
 from ..pairwise._tiles import aligned_empty
 from ._search_keys import offer
-from ._shortlist_simd import PANEL, QUAD, lowest_bit, prefetch, score_panel
+from ._shortlist_simd import CODE_STEP, PANEL, QUAD, lowest_bit, prefetch, score_panel
 
 
 class Panels(NamedTuple):
@@ -32,6 +32,15 @@ class Panels(NamedTuple):
         panels = cls.empty(*codes.shape)
         panels.put(0, codes)
         return panels
+
+    def holds(self, n_rows: int, width: int) -> bool:
+        """Whether the arrays are those of so many codes of this width."""
+        n_panels = -(-n_rows // PANEL)
+        shapes = (n_panels, width / QUAD, PANEL), (n_panels, PANEL)
+        return width % CODE_STEP == 0 and all(
+            array.shape == shape and array.itemsize == 4 and array.flags.c_contiguous
+            for array, shape in zip(self, shapes, strict=True)
+        )
 
     def put(self, start: int, codes: np.ndarray) -> None:
         """Store codes from row ``start``, the first of a panel. Zeros fill the last panel."""

@@ -97,6 +97,7 @@ def test_threads_layout_and_mixed_types_change_nothing(metric):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, sparse.coo_matrix])
 def test_sparse_histograms(metric, container):
     X = np.random.default_rng(0).multinomial(12, np.full(500, 1 / 500), 150).astype("f4") / 12
+    X[::2, :40] += features(75, 40)  # Some columns are well filled.
     X[1] = X[0]
     Y = X[::-1].copy()
     Y[0] = X[0]

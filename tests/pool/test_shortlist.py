@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from sklearn_semvis import GISTTransformer
 from sklearn_semvis.pairwise import METRICS, paired_distances
 from sklearn_semvis.pool import BackgroundPool, _search, _search_tasks, _shortlist, _shortlist_index
+from sklearn_semvis.pool._files import DamagedPoolError
 from sklearn_semvis.pool._shortlist_scan import Panels
 from tests.pool.test_search import assert_same, features, make_pool
 
@@ -133,3 +134,10 @@ def test_auto_indexes_only_a_large_pool_and_only_once(tmp_path):
     assert before
     assert_same(BackgroundPool.open(tmp_path / "large").kneighbors(X, 5), expected)
     assert index_files("large") == before
+
+
+def test_an_index_of_the_wrong_shape_is_refused(tmp_path):
+    pool = make_pool(features(4000), path=tmp_path / "pool")
+    pool.cached(f"{_shortlist_index._KEY}-codes-0", Panels.of(np.ones((9, 8), np.int8))._asdict)
+    with pytest.raises(DamagedPoolError, match="Delete the pool's cache"):
+        pool.kneighbors(features(2, seed=1), 5, algorithm="shortlist")
