@@ -107,6 +107,16 @@ class Adaptation:
         ]
         return replace(self, whitenings=whitenings)
 
+    def ignoring(self, shifts: Parts) -> "Adaptation":
+        """The same, blind to these directions of each part that has many more."""
+        whitenings = [
+            Whitening(old.mean, [leading_axes(rows.T, len(rows))[1].T.copy()])
+            if rows.shape[1] > 10 * len(rows)
+            else old
+            for old, rows in zip(self.whitenings, shifts, strict=True)
+        ]
+        return replace(self, whitenings=whitenings)
+
     @property
     def n_features(self) -> int:
         appended = 0 if self.prototypes is None else len(self.prototypes.means) + 1

@@ -8,9 +8,9 @@ import numpy as np
 
 from .._memo import describe
 from .._parallel import row_blocks
-from .._sampling import sample_per_class
+from .._sampling import sample_for_pairs, sample_per_class
 from ..descriptors._vocabulary import signed_root
-from ..images import are_images
+from ..images import are_images, read_image
 from ..pool import BackgroundPool
 from ..pool._build import Job
 from ..pool._cache import Arrays
@@ -21,7 +21,9 @@ from ._scatter import ClassSums
 
 MAX_BLOCK_COLUMNS = 5000  # 100 MB of products.
 MIN_PER_CATEGORY = 50  # In a sample of a large pool. With fewer, a category's mean is mostly noise.
-_BATCH_ROWS = 1024
+HELD_OUT_CATEGORIES, HELD_OUT_IMAGES = 40, 800
+BLURRED_SIZES = (32, 20)
+_BATCH_ROWS, _PROBE_ROWS = 1024, 100
 
 
 class DescribedPool:
@@ -51,6 +53,7 @@ class DescribedPool:
             self.extractor = shared_fit(pool, extractor, n_jobs)
             name = Origin.of(pool, self.extractor, True, "auto").key
         self.rows = _sample(pool, max_images)
+        self._probe = self.rows[:: -(-len(self.rows) // _PROBE_ROWS)]
         self.key = f"{name} {len(self.rows)} {max_images if len(self.rows) < len(pool) else ''}"
 
     @cached_property
@@ -58,10 +61,9 @@ class DescribedPool:
         """Whether features are histograms, whose square roots suit a linear method better."""
         if self._stored:
             return self.pool.metric == "chi2"
-        probe = self.rows[:: -(-len(self.rows) // 64)]
 
         def check() -> Arrays:
-            return {"rooted": np.array([all(rows.min() >= 0 for rows in self._read(probe))])}
+            return {"rooted": np.array([all(rows.min() >= 0 for rows in self._read(self._probe))])}
 
         return bool(self.pool.cached(f"non-negative {self.key}", check)["rooted"][0])
 
@@ -91,7 +93,7 @@ class DescribedPool:
         """The sums over all rows, which are cached, less those ``without``."""
 
         def compute() -> Arrays:
-            first, _ = next(self.batches(self.rows[:: -(-len(self.rows) // 64)]))
+            first, _ = next(self.batches(self._probe))
             blocks = self._blocks(first.shape[1])
             empty = ClassSums.empty(first.mean(axis=0), len(self.pool.classes), blocks)
             return empty.updated(self.batches(self.rows), 1).arrays
@@ -112,6 +114,33 @@ class DescribedPool:
             )
         found = find_copies(self.pool, np.asarray(X), n_jobs=self._n_jobs)[1]
         return np.intersect1d(found, self.rows)
+
+    def held_out(self) -> tuple[np.ndarray, np.ndarray]:
+        """Up to half of the categories, those with pairs first, and a sample of their rows."""
+        codes = self.pool.codes[self.rows]
+        present, sizes = np.unique(codes, return_counts=True)
+        order = np.lexsort([np.random.default_rng(0).random(len(sizes)), sizes < 2])
+        held = present[order[: min(HELD_OUT_CATEGORIES, max(2, len(present) // 2))]]
+        members = self.rows[np.isin(codes, held)]
+        return held, members[sample_for_pairs(self.pool.codes[members], HELD_OUT_IMAGES)]
+
+    def blur_shifts(self) -> np.ndarray | None:
+        """How the mean row moves when the images lose resolution, if they are described here."""
+        if self._stored:
+            return None
+
+        def measure() -> Arrays:
+            images: Any = self.pool.images
+            sharp = [images[row] for row in self._probe.tolist()]
+            versions = [
+                sharp,
+                *([read_image(i, size=size) for i in sharp] for size in BLURRED_SIZES),
+            ]
+            rows = np.array([describe(self.extractor, v, n_jobs=self._n_jobs) for v in versions])
+            means = (signed_root(rows) if self.rooted else rows).mean(axis=1)
+            return {"shifts": means[1:] - means[0]}
+
+        return self.pool.cached(f"blur 1 {self.key}", measure)["shifts"]
 
     def _read(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         if self._stored:

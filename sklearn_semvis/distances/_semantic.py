@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -11,25 +12,27 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
 from sklearn.utils import Tags
 
 from .._parallel import row_blocks
-from .._sampling import sample_for_pairs
 from ..images import are_images
-from ..metrics import all_pairs, pair_auc
-from ..pairwise import pairwise_distances
 from ..pool import BackgroundPool
-from ..pool._cache import Arrays
 from ._adaptation import Adaptation, Parts, Prototypes, damp
 from ._base import BaseDistance, LabelledPairs
-from ._described_pool import DescribedPool
 from ._held_out import check_numbers
-from ._labels import ClassLabels, Fold, Labels, PairLabels, disjoint_folds
+from ._labels import ClassLabels, Fold, Labels, PairLabels
 from ._projection import PoolProjection
+from ._semantic_folds import (
+    best_weight,
+    class_folds,
+    classes_of,
+    cosine_matrix,
+    count_classes,
+    held_out_categories,
+    variations,
+)
 
-MAX_FIT_IMAGES = 1500
-MAX_FOLDS, CLASSES_PER_FOLD, MAX_FOLD_PAIRS = 5, 3, 50_000
+MAX_FIT_IMAGES, MAX_FOLD_PAIRS = 1500, 50_000
 MIN_IMAGES_TO_CENTRE = 20  # Without labels, fewer say more about themselves than about their kind.
 IMAGES_PER_CLASS = 10  # What a class is worth, where there are no labels.
-HELD_OUT_CATEGORIES, HELD_OUT_IMAGES = 40, 800
-POOL_WEIGHTS = np.arange(9) / 10
+POOL_WEIGHT_WORTH = 6  # In classes: what the pool's choice of weight counts beside theirs.
 
 
 class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
@@ -49,8 +52,8 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
     projection : PoolProjection or None, default=None
         The projection's settings. Its background and extractor are replaced by the above.
     pool_weight : float or "auto", default="auto"
-        The projection's share of the distance. ``"auto"`` takes the best on held-out training
-        classes, or without ``y`` on held-out pool categories.
+        The projection's share of the distance. ``"auto"`` takes the best on held-out pool
+        categories, and moves to the best on held-out training classes as those grow many.
     shrinkage : float or None, default=1.0
         The larger, the less the whitening within training classes does. ``None`` turns it off.
     prototypes : bool, default=True
@@ -150,24 +153,28 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        folds = [] if labels is None else _folds(labels)
+        folds = [] if labels is None else class_folds(labels)
         # A few unlabelled images, such as the two to be compared, must not move the model.
         is_used = bool(folds) or len(X) >= MIN_IMAGES_TO_CENTRE
         projection.exclude_copies &= is_used
         source, learned = projection._learn(X, None)
-        self.extractor_, self._variations = projection.extractor_, _variations(learned)
+        self.extractor_, self._variations = projection.extractor_, variations(learned)
         parts = self._parts(projection._features(X))
         pool_means = [mean[0] for mean in self._parts(learned["mean"][None])]
         projection.mean_ = parts[1].mean(axis=0)
 
-        if labels is None or not folds:
-            same, distances = _held_out_categories(source, projection._settings())
-            self.pool_weight_ = weight = self._weight(lambda: (same, distances))
-            centring = Adaptation.centring(parts, pool_means, is_used * len(X) / IMAGES_PER_CLASS)
-            self._adaptation = replace(centring, pool_weight=weight)
-            self._held_out = same, distances @ [1 - weight, weight]
-        else:
-            self._adapt(parts, pool_means, labels, folds)
+        pool_pairs = partial(held_out_categories, source, projection._settings())
+        if labels is not None and folds:
+            self._adapt(parts, pool_means, labels, folds, pool_pairs)
+            return
+        same, distances = pool_pairs()
+        self.pool_weight_ = weight = self._weight((1, pool_pairs))
+        self._held_out = same, distances @ [1 - weight, weight]
+        centring = Adaptation.centring(parts, pool_means, is_used * len(X) / IMAGES_PER_CLASS)
+        self._adaptation = replace(centring, pool_weight=weight)
+        if (shifts := source.blur_shifts()) is not None:
+            # Otherwise any two images that are less sharp than the pool's would look alike.
+            self._adaptation = self._adaptation.ignoring(self._parts(shifts))
 
     def _check_parameters(self) -> None:
         check_numbers(self, ["shrinkage"], shrinkage=1e-6)
@@ -179,26 +186,30 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         if not isinstance(self.projection, PoolProjection | None):
             raise ValueError(f"projection must be a PoolProjection; got {self.projection!r}.")
 
-    def _weight(self, held_out: Callable[[], LabelledPairs]) -> float:
-        """The projection's share, given pairs with a column of distances for each part."""
+    def _weight(self, *votes: tuple[float, Callable[[], LabelledPairs]]) -> float:
+        """The projection's share. A vote is its worth, and pairs with a column for each part."""
         if not self.projection_.n_components_:
             return 0.0
         if self.pool_weight != "auto":
             return float(self.pool_weight)
-        same, distances = held_out()
-        if same.all() or not same.any():
-            return 0.0
-        scores = np.array([pair_auc(same, distances @ [1 - w, w]) for w in POOL_WEIGHTS])
-        return float(np.median(POOL_WEIGHTS[scores == scores.max()]))
+        choices = [best_weight(*pairs()) for _, pairs in votes]
+        return float(np.average(choices, weights=[worth for worth, _ in votes]))
 
-    def _adapt(self, parts: Parts, pool_means: Parts, labels: Labels, folds: list[Fold]) -> None:
+    def _adapt(
+        self,
+        parts: Parts,
+        pool_means: Parts,
+        labels: Labels,
+        folds: list[Fold],
+        pool_pairs: Callable[[], LabelledPairs],
+    ) -> None:
         """Learn from the training classes, and again without each fold in order to score it."""
 
         def at(rows: np.ndarray) -> Parts:
             return [part[rows] for part in parts]
 
         def whiten(rows: np.ndarray) -> Adaptation:
-            some, codes = at(rows), _classes(labels.subset(rows))
+            some, codes = at(rows), classes_of(labels.subset(rows))
             centring = Adaptation.centring(some, pool_means, codes.max() + 1)
             if self.shrinkage is None:
                 return centring
@@ -208,20 +219,23 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
             mixed = replace(whitening, pool_weight=self.pool_weight_)
             if not self.prototypes:
                 return mixed
-            prototypes = Prototypes.fit(mixed(at(rows)), _classes(labels.subset(rows)))
+            prototypes = Prototypes.fit(mixed(at(rows)), classes_of(labels.subset(rows)))
             return replace(mixed, prototypes=replace(prototypes, **options))
 
         def held_out(embed: Callable[[Adaptation, np.ndarray, Parts], Parts]) -> LabelledPairs:
             same, distances = [], []
             for whitening, (train, test) in zip(whitenings, folds, strict=True):
                 pairs = labels.subset(test).pairs(MAX_FOLD_PAIRS, np.random.default_rng(0))
-                matrices = map(_cosine, embed(whitening, train, at(test)))
+                matrices = map(cosine_matrix, embed(whitening, train, at(test)))
                 same.append(pairs.same)
                 distances.append(np.column_stack([m[pairs.left, pairs.right] for m in matrices]))
             return np.concatenate(same), np.concatenate(distances)
 
         whitenings, everything = [whiten(train) for train, _ in folds], np.arange(labels.n_images)
-        self.pool_weight_ = self._weight(lambda: held_out(lambda w, _, test: w.each(test)))
+        self.pool_weight_ = self._weight(
+            (POOL_WEIGHT_WORTH, pool_pairs),
+            (count_classes(labels), lambda: held_out(lambda w, _, test: w.each(test))),
+        )
         self._adaptation = complete(whiten(everything), everything)
         # The folds take the final fit's trust, which shifts all distances.
         trust = getattr(self._adaptation.prototypes, "trust", None)
@@ -236,56 +250,3 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         for block in row_blocks(len(X), 32 * rows.shape[1], max_rows=256):
             rows[block] = self._adaptation(self._parts(self.projection_._features(X[block])))
         return rows
-
-
-def _variations(learned: Arrays) -> list[np.ndarray]:
-    return [np.array(array) for name, array in learned.items() if name.startswith("variations")]
-
-
-def _folds(labels: Labels) -> list[Fold]:
-    """As many as the classes allow, so that a fold's model is much like the final one."""
-    if not all(labels.counts()):
-        return []
-    n_classes = np.count_nonzero(np.bincount(_classes(labels)) > 1)
-    for n_splits in range(min(MAX_FOLDS, max(2, n_classes // CLASSES_PER_FOLD)), 1, -1):
-        if folds := disjoint_folds(labels, n_splits, np.random.default_rng(0)):
-            return folds
-    return []
-
-
-def _classes(labels: Labels) -> np.ndarray:
-    """Each image's class, or the group of images that positive pairs join it to."""
-    return labels.codes if isinstance(labels, ClassLabels) else list(labels.groupings())[1]
-
-
-def _cosine(rows: np.ndarray) -> np.ndarray:
-    if not rows.shape[1]:
-        return np.ones((len(rows), len(rows)), np.float32)
-    return pairwise_distances(rows, metric="cosine")
-
-
-def _held_out_categories(
-    source: DescribedPool, settings: tuple[int, float, float]
-) -> LabelledPairs:
-    """Pairs from some pool categories, through a projection learned from the other categories."""
-
-    def measure() -> Arrays:
-        codes = source.pool.codes[source.rows]
-        present, sizes = np.unique(codes, return_counts=True)
-        order = np.lexsort([np.random.default_rng(0).random(len(sizes)), sizes < 2])
-        held = present[order[: min(HELD_OUT_CATEGORIES, max(2, len(present) // 2))]]
-        members = source.rows[np.isin(codes, held)]
-        rows = members[sample_for_pairs(source.pool.codes[members], HELD_OUT_IMAGES)]
-        features = np.vstack([batch for batch, _ in source.batches(rows)])
-        if len(present) >= len(held) + 2:
-            learned = source.learn(settings, without=rows, ignored=held)
-            features -= learned["mean"]
-            projected = features[:, : learned["components"].shape[1]] @ learned["components"].T
-            parts = damp(features, _variations(learned)), projected
-        else:  # Too few categories are left to learn from.
-            parts = features - features.mean(axis=0), features[:, :0]
-        pairs = [all_pairs(_cosine(part), source.pool.codes[rows]) for part in parts]
-        return {"same": pairs[0][0], "distances": np.column_stack([pair[1] for pair in pairs])}
-
-    found = source.pool.cached(f"held-out pairs 2 {source.key} {settings}", measure)
-    return found["same"], found["distances"]

@@ -104,9 +104,11 @@ def test_images_and_another_extractor():
     images, labels = data.background_images[::11], data.background_target[::11]
     colors = sv.ColorHistTransformer(4)
     pool = sv.BackgroundPool.build(images, labels, extractor=sv.GISTTransformer())
-    streamed = sv.PoolProjection(pool, 2, extractor=colors).fit_transform(data.images[:20])
+    streamed = sv.PoolProjection(pool, 2, extractor=colors, exclude_copies=False)
     stored = sv.PoolProjection(pool.with_extractor(colors), 2, exclude_copies=False)
-    assert_same_geometry(streamed, stored.fit_transform(colors.transform(data.images[:20])))
+    expected = stored.fit_transform(colors.transform(data.images[:20]))
+    assert_same_geometry(streamed.fit_transform(data.images[:20]), expected)
+    assert sv.PoolProjection(pool, extractor=colors).fit(images[:3]).n_copies_ >= 3
 
 
 def test_degenerate_pools():

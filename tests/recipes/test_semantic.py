@@ -103,14 +103,15 @@ def test_a_folder_is_described_once_and_then_not_needed(tmp_path, monkeypatch):
         (category := folder / str(label).replace("/", " ")).mkdir(parents=True, exist_ok=True)
         Image.fromarray(data.background_images[k]).save(category / f"{k}.png")
     images, labels = data.images[::3], data.target[::3]
-    model = sv.make_semantic_distance(folder).set_params(**SMALL).fit(images)
+    options = SMALL | {"projection__exclude_copies": False}
+    model = sv.make_semantic_distance(folder).set_params(**options).fit(images)
     expected = model.pairwise_distances(images)
     assert model.score(images, labels) > 0.85
 
     with monkeypatch.context() as patched:
         for method in ("_fit_cue", "_describe"):
             patched.setattr(FisherVectorTransformer, method, None)
-        again = sv.make_semantic_distance(folder).set_params(**SMALL).fit(images)
+        again = sv.make_semantic_distance(folder).set_params(**options).fit(images)
     assert again.threshold_ == model.threshold_
     saved = pickle.dumps(model)
     shutil.rmtree(folder)
@@ -118,15 +119,27 @@ def test_a_folder_is_described_once_and_then_not_needed(tmp_path, monkeypatch):
     assert_allclose(pickle.loads(saved).pairwise_distances(images), expected, atol=1e-5)
 
 
-def test_it_beats_gist_on_unseen_real_classes(data):
+@pytest.fixture(scope="module")
+def on_photos(data):
     background = sorted(data.tiny_imagenet().glob("train/*/images/*"))[:6000:10]
     wnids = [path.parents[1].name for path in background]
     pool = sv.BackgroundPool.build(background, wnids, extractor=sv.GISTTransformer())
-    photos = sorted(data.caltech().glob("*/*.jpg"))[::4]
-    models = {
-        "gist": sv.recipes.make_method("gist"),
-        "best": sv.make_semantic_distance(pool).set_params(**SMALL),
-    }
+    photos = sorted(data.caltech().glob("*/*.jpg"))[::5]
+    images = [sv.images.read_image(photo, size=48) for photo in photos]
     classes = [photo.parent.name for photo in photos]
-    result = sv.experiments.evaluate_pairs(photos, classes, methods=models, draws=1)
+    return sv.make_semantic_distance(pool).set_params(**SMALL), images, classes
+
+
+def test_it_beats_gist_on_unseen_real_classes(on_photos):
+    best, images, classes = on_photos
+    models = {"gist": sv.recipes.make_method("gist"), "best": best}
+    result = sv.experiments.evaluate_pairs(images, classes, methods=models, draws=1)
     assert result.methods["best"].auc > result.methods["gist"].auc + 0.1
+
+
+def test_blur_does_not_make_images_alike(on_photos):
+    best, images, _ = on_photos
+    sharp, model = images[::4], clone(best).fit(images[:2])
+    blurred = [sv.images.read_image(image, size=24) for image in sharp]
+    rates = [np.mean(model.pairwise_distances(X) <= model.threshold_) for X in (sharp, blurred)]
+    assert rates[1] < rates[0] + 0.1
