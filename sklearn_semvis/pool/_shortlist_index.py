@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._parallel import parallel_map, row_blocks
+from .._parallel import one_blas_thread, parallel_map, row_blocks
 from ._files import DamagedPoolError
 from ._search_exact import exact_search
 from ._search_keys import indices_of, smallest
@@ -76,13 +76,14 @@ def _chosen(n_rows: int, count: int, seed: int) -> np.ndarray:
 
 def _encoder(pool: "BackgroundPool") -> Encoder:
     def fit() -> dict[str, np.ndarray]:
-        sample = pool.take(_chosen(len(pool), np.clip(2**23 // pool.n_features, 256, 8192), 0))
-        return Encoder.fit(sample, pool.metric)._asdict()
+        sample = pool.take(_chosen(len(pool), np.clip(2**23 // pool.n_features, 256, 4096), 0))
+        with one_blas_thread():  # NumPy's and SciPy's BLAS threads would only fight here.
+            return Encoder.fit(sample, pool.metric)._asdict()
 
     return Encoder(**pool.cached(f"{_KEY}-encoder", fit))
 
 
-def codes_of_part(pool: "BackgroundPool", number: int) -> Panels:
+def codes_of_part(pool: "BackgroundPool", number: int, n_jobs: int | None = 1) -> Panels:
     """The codes of the ``PART_ROWS`` rows from ``number * PART_ROWS`` on."""
     part = parts(len(pool))[number]
 
@@ -90,11 +91,14 @@ def codes_of_part(pool: "BackgroundPool", number: int) -> Panels:
         encoder = _encoder(pool)
         panels = Panels.empty(len(part), encoder.basis.shape[1])
         step = PANEL * max(1, 2**14 // pool.n_features)
+
         # The blocks ignore where shards end, so that the codes do not depend on that.
-        for start in part[::step]:
+        def put(start: int) -> None:
             runs = [rows for _, rows in pieces(pool, range(start, min(start + step, part.stop)))]
             rows = runs[0] if len(runs) == 1 else np.vstack(runs)
             panels.put(start - part.start, encoder.encode(rows, pool.metric))
+
+        list(parallel_map(put, part[::step], n_jobs=n_jobs))
         return panels._asdict()
 
     return _checked(pool, Panels(**pool.cached(f"{_KEY}-codes-{number}", encode)), len(part))
@@ -118,8 +122,8 @@ def codes_at(pool: "BackgroundPool", rows: np.ndarray) -> np.ndarray:
     )
 
 
-def _store_part(pool: "BackgroundPool", number: int) -> None:
-    codes_of_part(pool, number)
+def _store_part(pool: "BackgroundPool", n_jobs: int | None, number: int) -> None:
+    codes_of_part(pool, number, n_jobs)
 
 
 def open_index(pool: "BackgroundPool", run: Run) -> Index:
@@ -131,10 +135,10 @@ def open_index(pool: "BackgroundPool", run: Run) -> Index:
 
 def _build(pool: "BackgroundPool", run: Run) -> dict[str, np.ndarray]:
     run = Run(run.n_jobs, run.progress and "Indexing the pool")
-    encoder = _encoder(pool)
+    encoder, n_parts = _encoder(pool), len(parts(len(pool)))
     stored = parallel_map(
-        partial(_store_part, pool),
-        range(len(parts(len(pool)))),
+        partial(_store_part, pool, run.n_jobs if n_parts == 1 else 1),
+        range(n_parts),
         n_jobs=run.n_jobs,
         remote=pool.path is not None,
         progress=run.progress,
