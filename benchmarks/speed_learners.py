@@ -1,8 +1,8 @@
 """The two learners on GIST of 510 Caltech images, without the extra fits for a threshold.
 
-LinearSVC gets the same objective and liblinear's loose tolerance of 0.1. metric-learn gets a first
-step 1,000 times its default, which helps it, and 100 iterations. The run fails unless our objective
-is at most the peer's, within 0.1%.
+LinearSVC gets the same objective and liblinear's loose tolerance of 0.1. LMNN has `alpha=0`, which
+is metric-learn's loss. metric-learn gets a first step 1,000 times its default, and stops after 100
+of its 1,000 iterations. The run fails unless our objective is at most the peer's, within 0.1%.
 """
 
 import numpy as np
