@@ -44,8 +44,8 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
         Fixed weights, in place of the SVM's. With them, ``y`` is needed only by members that learn.
     normalize : bool, default=True
         Divide each member by its mean training distance before applying fixed ``weights``.
-    C : float, default=300.0
-        The SVM's weight of the mean hinge loss, as in :class:`MaxMarginDistance`.
+    C : float, default=100.0
+        The SVM's weight of the mean hinge loss, with each member in units of its spread.
     cv : int or None, default=2
         The number of folds for the weights and the threshold. ``None`` uses the training pairs,
         which is right only if no member learns from ``y``.
@@ -84,7 +84,7 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
         *,
         weights: Any = None,
         normalize: bool = True,
-        C: float = 300.0,
+        C: float = 100.0,
         cv: int | None = 2,
         false_positive_rate: float | None = None,
         random_state: Any = 0,
@@ -225,7 +225,7 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
         pairs = pairs.pairs(_MAX_SVM_PAIRS, rng)
         solution = solve_pair_svm(
             table, pairs.left, pairs.right, pairs.same,
-            metric="l1", C=float(self.C), positive=True, tol=1e-4, max_iter=1000,
+            metric="l1", C=float(self.C), positive=True, tol=1e-4, max_iter=1000, by_spread=True,
         )  # fmt: skip
         # Where no member did better than chance, none is preferred.
         return solution.weights if solution.weights.any() else 1 / solution.scale

@@ -41,12 +41,14 @@ def solve_pair_svm(
     positive: bool,
     tol: float,
     max_iter: int,
+    by_spread: bool = False,
 ) -> PairSVM:
     """Minimise ``|scale * w|² / 2 + C * hinge`` over the pairs ``(X[left], X[right])``.
 
     ``hinge`` is the mean over pairs in which the two kinds count alike, and ``scale`` is
     ``mean(Δ²) / mean(Δ)`` for each feature. So ``C`` depends neither on how many pairs there are
     nor on any feature's unit. A standard deviation would make the rare bins of a histogram cheap.
+    It suits features that are whole distances, whose mean says nothing: ``by_spread`` asks for it.
     """
     # Each Δ is homogeneous in its feature, so float32 is given values of order one.
     if metric != "chi2":
@@ -61,7 +63,10 @@ def solve_pair_svm(
     )
     share = np.where(same, 0.5 / np.sum(same), 0.5 / np.sum(~same))
     mean, mean_square = _moments(*pairs, share)
-    scale = np.divide(mean_square, mean, out=np.ones_like(mean), where=mean > 0)
+    if by_spread:
+        scale = np.sqrt(np.where(mean_square > mean**2, mean_square - mean**2, 1))
+    else:
+        scale = np.divide(mean_square, mean, out=np.ones_like(mean), where=mean > 0)
 
     weights, bias, objective, n_iter = _descend(
         pairs,

@@ -213,3 +213,18 @@ def test_a_member_must_end_in_a_distance():
         sv.CombinedDistance([("pca", PCA())]).fit(X, y)
     with pytest.raises(TypeError, match="Expected a distance"):
         sv.CombinedDistance([("plain", "l2")]).fit(X, y)
+
+
+def test_a_member_with_a_small_spread_is_not_underrated():
+    # A private column for each image adds the same large amount to every L1 distance.
+    rng = np.random.default_rng(0)
+    y = np.arange(120) % 12
+    signal = rng.normal(size=(12, 4))[y] + 0.5 * rng.normal(size=(120, 4))
+    X = np.hstack([signal + 1.5 * rng.normal(size=(120, 4)), signal, 100 * np.eye(120)])
+    X[-1] = X[-13]  # A duplicate puts the smallest distance at zero.
+
+    def on(columns):
+        return make_pipeline(FunctionTransformer(lambda X: X[:, columns]), sv.DirectDistance("l1"))
+
+    model = sv.CombinedDistance([("weak", on(slice(4))), ("good", on(slice(4, None)))]).fit(X, y)
+    assert model.score(X, y) > model.named_members_["good"].score(X, y) - 0.005
