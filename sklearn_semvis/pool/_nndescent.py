@@ -21,7 +21,7 @@ _GRAPH_DEGREE = 30
 def _build_graph(pool: "BackgroundPool") -> Any:
     from pynndescent import NNDescent  # Takes many seconds.
 
-    codes = codes_at(pool, np.arange(len(pool))).astype(np.float32)
+    codes = codes_at(pool, np.arange(len(pool))).values.astype(np.float32)
     # On one thread, because the graph changes with their number.
     graph = NNDescent(codes, n_neighbors=_GRAPH_DEGREE, random_state=0, n_jobs=1)
     graph.prepare()
@@ -31,13 +31,14 @@ def _build_graph(pool: "BackgroundPool") -> Any:
 def nndescent_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run) -> np.ndarray:
     """The sorted keys of about each query's ``count`` nearest rows."""
     index = open_index(pool, run)
-    length = int(index.length_for(max(count, MIN_DEPTH)))
+    # Longer than a shortlist, since the graph sees no residuals and no query goes further.
+    length = max(int(1.5 * index.length_for(max(count, MIN_DEPTH))), count)
     if length >= len(pool):
         return exact_search(pool, X, count, run)
     graph = _GRAPHS.get(f"{pool.fingerprint}-{pool.metric}", lambda: _build_graph(pool))
     keys, short = np.empty((len(X), count), np.int64), np.zeros(len(X), bool)
     # One at a time, because the queries of a batch would share random numbers.
-    for i, code in enumerate(-index.weights(X, pool.metric, run.n_jobs).astype(np.float32)):
+    for i, code in enumerate(index.encode(X, pool.metric, run.n_jobs).values.astype(np.float32)):
         rows, distances = graph.query(code[None], k=length)
         # A missing neighbour is at infinity. Its index is -1, or -1 mapped to some real row.
         rows = np.unique(rows[(rows >= 0) & np.isfinite(distances)]).astype(np.int64)

@@ -16,7 +16,7 @@ from ._search_exact import exact_search
 from ._search_keys import EMPTY, Best
 from ._search_tasks import PART_ROWS, Run, pieces, run_tasks
 from ._shortlist_index import codes_of_part, open_index
-from ._shortlist_scan import rerank_band
+from ._shortlist_scan import paired_scores, rerank_band
 from ._shortlist_simd import PANEL
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _MARGIN = 1.2
 # The share of a query's neighbours that the far end may hold: at first, and once it has failed.
 _FAR_SHARES = 0.01, 0.0025
 _LATEST_FAR_END = 0.75  # A narrower far end could be empty by chance.
-_GROWTH = 2
+_GROWTH = 1.6
 _LONGEST = 0.2  # The share of the pool from which exact search is quicker.
 
 
@@ -36,9 +36,11 @@ def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run
     """The sorted keys of each query's ``count`` nearest rows, but for about one in 5,000."""
     index, depth = open_index(pool, run), max(count, MIN_DEPTH)
     length = max(_MARGIN * index.length_for(depth), 2 * depth, _MIN_SAMPLED * index.stride)
-    lengths = length * _GROWTH ** np.arange(32.0)
+    lengths = length * _GROWTH ** np.arange(40.0)
     lengths = lengths[lengths <= _LONGEST * len(pool)]
-    weights = index.weights(X, pool.metric, run.n_jobs)
+    codes = index.encode(X, pool.metric, run.n_jobs)
+    weights = -codes.values
+    own_scores = paired_scores(weights, codes)
     keys = np.full((len(X), depth), EMPTY)
     done_up_to = np.full(len(X), np.iinfo(np.int32).min, np.int32)
     unsure = np.arange(len(X))
@@ -47,8 +49,8 @@ def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run
         # Misses fall as a power of the length, by a thousand from ``depth`` to a length that is
         # enough. So the last third of that way holds about ten neighbours for each one beyond.
         far_end = length * min((depth / length) ** (1 / 3), _LATEST_FAR_END)
-        limits = index.limits(weights[unsure], [far_end, length], run.n_jobs)
-        band = np.column_stack([done_up_to[unsure], limits])
+        limits = index.limits(weights[unsure], [length / 4, far_end, length], run.n_jobs)
+        band = np.column_stack([done_up_to[unsure], limits[:, 1:]])
         found = run_tasks(
             _search_span,
             pool,
@@ -61,9 +63,13 @@ def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run
         if is_repeat:  # What was the far end no longer is.
             earlier = np.where(keys[unsure] == EMPTY, EMPTY, keys[unsure] & ~1)
             found = np.sort(np.hstack([earlier, found]))[:, :depth]
-        keys[unsure], done_up_to[unsure] = found, limits[:, 1]
+        keys[unsure], done_up_to[unsure] = found, limits[:, -1]
         n_far = np.count_nonzero(found & 1, axis=1)
-        unsure = unsure[(n_far > _FAR_SHARES[is_repeat] * depth) | (found[:, -1] == EMPTY)]
+        # Residuals count against a row even where they are parallel to the query's. If that would
+        # put the query itself far down its list, the scores say little about what is near it.
+        misplaced = own_scores[unsure] > limits[:, 0]
+        few_far = n_far <= _FAR_SHARES[is_repeat] * depth
+        unsure = unsure[~few_far | misplaced | (found[:, -1] == EMPTY)]
         if not len(unsure):
             return keys[:, :count]
         run = Run(run.n_jobs, run.progress and "Searching further")

@@ -1,5 +1,6 @@
 """Short int8 codes whose Euclidean distance ranks rows nearly as the pool's metric does."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,37 +22,62 @@ def _euclidean_form(X: np.ndarray, metric: str) -> np.ndarray:
     return X.copy()
 
 
+class Codes(NamedTuple):
+    """Rows' int8 values, and half their squared lengths with what the values leave out."""
+
+    values: np.ndarray
+    norms: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Codes":
+        return Codes(self.values[rows], self.norms[rows])
+
+    @classmethod
+    def joined(cls, blocks: Iterable["Codes"]) -> "Codes":
+        return cls(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
 class Encoder(NamedTuple):
     """The principal components, turned and rounded to int8.
 
-    A random rotation evens out their variances, so that one step size suits them all.
+    A random rotation evens out their variances, so that one step size suits them all. What they
+    leave of two rows is nearly orthogonal, so each row's residual adds its square to a distance.
     """
 
     mean: np.ndarray
-    scale: np.ndarray  # Apart from the basis, so that both fit float32 in any unit of features.
+    scale: np.ndarray  # From the features' unit to the codes'.
     basis: np.ndarray
+    largest_residual: np.ndarray
 
     @classmethod
     def fit(cls, sample: np.ndarray, metric: str) -> "Encoder":
         rows = _euclidean_form(sample, metric)
         mean = rows.mean(axis=0, dtype=np.float64)
         rows -= mean.astype(rows.dtype)
-        scale = 1 / max(float(np.abs(rows).max()), 1e-37)
-        rows *= scale
+        largest = max(float(np.abs(rows).max()), 1e-30)
+        rows /= largest
         rank = min(CODE_BYTES, *rows.shape)
-        components = randomized_svd(rows, rank, n_oversamples=32, n_iter=2, random_state=0)[2]
+        components = randomized_svd(rows, rank, n_oversamples=32, n_iter=1, random_state=0)[2]
         basis = components.T @ ortho_group.rvs(rank + -rank % CODE_STEP, random_state=0)[:rank]
+        inside = rows @ basis.astype(rows.dtype)
         # Rare outliers are clipped rather than allowed to coarsen every other code.
-        reach = 1.5 * np.quantile(np.abs(rows @ basis.astype(rows.dtype)).max(axis=1), 0.99)
-        return cls(mean, np.array([scale]), basis * 127 / max(reach, 1e-30))
+        gain = 127 / max(1.5 * float(np.quantile(np.abs(inside).max(axis=1), 0.99)), 1e-6)
+        residual = np.quantile(_squares(rows) - _squares(inside), [0.99]) * gain**2
+        return cls(mean, np.array([gain / largest]), basis, residual.clip(0, 2**28))
 
-    def encode(self, X: np.ndarray, metric: str) -> np.ndarray:
+    def encode(self, X: np.ndarray, metric: str) -> Codes:
         """The codes of X, computed in its precision."""
-        mean, scale, basis = (array.astype(X.dtype, copy=False) for array in self)
         with np.errstate(over="ignore", invalid="ignore"):
+            mean, scale, basis, largest = (array.astype(X.dtype, copy=False) for array in self)
             rows = _euclidean_form(X, metric)
             rows -= mean
             rows *= scale
-            codes = np.rint(rows @ basis)
-        # Unlike clip, these also replace the NaN of a row that overflowed.
-        return np.fmax(np.fmin(codes, 127), -127).astype(np.int8)
+            inside = rows @ basis
+            residuals = _squares(rows) - _squares(inside)
+        # Unlike clip, fmin and fmax also replace the NaN of a row that overflowed.
+        values = np.fmax(np.fmin(np.rint(inside), 127), -127)
+        norms = (_squares(values) + np.fmax(np.fmin(residuals, largest), 0)) / 2
+        return Codes(values.astype(np.int8), norms.astype(np.int32))
+
+
+def _squares(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows)

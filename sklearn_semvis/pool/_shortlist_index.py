@@ -1,7 +1,6 @@
 """The shortlist index: built on first use, and kept in the pool's cache."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,16 +11,15 @@ from ._files import DamagedPoolError
 from ._search_exact import exact_search
 from ._search_keys import indices_of, smallest
 from ._search_tasks import PART_ROWS, Run, parts, pieces
-from ._shortlist_codes import Encoder
-from ._shortlist_scan import Panels
-from ._shortlist_simd import PANEL
+from ._shortlist_codes import Codes, Encoder
+from ._shortlist_scan import Panels, paired_scores
 
 if TYPE_CHECKING:
     from ._handle import BackgroundPool
 
-_KEY = "shortlist-1"  # A new number whenever the content changes.
-_TRIAL_QUERIES = 96
-_TRIAL_DEPTHS = np.arange(16, 1025, 16)
+_KEY = "shortlist-2"  # A new number whenever the content changes.
+_TRIAL_QUERIES = 64
+_TRIAL_DEPTHS = np.r_[128:512:16, 512:1025:64]
 _TRIAL_RECALL = 0.999
 
 
@@ -43,14 +41,13 @@ class Index(NamedTuple):
         measured = self.lengths[_TRIAL_DEPTHS[:-1].searchsorted(count)]
         return float(measured * max(1, count / _TRIAL_DEPTHS[-1]))
 
-    def weights(self, X: np.ndarray, metric: str, n_jobs: int | None) -> np.ndarray:
-        """The queries' side of a score: minus their codes."""
-
-        def encode(block: slice) -> np.ndarray:
+    def encode(self, X: np.ndarray, metric: str, n_jobs: int | None) -> Codes:
+        def encode_block(block: slice) -> Codes:
             # In float32, BLAS's rounding would now and then change a code with the batch's size.
-            return -self.encoder.encode(X[block].astype(np.float64), metric)
+            return self.encoder.encode(X[block].astype(np.float64), metric)
 
-        return _by_block(encode, len(X), 64, n_jobs)
+        blocks = row_blocks(len(X), 1, max_rows=128)
+        return Codes.joined(parallel_map(encode_block, blocks, n_jobs=n_jobs))
 
     def limits(self, weights: np.ndarray, lengths: list[float], n_jobs: int | None) -> np.ndarray:
         """For each query, the scores that about ``lengths`` rows of the pool reach."""
@@ -60,14 +57,8 @@ class Index(NamedTuple):
             scores = self.sample.scores(weights[block])[:, : self.n_sampled]
             return np.sort(smallest(scores, max(ranks) + 1)).take(ranks, axis=1)
 
-        return _by_block(select, len(weights), max(8, 2**19 // self.n_sampled), n_jobs)
-
-
-def _by_block(
-    function: Callable[[slice], np.ndarray], n_rows: int, max_rows: int, n_jobs: int | None
-) -> np.ndarray:
-    blocks = row_blocks(n_rows, 1, max_rows=max_rows)
-    return np.vstack(list(parallel_map(function, blocks, n_jobs=n_jobs)))
+        blocks = row_blocks(len(weights), 1, max_rows=max(8, 2**19 // self.n_sampled))
+        return np.vstack(list(parallel_map(select, blocks, n_jobs=n_jobs)))
 
 
 def _chosen(n_rows: int, count: int, seed: int) -> np.ndarray:
@@ -90,7 +81,7 @@ def codes_of_part(pool: "BackgroundPool", number: int, n_jobs: int | None = 1) -
     def encode() -> dict[str, np.ndarray]:
         encoder = _encoder(pool)
         panels = Panels.empty(len(part), encoder.basis.shape[1])
-        step = PANEL * max(1, 2**14 // pool.n_features)
+        step = max(64, 2**19 // pool.n_features)
 
         # The blocks ignore where shards end, so that the codes do not depend on that.
         def put(start: int) -> None:
@@ -114,11 +105,11 @@ def _checked(pool: "BackgroundPool", panels: Panels, n_rows: int) -> Panels:
     return panels
 
 
-def codes_at(pool: "BackgroundPool", rows: np.ndarray) -> np.ndarray:
+def codes_at(pool: "BackgroundPool", rows: np.ndarray) -> Codes:
     """The codes of some rows, given in rising order."""
     numbers = rows // PART_ROWS
-    return np.vstack(
-        [codes_of_part(pool, n).take(rows[numbers == n] % PART_ROWS) for n in np.unique(numbers)]
+    return Codes.joined(
+        codes_of_part(pool, n).take(rows[numbers == n] % PART_ROWS) for n in np.unique(numbers)
     )
 
 
@@ -156,12 +147,11 @@ def _measure_lengths(
     """Search exactly for some of the pool's rows, and see how the codes rank their neighbours."""
     X = pool.take(_chosen(len(pool), _TRIAL_QUERIES, 2))
     neighbors = indices_of(exact_search(pool, X, min(int(_TRIAL_DEPTHS[-1]), len(pool)), run))
+    weights = -encoder.encode(X, pool.metric).values
     distinct, places = np.unique(neighbors.ravel(), return_inverse=True)
-    codes = codes_at(pool, distinct)
-    weights = -encoder.encode(X, pool.metric)
-    ranks = np.empty(neighbors.shape)
+    codes, ranks = codes_at(pool, distinct), np.empty(neighbors.shape)
     for query, own in enumerate(places.reshape(neighbors.shape)):
-        scores = Panels.of(codes[own]).scores(weights[query, None])[0, : len(own)]
+        scores = paired_scores(weights[query], codes.take(own))
         sampled = np.sort(sample.scores(weights[query, None])[0, :n_sampled])
         ranks[query] = (sampled.searchsorted(scores, "right") + 1) * len(pool) / n_sampled
     return np.array([np.quantile(ranks[:, :depth], _TRIAL_RECALL) for depth in _TRIAL_DEPTHS])

@@ -1,7 +1,7 @@
 """The scan over int8 codes, fused with the exact distance of each row that passes.
 
-A row's score is ``‖c‖² / 2 - q·c`` for its code c and the query's code q: half their squared
-distance, up to a constant. It is an integer, so the same rows pass on any machine, in any batch.
+A row's score is ``norm - q·c`` for its code c and the query's code q: an estimate of half their
+squared distance, up to a constant. It is an integer, so the same rows pass on any machine.
 """
 
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from .._jit import kernel
 from ..pairwise._pair import distance, read_only
 from ..pairwise._tiles import aligned_empty
 from ._search_keys import offer
+from ._shortlist_codes import Codes
 from ._shortlist_simd import CODE_STEP, PANEL, QUAD, lowest_bit, prefetch, score_panel
 
 
@@ -25,11 +26,12 @@ class Panels(NamedTuple):
     def empty(cls, n_rows: int, width: int) -> "Panels":
         n_panels = -(-n_rows // PANEL)
         codes = aligned_empty((n_panels, width // QUAD, PANEL), np.dtype(np.uint32))
-        return cls(codes, np.empty((n_panels, PANEL), np.int32))
+        codes[-1] = 0  # Its last rows may stay unused.
+        return cls(codes, np.zeros((n_panels, PANEL), np.int32))
 
     @classmethod
-    def of(cls, codes: np.ndarray) -> "Panels":
-        panels = cls.empty(*codes.shape)
+    def of(cls, codes: Codes) -> "Panels":
+        panels = cls.empty(*codes.values.shape)
         panels.put(0, codes)
         return panels
 
@@ -42,25 +44,28 @@ class Panels(NamedTuple):
             for array, shape in zip(self, shapes, strict=True)
         )
 
-    def put(self, start: int, codes: np.ndarray) -> None:
-        """Store codes from row ``start``, the first of a panel. Zeros fill the last panel."""
-        padded = np.pad(codes, [(0, -len(codes) % PANEL), (0, 0)]).reshape(
-            -1, PANEL, codes.shape[1]
-        )
-        place = slice(start // PANEL, start // PANEL + len(padded))
-        self.norms[place] = np.einsum("pij,pij->pi", padded, padded, dtype=np.int32) // 2
-        self.codes[place] = (padded.view(np.uint8) ^ 128).view(np.uint32).swapaxes(1, 2)
+    def put(self, start: int, codes: Codes) -> None:
+        """Store codes from row ``start`` on."""
+        quads = (codes.values.view(np.uint8) ^ 128).view(np.uint32)
+        rows = start + np.arange(len(quads))
+        self.codes[rows // PANEL, :, rows % PANEL] = quads
+        self.norms.reshape(-1)[rows] = codes.norms
 
-    def take(self, rows: np.ndarray) -> np.ndarray:
+    def take(self, rows: np.ndarray) -> Codes:
         """The codes of some rows, as they were given."""
         quads = np.ascontiguousarray(self.codes[rows // PANEL, :, rows % PANEL])
-        return (quads.view(np.uint8) ^ 128).view(np.int8)
+        return Codes((quads.view(np.uint8) ^ 128).view(np.int8), self.norms.reshape(-1)[rows])
 
     def scores(self, weights: np.ndarray) -> np.ndarray:
         """Every row's score, and then the padding's, for queries whose ``weights`` are -q."""
         out = np.empty((len(weights), self.norms.size), np.int32)
         _score_all(*map(read_only, self), weights, out)
         return out
+
+
+def paired_scores(weights: np.ndarray, codes: Codes) -> np.ndarray:
+    """The score of each code for its own row of ``weights``, or for the only one."""
+    return codes.norms + np.einsum("...j,...j", weights, codes.values + np.int32(128))
 
 
 # _nrt=False drops numba's reference counting, whose atomic operations would stall these loops.

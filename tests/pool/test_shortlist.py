@@ -12,7 +12,8 @@ from sklearn_semvis import GISTTransformer
 from sklearn_semvis.pairwise import METRICS, paired_distances
 from sklearn_semvis.pool import BackgroundPool, _search, _search_tasks, _shortlist, _shortlist_index
 from sklearn_semvis.pool._files import DamagedPoolError
-from sklearn_semvis.pool._shortlist_scan import Panels
+from sklearn_semvis.pool._shortlist_codes import Codes
+from sklearn_semvis.pool._shortlist_scan import Panels, paired_scores
 from tests.pool.test_search import assert_same, features, make_pool
 
 
@@ -34,21 +35,29 @@ def sent_to_exact(monkeypatch):
     return sizes
 
 
+def random_codes(n_rows, width):
+    rng = np.random.default_rng(0)
+    values = rng.integers(-127, 128, (n_rows, width), np.int8)
+    return Codes(values, rng.integers(2**20, size=n_rows, dtype=np.int32))
+
+
 @pytest.mark.parametrize("width", [8, 128])
 def test_scores_are_exact_integers(width):
-    codes = np.random.default_rng(0).integers(-127, 128, (150, width)).astype(np.int8)
-    codes[:2] = [[127], [-127]]
-    wide, panels = codes.astype(np.int64), Panels.of(codes)
-    expected = (wide**2).sum(axis=1) // 2 - wide[:9] @ (wide + 128).T
-    assert_array_equal(panels.scores(-codes[:9])[:, :150], expected)
-    assert_array_equal(panels.take(np.array([149, 0, 64])), codes[[149, 0, 64]])
+    codes = random_codes(150, width)
+    codes.values[:2] = [[127], [-127]]
+    wide, panels, weights = codes.values.astype(np.int64), Panels.of(codes), -codes.values[:9]
+    expected = codes.norms - wide[:9] @ (wide + 128).T
+    assert_array_equal(panels.scores(weights)[:, :150], expected)
+    assert_array_equal(paired_scores(weights[1], codes), expected[1])
+    rows = np.array([149, 0, 64])
+    assert_same(panels.take(rows), codes.take(rows))
 
 
 def digest_of_kernels():
     X, Y = features(50, 203), features(50, 203, 1)
     results = [paired_distances(X, Y, metric=metric) for metric in METRICS]
-    codes = np.random.default_rng(0).integers(-127, 128, (64, 128)).astype(np.int8)
-    return hashlib.sha256(b"".join([*results, Panels.of(codes).scores(codes)])).hexdigest()
+    codes = random_codes(64, 128)
+    return hashlib.sha256(b"".join([*results, Panels.of(codes).scores(codes.values)])).hexdigest()
 
 
 def test_kernels_give_the_same_bits_without_this_machines_instructions(tmp_path):
@@ -110,6 +119,14 @@ def test_an_outlier_finds_itself():
     assert_same(found, ([[0], [0]], [[5], [7000]]))
 
 
+def test_a_rare_cluster_that_the_components_miss_is_found():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(12_000, 400)) * np.r_[[1] * 3, [0.05] * 150, [0] * 247]
+    for start in range(0, 1200, 6):  # Each in a direction of its own: too many for the codes.
+        rows[start : start + 6] = rows[start] + 0.01 * rows[-6:] + rng.normal(size=400) / 8
+    assert recall(make_pool(rows[np.arange(12_000) % 6 > 0], metric="l2"), rows[:1200:12], 5) == 1
+
+
 def test_a_pool_of_several_parts(monkeypatch, tmp_path):
     rows, X = features(9000), features(40, seed=1)
     names = "exact", "shortlist"
@@ -138,6 +155,6 @@ def test_auto_indexes_only_a_large_pool_and_only_once(tmp_path):
 
 def test_an_index_of_the_wrong_shape_is_refused(tmp_path):
     pool = make_pool(features(4000), path=tmp_path / "pool")
-    pool.cached(f"{_shortlist_index._KEY}-codes-0", Panels.of(np.ones((9, 8), np.int8))._asdict)
+    pool.cached(f"{_shortlist_index._KEY}-codes-0", Panels.of(random_codes(9, 8))._asdict)
     with pytest.raises(DamagedPoolError, match="Delete the pool's cache"):
         pool.kneighbors(features(2, seed=1), 5, algorithm="shortlist")
