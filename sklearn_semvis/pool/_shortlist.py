@@ -56,7 +56,7 @@ def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run
             pool,
             (X[unsure], weights[unsure], band),
             depth,
-            block_rows=1024,
+            block_rows=512,
             cost_per_pair=weights.shape[1] // 4,
             run=run,
         )
@@ -88,18 +88,14 @@ def _search_span(
     panels = codes_of_part(pool, span.start // PART_ROWS)
     aligned = aligned_empty(X.shape, X.dtype)
     aligned[:] = X
-    queries = (
-        weights,
-        band,
-        METRICS.index(pool.metric),
-        read_only(aligned),
-        np.empty(PANEL, np.int32),
-    )
+    queries = weights, band, METRICS.index(pool.metric), read_only(aligned)
+    scratch = np.empty(PANEL, np.int32), np.empty((2, len(X), 2), np.int64)
     best = Best(len(X), count, 256)
+    kept = best.keys, best.sizes, best.bounds
     for start, rows in pieces(pool, span):
         while len(rows):
             place = read_only(rows), start, start % PART_ROWS
-            n_done = rerank_band(*panels, *queries, *place, best.keys, best.sizes, best.bounds)
+            n_done = rerank_band(*map(read_only, panels), *queries, *scratch, *place, *kept)
             start, rows = start + n_done, rows[n_done:]
             best.thin()
     return best.result()

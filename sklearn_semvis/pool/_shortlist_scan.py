@@ -13,7 +13,16 @@ from ..pairwise._pair import distance, read_only
 from ..pairwise._tiles import aligned_empty
 from ._search_keys import offer
 from ._shortlist_codes import Codes
-from ._shortlist_simd import CODE_STEP, PANEL, QUAD, lowest_bit, prefetch, score_panel
+from ._shortlist_simd import (
+    CODE_STEP,
+    PANEL,
+    QUAD,
+    at_most,
+    count_bits,
+    lowest_bit,
+    prefetch,
+    score_panel,
+)
 
 
 class Panels(NamedTuple):
@@ -73,7 +82,7 @@ def paired_scores(weights: np.ndarray, codes: Codes) -> np.ndarray:
 def _score_all(codes: np.ndarray, norms: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     for p in range(len(codes)):
         for query in range(len(weights)):
-            score_panel(codes, norms, p, weights, query, np.int32(0), out[query, p * PANEL :])
+            score_panel(codes, norms, p, weights, query, out[query, p * PANEL :])
 
 
 @kernel(_nrt=False)
@@ -85,6 +94,7 @@ def rerank_band(
     metric: int,
     X: np.ndarray,
     scores: np.ndarray,
+    hits: np.ndarray,
     Y: np.ndarray,
     start: int,
     first_code: int,
@@ -95,31 +105,39 @@ def rerank_band(
     """Offer each query the rows of Y that score in ``(band[query, 0], band[query, 2]]``.
 
     Those above ``band[query, 1]`` are marked. ``Y[0]`` is row ``start`` of the pool, and has code
-    number ``first_code``; ``scores`` is scratch space. Stops early when ``keys`` needs thinning,
-    and returns the number of rows done.
+    number ``first_code``. Stops early when ``keys`` needs thinning; returns the rows done.
+
+    A panel's rows are fetched from memory while the next panel is scored, and measured after that.
+    ``scores`` is scratch space for one query's scores, and ``hits`` for two panels' masks.
     """
-    row_bytes, n_passed = Y.strides[0], 0
-    for p in range(first_code // PANEL, (first_code + len(Y) - 1) // PANEL + 1):
-        first_row = p * PANEL - first_code
-        # Where nearly every row is needed by some query, fetch the next panel's during this one.
-        ahead = (first_row + PANEL) * row_bytes
-        n_lines = PANEL * row_bytes // (64 * len(X)) + 1 if n_passed > PANEL else 0
-        n_passed, full = 0, False
-        for query in range(len(X)):
-            for _ in range(n_lines):
-                prefetch(Y, ahead)
-                ahead += 64
-            mask = score_panel(codes, norms, p, weights, query, band[query, 2], scores)
+    row_bytes, last = Y.strides[0], (first_code + len(Y) - 1) // PANEL
+    wanted = 0  # A bit for each row of a panel that some query needs.
+    for p in range(first_code // PANEL, last + 2):
+        top = p * PANEL - first_code  # The panel's first row in Y.
+        waiting, wanted = wanted, 0
+        unfetched, offset = waiting, 0
+        lines_per_query = count_bits(waiting) * row_bytes // (64 * len(X)) + 1
+        inside = (-1 << max(-top, 0)) & ~(-2 << (min(len(Y) - top, PANEL) - 1))
+        for query in range(len(X) if p <= last else 0):
+            for _ in range(lines_per_query if unfetched else 0):
+                prefetch(Y, (top - PANEL + lowest_bit(unfetched)) * row_bytes + offset)
+                offset += 64
+                if offset >= row_bytes:
+                    unfetched, offset = unfetched & (unfetched - 1), 0
+            score_panel(codes, norms, p, weights, query, scores)
+            mask = at_most(scores, band[query, 2]) & ~at_most(scores, band[query, 0]) & inside
+            hits[p & 1, query, 0], hits[p & 1, query, 1] = mask, ~at_most(scores, band[query, 1])
+            wanted |= mask
+        full = False
+        for query in range(len(X) if waiting else 0):
+            mask, marks = hits[~p & 1, query, 0], hits[~p & 1, query, 1]
             while mask:
                 lane = lowest_bit(mask)
                 mask &= mask - 1
-                j = first_row + lane
-                if 0 <= j < len(Y) and scores[lane] > band[query, 0]:
-                    bits = np.float32(distance(metric, X, query, Y, j)).view(np.int32)
-                    mark = scores[lane] > band[query, 1]
-                    offer(keys, sizes, bounds[query], query, bits, start + j, mark)
-                    full |= sizes[query] > keys.shape[1] - PANEL
-                    n_passed += 1
+                j = top - PANEL + lane
+                bits = np.float32(distance(metric, X, query, Y, j)).view(np.int32)
+                offer(keys, sizes, bounds[query], query, bits, start + j, marks >> lane & 1 == 1)
+                full |= sizes[query] > keys.shape[1] - PANEL
         if full:
-            return min(first_row + PANEL, len(Y))
+            return min(top, len(Y))
     return len(Y)

@@ -66,15 +66,15 @@ def _dot_by_vnni(builder: Any, sums: Any, codes: Any, weights: Any) -> Any:
 
 @intrinsic
 def score_panel(
-    _: Any, codes: Any, norms: Any, p: Any, weights: Any, query: Any, limit: Any, scores: Any
+    _: Any, codes: Any, norms: Any, p: Any, weights: Any, query: Any, scores: Any
 ) -> Any:
-    """Write panel p's scores for ``weights[query]``. Returns the mask of those up to ``limit``."""
+    """Write panel p's scores for ``weights[query]``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         codes, norms, weights, scores = (
-            context.make_array(signature.args[n])(context, builder, args[n]) for n in (0, 1, 3, 6)
+            context.make_array(signature.args[n])(context, builder, args[n]) for n in (0, 1, 3, 5)
         )
-        p, query, limit, index = args[2], args[4], args[5], args[2].type
+        p, query, index = args[2], args[4], args[2].type
 
         def element(array: Any, kind: Any, *offsets: Any) -> Any:
             start = builder.bitcast(array.data, kind.as_pointer())
@@ -95,10 +95,27 @@ def score_panel(
                 builder.store(dot(builder, builder.load(running), code, weight), running)
         total = reduce(builder.add, map(builder.load, sums))
         builder.store(total, element(scores, _LANES), align=4)
-        passed = builder.icmp_signed("<=", total, _broadcast(builder, limit))
+
+    return types.void(codes, norms, types.intp, weights, types.intp, scores), generate
+
+
+@intrinsic
+def at_most(_: Any, scores: Any, limit: Any) -> Any:
+    """The mask of a panel's scores that are up to ``limit``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        lanes = builder.load(builder.bitcast(data, _LANES.as_pointer()), align=4)
+        passed = builder.icmp_signed("<=", lanes, _broadcast(builder, args[1]))
         return builder.bitcast(passed, ir.IntType(PANEL))
 
-    return types.int64(codes, norms, types.intp, weights, types.intp, types.int32, scores), generate
+    return types.int64(scores, types.int32), generate
+
+
+@intrinsic
+def count_bits(_: Any, mask: Any) -> Any:
+    """The number of set bits."""
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(*args)
 
 
 @intrinsic
