@@ -29,7 +29,7 @@ def compare(best, deep, photos):
         ("The same with `n_jobs=1`", [photos], 1),
         ("`best`, one photo at a time", photos[:8, None], -1),
     ):
-        best.n_jobs = best.projection_.n_jobs = n_jobs
+        best.set_params(n_jobs=n_jobs)
 
         def ours(batches=batches):
             MEMO.clear()

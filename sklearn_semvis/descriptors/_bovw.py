@@ -23,6 +23,7 @@ from ._vocabulary import (
 DENSE_DIMENSIONS = 23  # With the constant that carries each word's length, 24.
 CUSTOM_IMAGE_SIZE = 1024
 MAX_FIT_IMAGES = 1000
+MAX_BINS = 2**20
 KMEANS_ITERATIONS = 10
 
 
@@ -142,13 +143,21 @@ class BoVWTransformer(ImageTransformer):
     @property
     def _n_features_out(self) -> int:
         n_dimensions = self.vocabulary_.shape[1]
-        n_parts = (4**self.pyramid_levels - 1) // 3
-        return n_parts * self.n_words * (n_dimensions if self.encoding == "vlad" else 1)
+        return self._n_bins * (n_dimensions if self.encoding == "vlad" else 1)
+
+    @property
+    def _n_bins(self) -> int:
+        return self.n_words * (4**self.pyramid_levels - 1) // 3
 
     def _check_parameters(self) -> None:
         check_integer(self.n_words, "n_words", 1, 100_000)
         check_integer(self.pyramid_levels, "pyramid_levels", 1, 5)
         check_integer(self.max_descriptors, "max_descriptors", 1, 10**8)
+        if self._n_bins > MAX_BINS:
+            raise ValueError(
+                f"These n_words and pyramid_levels give {self._n_bins:,} bins, and the limit is "
+                f"{MAX_BINS:,}. Lower one of them."
+            )
         if self.image_size is not None:
             largest = 512 if self.local_features == "dense" else 8192
             check_integer(self.image_size, "image_size", 16, largest)

@@ -67,7 +67,7 @@ class Prototypes:
     @classmethod
     def fit(cls, X: np.ndarray, codes: np.ndarray) -> "Prototypes":
         sizes = np.bincount(codes)
-        largest = np.argsort(-sizes, kind="stable")[: min(MAX_PROTOTYPES, np.sum(sizes > 1))]
+        largest = np.argsort(-sizes, kind="stable")[: np.clip(np.sum(sizes > 1), 1, MAX_PROTOTYPES)]
         means = unit_rows(_class_means(X, codes)[largest])
         likeness = np.where(codes[:, None] == largest, 0, X @ means.T)
         return cls(means, float(likeness.max(axis=1).mean()), min(1, len(means) / ENOUGH_CLASSES))

@@ -21,6 +21,7 @@ from ._scatter import ClassSums
 
 MAX_BLOCK_COLUMNS = 5000  # 100 MB of products.
 MIN_PER_CATEGORY = 50  # In a sample of a large pool. With fewer, a category's mean is mostly noise.
+MAX_CATEGORIES = 2000  # In such a sample, since each takes a row of sums.
 HELD_OUT_CATEGORIES, HELD_OUT_IMAGES = 40, 800
 BLURRED_SIZES = (32, 20)
 _BATCH_ROWS, _PROBE_ROWS = 1024, 100
@@ -53,6 +54,7 @@ class DescribedPool:
             self.extractor = shared_fit(pool, extractor, n_jobs)
             name = Origin.of(pool, self.extractor, True, "auto").key
         self.rows = _sample(pool, max_images)
+        self.categories = np.unique(pool.codes[self.rows])
         self._probe = self.rows[:: -(-len(self.rows) // _PROBE_ROWS)]
         self.key = f"{name} {len(self.rows)} {max_images if len(self.rows) < len(pool) else ''}"
 
@@ -68,11 +70,11 @@ class DescribedPool:
         return bool(self.pool.cached(f"non-negative {self.key}", check)["rooted"][0])
 
     def batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The features of these rows, as square roots if ``rooted``, and their category codes."""
+        """The features of these rows, as square roots if ``rooted``, and places in ``categories``."""
         done = 0
         for features in self._read(rows):
             codes = self.pool.codes[rows[done : done + len(features)]]
-            yield signed_root(features) if self.rooted else features, codes
+            yield signed_root(features) if self.rooted else features, self._places(codes)
             done += len(features)
 
     def learn(
@@ -82,7 +84,11 @@ class DescribedPool:
 
         def solve() -> Arrays:
             sums = self._sums(without)
-            return sums.discriminant(*settings, ignored) | sums.variations() | {"mean": sums.mean()}
+            return (
+                sums.discriminant(*settings, self._places(ignored))
+                | sums.variations()
+                | {"mean": sums.mean()}
+            )
 
         # Each training set has its own copies, so only the usual case, with none, is kept.
         if len(without) or len(ignored):
@@ -95,7 +101,7 @@ class DescribedPool:
         def compute() -> Arrays:
             first, _ = next(self.batches(self._probe))
             blocks = self._blocks(first.shape[1])
-            empty = ClassSums.empty(first.mean(axis=0), len(self.pool.classes), blocks)
+            empty = ClassSums.empty(first.mean(axis=0), len(self.categories), blocks)
             return empty.updated(self.batches(self.rows), 1).arrays
 
         arrays = self.pool.cached(f"class sums 1 {self.key}", compute)
@@ -142,6 +148,9 @@ class DescribedPool:
 
         return self.pool.cached(f"blur 1 {self.key}", measure)["shifts"]
 
+    def _places(self, codes: Any) -> Any:
+        return np.searchsorted(self.categories, codes)
+
     def _read(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         if self._stored:
             for block in row_blocks(len(rows), 16 * self.pool.n_features, max_rows=4 * _BATCH_ROWS):
@@ -150,7 +159,9 @@ class DescribedPool:
         images: Any = self.pool.images
         verbose = self._verbose and len(rows) > _BATCH_ROWS
         job = Job([images[row] for row in rows.tolist()], rows, _BATCH_ROWS, self._n_jobs, verbose)
-        yield from (chunk.rows for chunk in job.chunks(self.extractor, derived=True))
+        yield from (
+            chunk.rows for chunk in job.chunks(self.extractor, recorded=images.checksums[rows])
+        )
 
     def _blocks(self, n_columns: int) -> Sequence[slice]:
         # The pool's mirror images are as good examples as its own. With them, the columns that a
@@ -166,12 +177,12 @@ class DescribedPool:
 
 def _sample(pool: BackgroundPool, max_images: int | None) -> np.ndarray:
     """Sorted rows: equally many from each category, or from some of the larger categories."""
-    if max_images is None or len(pool) <= max_images:
+    if max_images is None or (len(pool) <= max_images and len(pool.classes) <= MAX_CATEGORIES):
         return np.arange(len(pool))
     rng = np.random.default_rng(0)
     sizes = np.minimum(pool.class_counts, MIN_PER_CATEGORY)
     order = np.lexsort([rng.random(len(sizes)), -sizes])
-    chosen = order[: max(2, np.count_nonzero(np.cumsum(sizes[order]) <= max_images))]
+    chosen = order[: np.clip(np.sum(np.cumsum(sizes[order]) <= max_images), 2, MAX_CATEGORIES)]
     members = np.flatnonzero(np.isin(pool.codes, chosen))
     per_class = max(max_images // len(chosen), min(MIN_PER_CATEGORY, max_images // 2))
     return members[sample_per_class(pool.codes[members], per_class, rng)]

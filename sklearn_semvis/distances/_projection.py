@@ -42,7 +42,8 @@ class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     power : float, default=0.15
         Each direction is scaled by its eigenvalue to this power.
     max_images : int or None, default=None
-        Learn from a sample of about this many of the pool's images. By default, from all.
+        Learn from a sample of about this many of the pool's images, in at most 2,000 categories.
+        By default, from all.
     exclude_copies : bool, default=True
         Leave the pool's copies of the training images out, so that those are as new to the
         projection as later images are.
@@ -215,7 +216,7 @@ class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             return copies[:0]
         return copies
 
-    def _features(self, X: np.ndarray) -> np.ndarray:
+    def _features(self, X: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         """The rows that ``components_`` apply to."""
         if are_images(X):
             if self.extractor_ is None:
@@ -223,7 +224,7 @@ class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
                     "X holds images, but this pool has no extractor to describe them with. Pass "
                     "features like the pool's, or make the pool with BackgroundPool.build."
                 )
-            X = np.asarray(describe(self.extractor_, X, n_jobs=self.n_jobs), np.float32)
+            X = np.asarray(describe(self.extractor_, X, n_jobs=n_jobs), np.float32)
         elif X.shape[1] != self._n_columns:
             raise ValueError(
                 f"X has {X.shape[1]} features, but the projection was learned from "
@@ -238,4 +239,4 @@ class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def _projected(self, X: np.ndarray) -> np.ndarray:
         blocks = row_blocks(len(X), 16 * self._n_columns, max_rows=1024)
-        return np.vstack([self._project(self._features(X[block])) for block in blocks])
+        return np.vstack([self._project(self._features(X[block], self.n_jobs)) for block in blocks])

@@ -1,7 +1,10 @@
 """The recommended distance: a descriptor as it is, beside its projection through the pool."""
 
 import os
+import pickle
 from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -116,6 +119,25 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Only ``fit`` reads the pool, so a saved model must also open where the pool is not."""
+        state = dict(super().__getstate__())
+        pool: Any = getattr(state.get("projection_"), "pool_", None)
+        if getattr(pool, "path", None) is not None:
+            state["projection_"] = projection = copy(self.projection_).set_params(background=None)
+            del projection.pool_
+            state["_saved_pools"] = pickle.dumps((self.background, pool))
+            state["background"] = pool.path
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        saved = state.pop("_saved_pools", None)
+        super().__setstate__(state)
+        if saved is not None:
+            with suppress(OSError):  # Then `background` stays the path, and `fit` reports it.
+                self.background, self.projection_.pool_ = pickle.loads(saved)
+            self.projection_.background = self.background
+
     @property
     def _n_features_out(self) -> int:
         return self._adaptation.n_features
@@ -159,7 +181,7 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         projection.exclude_copies &= is_used
         source, learned = projection._learn(X, None)
         self.extractor_, self._variations = projection.extractor_, variations(learned)
-        parts = self._parts(projection._features(X))
+        parts = self._parts(projection._features(X, self.n_jobs))
         pool_means = [mean[0] for mean in self._parts(learned["mean"][None])]
         projection.mean_ = parts[1].mean(axis=0)
 
@@ -248,5 +270,6 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
     def _embed(self, X: Any) -> np.ndarray:
         rows = np.empty((len(X), self._n_features_out), np.float32)
         for block in row_blocks(len(X), 32 * rows.shape[1], max_rows=256):
-            rows[block] = self._adaptation(self._parts(self.projection_._features(X[block])))
+            features = self.projection_._features(X[block], self.n_jobs)
+            rows[block] = self._adaptation(self._parts(features))
         return rows

@@ -60,7 +60,7 @@ def held_out_categories(source: DescribedPool, settings: tuple[int, float, float
     def measure() -> Arrays:
         held, rows = source.held_out()
         features = np.vstack([batch for batch, _ in source.batches(rows)])
-        if len(np.unique(source.pool.codes[source.rows])) >= len(held) + 2:
+        if len(source.categories) >= len(held) + 2:
             learned = source.learn(settings, without=rows, ignored=held)
             features -= learned["mean"]
             projected = features[:, : learned["components"].shape[1]] @ learned["components"].T

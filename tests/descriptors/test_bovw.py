@@ -95,6 +95,7 @@ def test_fit_reads_a_bounded_sample():
     ("options", "message"),
     [
         ({"n_words": 0}, "n_words"),
+        ({"n_words": 50_000, "pyramid_levels": 5}, "limit"),
         ({"local_features": "orb"}, "local_features must be"),
         ({"encoding": "fisher"}, "encoding"),
         ({"image_size": 4}, "image_size"),

@@ -97,6 +97,8 @@ def test_wide_features_are_split_into_blocks(monkeypatch):
 def test_a_large_pool_is_sampled_by_whole_categories():
     pool = pool_of(*labelled(3, n_classes=30, per_class=60))
     assert sv.PoolProjection(pool, max_images=500).fit(X).n_components_ == 9
+    many = _described_pool.DescribedPool(pool_of(*labelled(3, 5000, 2)), None, 30_000, None, False)
+    assert many._sums([]).arrays["counts"].tolist() == [2] * 2000
 
 
 def test_images_and_another_extractor():

@@ -88,6 +88,9 @@ def test_searching_and_pair_labels(model):
     same = np.equal(*TRAIN[1][pairs].T)
     classifier = sv.PairClassifier(search.best_estimator_).fit(TRAIN[0][pairs], same)
     assert classifier.score(TRAIN[0][pairs], same) > 0.75
+    twins = np.vstack([pairs[~same], pairs[:, [0, 0]]])
+    classifier.fit(TRAIN[0][twins], np.equal(*twins.T))
+    assert classifier.predict(TRAIN[0][twins[-1:]]).all()
 
 
 @pytest.mark.parametrize("options", [{"pool_weight": 2}, {"shrinkage": 0}, {"projection": "lda"}])
@@ -114,7 +117,8 @@ def test_a_folder_is_described_once_and_then_not_needed(tmp_path, monkeypatch):
         again = sv.make_semantic_distance(folder).set_params(**options).fit(images)
     assert again.threshold_ == model.threshold_
     saved = pickle.dumps(model)
-    shutil.rmtree(folder)
+    assert pickle.loads(saved).background == model.background == model.projection_.pool_
+    shutil.rmtree(tmp_path)
     sv._memo.MEMO.clear()
     assert_allclose(pickle.loads(saved).pairwise_distances(images), expected, atol=1e-5)
 
