@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 
@@ -39,13 +38,18 @@ class Job:
     n_jobs: int | None = None
     verbose: bool = False
 
-    def size_for(self, frozen: FrozenExtractor) -> int:
-        return int(self.shard_size or default_shard_size(len(self.images), thaw(frozen)))
-
-    def chunks(self, frozen: FrozenExtractor, **options: Any) -> Iterable[Chunk]:
-        options |= {"shard_size": self.size_for(frozen), "n_jobs": self.n_jobs}
+    def chunks(
+        self, frozen: FrozenExtractor, *, first: int = 0, recorded: np.ndarray | None = None
+    ) -> Iterable[Chunk]:
         return describe_chunks(
-            thaw(frozen), self.images, self.labels, verbose=self.verbose, **options
+            thaw(frozen),
+            self.images,
+            self.labels,
+            shard_size=int(self.shard_size or default_shard_size(self.images, thaw(frozen))),
+            first=first,
+            recorded=recorded,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
         )
 
     def plan(self) -> dict[str, str]:
@@ -71,8 +75,8 @@ def build_store(
         return MemoryStore(job.chunks(frozen), contents), frozen
     with building(root, contents) as journal:
         name = identity(extractor, fitted=fitted, code=False)
-        plan = {"extractor": name, **job.plan(), "metric": metric, "shard_size": job.shard_size}
-        journal.agree(plan)
+        plan = {"extractor": name, **job.plan(), "metric": metric}
+        journal.agree(plan | {"shard_size": job.shard_size and int(job.shard_size)})
         # A vocabulary fitted again need not be the one behind the finished shards.
         record = journal.recall("extractor")
         frozen = load_extractor(root, record) or fit_extractor(
@@ -96,7 +100,7 @@ def _check_resumed(journal: Journal, frozen: FrozenExtractor) -> None:
 
 
 def _describe_rest(journal: Journal, job: Job, frozen: FrozenExtractor) -> None:
-    for chunk in job.chunks(frozen, first_shard=len(journal.receipts)):
+    for chunk in job.chunks(frozen, first=journal.n_done):
         journal.write(chunk)
 
 
@@ -115,7 +119,7 @@ def add_images(store: Store, job: Job, frozen: FrozenExtractor) -> Store:
     if not isinstance(store, DiskStore):
         return add_features(store, job.chunks(frozen))
     plan = job.plan()
-    with adding(store.root, store.contents(), json_digest(plan)) as journal:
+    with adding(store.root, store.fingerprint, store.contents(), json_digest(plan)) as journal:
         journal.agree(plan)
         _describe_rest(journal, job, frozen)
         manifest = journal.finish(store.manifest["extractor"], store.manifest)
@@ -124,9 +128,10 @@ def add_images(store: Store, job: Job, frozen: FrozenExtractor) -> Store:
 
 def add_features(store: Store, chunks: Iterable[Chunk]) -> Store:
     if isinstance(store, MemoryStore):
-        return MemoryStore([*store.chunks, *chunks], store.contents())
+        added = MemoryStore(chunks, store.contents())
+        return MemoryStore([*store.chunks, *added.chunks], store.contents())
     assert isinstance(store, DiskStore)
-    with adding(store.root, store.contents(), uuid4().hex, resumable=False) as journal:
+    with adding(store.root, store.fingerprint, store.contents()) as journal:
         journal.write_stream(chunks)
         manifest = journal.finish(store.manifest["extractor"], store.manifest)
     return DiskStore(store.root, manifest)

@@ -25,7 +25,8 @@ Value = TypeVar("Value")
 
 def cache_folders(root: Path) -> list[Path]:
     """The pool's own cache, and the one to use when the pool is read-only."""
-    return [root / "cache", cache_home().absolute() / "pools" / json_digest(str(root))]
+    own = [root / "cache"] if root.is_dir() else []  # Writing would bring a moved folder back.
+    return [*own, cache_home().absolute() / "pools" / json_digest(str(root))]
 
 
 def writable_folder(folders: Sequence[Path]) -> Path | None:

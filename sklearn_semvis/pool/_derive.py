@@ -13,7 +13,7 @@ from filelock import FileLock
 from .._parallel import parallel_map, row_blocks
 from ._build import Job
 from ._cache import Arrays, cached_entry, entry_name, while_others_wait, writable_folder
-from ._describe import as_rows
+from ._describe import as_input, as_rows
 from ._extractors import (
     PROBE_SIZE,
     FrozenExtractor,
@@ -53,7 +53,9 @@ class Origin:
         if not is_ours(inner) or (of_images and to_plain(inner) is None):
             # A user's code can change under the same name, so a few results are part of the key.
             first = slice(PROBE_SIZE)
-            inputs = (source.images or ())[first] if of_images else source.take(first)
+            inputs = (
+                as_input(inner, (source.images or ())[first]) if of_images else source.take(first)
+            )
             rows = as_rows(inner.transform(inputs), len(inputs))
             sums = np.random.default_rng(0).normal(size=(2, rows.size)) @ rows.ravel()
             probe = [f"{value:.3g}" for value in sums]  # Coarse, to ignore rounding.
@@ -61,10 +63,10 @@ class Origin:
         return cls(source, transformer, of_images, metric, key)
 
     def chunks(self, first: int, n_jobs: int | None, verbose: bool) -> Iterable[Chunk]:
-        source = self.source
         if self.of_images:
-            job = Job(source.images or (), source.labels, n_jobs=n_jobs, verbose=verbose)
-            return job.chunks(self.transformer, first_shard=first, derived=True)
+            images: Any = self.source.images
+            job = Job(images, self.source.labels, n_jobs=n_jobs, verbose=verbose)
+            return job.chunks(self.transformer, first=first, recorded=images.checksums)
         return self._mapped(first, n_jobs, verbose)
 
     def _mapped(self, first: int, n_jobs: int | None, verbose: bool) -> Iterator[Chunk]:
@@ -72,7 +74,7 @@ class Origin:
             return as_rows(self.transformer.transform(rows.copy()), len(rows))
 
         classes, codes = self.source.classes, self.source.codes
-        for shard in self.source.shards[first:]:
+        for shard in (shard for shard in self.source.shards if shard.start >= first):
             rows = shard.read()
             blocks = [rows[part] for part in row_blocks(len(rows), rows[0].nbytes, max_rows=2048)]
             title = "Mapping the pool" if verbose else None
@@ -141,7 +143,7 @@ def _write(root: Path, chunks: Callable[[int], Iterable[Chunk]], metric: str) ->
         shutil.rmtree(root, ignore_errors=True)
     with building(root := root.resolve(), Contents(metric)) as journal:
         journal.agree({"metric": metric})
-        for chunk in chunks(len(journal.receipts)):
+        for chunk in chunks(journal.n_done):
             journal.write(chunk)
         manifest = journal.finish(None)
     return DiskStore(root, manifest)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
+from zipfile import BadZipFile
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -14,9 +15,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .. import descriptors
-from ._describe import describe_readable, on_readable, with_options
+from ._describe import as_input, describe_readable, on_readable, with_options
 from ._files import DamagedPoolError, listed_file, store
 from ._identity import fitted_state, identity, is_fitted_name, is_ours, parameters
+from ._inputs import nothing_to_pool
 from ._shards import Shard
 
 FIT_SAMPLE = 4000
@@ -70,11 +72,12 @@ def fit_extractor(
     options = {} if n_jobs is None else {"n_jobs": n_jobs}
 
     def fit(readable: list[Any], kept: list[int]) -> Any:
-        return with_options(clone(extractor), **options).fit(readable, labels[rows[kept]])
+        unfitted = with_options(clone(extractor), **options)
+        return unfitted.fit(as_input(extractor, readable), labels[rows[kept]])
 
     fitted, reasons = on_readable(fit, sample)
     if fitted is None:
-        raise ValueError(f"None of the images could be read. The first: {reasons[0]}")
+        raise nothing_to_pool(reasons[0])
     return FrozenExtractor(with_options(fitted, n_jobs=getattr(extractor, "n_jobs", None)))
 
 
@@ -185,7 +188,7 @@ def load_extractor(root: Path, record: dict[str, Any] | None) -> FrozenExtractor
     try:
         with np.load(path, allow_pickle=False) as arrays:
             return from_plain(record, dict(arrays))
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, EOFError, BadZipFile) as error:
         raise DamagedPoolError(
             f"The extractor in {root / 'manifest.json'} cannot be restored: {error}. If a later "
             "release wrote this pool, upgrade sklearn-semvis; otherwise build the pool again."

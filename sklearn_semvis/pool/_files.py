@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from stat import S_ISREG
 from typing import IO, Any, NamedTuple
 from uuid import uuid4
 
@@ -31,11 +32,13 @@ class StoredFile(NamedTuple):
         """What changes whenever the file is written or replaced."""
         try:
             status = self.path.stat()
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
+            status = None
+        if status is None or not S_ISREG(status.st_mode):  # Reading a pipe would never end.
             raise DamagedPoolError(
                 f"The pool's file {self.path} is missing. {RESTORE} Under Dask, every worker "
                 "must see the pool at this path."
-            ) from None
+            )
         if status.st_size != self.size:
             fault = "truncated" if status.st_size < self.size else "changed"
             raise DamagedPoolError(

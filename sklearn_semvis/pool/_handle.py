@@ -71,6 +71,7 @@ class BackgroundPool(PoolView):
             The category of each image.
         extractor : transformer
             The descriptor. If it needs fitting, a clone is fitted on up to 4,000 of the images.
+            Your own gets batches: a list, with paths as strings, or a stack of equal arrays.
         path : path, default=None
             A new or empty folder, or one where this same build was interrupted. By default the
             pool stays in memory.

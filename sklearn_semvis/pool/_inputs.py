@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_array
 
 from ..images import are_images
 from ..pairwise import METRICS, check_features
@@ -26,12 +26,17 @@ def check_labels(labels: Any, n_rows: int) -> np.ndarray:
         raise ValueError("A pool needs labels: pass the category of each image.")
     # NumPy would turn a list of numbers and strings into strings without a word.
     plain = np.array(labels, dtype=object) if isinstance(labels, list | tuple) else labels
-    array = column_or_1d(np.asarray(plain))
+    array = np.asarray(plain)
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        raise ValueError("Labels must be a list, array or column with one category for each image.")
+    array = array.ravel()
     if array.dtype.kind in "OT":
         values = array.tolist()
         mixed = len({issubclass(kind, str) for kind in set(map(type, values))}) > 1
         array = array if mixed else np.array(values)
-    if array.dtype.kind not in "biufUS" or (array != array).any():
+    if array.dtype.kind == "S":  # As from HDF5. Bytes and strings could not share a pool.
+        array = np.char.decode(array, "utf-8")
+    if array.dtype.kind not in "biufU" or (array != array).any():
         raise ValueError(
             "Labels must be all numbers or all strings, with none missing. Drop the images that "
             "have no label, or convert the labels with str."
@@ -56,7 +61,7 @@ class Contents:
 
     def admit(self, chunk: Chunk) -> Chunk:
         if len(chunk.rows):
-            width, named = chunk.rows.shape[1], chunk.labels.dtype.kind in "US"
+            width, named = chunk.rows.shape[1], chunk.labels.dtype.kind == "U"
             if self.n_features not in (None, width):
                 raise ValueError(_other_width(width, self.n_features))
             if self.named not in (None, named):
@@ -138,9 +143,9 @@ def feature_chunks(X: Any, labels: Any, shard_size: int | None) -> Iterator[Chun
             continue
         if width not in (None, batch.shape[1]):
             raise ValueError(_other_width(batch.shape[1], width))
-        if named not in (None, batch_labels.dtype.kind in "US"):
+        if named not in (None, batch_labels.dtype.kind == "U"):
             raise ValueError(_OTHER_LABELS)
-        width, named = batch.shape[1], batch_labels.dtype.kind in "US"
+        width, named = batch.shape[1], batch_labels.dtype.kind == "U"
         size = shard_size or max(1, SHARD_BYTES // (4 * width))
         start = 0
         while start < len(batch_labels):

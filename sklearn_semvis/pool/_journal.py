@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
@@ -21,6 +22,7 @@ from ._shards import Chunk, write_shard
 from ._stamps import remember_stamps
 
 LOCK = ".pool.lock"
+PARTS = "features", "records"
 
 
 def check_free(root: Path) -> None:
@@ -51,13 +53,18 @@ class Journal:
         while (receipt := self._read(f"{len(self.receipts)}.json")) and self._holds(receipt):
             self.receipts.append(receipt)
 
+    @property
+    def n_done(self) -> int:
+        """How many of the images the receipts account for."""
+        return sum(each["shard"]["n_rows"] + each["shard"]["n_skipped"] for each in self.receipts)
+
     def _read(self, name: str) -> Any:
         path = self.folder / name
         return json.loads(path.read_bytes()) if path.exists() else None
 
     def _holds(self, receipt: dict[str, Any]) -> bool:
         try:
-            for part in ("features", "records"):
+            for part in PARTS:
                 listed_file(self.root, receipt["shard"][part]).verify(
                     tuple(receipt["stamps"][part])
                 )
@@ -95,9 +102,7 @@ class Journal:
         if chunk.skipped and not self.first_reason:
             self.first_reason = chunk.skipped[0].reason
         shard = write_shard(self.root, self.contents.admit(chunk), scratch=self.folder)
-        stamps = {
-            part: listed_file(self.root, shard[part]).stamp() for part in ("features", "records")
-        }
+        stamps = {part: listed_file(self.root, shard[part]).stamp() for part in PARTS}
         receipt = {
             "shard": shard,
             "stamps": stamps,
@@ -118,12 +123,22 @@ class Journal:
         if count < len(self.receipts):
             raise self.refusal("features or labels")
 
+    def discard(self) -> None:
+        """Remove the receipts, and those of their files that are not the pool's as well."""
+        for note in self.folder.glob("*.json"):
+            note.unlink()
+        listed = read_manifest(self.root)["shards"] if (self.root / MANIFEST).exists() else []
+        written = [receipt["shard"] for receipt in self.receipts]
+        for part in PARTS:
+            for name in {s[part]["file"] for s in written} - {s[part]["file"] for s in listed}:
+                (self.root / name).unlink(missing_ok=True)
+        self.receipts = []
+
     def finish(self, extractor: Any, base: Manifest | None = None) -> Manifest:
         """Publish the shards, after those of ``base``."""
         shards = [receipt["shard"] for receipt in self.receipts]
         if not any(shard["n_rows"] for shard in shards):
-            for receipt in self.folder.glob("*.json"):  # Nothing here is worth resuming.
-                receipt.unlink()
+            self.discard()  # Nothing here is worth resuming.
             raise nothing_to_pool(self.first_reason)
         metric, before = self.contents.settled_metric(), base["shards"] if base else []
         latest = manifest = make_manifest(metric, extractor, before + shards)
@@ -148,10 +163,16 @@ class Journal:
 
 
 @contextmanager
-def _explaining_a_full_disk(root: Path) -> Iterator[None]:
+def _explaining_failed_writes(root: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        ours = Path(str(error.filename)).is_relative_to(root)
+        if ours and error.errno in (errno.EACCES, errno.EROFS):
+            raise PermissionError(
+                f"Cannot write to {root}: {error.strerror}. Use a folder that you may write to; "
+                "to add to a read-only pool, copy it first."
+            ) from error
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise OSError(
@@ -165,7 +186,7 @@ def _explaining_a_full_disk(root: Path) -> Iterator[None]:
 def building(root: Path, contents: Contents) -> Iterator[Journal]:
     """The journal of a new pool, or of the one whose build was interrupted there."""
     check_free(root)
-    with _explaining_a_full_disk(root):
+    with _explaining_failed_writes(root):
         root.mkdir(parents=True, exist_ok=True)
         lock = FileLock(root / LOCK)
         try:
@@ -183,14 +204,18 @@ def building(root: Path, contents: Contents) -> Iterator[Journal]:
 
 @contextmanager
 def adding(
-    root: Path, contents: Contents, name: str, *, resumable: bool = True
+    root: Path, fingerprint: str, contents: Contents, name: str | None = None
 ) -> Iterator[Journal]:
-    """The journal of an addition. Additions take turns."""
-    read_manifest(root)  # Taking the lock would bring a deleted folder back.
-    folder = root / f"unfinished-add-{name}"
-    with _explaining_a_full_disk(root), FileLock(root / LOCK):
+    """The journal of an addition. Additions take turns, and one with a ``name`` can resume."""
+    # The folder may have been deleted, or hold another pool, since the handle was opened.
+    read_manifest(root, fingerprint)
+    folder = root / f"unfinished-add-{name or uuid4().hex}"
+    with _explaining_failed_writes(root), FileLock(root / LOCK):
+        journal = Journal(root, folder, contents)
         try:
-            yield Journal(root, folder, contents)
-        finally:
-            if not (resumable and (folder / "0.json").exists()):
+            yield journal
+        except BaseException:
+            if not (name and journal.receipts):
+                journal.discard()
                 shutil.rmtree(folder, ignore_errors=True)
+            raise

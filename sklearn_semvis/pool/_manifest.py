@@ -51,8 +51,8 @@ def read_manifest(root: Path, fingerprint: str | None = None) -> Manifest:
     path = root / HISTORY / f"{fingerprint}.json"
     if not path.is_file() or (manifest := _parse(path))["fingerprint"] != fingerprint:
         raise DamagedPoolError(
-            f"The pool in {root} is not the one that this model was saved with: {path} does not "
-            "describe it. Put the original pool back, or fit the model again with this one."
+            f"The pool in {root} has been replaced since this handle or model was made: {path} "
+            "does not describe it. Put the original back, or open this one and fit the model again."
         )
     return manifest
 

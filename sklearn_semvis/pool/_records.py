@@ -2,8 +2,10 @@
 
 import json
 import os
+import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,21 @@ def image_name(image: Any, position: int) -> str:
     if isinstance(image, ArchiveMember):
         return str(pin(image))
     return pin(image) if isinstance(image, str | os.PathLike) else f"image {position}"
+
+
+def checksum(image: Any) -> int:
+    """The CRC-32 of the file that an image is read from, or 0 if there is none."""
+    if isinstance(image, Crop):
+        return checksum(image.image)
+    with suppress(OSError):
+        if isinstance(image, str):
+            with open(image, "rb", buffering=0) as file:
+                return zlib.crc32(file.read())
+        if isinstance(image, ArchiveMember):
+            with open(image.archive, "rb", buffering=0) as file:
+                file.seek(image.offset)
+                return zlib.crc32(file.read(image.size))
+    return 0
 
 
 def to_bytes(value: Any) -> np.ndarray:
@@ -89,6 +106,11 @@ class RecordedImages(Sequence[Any]):
 
     def __len__(self) -> int:
         return self._shards[-1].stop
+
+    @property
+    def checksums(self) -> np.ndarray:
+        """Each image's ``checksum`` when it joined the pool."""
+        return np.concatenate([shard.checksums() for shard in self._shards])
 
     def __iter__(self) -> Iterator[Any]:
         for shard in self._shards:

@@ -32,6 +32,7 @@ class Chunk:
     labels: np.ndarray
     images: Sequence[Any] | None = None
     skipped: Sequence[SkippedImage] = ()
+    checksums: np.ndarray | None = None  # If some images are files.
 
     @cached_property
     def digest(self) -> str:
@@ -73,6 +74,10 @@ class MemoryShard:
     def skipped(self) -> Sequence[SkippedImage]:
         return self.chunk.skipped
 
+    def checksums(self) -> np.ndarray:
+        found = self.chunk.checksums
+        return np.zeros(self.stop - self.start, np.uint32) if found is None else found
+
 
 @dataclass(frozen=True)
 class DiskShard:
@@ -104,11 +109,14 @@ class DiskShard:
     def skipped(self) -> Sequence[SkippedImage]:
         return [SkippedImage(*pair) for pair in from_bytes(*self._records("skipped"))]
 
-    def _records(self, *names: str) -> list[np.ndarray]:
+    def checksums(self) -> np.ndarray:
+        return self._records("checksums", absent=np.zeros(self.stop - self.start, np.uint32))[0]
+
+    def _records(self, *names: str, absent: np.ndarray | None = None) -> list[np.ndarray]:
         self.records.verify(self.stamps[1])
         try:
             with np.load(self.records.path, allow_pickle=False) as arrays:
-                return [arrays[name] for name in names]
+                return [arrays[n] if absent is None or n in arrays else absent for n in names]
         except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
             raise _malformed(self.records.path) from error
 
@@ -153,6 +161,8 @@ def write_shard(root: Path, chunk: Chunk, *, scratch: Path) -> dict[str, Any]:
     }
     if chunk.images is not None:
         records |= encode_images(chunk.images)
+    if chunk.checksums is not None:
+        records["checksums"] = chunk.checksums
     (root / SHARDS).mkdir(exist_ok=True)
     name = f"{SHARDS}/{{}}"
     return {

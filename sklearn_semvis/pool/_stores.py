@@ -56,7 +56,7 @@ class Store:
 
     def contents(self) -> Contents:
         """What further rows must agree with."""
-        named = self.shards[0].labels()[0].dtype.kind in "US"
+        named = self.shards[0].labels()[0].dtype.kind == "U"
         return Contents(self.metric, self.n_features, named)
 
     def cache_folders(self) -> list[Path]:
@@ -72,7 +72,7 @@ class Store:
 class MemoryStore(Store):
     def __init__(self, chunks: Iterable[Chunk], contents: Contents) -> None:
         self.chunks = [contents.admit(chunk) for chunk in chunks]
-        if contents.n_features is None:
+        if contents.n_features is None or not any(len(chunk.rows) for chunk in self.chunks):
             reasons = (image.reason for chunk in self.chunks for image in chunk.skipped)
             raise nothing_to_pool(next(reasons, None))
         self._arrange(contents.settled_metric(), contents.n_features)

@@ -10,8 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_semvis import BackgroundPool, BoVWTransformer, ColorHistTransformer
+from sklearn_semvis.images import read_image
+from sklearn_semvis.pool import _describe
 
 from .helpers import Thumbnail, files_of, logged, pictures, rows_of, save
 
@@ -246,3 +249,53 @@ def test_streamed_features_take_the_memory_of_a_few_shards(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(pool) * 256 * 4 / 4
+
+
+def test_pixels_count_towards_the_size_of_a_shard(monkeypatch):
+    images, labels = pictures(300)
+    monkeypatch.setattr(_describe, "SHARD_BYTES", images[:128].nbytes)
+    pool = BackgroundPool.build(images, labels, extractor=ColorHistTransformer(bins=2))
+    assert [shard.stop for shard in pool.shards] == [128, 256, 300]
+
+
+def test_a_small_build_keeps_two_threads_busy():
+    both = threading.Barrier(2, timeout=60)
+    extractor = FunctionTransformer(lambda X: both.wait() * 0 + Thumbnail().transform(X))
+    assert len(BackgroundPool.build(*pictures(32), extractor=extractor, n_jobs=2)) == 32
+
+
+def test_a_bad_file_is_skipped_however_a_users_extractor_fails_on_it(photos):
+    def like_opencv(files):
+        read = [read_image(file) if os.path.exists(file) else None for file in files]
+        return [image.ravel() for image in read]
+
+    with pytest.warns(UserWarning, match="Skipped 1 of 2"):
+        pool = build(
+            (["nowhere.png", photos[0][0]], [0, 1]),
+            None,
+            extractor=FunctionTransformer(like_opencv),
+        )
+    assert pool.labels.tolist() == [1]
+
+
+def test_one_bad_file_does_not_cost_others_of_a_format_that_only_the_extractor_reads(tmp_path):
+    files = [tmp_path / f"{number}.npy" for number in range(4)]
+    for number, file in enumerate(files):
+        np.save(file, np.full(3, number))
+    os.truncate(files[2], 20)
+    extractor = FunctionTransformer(lambda files: [np.load(file) for file in files])
+    with pytest.warns(UserWarning, match="Skipped 1 of 4"):
+        pool = BackgroundPool.build(files, range(4), extractor=extractor)
+    assert pool.labels.tolist() == rows_of(pool)[:, 0].tolist() == [0, 1, 3]
+
+
+def test_resuming_does_not_depend_on_the_default_shard_size(tmp_path, monkeypatch):
+    images = pictures(600)
+    interrupt(monkeypatch, lambda: build(images, tmp_path, shard_size=None))
+    monkeypatch.setattr(_describe, "SHARD_BYTES", 1)
+    pool = build(images, tmp_path, shard_size=None)
+    assert_array_equal(rows_of(pool), pool.extractor.transform(images[0]))
+
+
+def test_a_numpy_integer_is_a_shard_size(photos, tmp_path):
+    assert len(build(photos, tmp_path, shard_size=np.int64(12)).shards) == 2

@@ -121,6 +121,6 @@ def test_a_damaged_shard_is_named_on_a_cluster_too(client, tmp_path):
 
 
 def test_images_that_only_a_worker_cannot_read_are_not_skipped(photos, monkeypatch):
-    monkeypatch.setattr(_describe, "_describe_batch", lambda *_: (None, {0: "No such file."}))
+    monkeypatch.setattr(_describe, "describe_readable", lambda *_: (None, {0: "No such file."}))
     with pytest.raises(OSError, match="same files at the same paths"):
         sv.BackgroundPool.build(*photos, extractor=Thumbnail())

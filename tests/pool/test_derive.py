@@ -7,15 +7,17 @@ import numpy as np
 import pytest
 from joblib import Parallel, delayed
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler
 
 import sklearn_semvis as sv
 from sklearn_semvis import BackgroundPool, BoVWTransformer, ColorHistTransformer, GISTTransformer
 from sklearn_semvis._home import cache_home
+from sklearn_semvis.images import ArchiveMember, Crop
 
 from .helpers import Thumbnail, logged, pictures, rows_of, save
 
@@ -187,3 +189,41 @@ def test_a_search_over_processes_equals_one_in_this_process(pool):
         for n_jobs in (1, 2)
     )
     assert_allclose(here.cv_results_["mean_test_score"], there.cv_results_["mean_test_score"])
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+@pytest.mark.parametrize(
+    "form",
+    [
+        str,
+        lambda file: Crop(file, (0, 0, 8, 8)),
+        lambda file: ArchiveMember(file, 0, file.stat().st_size, "member"),
+    ],
+)
+def test_an_image_that_has_changed_is_not_described_under_the_old_label(tmp_path, on_disk, form):
+    files = [tmp_path / f"{number}.bmp" for number in range(8)]  # All of one size.
+    for file, image in zip(files, IMAGES, strict=False):
+        Image.fromarray(image).save(file)
+    images, extractor = list(map(form, files)), GISTTransformer()
+    path = tmp_path / "pool" if on_disk else None
+    with pytest.warns(UserWarning, match="Skipped 1"):
+        pool = BackgroundPool.build(
+            ["nowhere.png", *images], LABELS[:9], extractor=Thumbnail(), path=path, shard_size=4
+        )
+    original = files[5].read_bytes()
+    shutil.copy(files[6], files[5])
+    with pytest.raises(ValueError, match=r"5\.bmp.* has changed.*put this one back"):
+        pool.with_extractor(extractor)
+    with pytest.raises(ValueError, match=r"5\.bmp.* has changed"):
+        sv.PoolProjection(pool, extractor=extractor).fit(IMAGES[20:])
+    files[5].write_bytes(original)  # Its times are new, as in a copied folder.
+    assert_array_equal(rows_of(pool.with_extractor(extractor)), extractor.transform(images))
+
+
+def test_a_users_extractor_may_count_on_a_stack(tmp_path):
+    flatten = make_pipeline(FunctionTransformer(lambda X: X.reshape(len(X), -1)), MaxAbsScaler())
+    BackgroundPool.build(IMAGES, LABELS, extractor=flatten, path=tmp_path)
+    pool = BackgroundPool.open(tmp_path, extractor=flatten)
+    assert_allclose(rows_of(pool), flatten.fit_transform(IMAGES), atol=1e-6)
+    means = pool.with_extractor(FunctionTransformer(lambda X: X.mean(axis=(1, 2))))
+    assert_allclose(rows_of(means), IMAGES.mean(axis=(1, 2)), rtol=1e-6)

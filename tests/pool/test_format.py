@@ -52,6 +52,22 @@ DAMAGE = {
 }
 
 
+def test_a_folder_in_a_shards_place_is_named(pool):
+    file = next(pool.path.glob("shards/*.npy"))
+    file.unlink()
+    file.mkdir()
+    with pytest.raises(DamagedPoolError, match=f"{file.name} is missing"):
+        BackgroundPool.open(pool.path)
+
+
+def test_a_zipped_pool_opens_elsewhere_and_grows(pool, tmp_path):
+    shutil.unpack_archive(shutil.make_archive(tmp_path / "p", "zip", pool.path), tmp_path / "q")
+    copy = BackgroundPool.open(tmp_path / "q")
+    assert copy == pool
+    assert_array_equal(rows_of(copy.add(*pictures(4)))[16:], rows_of(pool)[:4])
+    assert len(BackgroundPool.open(pool.path)) == 16
+
+
 @pytest.mark.parametrize("fault", DAMAGE)
 @pytest.mark.parametrize("pattern", ["shards/*.npy", "shards/*.npz", "extractor-*"])
 def test_a_damaged_file_is_named(pool, pattern, fault):
@@ -105,6 +121,7 @@ def test_a_damaged_manifest_is_named(pool, edit):
         lambda manifest: manifest["shards"][0].update(n_rows=-1),
         lambda manifest: manifest["shards"][0].update(features=None),
         lambda manifest: manifest["shards"][0].update(features=manifest["shards"][0]["records"]),
+        lambda manifest: manifest["extractor"].update(state=manifest["shards"][0]["features"]),
         lambda manifest: manifest["extractor"].update(name="this"),
         lambda manifest: manifest["extractor"].update(name="this.s"),
         lambda manifest: manifest["extractor"].update(name="lazy_loader"),

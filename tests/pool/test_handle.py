@@ -13,6 +13,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 
 from sklearn_semvis import BackgroundPool, ColorHistTransformer, GISTTransformer
 from sklearn_semvis.images import Crop
+from sklearn_semvis.pool import _inputs
 
 from .helpers import files_of, pictures, rows_of, save
 
@@ -126,6 +127,7 @@ def test_auto_metric_looks_at_every_shard(path):
         (X[:2], [1, "a"], "auto", "all numbers or all strings"),
         (X[:2], ["a", None], "auto", "none missing"),
         (X[:2], [1, np.nan], "auto", "none missing"),
+        (X[:3], "cat", "auto", "one category for each"),
         (X, None, "auto", "needs labels"),
         (X[:0], Y[:0], "auto", "at least one"),
         (["a.jpg", "b.jpg"], [0, 1], "auto", "BackgroundPool.build"),
@@ -235,8 +237,47 @@ def test_a_pool_on_disk_pickles_as_a_reference(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"a/manifest.json is missing. Move it back"):
         pickle.loads(saved)
     BackgroundPool.from_features(X, Y, path=tmp_path / "a")
-    with pytest.raises(ValueError, match="not the one that this model was saved with"):
+    with pytest.raises(ValueError, match="has been replaced"):
         pickle.loads(saved)
     shutil.rmtree(tmp_path / "a")
     (tmp_path / "a").symlink_to(tmp_path / "b")
     assert_array_equal(pickle.loads(saved).labels, labels)
+
+
+def test_an_addition_of_nothing_is_refused(path):
+    pool = BackgroundPool.build(*pictures(4), extractor=ColorHistTransformer(), path=path)
+    before = path and files_of(path)
+    with pytest.raises(ValueError, match=r"None of the images.*nowhere\.png"):
+        pool.add(["nowhere.png"], ["a"])
+    assert before == (path and files_of(path))
+
+
+def test_a_failed_addition_takes_back_its_shards_but_not_the_pools(tmp_path, monkeypatch):
+    monkeypatch.setattr(_inputs, "SHARD_BYTES", X[:10].nbytes)
+    pool = BackgroundPool.from_features(X[:10], Y[:10], path=tmp_path)
+    before = files_of(tmp_path)
+    with pytest.raises(ValueError, match="negative"):
+        pool.add(np.vstack([X[:40], -X[40:]]), Y)
+    assert files_of(tmp_path) == before
+
+
+def test_an_old_handle_cannot_add_to_the_pool_that_replaced_it(tmp_path):
+    old = BackgroundPool.from_features(X, Y, path=tmp_path / "pool")
+    shutil.move(old.path, tmp_path / "moved")
+    BackgroundPool.from_features(X, Y, path=old.path, metric="l1")
+    before = files_of(old.path)
+    with pytest.raises(ValueError, match="has been replaced"):
+        old.add(X[:2], Y[:2])
+    assert files_of(old.path) == before
+
+
+def test_a_handle_leaves_room_to_move_its_pool_back(tmp_path):
+    pool = BackgroundPool.from_features(X, Y, path=tmp_path / "pool")
+    shutil.move(pool.path, tmp_path / "moved")
+    assert pool.cached("key", lambda: {"x": Y})["x"].tolist() == Y.tolist()
+    assert not pool.path.exists()
+
+
+def test_labels_in_bytes_are_strings(path):
+    pool = BackgroundPool.from_features(X[:1], ["a"], path=path).add(X[:1], ["é".encode()])
+    assert pool.labels.tolist() == ["a", "é"]
