@@ -7,14 +7,8 @@ of each image rather than on an estimator or by batch.
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
-from copy import copy
-from typing import Any
 
-import joblib
 import numpy as np
-
-from ._unwrap import unwrap
-from .images import check_images, image_key
 
 MAX_BYTES = 256 * 2**20
 _ENTRY_OVERHEAD = 400  # The key, the array header and the dictionary's slot.
@@ -60,24 +54,3 @@ class RowMemo:
 
 
 MEMO = RowMemo(MAX_BYTES)
-
-
-def describe(
-    extractor: Any, X: Any, *, n_jobs: int | None = None, verbose: bool = False
-) -> np.ndarray:
-    """``extractor.transform(X)``, remembered image by image where that is safe."""
-    steps, descriptor = unwrap(extractor)
-    state = {k: v for k, v in vars(descriptor).items() if k not in ("n_jobs", "verbose")}
-    # A user's own code can change under the same name, so its results are never remembered.
-    built_in = type(descriptor).__module__.startswith("sklearn_semvis.descriptors")
-    if steps or not built_in or any(map(callable, state.values())):
-        return extractor.transform(X)
-    descriptor = copy(descriptor).set_params(
-        n_jobs=n_jobs or descriptor.n_jobs, verbose=verbose or descriptor.verbose
-    )
-    images = check_images(X, descriptor.image_shape)
-    return MEMO.rows(
-        (type(descriptor), joblib.hash(state)),
-        [image_key(image) for image in images],
-        lambda missing: np.asarray(descriptor.transform([images[i] for i in missing])),
-    )

@@ -3,7 +3,8 @@ from PIL import Image
 from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_semvis import GISTTransformer
-from sklearn_semvis._memo import RowMemo, describe
+from sklearn_semvis._memo import RowMemo
+from sklearn_semvis.pool._remembered import describe
 
 
 def test_only_new_keys_are_computed_and_old_ones_are_evicted():

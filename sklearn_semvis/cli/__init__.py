@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             arguments.run(arguments)
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        print(f"semvis: error: {error or type(error).__name__}", file=sys.stderr)
+        print(f"semvis: error: {str(error) or type(error).__name__}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("semvis: interrupted", file=sys.stderr)

@@ -20,12 +20,8 @@ def add_background_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def open_background(arguments: argparse.Namespace) -> tuple[Any, dict[Any, Any] | None]:
-    """The pool, if one was named, and the WordNet concepts of its labels."""
-    from ..recipes._background import as_pool
+def read_mapping(arguments: argparse.Namespace) -> dict[Any, Any] | None:
+    """The WordNet concepts of the background's labels, if a file of them was named."""
     from ..taxonomy import read_synsets
 
-    mapping = None if arguments.synsets is None else read_synsets(arguments.synsets)
-    if arguments.background is None:
-        return None, mapping
-    return as_pool(arguments.background, n_jobs=-1, verbose=True), mapping
+    return None if arguments.synsets is None else read_synsets(arguments.synsets)

@@ -1,13 +1,13 @@
 """``semvis compare``: the distance between two images, and why."""
 
 import argparse
-import os
 from typing import Any
 
 import sklearn_semvis as sv
 
-from ._background import add_background_options, open_background
-from ._table import format_table, printable
+from .._text import printable
+from ._background import add_background_options, read_mapping
+from ._table import format_table
 
 _DIRECT_METHODS = ("gist", "color", "deep")
 _METHODS = (*_DIRECT_METHODS, "imagenet-jc", "imagenet-ch", "combined", "best")
@@ -35,39 +35,39 @@ def add_parser(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from .._unwrap import apply_steps
     from ..distances._access import unwrap_distance
+    from ..recipes._background import as_pool
+    from ..recipes._methods import has_images
 
     pair = [arguments.a, arguments.b]
     for image in pair:
         sv.images.read_image(image, size=32)  # A mistyped name should not wait for the pool.
-    pool, mapping = open_background(arguments)
-    name = arguments.method or ("gist" if pool is None else _best_available(pool))
+    mapping, pool, default = read_mapping(arguments), None, "gist"
+    if arguments.background is not None:
+        pool = as_pool(arguments.background, n_jobs=-1, verbose=True)
+        default = "best" if has_images(pool) else "imagenet-ch"
+    name = arguments.method or default
     model = _fitted(name, pair, pool, mapping)
     steps, distance = unwrap_distance(model)
     value = float(distance.paired_distances(*(apply_steps(steps, [image]) for image in pair))[0])
     print(f"Method: {name} ({sv.recipes.METHODS[name]})\nDistance: {value:.4g}")
     print(_verdict(value, distance.operating_point_))
-    if pool is not None and name not in _DIRECT_METHODS:
+    if pool is not None and pool.extractor is not None and name not in _DIRECT_METHODS:
         if not isinstance(distance, sv.ImageNetDistance):
             print("\nThe method weighs several cues. For context, each image's pool neighbours:")
             distance = _fitted("imagenet-ch", pair, pool, mapping)
         print(_reasons(distance.explain(*pair)))
 
 
-def _best_available(pool: Any) -> str:
-    """The recommended model describes the pool's images anew, so they must still be there."""
-    first = None if pool.images is None else pool.images[0]
-    gone = first is None or (isinstance(first, str) and not os.path.exists(first))
-    return "imagenet-ch" if gone else "best"
-
-
 def _fitted(name: str, pair: list[str], pool: Any, mapping: Any) -> Any:
     from .._sampling import sample_for_pairs
+    from ..recipes._methods import check_pool_takes_images, has_images
 
     try:
+        check_pool_takes_images(name, pool)
         model = sv.recipes.make_method(name, pool, mapping=mapping, n_jobs=-1, verbose=True)
     except sv.recipes.MethodUnavailableError as error:
         raise ValueError(f"{name} cannot run: {error}.") from error
-    if name in (*_DIRECT_METHODS, "combined") and pool is not None and pool.images is not None:
+    if name in (*_DIRECT_METHODS, "combined") and pool is not None and has_images(pool):
         # These take no threshold from a pool by themselves, so they are fitted on some of it.
         rows = sample_for_pairs(pool.codes, 500)
         return model.fit([pool.images[row] for row in rows], pool.codes[rows])

@@ -8,7 +8,7 @@ from typing import Any
 
 import sklearn_semvis as sv
 
-from ._background import add_background_options, open_background
+from ._background import add_background_options, read_mapping
 from ._cluster import add_scheduler_option, scheduler
 from ._table import format_table
 
@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         data = sv.datasets.load_dataset(arguments.images, boxes=False)
     with scheduler(arguments.scheduler):
-        pool, mapping = open_background(arguments)
+        pool, mapping = arguments.background, read_mapping(arguments)
         on_sample_pool = on_sample and pool is None
         if on_sample_pool:
             pool = sv.BackgroundPool.build(
@@ -58,7 +58,6 @@ def run(arguments: argparse.Namespace) -> None:
                 data.background_target,
                 extractor=sv.GISTTransformer(),
                 n_jobs=-1,
-                verbose=True,
             )
             mapping, methods = mapping or data.synsets, methods or list(_SAMPLE_METHODS)
         per_class = 30 if on_sample else 10  # The sample has few classes, so all of it is used.
@@ -90,8 +89,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _method_names(option: str | None) -> list[str] | None:
-    from ..experiments._pairs import DEFAULT_METHODS
-    from ..recipes._methods import check_method_name
+    from ..recipes._methods import DEFAULT_METHODS, check_method_name
 
     if option is None:
         return None

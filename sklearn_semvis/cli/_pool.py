@@ -8,8 +8,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from .._text import printable
 from ._cluster import add_scheduler_option, scheduler
-from ._table import printable
 
 DESCRIPTORS: dict[str, tuple[str, dict[str, Any]]] = {
     "gist": ("GISTTransformer", {}),

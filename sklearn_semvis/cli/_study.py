@@ -9,7 +9,8 @@ from typing import Any
 
 import sklearn_semvis as sv
 
-from ._table import format_table, printable
+from .._text import printable
+from ._table import format_table
 
 _WIDTH = 100
 _LEGEND = (

@@ -3,10 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-
-def printable(text: Any) -> str:
-    """Users' text with line breaks and terminal codes spelled out, so that it stays text."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+from .._text import printable
 
 
 def format_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

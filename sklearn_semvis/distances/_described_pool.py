@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from .._memo import describe
 from .._parallel import row_blocks
 from .._sampling import sample_for_pairs, sample_per_class
 from ..descriptors._vocabulary import signed_root
@@ -17,6 +16,7 @@ from ..pool._cache import Arrays
 from ..pool._copies import find_copies
 from ..pool._derive import Origin, shared_fit
 from ..pool._extractors import is_same_extractor, thaw
+from ..pool._remembered import describe
 from ._scatter import ClassSums
 
 MAX_BLOCK_COLUMNS = 5000  # 100 MB of products.
@@ -70,7 +70,7 @@ class DescribedPool:
         return bool(self.pool.cached(f"non-negative {self.key}", check)["rooted"][0])
 
     def batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The features of these rows, as square roots if ``rooted``, and places in ``categories``."""
+        """These rows, as square roots if ``rooted``, and their places in ``categories``."""
         done = 0
         for features in self._read(rows):
             codes = self.pool.codes[rows[done : done + len(features)]]

@@ -9,11 +9,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
-from .._memo import describe
 from .._unwrap import unwrap
 from ..descriptors._base import ImageTransformer
 from ..images import are_images, image_array
 from ..metrics._pairs import check_false_positive_rate
+from ..pool._remembered import describe
 from ._access import unwrap_distance
 from ._base import BaseDistance
 from ._labels import Labels, PairLabels

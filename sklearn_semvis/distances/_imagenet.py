@@ -3,29 +3,31 @@
 import os
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._feature_names import check_input_features
-from .._memo import describe
 from .._parallel import row_blocks
 from .._sampling import sample_for_pairs
 from ..descriptors import GISTTransformer
-from ..images import UnreadableImageError, are_images
+from ..images import UnreadableImageError, are_images, image_array
 from ..metrics import all_pairs
 from ..pool import BackgroundPool
 from ..pool._copies import MAX_COPIES, count_copies
-from ..pool._remembered import remembered_neighbors
+from ..pool._extractors import thaw
+from ..pool._remembered import describe, remembered_neighbors
 from ..taxonomy import MEASURES, Taxonomy
 from ._base import MAX_THRESHOLD_IMAGES, BaseDistance, LabelledPairs
 from ._explanation import Explanation, readable_names, sort_neighbors, weigh_categories
 from ._histograms import Neighbors, category_histograms, suitable_n_neighbors
 from ._labels import ClassLabels
+from ._queries import flattened_shape, one_query, opened
 from ._semantic_sum import SemanticSum
 
 
@@ -41,7 +43,7 @@ class ImageNetDistance(BaseDistance):
         The pool. By default the training data is the pool, and ``fit`` needs ``y``.
     extractor : transformer or None, default=None
         Describes both the queries and the pool's images. By default it is the pool's own, or GIST
-        if the training images are the pool.
+        if the training images are the pool. ``extractor__image_size`` and the like vary that.
     n_neighbors : int or "auto", default="auto"
         The paper's k. ``"auto"`` grows with the pool's size and number of categories, up to 400.
     method : str, default="histogram"
@@ -122,6 +124,19 @@ class ImageNetDistance(BaseDistance):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of a default or frozen extractor are set on an unfitted copy."""
+        extractor = params.get("extractor", self.extractor)
+        if any(name.startswith("extractor__") for name in params):
+            if extractor is None:
+                pool = params.get("background", self.background)
+                extractor = GISTTransformer() if pool is None else opened(pool).extractor
+            if extractor is None:
+                raise ValueError("This pool has no extractor to vary. Set extractor first.")
+            is_frozen = isinstance(extractor, FrozenEstimator)
+            params["extractor"] = clone(thaw(extractor)) if is_frozen else extractor
+        return super().set_params(**params)
+
     def transform(self, X: Any) -> np.ndarray:
         """The category histogram of each image. Each row sums to ``n_neighbors_``."""
         return self._rows(X).toarray()
@@ -134,8 +149,11 @@ class ImageNetDistance(BaseDistance):
         a, b : one image or one row of features each
         """
         check_is_fitted(self)
+        a, b = one_query(a), one_query(b)
+        shape = flattened_shape([a, b], self.pool_, self.extractor)
+        is_image = shape is not None or are_images([a, b])
         # Two rows of a DataFrame are Series, and their column names are not checked.
-        pair = [a, b] if self._holds_images([a, b]) else np.vstack([a, b])
+        pair = image_array([a, b], shape) if is_image else np.vstack([a, b])
         neighbors = self._neighbors(self._search_features(pair))
         histograms = category_histograms(self.pool_, neighbors, self.n_neighbors_)
         labels, names = self.pool_.classes.tolist(), readable_names(self.pool_, self._semantic)
@@ -160,13 +178,12 @@ class ImageNetDistance(BaseDistance):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _holds_images(self, X: Any) -> bool:
-        return are_images(X) or getattr(self.extractor, "image_shape", None) is not None
-
     def _validate(self, X: Any, *, reset: bool) -> Any:
-        if not self._holds_images(X):
+        pool = None if self.background is None else opened(self.background if reset else self.pool_)
+        shape = flattened_shape(X, pool, self.extractor)
+        if shape is None and not are_images(X):
             return self._validate_features(X, reset=reset)
-        return self._validate_images(X, getattr(self.extractor, "image_shape", None), reset=reset)
+        return self._validate_images(X, shape, reset=reset)
 
     def _fit(self, X: Any, y: np.ndarray | None) -> None:
         if self.method != "histogram" and self.method not in MEASURES:
@@ -184,6 +201,8 @@ class ImageNetDistance(BaseDistance):
             projection = clone(self.projection)
             if "background" in projection.get_params(deep=False):
                 projection.set_params(background=self.pool_)
+                if self.background is None:  # Every pool row is a copy of a training image.
+                    projection.set_params(exclude_copies=False)
             self.projection_ = projection.fit(self._features(X), y)
             self._searched = self.pool_.map_features(self.projection_, metric="cosine")
         else:  # Input that does not suit the pool should fail here, not later.
@@ -201,8 +220,7 @@ class ImageNetDistance(BaseDistance):
             if pool.skipped:  # A build goes on without it, but a fit must not.
                 raise UnreadableImageError(pool.skipped[0][1])
             return pool
-        if not isinstance(pool, BackgroundPool):
-            pool = BackgroundPool.open(pool)
+        pool = opened(pool)
         if self.extractor is None:
             return pool
         return pool.with_extractor(self.extractor, n_jobs=self.n_jobs, verbose=self.verbose)
@@ -226,9 +244,7 @@ class ImageNetDistance(BaseDistance):
                 "X holds images, but this pool has no extractor to describe them with. Pass "
                 "features like the pool's, or make the pool with BackgroundPool.build."
             )
-        return np.asarray(
-            describe(self.pool_.extractor, X, n_jobs=self.n_jobs, verbose=self.verbose)
-        )
+        return describe(self.pool_.extractor, X, n_jobs=self.n_jobs, verbose=self.verbose)
 
     def _search_features(self, X: Any) -> np.ndarray:
         features = self._features(X)
@@ -244,10 +260,8 @@ class ImageNetDistance(BaseDistance):
             verbose=self.verbose,
         )
         first = np.zeros(len(distances), int)
-        if self.exclude_copies:
-            first = count_copies(self._searched, distances)
-        elif in_pool or self.background is None:
-            first = np.count_nonzero(distances[:, :MAX_COPIES] == 0, axis=1)
+        if self.exclude_copies or in_pool or self.background is None:
+            first = count_copies(self._searched, distances, identical=not self.exclude_copies)
         first = np.minimum(first, distances.shape[1] - 1)  # Someone has to vote.
         place = np.arange(distances.shape[1]) - first[:, None]
         return Neighbors(distances, indices, (place >= 0) & (place < self.n_neighbors_))

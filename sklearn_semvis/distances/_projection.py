@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._memo import describe
 from .._parallel import row_blocks
 from ..descriptors import GISTTransformer
 from ..descriptors._vocabulary import signed_root
@@ -17,6 +16,7 @@ from ..images import are_images, image_array
 from ..pairwise import check_features
 from ..pool import BackgroundPool
 from ..pool._cache import Arrays
+from ..pool._remembered import describe
 from ._base import check_labels
 from ._described_pool import DescribedPool
 from ._held_out import check_numbers

@@ -1,15 +1,16 @@
 """What a set of images shares with the background pool."""
 
-import re
 from typing import Any
 
 import numpy as np
 
-from .._memo import describe
+from ..distances._queries import flattened_shape
 from ..images import are_images
 from ..pool import BackgroundPool
 from ..pool._copies import find_copies
+from ..pool._remembered import describe
 from ..taxonomy import Taxonomy
+from ..taxonomy._lexicon import normalize
 from ._pairs_result import PoolOverlap
 
 
@@ -17,19 +18,18 @@ def measure_overlap(
     pool: BackgroundPool, X: np.ndarray, classes: np.ndarray, *, n_jobs: int | None
 ) -> PoolOverlap:
     """The labels and the near-duplicates that ``X`` and the pool have in common."""
-    n_copies = None
-    if not are_images(X):
-        n_copies = len(set(find_copies(pool, pool.check_features(X), n_jobs=n_jobs)[0]))
-    elif pool.extractor is not None:
-        features = describe(pool.extractor, X, n_jobs=n_jobs)
-        n_copies = len(set(find_copies(pool, features, n_jobs=n_jobs)[0]))
-    # Two plain names must match as words: any sense of one may differ from the other's.
-    theirs = {_plain(label) for label in pool.classes.tolist()}
-    their_senses = {sense for label in pool.classes.tolist() for sense in _senses(label)}
+    features = _pool_features(pool, X, n_jobs)
+    n_copies = None if features is None else len(set(find_copies(pool, features, n_jobs=n_jobs)[0]))
+    theirs = {normalize(label) for label in pool.classes.tolist()}
+    their_meanings = {_senses(label) for label in pool.classes.tolist()} - {frozenset()}
+    words_and_senses = theirs.union(*their_meanings)
+    # Two plain names must have all their senses in common, as a plural has: one could be chance.
     shared = [
         label
         for label in classes.tolist()
-        if _plain(label) in their_senses | theirs or theirs & _senses(label)
+        if normalize(label) in words_and_senses
+        or theirs & _senses(label)
+        or _senses(label) in their_meanings
     ]
     return PoolOverlap(len(pool), len(pool.classes), shared, n_copies)
 
@@ -39,7 +39,9 @@ def overlap_notes(overlap: PoolOverlap, n_classes: int, n_images: int) -> list[s
     notes = [f"{len(overlap.shared_labels)} of the {n_classes} labels are also pool categories."]
     if overlap.shared_labels:
         notes[0] += " That is easier than categories that the pool has never seen."
-    if overlap.n_near_duplicates is not None:
+    if overlap.n_near_duplicates is None:
+        notes.append("Near-duplicates were not counted: these are not the pool's kind of features.")
+    else:
         notes.append(
             f"{overlap.n_near_duplicates} of the {n_images:,} images scored have a near-duplicate "
             "in the pool."
@@ -49,9 +51,15 @@ def overlap_notes(overlap: PoolOverlap, n_classes: int, n_images: int) -> list[s
     return notes
 
 
-def _plain(label: Any) -> str:
-    return re.sub(r"[\s_-]+", " ", str(label)).casefold()
+def _pool_features(pool: BackgroundPool, X: np.ndarray, n_jobs: int | None) -> np.ndarray | None:
+    """``X`` as the pool's own features. A method may take others, which cannot be compared."""
+    if are_images(X) or flattened_shape(X, pool) is not None:
+        return None if pool.extractor is None else describe(pool.extractor, X, n_jobs=n_jobs)
+    try:
+        return pool.check_features(X)
+    except ValueError:
+        return None
 
 
-def _senses(label: Any) -> set[str]:
-    return set(Taxonomy.wordnet().senses(str(label)))
+def _senses(label: Any) -> frozenset[str]:
+    return frozenset(Taxonomy.wordnet().senses(str(label)))

@@ -14,18 +14,24 @@ COPY_DEPTH = MAX_COPIES + _LOOK_AHEAD
 # On GIST under χ², copies lie below 0.3 of the tenth neighbour's distance and other images above
 # 0.45. χ² and cosine grow with the square of a difference, and L1 and L2 in proportion to it.
 _RATIOS = {"chi2": 0.3, "cosine": 0.3, "l1": 0.3**0.5, "l2": 0.3**0.5}
+# A projection rounds differently in each batch, so a row is not at exactly zero from itself.
+_ROUNDING = 1e-3
 
 
-def count_copies(pool: BackgroundPool, distances: np.ndarray) -> np.ndarray:
+def count_copies(
+    pool: BackgroundPool, distances: np.ndarray, *, identical: bool = False
+) -> np.ndarray:
     """How many of each query's leading neighbours are its copies, from their sorted distances.
 
     A copy is much nearer than the neighbour nine places on, and also than the images of one pool
     category are to each other. The second test keeps small, tight categories from counting.
+    With ``identical``, only rows that are equal but for rounding count.
     """
     candidates = distances[:, :MAX_COPIES]
     ranks = np.arange(candidates.shape[1])
     further = distances[:, np.minimum(ranks + _LOOK_AHEAD, distances.shape[1] - 1)]
-    limit = _RATIOS[pool.metric] * np.minimum(further, _category_spread(pool))
+    ratio = _ROUNDING if identical else _RATIOS[pool.metric]
+    limit = ratio * np.minimum(further, _category_spread(pool))
     return np.max((candidates <= limit) * (ranks + 1), axis=1)
 
 

@@ -13,6 +13,7 @@ from ..descriptors import GISTTransformer
 from ..images import image_key
 from ..pool import BackgroundPool
 from ..pool._archives import holds_archives, list_archives
+from ..pool._cache import writable_folder
 from ..pool._manifest import JOURNAL, MANIFEST
 
 
@@ -33,7 +34,7 @@ def as_pool(
     """The pool itself, the pool stored at a path, or a GIST pool of a folder of class folders.
 
     A folder's pool is kept in the user's cache, so that the next call finds it, and all that was
-    learned from it, unless a file has changed.
+    learned from it, unless a file has changed. With no cache to write to, it stays in memory.
     """
     if isinstance(background, BackgroundPool):
         return background
@@ -41,14 +42,15 @@ def as_pool(
         return BackgroundPool.open(background)
     data = list_background(background, verbose=verbose)
     content = (__version__, b"".join(map(image_key, data.images)), data.target.tolist())
-    path = cache_home() / "pools" / joblib.hash(content)
+    pools = (cache_home() / "pools").resolve()
+    path = pools / joblib.hash(content)
     if (path / MANIFEST).exists():
         return BackgroundPool.open(path)
     return BackgroundPool.build(
         data.images,
         data.target,
         extractor=GISTTransformer(),
-        path=path,
+        path=path if writable_folder([pools]) else None,
         n_jobs=n_jobs,
         verbose=verbose,
     )

@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.pipeline import make_pipeline
 
 from .. import descriptors, distances, recipes
+from ..images import UnreadableImageError, image_key
 from ..pool import BackgroundPool
 from ..taxonomy import Taxonomy, UnresolvedConceptsError
 
@@ -22,6 +23,7 @@ METHODS = {
     "best": "The recommended model, with no neural network",
     "deep": "DINOv2-small, cosine",
 }
+DEFAULT_METHODS = tuple(name for name in METHODS if name != "deep")
 _NEED_POOL = ("imagenet-jc", "imagenet-ch", "combined", "best")
 _MAX_MARGIN_METRICS = {"gist-learned": "auto", "gist-learned-l1": "l1", "gist-learned-l2": "l2"}
 _PAPER_K = 400
@@ -72,7 +74,8 @@ def make_method(
         return recipes.make_semantic_distance(background, n_jobs=n_jobs, verbose=verbose)
 
     def lookup(pool: BackgroundPool, **options: Any) -> Any:
-        k = min(_PAPER_K, len(pool)) if paper else "auto"
+        # With the whole pool as neighbours, all images would have the same histogram.
+        k = _PAPER_K if paper and len(pool) > _PAPER_K else "auto"
         return distances.ImageNetDistance(pool, n_neighbors=k, n_jobs=n_jobs, **options)
 
     if name == "imagenet-ch":
@@ -82,11 +85,12 @@ def make_method(
             Taxonomy.wordnet().resolve(background.classes.tolist(), mapping=mapping)
         except UnresolvedConceptsError as error:
             raise MethodUnavailableError(
-                "not all of the pool's labels name one WordNet concept (--synsets maps them)"
+                f"{len(error.candidates)} of the pool's labels, such as "
+                f"{next(iter(error.candidates))!r}, do not name one WordNet concept (--synsets "
+                "maps them)"
             ) from error
         return lookup(background, method="jcn", mapping=mapping)
-    if background.images is None:
-        raise MethodUnavailableError("it needs the pool's images, and this pool has only features")
+    _require_images(background)
     members = []
     for kind in ("gist", "color", "bovw"):
         extractor = _descriptor(kind, paper, n_jobs)
@@ -99,6 +103,32 @@ def make_method(
 def check_method_name(name: str) -> None:
     if name not in METHODS:
         raise ValueError(f"There is no method {name!r}. Choose from: {', '.join(METHODS)}.")
+
+
+def check_pool_takes_images(name: str, pool: BackgroundPool | None) -> None:
+    """Refuse a pool with which this method could compare features, but not images."""
+    if pool is None or name not in _NEED_POOL or name == "combined":
+        return
+    if pool.extractor is None:
+        raise MethodUnavailableError("the pool has no extractor to describe images with")
+    if name == "best" and pool.images is not None:
+        _require_images(pool)
+
+
+def has_images(pool: BackgroundPool) -> bool:
+    """Whether a pool's images can be described anew. A pool often travels without them."""
+    if pool.images is None:
+        return False
+    try:
+        image_key(pool.images[0])
+    except UnreadableImageError:
+        return False
+    return True
+
+
+def _require_images(pool: BackgroundPool) -> None:
+    if not has_images(pool):
+        raise MethodUnavailableError("it needs the pool's images, which are not there")
 
 
 def _descriptor(name: str, paper: bool, n_jobs: int | None) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._text import printable
 from ._csv import format_synsets
 from ._errors import UnresolvedConceptsError
 from ._graph import Graph
@@ -112,9 +113,4 @@ class Resolver:
             "",
             *synsets_csv.rstrip("\n").split("\n"),
         ]
-        return UnresolvedConceptsError("\n".join(map(_printable, lines)), unresolved, synsets_csv)
-
-
-def _printable(line: str) -> str:
-    """Keep control characters in a class name from acting on the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+        return UnresolvedConceptsError("\n".join(map(printable, lines)), unresolved, synsets_csv)

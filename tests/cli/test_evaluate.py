@@ -62,6 +62,8 @@ def test_the_papers_settings():
     pool = sv.BackgroundPool.from_features([[i] for i in range(500)], [0, 1] * 250)
     make = sv.recipes.make_method
     assert make("imagenet-ch", pool, paper=True).n_neighbors == 400
+    small = sv.BackgroundPool.from_features([[i] for i in range(400)], [0, 1] * 200)
+    assert make("imagenet-ch", small, paper=True).n_neighbors == "auto"
     assert not make("gist-learned", paper=True)[-1].positive
     words = make("bovw", paper=True)[0]
     assert (words.local_features, words.n_words) == ("surf", 2000)
@@ -73,12 +75,35 @@ def test_absent_rows_say_why(semvis, folders):
     assert "WordNet concept" in semvis(*common, "--background", folders["skus"]).out
 
 
+def test_a_pool_that_came_without_its_images(semvis, folders, tmp_path):
+    background = shutil.copytree(folders["skus"], tmp_path / "background")
+    semvis("pool", "build", background, tmp_path / "pool")
+    shutil.rmtree(background)
+    option = ["--background", tmp_path / "pool"]
+    methods = ["--methods", "imagenet-ch,combined,best", "--json"]
+    result = json.loads(semvis("evaluate", folders["photos"], *option, *methods).out)
+    assert (list(result["methods"]), list(result["absent"])) == (
+        ["imagenet-ch"],
+        ["combined", "best"],
+    )
+    pair = sorted(Path(folders["photos"]).glob("*/*"))[:2]
+    assert "Method: imagenet-ch" in semvis("compare", *pair, *option).out
+    assert "No verdict" in semvis("compare", *pair, *option, "--method", "gist").out
+
+
+def test_a_background_folder_with_no_cache_to_write_to(semvis, folders, monkeypatch):
+    monkeypatch.setenv("SEMVIS_CACHE", os.devnull)
+    arguments = ["--background", folders["skus"], "--methods", "imagenet-ch"]
+    assert "Pool: 300 images" in semvis("evaluate", folders["photos"], *arguments).out
+
+
 def test_an_unreadable_image_is_one_line(semvis, folders, tmp_path):
     photos = shutil.copytree(folders["photos"], tmp_path / "photos")
     (next(photos.iterdir()) / "broken.jpg").write_bytes(b"not an image")
-    out, err = semvis("evaluate", photos, "--methods", "gist", "--per-class", 99, status=1)
+    background = shutil.copytree(folders["skus"], tmp_path / "not described yet")
+    out, err = semvis("evaluate", photos, "--background", background, "--per-class", 99, status=1)
     assert not out
-    assert err.count("\n") == 1
+    assert len(err.splitlines()) == 1
     assert "broken.jpg" in err
 
 
@@ -95,7 +120,7 @@ def test_an_unreadable_image_is_one_line(semvis, folders, tmp_path):
 def test_bad_input_is_one_line(semvis, arguments, message):
     out, err = semvis(*arguments, status=1)
     assert not out
-    assert err.count("\n") == 1
+    assert len(err.splitlines()) == 1
     assert message in err
 
 

@@ -91,6 +91,56 @@ def test_an_image_is_not_its_own_neighbour(exclude_copies):
     np.testing.assert_array_equal(histograms, model.transform(QUERIES))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("exclude_copies", [True, False])
+def test_nor_through_a_projection_that_rounds_by_batch(exclude_copies):
+    model = sv.ImageNetDistance(
+        n_neighbors=1, projection=sv.PoolProjection(), exclude_copies=exclude_copies
+    )
+    histograms = model.fit_transform(BACKGROUND[:100], np.arange(100))
+    one_by_one = np.vstack([model.transform(row[None]) for row in BACKGROUND[:100]])
+    assert not np.diag(one_by_one).any()
+    np.testing.assert_array_equal(one_by_one, histograms)
+
+
+@pytest.fixture(scope="module")
+def fashion():
+    """A pool whose extractor takes flattened rows, and some queries with their classes."""
+    data, gist = sv.datasets.load_fashion_sample(), sv.GISTTransformer(image_shape=(28, 28))
+    rows = data.background_images[::20].reshape(-1, 784)
+    pool = sv.BackgroundPool.build(rows, data.background_target[::20], extractor=gist)
+    return pool, data.images[::6], data.target[::6]
+
+
+@pytest.mark.parametrize("name_it", [False, True])
+def test_images_flattened_images_and_features_agree(fashion, name_it):
+    pool, images, y = fashion
+    model = sv.ImageNetDistance(pool, pool.extractor if name_it else None, n_neighbors=9)
+    expected = model.fit(images, y).pairwise_distances(images)
+    assert expected[0, 41] > 0
+    for X in (images, images.reshape(-1, 784), pool.extractor.transform(images)):
+        np.testing.assert_array_equal(model.fit(X, y).pairwise_distances(X), expected)
+        for pair in ((X[0], X[41]), (X[:1], X[41:42]), ([X[0]], [X[41]])):
+            assert model.explain(*pair).distance == pytest.approx(expected[0, 41])
+
+
+def test_a_search_varies_the_default_or_frozen_extractor(fashion, pool):
+    gist_pool, images, y = fashion
+
+    def scores(*arguments):
+        grid, cv = {"extractor__n_blocks": [1, 2]}, sv.ClassDisjointKFold()
+        search = GridSearchCV(sv.ImageNetDistance(*arguments), grid, cv=cv).fit(images, y)
+        return search.cv_results_["mean_test_score"].tolist()
+
+    expected = scores(gist_pool, sv.GISTTransformer())
+    assert len(set(expected)) == 2
+    assert scores(gist_pool) == scores(gist_pool, gist_pool.extractor) == expected
+    assert scores() == scores(None, sv.GISTTransformer())
+    assert gist_pool.extractor.n_blocks == 4
+    with pytest.raises(ValueError, match="no extractor to vary"):
+        sv.ImageNetDistance(pool).set_params(extractor__n_blocks=1)
+
+
 def test_copies_are_left_out_unless_asked_for():
     copies = QUERIES[0] * rng.uniform(0.99, 1.01, (15, 40))
     pool = sv.BackgroundPool.from_features(np.vstack([BACKGROUND, copies]), [*LABELS, *["z"] * 15])

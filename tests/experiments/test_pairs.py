@@ -65,6 +65,25 @@ def test_overlap_and_absent_rows():
     assert max(result.auc_by_k["imagenet-ch"]) == 200
 
 
+def test_a_plural_is_shared_and_features_of_another_kind_are_not_counted():
+    X, y = clusters(0, n_classes=4)
+    pool = sv.BackgroundPool.from_features(X[:, :5], np.array(["airplane", "head", "x", "y"])[y])
+    names = np.array(["airplanes", "chief", "sku-1", "sku-2"])[y]
+    result = evaluate_pairs(X, names, background=pool, methods=["direct"])
+    assert result.pool.shared_labels == ["airplanes"]
+    assert result.pool.n_near_duplicates is None
+
+
+def test_the_default_methods_on_features_and_the_sweep_over_k(tmp_path):
+    X, y = clusters(0, n_classes=8)
+    pool = sv.BackgroundPool.from_features(*clusters(1), path=tmp_path / "pool")
+    result = evaluate_pairs(X, y, background=tmp_path / "pool", draws=1)
+    assert list(result.methods) == ["direct", "learned", "lmnn", "imagenet-ch", "best"]
+    models = {k: sv.ImageNetDistance(pool, n_neighbors=k) for k in (1, 3, 10, 25, 50, 100)}
+    refitted = evaluate_pairs(X, y, methods=models, draws=1, sweep_k=False).methods
+    assert result.auc_by_k["imagenet-ch"] == pytest.approx({k: refitted[k].auc for k in models})
+
+
 @pytest.mark.parametrize(
     ("n_classes", "options", "message"),
     [

@@ -1,0 +1,67 @@
+"""The models that the pair protocol makes from the names of methods."""
+
+from typing import Any
+
+import numpy as np
+
+from .._unwrap import unwrap
+from ..distances import LMNN, MaxMarginDistance
+from ..images import are_images
+from ..pool import BackgroundPool
+from ..recipes import MethodUnavailableError, make_method
+from ..recipes._methods import DEFAULT_METHODS, check_method_name, check_pool_takes_images
+
+# On features, the distance that ends each method stands alone.
+_FEATURE_METHODS = {
+    "direct": "gist",
+    "learned": "gist-learned",
+    "lmnn": "gist-lmnn",
+    "imagenet-jc": "imagenet-jc",
+    "imagenet-ch": "imagenet-ch",
+    "best": "best",
+}
+
+
+def method_names(methods: Any, X: np.ndarray) -> list[str]:
+    """The names that were asked for, or the default ones, checked against the kind of ``X``."""
+    on_images = are_images(X)
+    if methods is None:
+        return list(DEFAULT_METHODS if on_images else _FEATURE_METHODS)
+    names = [methods] if isinstance(methods, str) else list(methods)
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("Give methods as a list of names, or as a dict from names to models.")
+    for name in names:
+        if not on_images and name not in _FEATURE_METHODS and not name.startswith("gist"):
+            raise ValueError(
+                f"X holds features, for which there is no method {name!r}. "
+                f"Choose from: {', '.join(_FEATURE_METHODS)}."
+            )
+        check_method_name(name if on_images else _FEATURE_METHODS.get(name, name))
+    return names
+
+
+def named_models(
+    names: list[str], X: np.ndarray, background: BackgroundPool | None, **options: Any
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The model of each method that can run, and for each other one the reason why not."""
+    models, absent = {}, {}
+    for name in names:
+        try:
+            models[name] = _named_model(name, X, background, options)
+        except MethodUnavailableError as error:
+            absent[name] = str(error)
+    return models, absent
+
+
+def _named_model(
+    name: str, X: np.ndarray, background: BackgroundPool | None, options: dict[str, Any]
+) -> Any:
+    if on_images := are_images(X):
+        check_pool_takes_images(name, background)
+    model = make_method(_FEATURE_METHODS.get(name, name), background, **options)
+    distance = unwrap(model)[1]
+    if isinstance(distance, MaxMarginDistance | LMNN):
+        distance.set_params(cv=None)  # No threshold is scored, so its extra fits are spared.
+    if isinstance(distance, LMNN) and not on_images:
+        distance.set_params(n_components=min(distance.n_components, X.shape[1]))
+    return model if on_images else distance

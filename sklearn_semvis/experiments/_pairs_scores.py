@@ -1,0 +1,73 @@
+"""One model's scores over the folds of the pair protocol."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from .._parallel import parallel_map
+from ..descriptors._base import ImageTransformer
+from ..distances import ImageNetDistance, image_distances
+from ..distances._labels import Fold
+from ..metrics import all_pairs, pair_roc_curve
+from ..metrics._bootstrap import resampled_scores
+from ..metrics._pairs import equal_error_accuracy, roc_area
+from ..pool._remembered import describe
+from ._pairs_result import ROC_GRID, MethodResult
+
+_K_GRID = (1, 3, 10, 25, 50, 100, 200, 400)
+
+
+def fold_distances(
+    model: Any, X: np.ndarray, y: np.ndarray, folds: list[Fold], title: str | None
+) -> Iterator[np.ndarray]:
+    """Each fold's distances among its test images."""
+    first = model[0] if isinstance(model, Pipeline) else None
+    if isinstance(first, ImageTransformer) and not get_tags(first).requires_fit:
+        # It learns nothing, so all folds can share its rows.
+        X, model = describe(first, X, verbose=title is not None), model[1:]
+
+    def distances(fold: Fold) -> np.ndarray:
+        train, test = fold
+        return image_distances(clone(model).fit(X[train], y[train]), X[test])
+
+    return parallel_map(distances, folds, n_jobs=1, progress=title)
+
+
+def summarise(
+    matrices: Iterable[np.ndarray], test_codes: list[np.ndarray], multiplicities: np.ndarray
+) -> MethodResult:
+    scores, curves, resampled = [], [], []
+    for matrix, codes in zip(matrices, test_codes, strict=True):
+        fpr, tpr = pair_roc_curve(*all_pairs(matrix, codes))
+        scores.append((roc_area(fpr, tpr), equal_error_accuracy(fpr, tpr)))
+        curves.append(np.interp(ROC_GRID, fpr, tpr))
+        # One resampling of the classes serves every fold, since the draws share their classes.
+        resampled.append(resampled_scores(matrix, codes, multiplicities))
+    auc, accuracy = np.mean(scores, axis=0).tolist()
+    means = np.ma.masked_invalid(resampled).mean(axis=0).filled(np.nan)
+    auc_interval, accuracy_interval = map(tuple, np.nanpercentile(means, [2.5, 97.5], 0).T.tolist())
+    by_draw = np.reshape(scores, (-1, 2, 2))[..., 0].mean(axis=1).tolist()
+    return MethodResult(
+        auc, auc_interval, accuracy, accuracy_interval, by_draw, ROC_GRID, np.mean(curves, axis=0)
+    )
+
+
+def auc_by_k(
+    model: ImageNetDistance, X: np.ndarray, y: np.ndarray, folds: list[Fold], title: str | None
+) -> dict[int, float]:
+    """The mean AUC at each number of neighbours that the pool allows."""
+
+    def sweep(fold: Fold) -> dict[int, float]:
+        train, test = fold
+        fitted, scores = clone(model).fit(X[train], y[train]), {}
+        for k in [k for k in _K_GRID if k <= len(fitted.pool_)]:
+            fitted.n_neighbors_ = k  # A refit would change only the threshold, which is not scored.
+            scores[k] = fitted.score(X[test], y[test])
+        return scores
+
+    sweeps = list(parallel_map(sweep, folds, n_jobs=1, progress=title))
+    return {k: float(np.mean([scores[k] for scores in sweeps])) for k in min(sweeps, key=len)}
