@@ -14,7 +14,7 @@ extensions = [
     "sphinx_gallery.gen_gallery",
 ]
 exclude_patterns = ["_build", "measured"]  # The measured tables are included by the pages.
-templates_path = ["_templates"]
+autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,tuple"}
 myst_heading_anchors = 3
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
@@ -27,6 +27,6 @@ sphinx_gallery_conf = {
     "abort_on_example_error": True,
 }
 
-html_theme = "pydata_sphinx_theme"
+html_theme = "furo"
 html_title = project
 html_show_sourcelink = False
