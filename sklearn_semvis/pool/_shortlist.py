@@ -16,7 +16,7 @@ from ._search_exact import exact_search
 from ._search_keys import EMPTY, Best
 from ._search_tasks import PART_ROWS, Run, pieces, run_tasks
 from ._shortlist_index import codes_of_part, open_index
-from ._shortlist_scan import paired_scores, rerank_band
+from ._shortlist_scan import paired_scores, rerank_band, zero_scores
 from ._shortlist_simd import PANEL
 
 if TYPE_CHECKING:
@@ -28,19 +28,20 @@ _MARGIN = 1.2
 # The share of a query's neighbours that the far end may hold: at first, and once it has failed.
 _FAR_SHARES = 0.01, 0.0025
 _LATEST_FAR_END = 0.75  # A narrower far end could be empty by chance.
+_ERRORS = 4  # How far a first shortlist reaches past the last neighbour, in errors of a score.
 _GROWTH = 1.6
 _LONGEST = 0.2  # The share of the pool from which exact search is quicker.
 
 
 def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run) -> np.ndarray:
-    """The sorted keys of each query's ``count`` nearest rows, but for about one in 5,000."""
+    """The sorted keys of each query's ``count`` nearest rows, but for a rare miss."""
     index, depth = open_index(pool, run), max(count, MIN_DEPTH)
     length = max(_MARGIN * index.length_for(depth), 2 * depth, _MIN_SAMPLED * index.stride)
     lengths = length * _GROWTH ** np.arange(40.0)
     lengths = lengths[lengths <= _LONGEST * len(pool)]
     codes = index.encode(X, pool.metric, run.n_jobs)
     weights = -codes.values
-    own_scores = paired_scores(weights, codes)
+    own_scores, zeros = paired_scores(weights, codes), zero_scores(codes)
     keys = np.full((len(X), depth), EMPTY)
     done_up_to = np.full(len(X), np.iinfo(np.int32).min, np.int32)
     unsure = np.arange(len(X))
@@ -49,8 +50,13 @@ def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run
         # Misses fall as a power of the length, by a thousand from ``depth`` to a length that is
         # enough. So the last third of that way holds about ten neighbours for each one beyond.
         far_end = length * min((depth / length) ** (1 / 3), _LATEST_FAR_END)
-        limits = index.limits(weights[unsure], [length / 4, far_end, length], run.n_jobs)
-        band = np.column_stack([done_up_to[unsure], limits[:, 1:]])
+        ranks = [length / 4, depth, far_end, length]
+        near, deep, far, limit = index.limits(weights[unsure], ranks, run.n_jobs).T
+        # Among clumps of near-variants, a list of any length may hold just a few distinct rows. So
+        # it also reaches several errors of the scores past the last neighbour.
+        reach = np.sqrt(np.maximum(deep - zeros[unsure], 0)) + (_ERRORS + 2 * number) * index.error
+        limit = np.maximum(limit, np.minimum(zeros[unsure] + reach**2, 2**30).astype(np.int32))
+        band = np.column_stack([done_up_to[unsure], far, limit])
         found = run_tasks(
             _search_span,
             pool,
@@ -63,11 +69,11 @@ def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run
         if is_repeat:  # What was the far end no longer is.
             earlier = np.where(keys[unsure] == EMPTY, EMPTY, keys[unsure] & ~1)
             found = np.sort(np.hstack([earlier, found]))[:, :depth]
-        keys[unsure], done_up_to[unsure] = found, limits[:, -1]
+        keys[unsure], done_up_to[unsure] = found, limit
         n_far = np.count_nonzero(found & 1, axis=1)
         # Residuals count against a row even where they are parallel to the query's. If that would
         # put the query itself far down its list, the scores say little about what is near it.
-        misplaced = own_scores[unsure] > limits[:, 0]
+        misplaced = own_scores[unsure] > near
         few_far = n_far <= _FAR_SHARES[is_repeat] * depth
         unsure = unsure[~few_far | misplaced | (found[:, -1] == EMPTY)]
         if not len(unsure):

@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .._parallel import one_blas_thread, parallel_map, row_blocks
+from ..pairwise import pairwise_distances
 from ._files import DamagedPoolError
 from ._search_exact import exact_search
 from ._search_keys import indices_of, smallest
 from ._search_tasks import PART_ROWS, Run, parts, pieces
 from ._shortlist_codes import Codes, Encoder
-from ._shortlist_scan import Panels, paired_scores
+from ._shortlist_scan import Panels, paired_scores, zero_scores
 
 if TYPE_CHECKING:
     from ._handle import BackgroundPool
 
-_KEY = "shortlist-2"  # A new number whenever the content changes.
-_TRIAL_QUERIES = 64
+_KEY = "shortlist-3"  # A new number whenever the content changes.
+_TRIAL_QUERIES = 48
 _TRIAL_DEPTHS = np.r_[128:512:16, 512:1025:64]
 _TRIAL_RECALL = 0.999
 
@@ -28,7 +29,8 @@ class Index(NamedTuple):
 
     ``sample`` holds the codes of random rows. The j-th lowest score among them is a limit that
     about ``j * stride`` rows of the pool pass, so each shard is searched without the others.
-    ``lengths`` holds the shortlist that reached the recall at each of the trial depths.
+    ``lengths`` holds the shortlist that reached the recall at each of the trial depths, and
+    ``error`` is the standard deviation of the distances that scores imply.
     """
 
     encoder: Encoder
@@ -36,6 +38,7 @@ class Index(NamedTuple):
     n_sampled: int
     stride: float
     lengths: np.ndarray
+    error: float
 
     def length_for(self, count: int) -> float:
         measured = self.lengths[_TRIAL_DEPTHS[:-1].searchsorted(count)]
@@ -121,7 +124,8 @@ def open_index(pool: "BackgroundPool", run: Run) -> Index:
     stored = pool.cached(f"{_KEY}-index", partial(_build, pool, run))
     n_sampled = int(stored["n_sampled"][0])
     sample = _checked(pool, Panels(stored["codes"], stored["norms"]), n_sampled)
-    return Index(_encoder(pool), sample, n_sampled, len(pool) / n_sampled, stored["lengths"])
+    measured = stored["lengths"], float(stored["error"][0])
+    return Index(_encoder(pool), sample, n_sampled, len(pool) / n_sampled, *measured)
 
 
 def _build(pool: "BackgroundPool", run: Run) -> dict[str, np.ndarray]:
@@ -137,21 +141,30 @@ def _build(pool: "BackgroundPool", run: Run) -> dict[str, np.ndarray]:
     list(stored)
     sampled = _chosen(len(pool), np.clip(len(pool) // 16, 2**11, 2**17), 1)
     sample = Panels.of(codes_at(pool, sampled))
-    lengths = _measure_lengths(pool, encoder, sample, len(sampled), run)
-    return {**sample._asdict(), "n_sampled": np.array([len(sampled)]), "lengths": lengths}
+    measured = _try_codes(pool, encoder, sample, sampled, run)
+    return {**sample._asdict(), "n_sampled": np.array([len(sampled)]), **measured}
 
 
-def _measure_lengths(
-    pool: "BackgroundPool", encoder: Encoder, sample: Panels, n_sampled: int, run: Run
-) -> np.ndarray:
+def _try_codes(
+    pool: "BackgroundPool", encoder: Encoder, sample: Panels, sampled: np.ndarray, run: Run
+) -> dict[str, np.ndarray]:
     """Search exactly for some of the pool's rows, and see how the codes rank their neighbours."""
     X = pool.take(_chosen(len(pool), _TRIAL_QUERIES, 2))
     neighbors = indices_of(exact_search(pool, X, min(int(_TRIAL_DEPTHS[-1]), len(pool)), run))
-    weights = -encoder.encode(X, pool.metric).values
+    queries = encoder.encode(X, pool.metric)
+    weights, zeros = -queries.values, zero_scores(queries)
     distinct, places = np.unique(neighbors.ravel(), return_inverse=True)
-    codes, ranks = codes_at(pool, distinct), np.empty(neighbors.shape)
+    codes, ranks, variances = codes_at(pool, distinct), np.empty(neighbors.shape), []
     for query, own in enumerate(places.reshape(neighbors.shape)):
-        scores = paired_scores(weights[query], codes.take(own))
-        sampled = np.sort(sample.scores(weights[query, None])[0, :n_sampled])
-        ranks[query] = (sampled.searchsorted(scores, "right") + 1) * len(pool) / n_sampled
-    return np.array([np.quantile(ranks[:, :depth], _TRIAL_RECALL) for depth in _TRIAL_DEPTHS])
+        scores = sample.scores(weights[query, None])[0, : len(sampled)]
+        order = np.argsort(scores)
+        passed = scores[order].searchsorted(paired_scores(weights[query], codes.take(own)), "right")
+        ranks[query] = (passed + 1) * len(pool) / len(sampled)
+        # Near rows, but not so near as to be variants of the query or of each other.
+        near = order[np.linspace(0.01 * len(order), 0.1 * len(order), 32).astype(int)]
+        true = pairwise_distances(X[query, None], pool.take(sampled[near]), metric=pool.metric)[0]
+        true = true.astype(float) ** (0.5 if pool.metric in ("chi2", "cosine") else 1)
+        implied = np.sqrt(np.maximum(scores[near] - zeros[query], 0))
+        variances.append(np.var(implied - true * implied.sum() / max(true.sum(), 1e-300)))
+    lengths = [np.quantile(ranks[:, :depth], _TRIAL_RECALL) for depth in _TRIAL_DEPTHS]
+    return {"lengths": np.array(lengths), "error": np.sqrt([np.median(variances)])}

@@ -77,6 +77,11 @@ def paired_scores(weights: np.ndarray, codes: Codes) -> np.ndarray:
     return codes.norms + np.einsum("...j,...j", weights, codes.values + np.int32(128))
 
 
+def zero_scores(queries: Codes) -> np.ndarray:
+    """For each query, the score that stands for a distance of zero."""
+    return -queries.norms - 128 * queries.values.sum(axis=1, dtype=np.int32)
+
+
 # _nrt=False drops numba's reference counting, whose atomic operations would stall these loops.
 @kernel(_nrt=False)
 def _score_all(codes: np.ndarray, norms: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:

@@ -127,6 +127,13 @@ def test_a_rare_cluster_that_the_components_miss_is_found():
     assert recall(make_pool(rows[np.arange(12_000) % 6 > 0], metric="l2"), rows[:1200:12], 5) == 1
 
 
+def test_recall_among_clumps_of_near_variants():
+    rng = np.random.default_rng(0)
+    distinct = rng.normal(size=(100, 20))
+    rows = np.repeat(distinct, 200, axis=0) + rng.normal(size=(20_000, 20)) / 1000
+    assert recall(make_pool(rows, metric="l1"), rng.normal(size=(200, 20)), 100) >= 0.999
+
+
 def test_a_pool_of_several_parts(monkeypatch, tmp_path):
     rows, X = features(9000), features(40, seed=1)
     names = "exact", "shortlist"
