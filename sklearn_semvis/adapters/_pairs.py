@@ -20,7 +20,7 @@ def index_pairs(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             "are row numbers, pass images[X] or features[X]."
         )
     else:
-        items = check_array(items, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        items = check_array(items, ensure_all_finite=False)  # Flat pixels must stay integers.
         keys = (row.tobytes() for row in items)
     first_seen: dict[bytes, int] = {}
     firsts = [first_seen.setdefault(key, position) for position, key in enumerate(keys)]
@@ -32,7 +32,7 @@ def check_pair_labels(y: Any, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """The label for "different" and that for "same", and whether each pair is the same."""
     if y is None:
         raise ValueError("Fitting pairs requires y to be passed, but the target y is None.")
-    y = column_or_1d(y, warn=True)
+    y = column_or_1d(np.asarray(y), warn=True)
     check_consistent_length(left, y)
     found = set(y.tolist())
     if not (found <= {0, 1} or found <= {-1, 1}):

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._parallel import row_blocks
 from ..distances._access import unwrap_distance
+from ..distances._base import MAX_BLOCK_PAIRS
 from ..distances._fitting import (
     SharedSteps,
     fit_model,
@@ -28,7 +29,6 @@ from ..distances._labels import ClassLabels
 
 _OUTPUTS, _CORRECTIONS = ("distance", "kernel", "graph"), (None, "clip", "flip")
 _MAX_GAMMA_IMAGES = 1000
-_MAX_BLOCK_PAIRS = 2**22
 
 
 class DistanceTransformer(
@@ -96,7 +96,7 @@ class DistanceTransformer(
         X = validate_input(self, X, reset=True)
         shared = SharedSteps()
         labels = None if y is None else ClassLabels(np.asarray(y))
-        if labels is not None and labels.classes.ndim > 1 and not needs_classes(self.model):
+        if labels is not None and labels.classes.ndim != 1 and not needs_classes(self.model):
             labels = None  # Several targets for each image are meant for a later step.
         self.model_ = fit_model(self.model, X, labels, shared)
         distance, rows = shared.rows(self.model_, X)
@@ -168,7 +168,7 @@ class DistanceTransformer(
         """Rows sorted by distance, with zeros stored, as the neighbour estimators expect."""
         n_rows, width, k = rows.shape[0], self.n_samples_fit_, self.n_neighbors + 1
         data, indices = [], []
-        for block in row_blocks(n_rows, 16 * width, max_rows=max(1, _MAX_BLOCK_PAIRS // width)):
+        for block in row_blocks(n_rows, 16 * width, max_rows=max(1, MAX_BLOCK_PAIRS // width)):
             distances = distance._pairwise(rows[block], self._fit_rows)
             nearest = np.sort(np.argpartition(distances, k - 1, axis=1)[:, :k], axis=1)
             kept = np.take_along_axis(distances, nearest, axis=1)

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import pairwise
 from .._parallel import row_blocks
-from .._sampling import sample_for_pairs
 from ..images import are_images, image_array
 from ..metrics import OperatingPoint, all_pairs, operating_point
 from ..metrics._pairs import (
@@ -27,7 +26,7 @@ from ._labels import ClassLabels, PairLabels
 LabelledPairs = tuple[np.ndarray, np.ndarray]
 
 MAX_THRESHOLD_IMAGES = 1500  # A million pairs place a threshold well enough.
-_MAX_BLOCK_PAIRS = 2**22
+MAX_BLOCK_PAIRS = 2**22
 
 
 class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
@@ -52,12 +51,8 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         """Fit the distance, and choose its threshold from the classes ``y``."""
         check_false_positive_rate(self.false_positive_rate)
         X = self._validate(X, reset=True)
-        if y is None and self.__sklearn_tags__().target_tags.required:
-            raise ValueError(
-                f"This {type(self).__name__} requires y to be passed, but the target y is None. "
-                "Give the class of each image."
-            )
-        labels = None if y is None else check_labels(X, y)
+        needs_y = self.__sklearn_tags__().target_tags.required
+        labels = check_labels(X, y) if needs_y or y is not None else None
         self._fit(X, labels)
         self._set_threshold(self._threshold_pairs(X, labels))
         return self
@@ -88,7 +83,7 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The AUC over all pairs of ``X``. A pair weighs the product of its images' weights."""
         rows = self._rows(X)
-        codes = class_codes(check_labels(rows, y))
+        codes = ClassLabels(check_labels(rows, y)).codes
         order = np.argsort(codes, kind="stable")
         weights = None
         if sample_weight is not None:
@@ -143,9 +138,14 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         self._fit(X, None)
         self._set_threshold((pairs.same, self._listed(self._embed(X), pairs.left, pairs.right)))
 
+    def _fold_model(self) -> Self:
+        """An unfitted copy for a part of the rows, with what this fit settled on all of them."""
+        settled = {"metric": self.metric_} if getattr(self, "metric", None) == "auto" else {}
+        return clone(self).set_params(**settled)
+
     def _listed(self, rows: Any, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """The distances of the pairs ``(rows[left], rows[right])``, in bounded memory."""
-        if rows.shape[0] ** 2 <= min(40 * len(left), _MAX_BLOCK_PAIRS):
+        if rows.shape[0] ** 2 <= min(40 * len(left), MAX_BLOCK_PAIRS):
             return self._pairwise(rows)[left, right]
         blocks = row_blocks(len(left), 16 * rows.shape[1], max_rows=2048)
         return np.concatenate([self._paired(rows[left[b]], rows[right[b]]) for b in blocks])
@@ -169,8 +169,7 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _validate_images(self, X: Any, image_shape: Any = None, *, reset: bool) -> np.ndarray:
         if reset:
-            for name in ("n_features_in_", "feature_names_in_"):
-                vars(self).pop(name, None)
+            forget_features(self)
         return image_array(X, image_shape)
 
     def _rows(self, X: Any) -> Any:
@@ -181,7 +180,7 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         """The pairs that the threshold is chosen from."""
         if y is None:
             return None
-        chosen = sample_for_pairs(class_codes(y), MAX_THRESHOLD_IMAGES)
+        chosen = ClassLabels(y).sample(MAX_THRESHOLD_IMAGES)
         return all_pairs(self._pairwise(self._embed(X[chosen])), y[chosen])
 
     def _set_threshold(self, pairs: LabelledPairs | None) -> None:
@@ -196,7 +195,7 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         """The positive or the negative pairs of rows sorted by class, a block at a time."""
         n_rows = len(codes)
         class_end = np.searchsorted(codes, codes, side="right")
-        for block in row_blocks(n_rows, 40 * n_rows, max_rows=max(1, _MAX_BLOCK_PAIRS // n_rows)):
+        for block in row_blocks(n_rows, 40 * n_rows, max_rows=max(1, MAX_BLOCK_PAIRS // n_rows)):
             ends = class_end[block, None]
             span = slice(block.start, ends[-1, 0]) if same else slice(ends[0, 0], n_rows)
             columns = np.arange(span.start, span.stop)
@@ -212,13 +211,25 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
 
 def check_labels(X: Any, y: Any) -> np.ndarray:
     """``y`` as an array with one class for each row of ``X``."""
+    if y is None:
+        raise ValueError(
+            "This requires y to be passed, but the target y is None. Give the class of each image."
+        )
     labels = column_or_1d(y, warn=True)
     check_consistent_length(X, labels)
-    if labels.dtype.kind in "fO" and any(label is None or label != label for label in labels):
-        raise ValueError("y contains NaN or None. Leave out the images that have no class.")
+    try:
+        usable = all(label is not None and label == label for label in np.unique(labels))
+    except TypeError:  # Labels that do not sort, or pandas' NA.
+        usable = False
+    if not usable:
+        raise ValueError(
+            "y contains NaN or None, or mixes text with numbers. Leave out the images that have no "
+            "class, and give all labels one type."
+        )
     return labels
 
 
-def class_codes(labels: np.ndarray) -> np.ndarray:
-    """Each label's position among the sorted classes."""
-    return np.unique(labels, return_inverse=True)[1]
+def forget_features(estimator: Any) -> None:
+    """Images have no columns, so drop what an earlier fit on features recorded."""
+    for name in ("n_features_in_", "feature_names_in_"):
+        vars(estimator).pop(name, None)

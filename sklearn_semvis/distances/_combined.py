@@ -127,7 +127,7 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
         names = [
             f"{name}__{feature}"
             for name, model in self.members_
-            for feature in unwrap_distance(model)[1].get_feature_names_out()
+            for feature in _names_out(model, input_features)
         ]
         return np.array(names, dtype=object)
 
@@ -168,6 +168,11 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
         if fixed is None:
             assert labels is not None
             require_pairs(labels)
+        elif self.normalize and len(X) < 2:
+            raise ValueError(
+                "The members' mean distances cannot be found from 1 sample. Fit on more images, "
+                "or set normalize=False."
+            )
         members = Members(templates, X, labels, self.n_jobs)
         self.members_ = members.fitted
         rng = generator(self.random_state)
@@ -186,7 +191,10 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
         else:
             self.weights_ = fixed
         self._held_out = None if pairs is None else (pairs[0], pairs[1] @ self.weights_)
-        spread = self.weights_ * (1 if pairs is None else pairs[1].std(axis=0))
+        spread = np.zeros(len(self.weights_))
+        if pairs is not None or len(X) > 1:
+            sample = members.training_distances(rng) if pairs is None else pairs[1]
+            spread = self.weights_ * sample.std(axis=0)
         self.shares_ = spread / (spread.sum() or 1)
 
     def _checked_members(self) -> tuple[list[tuple[str, Any]], np.ndarray | None]:
@@ -249,3 +257,14 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
             total = part if total is None else total + part
         assert total is not None
         return total
+
+
+def _names_out(model: Any, names: Any) -> Any:
+    """A member's output names, which need not come from every one of its steps."""
+    steps, distance = unwrap_distance(model)
+    for step in steps:
+        try:
+            names = step.get_feature_names_out(names)
+        except AttributeError:
+            names = None
+    return distance.get_feature_names_out(names)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
@@ -16,7 +15,6 @@ from ._base import BaseDistance, LabelledPairs
 from ._fitting import SharedSteps, fit_model, is_label_free
 from ._held_out import Measure
 from ._labels import ClassLabels, Labels, PairLabels
-from ._learned import LearnedDistance
 
 _MAX_IMAGES, _MAX_PAIRS = 500, 100_000  # Of the samples that give a scale or a pool's threshold.
 
@@ -71,7 +69,7 @@ class Members:
         labels, shared = self._labels.subset(train), SharedSteps(self._n_jobs)
         inputs = zip(self._tails, self._inputs_at(train), strict=True)
         try:
-            models = [fit_model(tail, X, labels, shared) for tail, X in inputs]
+            models = [fit_model(tail, X, labels, shared, fold=True) for tail, X in inputs]
         except ValueError as error:
             raise ValueError(
                 f"A member fits all images, but not a fold of {len(train)} of them: {error} "
@@ -86,11 +84,6 @@ class Members:
 
     def training_distances(self, rng: np.random.Generator) -> np.ndarray:
         """Each member's distances within a random sample of the training rows."""
-        if len(self._X) < 2:
-            raise ValueError(
-                "The members' mean distances cannot be found from 1 sample. Fit on more images, "
-                "or set normalize=False."
-            )
         rows = np.sort(rng.permutation(len(self._X))[:_MAX_IMAGES])
         return self.measure(rows, ClassLabels(rows).pairs(_MAX_PAIRS, rng))
 
@@ -130,11 +123,8 @@ def _columns(members: Sequence[tuple[Any, Any]], pairs: PairLabels) -> np.ndarra
 
 
 def _for_folds(model: Any, fitted: BaseDistance) -> Any:
-    """A copy that spends no fits on a threshold, and keeps the metric that all rows settled."""
-    model = clone(model)
-    last = model[-1] if isinstance(model, Pipeline) else model
-    if isinstance(last, LearnedDistance):
-        last.set_params(cv=None)
-    if isinstance(last, BaseDistance) and getattr(last, "metric", None) == "auto":
-        last.set_params(metric=fitted.metric_)
-    return model
+    """A copy that keeps the settings which the fit on all rows settled, such as the metric."""
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        return Pipeline([*model.steps[:-1], (name, _for_folds(last, fitted))])
+    return fitted._fold_model() if isinstance(model, BaseDistance) else model

@@ -1,5 +1,6 @@
 """Fit models that end in a distance, from classes or from pairs, sharing their equal steps."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from ..images import are_images, image_array
 from ..metrics._pairs import check_false_positive_rate
 from ..pool._remembered import describe
 from ._access import unwrap_distance
-from ._base import BaseDistance
+from ._base import BaseDistance, forget_features
 from ._labels import Labels, PairLabels
+from ._learned import LearnedDistance
 
 
 class SharedSteps:
@@ -53,46 +55,50 @@ class SharedSteps:
             fitted_steps.append((name, fitted))
         return fitted_steps, X
 
-    def transform(self, step: Any, X: Any) -> Any:
-        """The output of the fitted ``step``."""
+    def transform(self, step: Any, X: Any, *, named: bool = False) -> Any:
+        """The output of the fitted ``step``. The memo has no column names, if those are needed."""
         before, step = unwrap(step)
         for inner in before:
             X = self.transform(inner, X)
         for other, source, output in self._outputs:
             if other is step and source is X:
                 return output
-        if isinstance(step, ImageTransformer):
+        if isinstance(step, ImageTransformer) and not named:
             output = describe(step, X, n_jobs=self._n_jobs)
         else:
             output = step.transform(X)
         self._outputs.append((step, X, output))
         return output
 
-    def features(self, model: Any, X: Any) -> tuple[BaseDistance, Any]:
-        """The distance that ends the fitted ``model``, and what it is given for ``X``."""
-        steps, distance = unwrap_distance(model)
-        for step in steps:
-            X = self.transform(step, X)
-        return distance, X
-
     def rows(self, model: Any, X: Any) -> tuple[BaseDistance, Any]:
-        """The same, with ``X`` as the rows that the distance compares."""
-        distance, features = self.features(model, X)
-        return distance, distance._rows(features)
+        """The distance that ends the fitted ``model``, and ``X`` as the rows that it compares."""
+        steps, distance = unwrap_distance(model)
+        for step, following in pairwise([*steps, distance]):
+            X = self.transform(step, X, named=hasattr(following, "feature_names_in_"))
+        return distance, distance._rows(X)
 
 
-def fit_model(model: Any, X: Any, labels: Labels | None, shared: SharedSteps) -> Any:
-    """A fitted clone of a distance, or of a pipeline or search that ends in one."""
+def fit_model(
+    model: Any, X: Any, labels: Labels | None, shared: SharedSteps, *, fold: bool = False
+) -> Any:
+    """A fitted clone of a distance, or of a pipeline or search that ends in one.
+
+    In a ``fold``, a learner places no threshold, and does not warn of what it failed to learn.
+    """
     if model is None or isinstance(model, str):
         raise TypeError(f"Expected a distance, such as DirectDistance(), but got {model!r}.")
     y = None if labels is None else labels.classes
     if isinstance(model, Pipeline):
         steps, X = shared.fit_all(model.steps[:-1], X, y)
         name, last = model.steps[-1]
-        return Pipeline([*steps, (name, fit_model(last, X, labels, shared))])
+        return Pipeline([*steps, (name, fit_model(last, X, labels, shared, fold=fold))])
     if isinstance(model, FrozenEstimator) or not hasattr(model, "refit"):
         unwrap_distance(model)  # Refuses anything else before it is fitted.
     if isinstance(model, FrozenEstimator):
+        return model
+    if fold and labels is not None and isinstance(model, LearnedDistance):
+        model = clone(model)
+        model._learn(model._validate(X, reset=True), labels)
         return model
     if not isinstance(labels, PairLabels):
         return clone(model).fit(X, y)
@@ -138,8 +144,7 @@ def validate_input(estimator: Any, X: Any, *, reset: bool) -> Any:
     is_table = hasattr(X, "columns") and X.shape[1] > 1
     if are_images(X) and not is_table:
         if reset:
-            for name in ("n_features_in_", "feature_names_in_"):
-                vars(estimator).pop(name, None)
+            forget_features(estimator)
         return image_array(X)
     return validate_data(
         estimator, X, reset=reset, skip_check_array=hasattr(X, "columns"), ensure_all_finite=False

@@ -50,40 +50,35 @@ def held_out_distances(
         measure = refit(train)
         seen_rows, seen = pairs_within(train, _SCALE_IMAGES, _SCALE_PAIRS)
         rows, pairs = pairs_within(test, MAX_THRESHOLD_IMAGES, _MAX_PAIRS // len(folds))
-        unseen, source, target = (
-            measure(rows, pairs),
-            measure(seen_rows, seen),
-            final(seen_rows, seen),
-        )
-        same.append(pairs.same)
-        distances.append(_rescale(unseen, source, target))
+        unseen = measure(rows, pairs)
+        source, target = measure(seen_rows, seen)[~seen.same], final(seen_rows, seen)[~seen.same]
         learns = ~np.isclose(source, target, rtol=1e-4, atol=0).all(axis=0)
-        log_gaps.append(learns * _log_gap(unseen[~pairs.same], source[~seen.same]))
+        signed = np.vstack([unseen, source, target]).min(axis=0) < 0
+        same.append(pairs.same)
+        distances.append(_rescale(unseen, source, target, signed))
+        # Medians throughout: a few images that are far from all others would decide a mean.
+        gap = _ratio(np.median(unseen[~pairs.same], axis=0), np.median(source, axis=0))
+        log_gaps.append(np.log(np.where(learns & ~signed, gap, 1)))
     # New images lie nearer together than training images do, since PCA keeps less of them, for one.
     # That gap falls as 1 / n, so the final fit, with more images, has only part of a fold's.
-    return np.concatenate(same), np.concatenate(distances) / np.exp(
-        np.mean(log_gaps, 0) / len(folds)
-    )
+    remaining_gap = np.exp(np.mean(log_gaps, axis=0) / len(folds))
+    return np.concatenate(same), np.concatenate(distances) / remaining_gap
 
 
-def _log_gap(unseen: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """The log of the ratio of each column's means, or zero where distances have no such scale."""
-    above, below = unseen.mean(axis=0), seen.mean(axis=0)
-    scaled = (np.minimum(unseen.min(axis=0), seen.min(axis=0)) >= 0) & (
-        np.minimum(above, below) > 0
-    )
-    return np.log(np.divide(above, below, out=np.ones(len(above)), where=scaled))
+def _rescale(
+    distances: np.ndarray, source: np.ndarray, target: np.ndarray, signed: np.ndarray
+) -> np.ndarray:
+    """Carry a fold's distances to the final scale, going by negative pairs that both fits saw."""
+    old, new = np.median(source, axis=0), np.median(target, axis=0)
+    # Unconstrained weights give zero no special meaning, so there the spreads are matched instead.
+    spreads = np.abs(target - new).mean(axis=0), np.abs(source - old).mean(axis=0)
+    factor = np.where(signed, _ratio(*spreads), _ratio(new, old))
+    return factor * distances + (new - factor * old)
 
 
-def _rescale(distances: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Carry a fold's distances to the final scale, going by pairs that both fits have seen."""
-    columns = []
-    for column, old, new in zip(distances.T, source.T, target.T, strict=True):
-        if min(old.min(), new.min()) >= 0:
-            columns.append(column * new.mean() / (old.mean() or 1))
-        else:  # Unconstrained weights give zero no special meaning.
-            columns.append(new.mean() + (column - old.mean()) * new.std() / (old.std() or 1))
-    return np.column_stack(columns)
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """``above / below``, or one unless both are positive."""
+    return np.divide(above, below, out=np.ones(len(above)), where=(above > 0) & (below > 0))
 
 
 def require_pairs(labels: Labels) -> None:

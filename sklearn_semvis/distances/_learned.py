@@ -4,7 +4,6 @@ from abc import abstractmethod
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
@@ -42,10 +41,6 @@ class LearnedDistance(BaseDistance):
         check_numbers(self, cv=2)
         require_pairs(labels)
         self._learn(X, labels)
-
-    def _fold_model(self) -> "LearnedDistance":
-        """An unfitted copy, to learn from a part of the rows."""
-        return clone(self)
 
     def _held_out_pairs(self, X: np.ndarray, labels: Labels) -> LabelledPairs:
         def measure_with(model: LearnedDistance) -> Measure:

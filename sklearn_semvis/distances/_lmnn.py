@@ -1,6 +1,6 @@
 """Large-margin nearest neighbour, the learned Mahalanobis distance of the paper's section 5.2."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
@@ -101,11 +101,17 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
         self.n_jobs = n_jobs
 
     @property
-    def _n_features_out(self) -> int:
-        return len(self.components_)
+    def components_(self) -> np.ndarray:
+        """The map as one matrix, made on demand: it is square if all features are kept."""
+        components = self._map.T @ self._basis
+        if self._stretch:
+            components[np.diag_indices_from(components)] += self._stretch
+        return components
 
     def _check_and_learn(self, X: np.ndarray, labels: Labels) -> None:
         check_numbers(self, ["n_components"], n_neighbors=1, n_components=1, tol=0.0, max_iter=1)
+        if isinstance(self.alpha, str) and self.alpha != "auto":
+            raise ValueError(f"alpha must be 'auto' or a number; got {self.alpha!r}.")
         if self.alpha != "auto":
             check_numbers(self, alpha=0.0)
         width = self.n_components or X.shape[1]
@@ -121,7 +127,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
             )
         super()._check_and_learn(X, labels)
 
-    def _fold_model(self) -> LearnedDistance:
+    def _fold_model(self) -> Self:
         return clone(self).set_params(alpha=self.alpha_)
 
     def _chosen_alpha(self, X: np.ndarray, labels: ClassLabels) -> float:
@@ -155,16 +161,16 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
                 tol=self.tol,
                 max_iter=self.max_iter,
             )
+        self._basis, self._n_features_out = basis, self.n_components or X.shape[1]
         if self.n_components is None:
             # New images also vary where the training rows did not. That gets the mean stretch.
-            stretch = np.exp(np.linalg.slogdet(L)[1] / max(1, len(L)))
-            self.components_ = basis.T @ ((L - stretch * np.eye(len(L))) @ basis)
-            self.components_[np.diag_indices(X.shape[1])] += stretch
+            self._stretch = np.exp(np.linalg.slogdet(L)[1] / max(1, len(L)))
+            self._map = (L.T - self._stretch * np.eye(len(L))) @ basis
         else:
             mapped = reduced @ L.T
-            leading = np.linalg.eigh(mapped.T @ mapped)[1].T[::-1][: self.n_components]
-            self.components_ = np.zeros((self.n_components, X.shape[1]))
-            self.components_[: len(leading)] = leading @ L @ basis
+            leading = np.linalg.eigh(mapped.T @ mapped)[1][:, ::-1][:, : self.n_components]
+            self._stretch, self._map = 0.0, np.zeros((len(L), self.n_components))
+            self._map[:, : leading.shape[1]] = L.T @ leading
 
     def _principal_directions(self, X: np.ndarray) -> np.ndarray:
         """Orthonormal rows, without those along which ``X`` varies by rounding alone."""
@@ -184,4 +190,8 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
         return pca.components_[kept]
 
     def _embed(self, X: Any) -> np.ndarray:
-        return ((X - self.mean_) @ self.components_.T).astype(X.dtype, copy=False)
+        centred = X - self.mean_
+        mapped = np.linalg.multi_dot([centred, self._basis.T, self._map])
+        if self._stretch:
+            mapped += self._stretch * centred
+        return mapped.astype(X.dtype, copy=False)

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin, clone
+from sklearn.base import OneToOneFeatureMixin
 
 from ..pairwise import check_features, resolve_metric
 from ._held_out import check_numbers, generator
@@ -109,9 +109,6 @@ class MaxMarginDistance(OptionalTransformMixin, OneToOneFeatureMixin, LearnedDis
     def _fit_pairs(self, X: Any, pairs: PairLabels) -> None:
         self._check_and_learn(X, pairs)
         self._set_threshold(self._held_out_pairs(X, pairs))
-
-    def _fold_model(self) -> LearnedDistance:
-        return clone(self).set_params(metric=self.metric_)
 
     def _check_and_learn(self, X: np.ndarray, labels: Labels) -> None:
         check_numbers(self, C=1e-12, tol=0.0, max_iter=1, max_pairs=2)

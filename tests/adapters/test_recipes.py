@@ -6,6 +6,8 @@ import pytest
 import sklearn
 from PIL import Image
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
@@ -72,11 +74,11 @@ def test_sample_weights_are_routed_past_the_kernel(photos):
     weights = np.where(names == names[0], 1000.0, 0.001)
     with sklearn.config_context(enable_metadata_routing=True):
         svc = SVC(kernel="precomputed").set_fit_request(sample_weight=True)
-        svm = make_pipeline(
-            sv.DistanceTransformer(sv.ImageNetDistance(pool), "kernel"),
-            svc.set_score_request(sample_weight=True),
+        svm = make_pipeline(sv.DistanceTransformer(sv.ImageNetDistance(pool), "kernel"), svc)
+        scorer = get_scorer("accuracy").set_score_request(sample_weight=True)
+        scores = cross_validate(
+            svm, paths, names, cv=2, scoring=scorer, params={"sample_weight": weights}
         )
-        scores = cross_validate(svm, paths, names, cv=2, params={"sample_weight": weights})
     # The heavy class is then the only answer, and all but the only one that is scored.
     np.testing.assert_allclose(scores["test_score"], 1000 / (1000 + 7 * 0.001), rtol=1e-9)
 
@@ -95,3 +97,16 @@ def test_every_form_of_image_pairs(photos):
     ):
         decision = classifier.fit(form, pd.Series(same)).decision_function(form)
         np.testing.assert_allclose(decision, expected, atol=1e-3)
+    classifier.set_params(model__gisttransformer__image_shape=pixels.shape[2:])
+    flat = pixels.reshape(len(pairs), 2, -1)
+    np.testing.assert_allclose(
+        classifier.fit(flat, same).decision_function(flat), expected, atol=1e-3
+    )
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_frozen_pipeline_keeps_its_column_names(photos):
+    paths = photos[0]
+    model = make_pipeline(sv.GISTTransformer(), sv.DirectDistance()).set_output(transform="pandas")
+    distances = sv.DistanceTransformer(FrozenEstimator(model.fit(paths))).fit_transform(paths)
+    np.testing.assert_array_equal(distances, sv.image_distances(model, paths))

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import sklearn_semvis as sv
 
@@ -133,6 +133,27 @@ def test_fixed_weights_need_no_classes():
         model.predict_pairs(X, X)
     with pytest.raises(ValueError, match="requires y"):
         two_direct().fit(X)
+
+
+def test_shares_do_not_depend_on_a_members_unit():
+    scaled = make_pipeline(FunctionTransformer(lambda X: 1000 * X), sv.DirectDistance())
+    model = sv.CombinedDistance([("a", sv.DirectDistance()), ("b", scaled)], weights=[3, 1])
+    for labels in (None, y):
+        np.testing.assert_allclose(model.fit(X, labels).shares_, [0.75, 0.25], rtol=1e-4)
+
+
+def test_output_names_pass_through_a_members_steps():
+    scaled = make_pipeline(StandardScaler(), sv.DirectDistance())
+    model = sv.CombinedDistance([("a", scaled), ("b", on([1], sv.DirectDistance()))])
+    expected = ["a__hue", "a__size", "b__x0"]
+    assert model.fit(X[:, :2], y).get_feature_names_out(["hue", "size"]).tolist() == expected
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_fold_that_teaches_nothing_does_not_warn():
+    labels = np.arange(16) % 4
+    model = sv.CombinedDistance([("learned", sv.MaxMarginDistance())])
+    assert model.fit((labels == 0)[:, None], labels).score((labels == 0)[:, None], labels) == 0.75
 
 
 def test_members_can_be_searched_replaced_and_dropped():

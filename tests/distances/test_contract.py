@@ -130,9 +130,12 @@ def test_bad_input(model):
         clone(model).pairwise_distances(X)
     with pytest.raises(ValueError, match="false_positive_rate"):
         clone(model).set_params(false_positive_rate=5).fit(X, y)
-    with pytest.raises(ValueError, match="y contains NaN"):
-        clone(model).fit(X, [None, *y[1:]])
+    for odd in (None, np.nan, pd.NA, 7):
+        with pytest.raises(ValueError, match="y contains NaN"):
+            clone(model).fit(X, pd.Series([odd, *y[1:]]))
     model = clone(model).fit(X, y)
+    with pytest.raises(ValueError, match="requires y"):
+        model.score(X, None)
     with pytest.raises(ValueError, match=r"no positive pair.*ClassDisjointKFold"):
         model.score(X, np.arange(len(X)))
     with pytest.raises(ValueError, match=r"no negative pair.*ClassDisjointKFold"):

@@ -45,6 +45,15 @@ def test_the_threshold_of_an_overfitted_learner_holds_on_new_classes(model, n_no
     assert imbalance(cv=2) < 0.7 * imbalance(cv=None)
 
 
+@every_learner
+def test_one_far_image_does_not_decide_the_threshold(model):
+    X, y = classes_in_noise(0, 20, 6, signed=True)
+    X[-1] *= 100
+    new = classes_in_noise(9, 100, 4, signed=True)
+    missed, accepted = error_rates(clone(model).fit(X, y), *new)
+    assert missed == pytest.approx(accepted, abs=0.2)
+
+
 def test_gist_on_the_pair_protocol(data):
     caltech = sv.datasets.load_dataset(data.caltech())
     half = np.arange(len(caltech.target)) % 2 == 0

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import sklearn
@@ -101,6 +103,15 @@ def test_fewer_images_than_features(dtype):
     assert (
         np.linalg.cond(sv.LMNN(alpha=0.3).fit(wide, labels).components_) < 10
     )  # Nothing is discarded.
+
+
+def test_wide_features_need_no_square_matrix():
+    wide, labels = classes_in_noise(n_classes=4, per_class=3, n_noise=2000)
+    model = sv.LMNN().fit(wide, labels)
+    assert len(pickle.dumps(model)) < 3 * wide.nbytes
+    new = wide[:2] ** 2
+    expected = (new - model.mean_) @ model.components_.T
+    np.testing.assert_allclose(model.transform(new), expected, atol=1e-9)
 
 
 def test_constant_features_and_repeated_rows():
