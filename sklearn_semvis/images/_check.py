@@ -81,9 +81,14 @@ def check_images(X: Any, image_shape: Sequence[int] | None = None) -> Sequence[I
         raise ValueError("There are no images. Pass at least one.")
     if isinstance(images, np.ndarray) and images.dtype.kind in "buif":
         return cast(Sequence[ImageLike], _check_stack(images, image_shape))
-    if isinstance(images, list | tuple):  # Other sequences may be lazy, and very long.
-        return [_check_item(item, position, image_shape) for position, item in enumerate(images)]
-    return images
+    if not isinstance(images, list | tuple):  # Other sequences may be lazy, and very long.
+        return images
+    items = [_check_item(item, position, image_shape) for position, item in enumerate(images)]
+    if isinstance(images[0], list) and image_shape is None:
+        height, *rest = np.shape(images[0])
+        if height > MAX_CHANNELS and rest in ([3], [4]):  # A row of colour pixels.
+            raise ValueError(f"These nested lists look like one image. {ONE_IMAGE}")
+    return items
 
 
 def _from_array(array: np.ndarray) -> Any:

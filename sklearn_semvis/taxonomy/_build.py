@@ -13,6 +13,9 @@ def from_edges(pairs: Any) -> tuple[Graph, Lexicon]:
     if isinstance(pairs, Mapping):
         pairs = pairs.items()
     elif hasattr(pairs, "itertuples"):
+        named = {str(column).strip().casefold(): column for column in pairs.columns}
+        if {"child", "parent"} <= named.keys():
+            pairs = pairs[[named["child"], named["parent"]]]
         pairs = pairs.itertuples(index=False, name=None)
     words: dict[Hashable, list[str]] = {}
     edges = []
@@ -21,9 +24,10 @@ def from_edges(pairs: Any) -> tuple[Graph, Lexicon]:
         if len(concepts) != 2 or _is_missing(concepts[0]):
             raise ValueError(f"An edge is a pair (child, parent), but one is {pair!r}.")
         concepts = [c.item() if isinstance(c, np.generic) else c for c in concepts]
-        if not all(isinstance(concept, Hashable) for concept in concepts):
-            raise ValueError(f"Give one (child, parent) pair for each parent, not {pair!r}.")
         child, parent = concepts
+        several = isinstance(parent, tuple) and not isinstance(child, tuple)
+        if several or not all(isinstance(concept, Hashable) for concept in concepts):
+            raise ValueError(f"Give one (child, parent) pair for each parent, not {pair!r}.")
         words.setdefault(child, [str(child)])
         if not _is_missing(parent):
             words.setdefault(parent, [str(parent)])
@@ -32,6 +36,8 @@ def from_edges(pairs: Any) -> tuple[Graph, Lexicon]:
 
 
 def from_paths(paths: Iterable[str | Sequence[str]], sep: str) -> tuple[Graph, Lexicon]:
+    if hasattr(paths, "itertuples"):  # A column for each level.
+        paths = paths.itertuples(index=False, name=None)
     joint = " > " if sep == ">" else sep
     words: dict[Hashable, list[str]] = {}
     edges = []

@@ -64,7 +64,9 @@ class Taxonomy:
 
     @classmethod
     def from_edges(cls, child_parent_pairs: Iterable[Any]) -> "Taxonomy":
-        """A tree or DAG from ``(child, parent)`` pairs, a dict, or a two-column data frame.
+        """A tree or DAG from ``(child, parent)`` pairs, a dict, or a data frame of them.
+
+        Columns named ``child`` and ``parent`` are found by name.
 
         Examples
         --------
@@ -76,6 +78,8 @@ class Taxonomy:
     @classmethod
     def from_paths(cls, paths: Iterable[str | Sequence[str]], *, sep: str = ">") -> "Taxonomy":
         """A tree from paths. A node's id is its whole path, and any ending of that names it.
+
+        A path is text, a sequence of levels, or a row of a data frame with a column for each level.
 
         Examples
         --------

@@ -107,9 +107,9 @@ def test_nor_through_a_projection_that_rounds_by_batch(exclude_copies):
 def fashion():
     """A pool whose extractor takes flattened rows, and some queries with their classes."""
     data, gist = sv.datasets.load_fashion_sample(), sv.GISTTransformer(image_shape=(28, 28))
-    rows = data.background_images[::20].reshape(-1, 784)
-    pool = sv.BackgroundPool.build(rows, data.background_target[::20], extractor=gist)
-    return pool, data.images[::6], data.target[::6]
+    rows = data.background_images[::19].reshape(-1, 784)
+    pool = sv.BackgroundPool.build(rows, data.background_target[::19], extractor=gist)
+    return pool, data.images[::7], data.target[::7]
 
 
 @pytest.mark.parametrize("name_it", [False, True])

@@ -90,3 +90,10 @@ def test_one_image_in_place_of_a_list(X):
 def test_mistakes_are_named(X, image_shape, message):
     with pytest.raises(ValueError, match=message):
         check_images(X, image_shape)
+
+
+def test_one_image_as_nested_lists_is_not_taken_for_many():
+    image = np.ones((20, 30, 3)).tolist()
+    assert [item.shape for item in check_images([image])] == [(20, 30, 3)]
+    with pytest.raises(ValueError, match="one image"):
+        check_images(image)

@@ -128,3 +128,12 @@ def test_wordnet_comes_with_its_licence_and_needs_no_heavy_import():
         "assert not {'nltk', 'numba', 'sklearn', 'scipy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_data_frames_and_several_parents_are_not_misread():
+    edges = pd.DataFrame({"Parent": ["pet", "pet"], "child": ["cat", "dog"], "note": ["", ""]})
+    assert Taxonomy.from_edges(edges).edges() == [("cat", "pet"), ("dog", "pet")]
+    levels = pd.DataFrame({"aisle": ["Home", "Home"], "shelf": ["Pans", None]})
+    assert list(Taxonomy.from_paths(levels)) == ["Home", "Home > Pans"]
+    with pytest.raises(ValueError, match="for each parent"):
+        Taxonomy.from_edges({"dog": ("pet", "canine")})
