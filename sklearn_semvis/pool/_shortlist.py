@@ -24,11 +24,10 @@ if TYPE_CHECKING:
 
 MIN_DEPTH = 128  # Fewer neighbours would say too little about what a shortlist missed.
 _MIN_SAMPLED = 16  # Fewer rows of the sample would place a limit too roughly.
-_MARGIN = 1.2
+_SPARE_LENGTH = 1.2
 # The share of a query's neighbours that the far end may hold: at first, and once it has failed.
 _FAR_SHARES = 0.01, 0.0025
 _LATEST_FAR_END = 0.75  # A narrower far end could be empty by chance.
-_ERRORS = 4  # How far a first shortlist reaches past the last neighbour, in errors of a score.
 _GROWTH = 1.6
 _LONGEST = 0.2  # The share of the pool from which exact search is quicker.
 
@@ -36,7 +35,7 @@ _LONGEST = 0.2  # The share of the pool from which exact search is quicker.
 def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run) -> np.ndarray:
     """The sorted keys of each query's ``count`` nearest rows, but for a rare miss."""
     index, depth = open_index(pool, run), max(count, MIN_DEPTH)
-    length = max(_MARGIN * index.length_for(depth), 2 * depth, _MIN_SAMPLED * index.stride)
+    length = max(_SPARE_LENGTH * index.length_for(depth), 2 * depth, _MIN_SAMPLED * index.stride)
     lengths = length * _GROWTH ** np.arange(40.0)
     lengths = lengths[lengths <= _LONGEST * len(pool)]
     codes = index.encode(X, pool.metric, run.n_jobs)
@@ -54,7 +53,7 @@ def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run
         near, deep, far, limit = index.limits(weights[unsure], ranks, run.n_jobs).T
         # Among clumps of near-variants, a list of any length may hold just a few distinct rows. So
         # it also reaches several errors of the scores past the last neighbour.
-        reach = np.sqrt(np.maximum(deep - zeros[unsure], 0)) + (_ERRORS + 2 * number) * index.error
+        reach = np.sqrt(np.maximum(deep - zeros[unsure], 0)) + (1 + number / 2) * index.margin
         limit = np.maximum(limit, np.minimum(zeros[unsure] + reach**2, 2**30).astype(np.int32))
         band = np.column_stack([done_up_to[unsure], far, limit])
         found = run_tasks(

@@ -7,21 +7,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .._parallel import one_blas_thread, parallel_map, row_blocks
-from ..pairwise import pairwise_distances
 from ._files import DamagedPoolError
-from ._search_exact import exact_search
-from ._search_keys import indices_of, smallest
+from ._search_keys import smallest
 from ._search_tasks import PART_ROWS, Run, parts, pieces
 from ._shortlist_codes import Codes, Encoder
-from ._shortlist_scan import Panels, paired_scores, zero_scores
+from ._shortlist_scan import Panels
+from ._shortlist_trial import DEPTHS, measure_codes, random_rows
 
 if TYPE_CHECKING:
     from ._handle import BackgroundPool
 
-_KEY = "shortlist-3"  # A new number whenever the content changes.
-_TRIAL_QUERIES = 48
-_TRIAL_DEPTHS = np.r_[128:512:16, 512:1025:64]
-_TRIAL_RECALL = 0.999
+_KEY = "shortlist-4"  # A new number whenever the content changes.
 
 
 class Index(NamedTuple):
@@ -30,7 +26,7 @@ class Index(NamedTuple):
     ``sample`` holds the codes of random rows. The j-th lowest score among them is a limit that
     about ``j * stride`` rows of the pool pass, so each shard is searched without the others.
     ``lengths`` holds the shortlist that reached the recall at each of the trial depths, and
-    ``error`` is the standard deviation of the distances that scores imply.
+    ``margin`` is several standard errors of the distances that scores imply.
     """
 
     encoder: Encoder
@@ -38,11 +34,11 @@ class Index(NamedTuple):
     n_sampled: int
     stride: float
     lengths: np.ndarray
-    error: float
+    margin: float
 
     def length_for(self, count: int) -> float:
-        measured = self.lengths[_TRIAL_DEPTHS[:-1].searchsorted(count)]
-        return float(measured * max(1, count / _TRIAL_DEPTHS[-1]))
+        measured = self.lengths[DEPTHS[:-1].searchsorted(count)]
+        return float(measured * max(1, count / DEPTHS[-1]))
 
     def encode(self, X: np.ndarray, metric: str, n_jobs: int | None) -> Codes:
         def encode_block(block: slice) -> Codes:
@@ -64,13 +60,9 @@ class Index(NamedTuple):
         return np.vstack(list(parallel_map(select, blocks, n_jobs=n_jobs)))
 
 
-def _chosen(n_rows: int, count: int, seed: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(seed).choice(n_rows, min(count, n_rows), replace=False))
-
-
 def _encoder(pool: "BackgroundPool") -> Encoder:
     def fit() -> dict[str, np.ndarray]:
-        sample = pool.take(_chosen(len(pool), np.clip(2**23 // pool.n_features, 256, 4096), 0))
+        sample = pool.take(random_rows(len(pool), np.clip(2**23 // pool.n_features, 256, 4096), 0))
         with one_blas_thread():  # NumPy's and SciPy's BLAS threads would only fight here.
             return Encoder.fit(sample, pool.metric)._asdict()
 
@@ -124,7 +116,7 @@ def open_index(pool: "BackgroundPool", run: Run) -> Index:
     stored = pool.cached(f"{_KEY}-index", partial(_build, pool, run))
     n_sampled = int(stored["n_sampled"][0])
     sample = _checked(pool, Panels(stored["codes"], stored["norms"]), n_sampled)
-    measured = stored["lengths"], float(stored["error"][0])
+    measured = stored["lengths"], float(stored["margin"][0])
     return Index(_encoder(pool), sample, n_sampled, len(pool) / n_sampled, *measured)
 
 
@@ -139,32 +131,7 @@ def _build(pool: "BackgroundPool", run: Run) -> dict[str, np.ndarray]:
         progress=run.progress,
     )
     list(stored)
-    sampled = _chosen(len(pool), np.clip(len(pool) // 16, 2**11, 2**17), 1)
+    sampled = random_rows(len(pool), np.clip(len(pool) // 16, 2**11, 2**17), 1)
     sample = Panels.of(codes_at(pool, sampled))
-    measured = _try_codes(pool, encoder, sample, sampled, run)
+    measured = measure_codes(pool, encoder, partial(codes_at, pool), sampled, run)
     return {**sample._asdict(), "n_sampled": np.array([len(sampled)]), **measured}
-
-
-def _try_codes(
-    pool: "BackgroundPool", encoder: Encoder, sample: Panels, sampled: np.ndarray, run: Run
-) -> dict[str, np.ndarray]:
-    """Search exactly for some of the pool's rows, and see how the codes rank their neighbours."""
-    X = pool.take(_chosen(len(pool), _TRIAL_QUERIES, 2))
-    neighbors = indices_of(exact_search(pool, X, min(int(_TRIAL_DEPTHS[-1]), len(pool)), run))
-    queries = encoder.encode(X, pool.metric)
-    weights, zeros = -queries.values, zero_scores(queries)
-    distinct, places = np.unique(neighbors.ravel(), return_inverse=True)
-    codes, ranks, variances = codes_at(pool, distinct), np.empty(neighbors.shape), []
-    for query, own in enumerate(places.reshape(neighbors.shape)):
-        scores = sample.scores(weights[query, None])[0, : len(sampled)]
-        order = np.argsort(scores)
-        passed = scores[order].searchsorted(paired_scores(weights[query], codes.take(own)), "right")
-        ranks[query] = (passed + 1) * len(pool) / len(sampled)
-        # Near rows, but not so near as to be variants of the query or of each other.
-        near = order[np.linspace(0.01 * len(order), 0.1 * len(order), 32).astype(int)]
-        true = pairwise_distances(X[query, None], pool.take(sampled[near]), metric=pool.metric)[0]
-        true = true.astype(float) ** (0.5 if pool.metric in ("chi2", "cosine") else 1)
-        implied = np.sqrt(np.maximum(scores[near] - zeros[query], 0))
-        variances.append(np.var(implied - true * implied.sum() / max(true.sum(), 1e-300)))
-    lengths = [np.quantile(ranks[:, :depth], _TRIAL_RECALL) for depth in _TRIAL_DEPTHS]
-    return {"lengths": np.array(lengths), "error": np.sqrt([np.median(variances)])}

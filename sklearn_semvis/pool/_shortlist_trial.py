@@ -1,0 +1,67 @@
+"""How well a pool's codes rank its rows, measured against exact search."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..pairwise import pairwise_distances
+from ._search_exact import exact_search
+from ._search_keys import distances_of, indices_of
+from ._search_tasks import Run
+from ._shortlist_codes import Codes, Encoder
+from ._shortlist_scan import Panels, paired_scores, zero_scores
+
+if TYPE_CHECKING:
+    from ._handle import BackgroundPool
+
+DEPTHS = np.r_[128:512:16, 512:1025:64]  # The numbers of neighbours that are measured.
+_N_QUERIES = 48
+_RECALL = 0.999
+# A row is in a clump if this many others are at under a third of the distance of the near rows.
+_CLUMP_ROWS = 32
+# In standard errors. Among clumps, the margin is all that keeps a whole clump from being missed.
+_MARGIN, _MARGIN_AMONG_CLUMPS = 3.5, 6
+
+
+def random_rows(n_rows: int, count: int, seed: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(seed).choice(n_rows, min(count, n_rows), replace=False))
+
+
+def measure_codes(
+    pool: "BackgroundPool",
+    encoder: Encoder,
+    codes_at: Callable[[np.ndarray], Codes],
+    sampled: np.ndarray,
+    run: Run,
+) -> dict[str, np.ndarray]:
+    """The ``lengths`` and ``margin`` of an index whose sample is the rows ``sampled``."""
+    X = pool.take(random_rows(len(pool), _N_QUERIES, 2))
+    keys = exact_search(pool, X, min(int(DEPTHS[-1]), len(pool)), run)
+    queries, sample = encoder.encode(X, pool.metric), Panels.of(codes_at(sampled))
+    weights, zeros = -queries.values, zero_scores(queries)
+    distinct, places = np.unique(indices_of(keys).ravel(), return_inverse=True)
+    codes, ranks = codes_at(distinct), np.empty(keys.shape)
+    # Near rows, but not so near as to be variants of the query or of each other.
+    near_ranks = (np.linspace(0.01, 0.1, 32) * len(sampled)).astype(int)
+    implied, true = np.empty((2, len(X), len(near_ranks)))
+    for query, own in enumerate(places.reshape(keys.shape)):
+        scores = sample.scores(weights[query, None])[0, : len(sampled)]
+        order = np.argsort(scores)
+        passed = scores[order].searchsorted(paired_scores(weights[query], codes.take(own)), "right")
+        ranks[query] = (passed + 1) * len(pool) / len(sampled)
+        near = order[near_ranks]
+        implied[query] = np.sqrt(np.maximum(scores[near] - zeros[query], 0))
+        true[query] = pairwise_distances(
+            X[query, None], pool.take(sampled[near]), metric=pool.metric
+        )
+
+    power = 0.5 if pool.metric in ("chi2", "cosine") else 1  # These two grow like squares.
+    true **= power
+    unit = implied.mean(axis=1) / np.maximum(true.mean(axis=1), 1e-300)
+    error = np.median(np.std(implied - true * unit[:, None], axis=1))
+    in_clump = distances_of(keys[:, :_CLUMP_ROWS])[:, -1] ** power < true.mean(axis=1) / 3
+    return {
+        "lengths": np.array([np.quantile(ranks[:, :depth], _RECALL) for depth in DEPTHS]),
+        "margin": np.array([error * (_MARGIN_AMONG_CLUMPS if in_clump.mean() > 0.1 else _MARGIN)]),
+    }
