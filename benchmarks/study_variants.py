@@ -7,8 +7,9 @@ import numpy as np
 
 from sklearn_semvis import BoVWTransformer, ColorHistTransformer, GISTTransformer
 from sklearn_semvis.datasets import load_dataset
-from sklearn_semvis.experiments import _visual, study
+from sklearn_semvis.experiments import study
 from sklearn_semvis.experiments._correlation import aggregate, agreement
+from sklearn_semvis.experiments._study import _visual
 from sklearn_semvis.images import read_image
 from tests import real_data
 

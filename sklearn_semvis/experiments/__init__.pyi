@@ -7,5 +7,5 @@ from ._pairs_result import MethodResult as MethodResult
 from ._pairs_result import PairEvaluation as PairEvaluation
 from ._resnet import ResNet32Classifier as ResNet32Classifier
 from ._ssim import pairwise_ssim as pairwise_ssim
+from ._study import StudyResult as StudyResult
 from ._study import study as study
-from ._study_result import StudyResult as StudyResult

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from sklearn_semvis import ColorHistTransformer, GISTTransformer
-from sklearn_semvis.experiments import _confusion
+from sklearn_semvis.experiments._study import _confusion
 
 CLASSES = np.array(["a", "b", "c"])
 COUNTS = np.array([[6, 2, 0], [1, 3, 0], [1, 1, 0]])

@@ -14,9 +14,10 @@ from sklearn.pipeline import make_pipeline
 
 from sklearn_semvis import BackgroundPool, ColorHistTransformer, GISTTransformer, Taxonomy
 from sklearn_semvis.datasets import load_dataset
-from sklearn_semvis.experiments import _visual, study
+from sklearn_semvis.experiments import study
 from sklearn_semvis.experiments._hierarchy import analyze_hierarchy
-from sklearn_semvis.experiments._study_data import sample_evenly
+from sklearn_semvis.experiments._study import _visual
+from sklearn_semvis.experiments._study._data import sample_evenly
 from sklearn_semvis.taxonomy import UnresolvedConceptsError
 
 GROUPS = Taxonomy.from_edges([(f"c{i:02}", f"group{i // 4}") for i in range(16)])

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._jit import kernel
-from .._parallel import parallel_map
-from ..pool import BackgroundPool
-from ..taxonomy import Taxonomy
+from ..._jit import kernel
+from ..._parallel import parallel_map
+from ...pool import BackgroundPool
+from ...taxonomy import Taxonomy
 
 _BLOCK_ROWS = 4096
 # Images this close in distance are tied, as the two of a pair always are, and the first one wins.

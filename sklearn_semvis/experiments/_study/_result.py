@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ._correlation import Agreement, above_diagonal, ranks
-from ._hierarchy import HierarchyAnalysis
-from ._study_findings import findings
+from .._correlation import Agreement, above_diagonal, ranks
+from .._hierarchy import HierarchyAnalysis
+from ._findings import findings
 
 # What sorts first for each kind of extreme pair, given the visual rank minus the semantic one.
 PAIR_ORDERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {

@@ -7,11 +7,11 @@ from math import comb, isqrt
 
 import numpy as np
 
-from .._parallel import parallel_map
-from ..images import ImageLike, read_image
-from ..pairwise import pairwise_distances
-from ._ssim import pairwise_ssim
-from ._study_data import class_cap, map_images
+from ..._parallel import parallel_map
+from ...images import ImageLike, read_image
+from ...pairwise import pairwise_distances
+from .._ssim import pairwise_ssim
+from ._data import class_cap, map_images
 
 PIXEL_MEASURES = ("mse", "mad", "ssim")
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from ._correlation import Seed, mantel_test, ranks
-from ._hierarchy_curves import Table
-from ._hierarchy_scale import Categories
+from .._correlation import Seed, mantel_test, ranks
+from ._curves import Table
+from ._scale import Categories
 
 LEVEL = 0.05
 MIN_CLASSES = 6  # Fewer have too few distinct shuffles to reach that level.

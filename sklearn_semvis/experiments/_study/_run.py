@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..descriptors import GISTTransformer
-from ..descriptors._base import check_integer
-from ..taxonomy import Taxonomy
-from . import _confusion, _study_data, _study_hierarchy, _visual
-from ._correlation import Seed, agreement
-from ._hierarchy import analyze_hierarchy
+from ...descriptors import GISTTransformer
+from ...descriptors._base import check_integer
+from ...taxonomy import Taxonomy
+from .._correlation import Seed, agreement
+from .._hierarchy import analyze_hierarchy
+from .._ssim_kernel import WINDOW
+from . import _confusion, _data, _descriptors, _visual
+from ._data import StudyData
 from ._hypotheses import SEMANTIC_MEASURES, aggregates, judge_hypotheses
-from ._ssim_kernel import WINDOW
-from ._study_data import StudyData
-from ._study_result import StudyResult
+from ._result import StudyResult
 
 VISUAL_MEASURES = (*_visual.PIXEL_MEASURES, "gist")
 NO_LIMIT = 2**62
@@ -112,9 +112,9 @@ def study(
     >>> result.hypotheses[0]["verdict"]
     'supported'
     """
-    data = _study_data.check_data(X, y)
+    data = _data.check_data(X, y)
     taxonomy = _induced_taxonomy(taxonomy, data.classes, mapping)
-    boxes = _study_data.check_boxes(boxes, data)
+    boxes = _data.check_boxes(boxes, data)
     measures = _check_measures(measures)
     if confusions is not None:
         if classifier is not None:
@@ -125,19 +125,17 @@ def study(
     if np.isscalar(cv):
         check_integer(cv, "cv", 2, NO_LIMIT)
     check_integer(image_size, "image_size", WINDOW, 256)
-    check_integer(max_classes, "max_classes", _study_data.MIN_CLASSES, NO_LIMIT)
+    check_integer(max_classes, "max_classes", _data.MIN_CLASSES, NO_LIMIT)
     n_classes = min(len(data.classes), max_classes)
     check_integer(max_images, "max_images", 2 * n_classes, NO_LIMIT)
     check_integer(max_pairs, "max_pairs", 1, NO_LIMIT)
     check_integer(n_permutations, "n_permutations", 1, NO_LIMIT)
     seed = int(check_random_state(random_state).randint(2**31 - 1))
-    descriptors = _study_hierarchy.make_descriptors(
-        descriptors, seed, n_jobs=n_jobs, verbose=verbose
-    )
+    descriptors = _descriptors.make_descriptors(descriptors, seed, n_jobs=n_jobs, verbose=verbose)
 
     rng = np.random.default_rng(seed)
-    rows = _study_data.sample_classes(data.codes, max_classes, rng)
-    rows = rows[_study_data.sample_evenly(data.codes[rows], max_images, rng)]
+    rows = _data.sample_classes(data.codes, max_classes, rng)
+    rows = rows[_data.sample_evenly(data.codes[rows], max_images, rng)]
     kept, codes = np.unique(data.codes[rows], return_inverse=True)
     classes = data.classes[kept]
     pairs = _visual.Pairs.choose(codes, max_pairs, rng)
@@ -181,9 +179,9 @@ def study(
     )
     crops = None
     if boxes is not None and descriptors:
-        crops, note = _study_data.crop_to_boxes(data, boxes, rows, n_jobs)
+        crops, note = _data.crop_to_boxes(data, boxes, rows, n_jobs)
         notes.append(note)
-    hierarchy = _study_hierarchy.analyze_all(analyze, descriptors, data, rows, features, crops)
+    hierarchy = _descriptors.analyze_all(analyze, descriptors, data, rows, features, crops)
     return StudyResult(
         classes=classes,
         concepts=[taxonomy.name(label, mapping) for label in classes.tolist()],
@@ -200,8 +198,8 @@ def study(
         overview=agreement({name: means[name] for name in ("V", "S", "SN", "SB")}),
         hypotheses=judge_hypotheses(means, visual["confusion"], n_permutations, seed),
         hierarchy=hierarchy,
-        prototypes=_study_hierarchy.prototypes(hierarchy, data),
-        examples=_study_hierarchy.examples(features, data, rows),
+        prototypes=_descriptors.prototypes(hierarchy, data),
+        examples=_descriptors.examples(features, data, rows),
         notes=notes,
     )
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._correlation import aggregate, agreement, mantel_test
+from .._correlation import aggregate, agreement, mantel_test
 
 SEMANTIC_MEASURES = ("rada", "resnik_depth", "maedche_staab", "sanchez", "jcn")
 LEVEL = 0.05

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from ._study_result import StudyResult
+    from ._result import StudyResult
 
 _QUESTIONS = {
     "h1": "Do classes that are close in meaning look alike?",

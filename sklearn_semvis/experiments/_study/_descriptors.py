@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ..descriptors import BoVWTransformer, ColorHistTransformer, GISTTransformer
-from ..images import Crop, read_image
-from ._hierarchy import HierarchyAnalysis
-from ._study_data import StudyData
+from ...descriptors import BoVWTransformer, ColorHistTransformer, GISTTransformer
+from ...images import Crop, read_image
+from .._hierarchy import HierarchyAnalysis
+from ._data import StudyData
 
 THUMBNAIL_SIDE = 96
 N_EXAMPLES = 4

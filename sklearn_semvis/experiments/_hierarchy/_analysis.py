@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
-from ..images import are_images
-from ..pairwise import METRICS
-from ..pool import BackgroundPool
-from ..taxonomy import MEASURES, Taxonomy
-from ._correlation import Seed
-from ._hierarchy_curves import Table, bin_pairs, visual_distances
-from ._hierarchy_scale import Categories, scales_and_prototypes
-from ._hierarchy_verdicts import conclusions
+from ...images import are_images
+from ...pairwise import METRICS
+from ...pool import BackgroundPool
+from ...taxonomy import MEASURES, Taxonomy
+from .._correlation import Seed
+from ._curves import Table, bin_pairs, visual_distances
+from ._scale import Categories, scales_and_prototypes
+from ._verdicts import conclusions
 
 PAPER_MIN_IMAGES = 100
 _MAX_SHUFFLED_CLASSES = 500

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._jit import kernel
-from .._parallel import parallel_map, row_blocks
-from ..pairwise import pairwise_distances
-from ._hierarchy_scale import Categories, add_by_class, row_runs
+from ..._jit import kernel
+from ..._parallel import parallel_map, row_blocks
+from ...pairwise import pairwise_distances
+from ._scale import Categories, add_by_class, row_runs
 
 Table = dict[str, np.ndarray]
 

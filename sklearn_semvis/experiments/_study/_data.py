@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
-from .._parallel import parallel_map, row_blocks
-from .._sampling import sample_per_class
-from ..datasets._boxes import clip_boxes
-from ..images import Crop, ImageLike, are_images, check_images, read_image
-from ..pairwise import check_features
-from ..pool import BackgroundPool
+from ..._parallel import parallel_map, row_blocks
+from ..._sampling import sample_per_class
+from ...datasets._boxes import clip_boxes
+from ...images import Crop, ImageLike, are_images, check_images, read_image
+from ...pairwise import check_features
+from ...pool import BackgroundPool
 
 MIN_CLASSES = 3
 
