@@ -11,8 +11,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sklearn_semvis as sv
@@ -28,7 +30,6 @@ MODELS = [
     sv.LMNN(),
     sv.CombinedDistance([("direct", sv.DirectDistance("l1")), ("learned", sv.MaxMarginDistance())]),
 ]
-every_model = pytest.mark.parametrize("model", MODELS, ids=repr)
 
 
 def labelled(seed, n_classes=8, per_class=10):
@@ -41,6 +42,27 @@ def labelled(seed, n_classes=8, per_class=10):
 
 
 X, y = labelled(0)
+POOL = sv.BackgroundPool.from_features(*labelled(1, n_classes=60))
+TREE = sv.Taxonomy.from_edges(
+    [(name, f"group {k // 3}") for k, name in enumerate(POOL.classes.tolist())]
+    + [(f"group {k}", "all") for k in range(20)]
+)
+# These take features of one width, or are not zero from an image to itself.
+SPECIAL = {
+    "pool": sv.ImageNetDistance(POOL),
+    "jcn": sv.ImageNetDistance(POOL, method="jcn", taxonomy=TREE),
+    "semantic": sv.distances.SemanticDistance(POOL),
+}
+every_model = pytest.mark.parametrize(
+    "model", [*MODELS, *SPECIAL.values()], ids=[*map(repr, MODELS), *SPECIAL]
+)
+
+
+def test_no_distance_is_left_out():
+    exported = (getattr(sv.distances, name) for name in sv.distances.__all__)
+    base = sv.distances.BaseDistance
+    distances = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, base)}
+    assert distances - {base} == set(map(type, [*MODELS, *SPECIAL.values()]))
 
 
 @parametrize_with_checks(MODELS)
@@ -56,7 +78,8 @@ def test_distances_are_consistent(model):
     assert not is_classifier(model)
     assert (matrix >= 0).all()
     np.testing.assert_allclose(matrix, matrix.T, **close)
-    np.testing.assert_allclose(np.diag(matrix), 0, **close)
+    if getattr(model, "method", None) != "jcn":
+        np.testing.assert_allclose(np.diag(matrix), 0, **close)
     np.testing.assert_allclose(
         model.pairwise_distances(X[7:8], X[::-1]), matrix[7:8, ::-1], **close
     )
@@ -122,6 +145,16 @@ def test_helpers_reach_through_every_wrapper(model):
         np.testing.assert_array_equal(
             sv.same_category(wrapped, X[:9], X[9:18]), inner.predict_pairs(roots[:9], roots[9:18])
         )
+
+
+@every_model
+def test_drops_into_neighbours_and_svms(model):
+    for output, classifier in [
+        ("graph", KNeighborsClassifier(3, metric="precomputed")),
+        ("kernel", SVC(C=10, kernel="precomputed")),
+    ]:
+        pipeline = make_pipeline(sv.DistanceTransformer(model, output), classifier)
+        assert pipeline.fit(X[:60], y[:60]).score(X[60:], y[60:]) > 0.5  # Chance is an eighth.
 
 
 @every_model
