@@ -76,7 +76,7 @@ def _fitted(name: str, pair: list[str], pool: Any, mapping: Any) -> Any:
 
 def _verdict(distance: float, point: Any) -> str:
     if point is None:
-        return "No verdict: a threshold needs labelled images. Give some with --background."
+        return "No verdict: a threshold needs a --background with images of two classes or more."
     verdict = "same category" if distance <= point.threshold else "different categories"
     right, wrong = point.true_positive_rate, point.false_positive_rate
     return (

@@ -95,6 +95,8 @@ def evaluate_pairs(
     X = image_array(X) if are_images(X) else check_array(X)
     y = check_labels(X, y)
     classes, codes = np.unique(y, return_inverse=True)
+    if isinstance(random_state, Integral) and int(random_state) < 0:
+        raise ValueError(f"The seed must not be negative, got {random_state}.")
     rng = np.random.default_rng(random_state)
     multiplicities = rng.multinomial(
         len(classes), np.full(len(classes), 1 / len(classes)), _N_RESAMPLES

@@ -4,6 +4,8 @@ Pairs that share a class are far from independent, so resampling pairs would giv
 times too narrow.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -11,6 +13,7 @@ from .._parallel import row_blocks
 from ._pairs import all_pairs, equal_error_accuracy, roc_area
 
 _N_QUANTILES = 128  # Of each kind of pair. The binned curve is then within 0.001 of the exact one.
+_MIN_DENSITY = 0.1
 
 
 def resampled_scores(
@@ -22,26 +25,28 @@ def resampled_scores(
     positive or no negative pair.
     """
     same, values = all_pairs(distances, codes)
+    present, codes = np.unique(codes, return_inverse=True)
     first, second = (codes[side] for side in np.triu_indices(len(codes), 1))
     quantiles = np.linspace(0, 1, _N_QUANTILES)
-    edges = np.unique([np.quantile(values[kind], quantiles) for kind in (same, ~same)])
+    edges = np.unique([np.quantile(np.sort(values[kind]), quantiles) for kind in (same, ~same)])
     bins = np.searchsorted(edges, values) + 1  # Bin 0 stays empty: the curve's origin.
 
-    def tally(kind: np.ndarray, column: np.ndarray, n_columns: int) -> sparse.csr_array:
-        cells = (np.ones(len(column)), (bins[kind], column))
-        return sparse.csr_array(cells, shape=(len(edges) + 2, n_columns))
+    def tally(kind: np.ndarray, column: np.ndarray, n_columns: int) -> Any:
+        """The number of pairs in each bin and column: dense, for BLAS, unless nearly empty."""
+        shape = len(edges) + 2, n_columns
+        counts = sparse.coo_array((np.ones(len(column), np.float32), (bins[kind], column)), shape)
+        return counts.toarray() if _MIN_DENSITY * np.prod(shape) < len(column) else counts.tocsr()
 
-    n_classes = multiplicities.shape[1]
-    class_pairs, column = np.unique(first[~same] * n_classes + second[~same], return_inverse=True)
-    left, right = np.divmod(class_pairs, n_classes)
-    positives = tally(same, first[same], n_classes)
-    negatives = tally(~same, column, len(class_pairs))
+    right, left = np.tril_indices(len(present), -1)
+    low, high = np.minimum(first, second)[~same], np.maximum(first, second)[~same]
+    positives = tally(same, first[same], len(present))
+    negatives = tally(~same, high * (high - 1) // 2 + low, len(left))
 
     scores = np.full((len(multiplicities), 2), np.nan)
-    for block in row_blocks(len(multiplicities), 32 * len(class_pairs), max_rows=100):
-        drawn = np.ascontiguousarray(multiplicities[block].T, dtype=np.float64)
-        hits = np.cumsum(positives @ drawn, axis=0).T
-        false_hits = np.cumsum(negatives @ (drawn[left] * drawn[right]), axis=0).T
+    for block in row_blocks(len(multiplicities), 32 * len(left), max_rows=100):
+        drawn = np.ascontiguousarray(multiplicities[block, present].T, dtype=np.float32)
+        hits = np.cumsum(positives @ drawn, axis=0, dtype=np.float64).T
+        false_hits = np.cumsum(negatives @ (drawn[left] * drawn[right]), axis=0, dtype=np.float64).T
         for row, true, false in zip(scores[block], hits, false_hits, strict=True):
             if true[-1] and false[-1]:
                 tpr, fpr = true / true[-1], false / false[-1]

@@ -5,7 +5,6 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import roc_curve
 from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
 
 # Distances of some pairs, and their weights if they have any.
@@ -56,9 +55,10 @@ def pair_auc(same: Any, distances: Any) -> float:
 
 def pair_roc_curve(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray]:
     """The false-positive and true-positive rates, as the threshold grows."""
-    positives, negatives = _by_kind(same, distances)
-    truth = np.repeat([True, False], [len(positives), len(negatives)])
-    return roc_curve(truth, -np.concatenate([positives, negatives]))[:2]
+    _, false_hits, hits = _accepted(same, distances)
+    turns = np.ones(len(hits), bool)  # Points on a straight run add nothing to the curve.
+    turns[2:-1] = np.diff(hits[1:], 2).astype(bool) | np.diff(false_hits[1:], 2).astype(bool)
+    return false_hits[turns] / false_hits[-1], hits[turns] / hits[-1]
 
 
 def accuracy_at_eer(same: Any, distances: Any) -> float:
@@ -85,13 +85,8 @@ def operating_point(
     OperatingPoint(threshold=3.0, true_positive_rate=1.0, false_positive_rate=0.0)
     """
     check_false_positive_rate(false_positive_rate)
-    positives, negatives = map(np.sort, _by_kind(same, distances))
-    levels = np.unique(np.concatenate([positives, negatives]))
-    # Position 0 accepts no pair, and position i those up to levels[i - 1].
-    tpr, fpr = (
-        np.append(0, np.searchsorted(kind, levels, side="right")) / len(kind)
-        for kind in (positives, negatives)
-    )
+    levels, false_hits, hits = _accepted(same, distances)
+    fpr, tpr = false_hits / false_hits[-1], hits / hits[-1]
     if false_positive_rate is None:
         chosen = max(1, int(np.argmin(np.abs(tpr + fpr - 1))))
     else:
@@ -153,6 +148,17 @@ def _sorted(distances: np.ndarray, weights: np.ndarray | None) -> WeightedPairs:
         return np.sort(distances), None
     order = np.argsort(distances)
     return distances[order], weights[order]
+
+
+def _accepted(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct distances, and how many negative and positive pairs each threshold accepts.
+
+    Position 0 of the counts accepts no pair, and position i those up to ``levels[i - 1]``.
+    """
+    positives, negatives = _by_kind(same, distances)
+    levels, counts = np.unique(np.concatenate([positives, negatives]), return_counts=True)
+    hits = np.bincount(np.searchsorted(levels, np.sort(positives)), minlength=len(levels))
+    return levels, np.append(0, np.cumsum(counts - hits)), np.append(0, np.cumsum(hits))
 
 
 def _by_kind(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -114,6 +114,7 @@ def test_an_unreadable_image_is_one_line(semvis, folders, tmp_path):
         (["evaluate", "--background", "nowhere"], "nowhere"),
         (["evaluate", "--methods", "gits"], "no method 'gits'"),
         (["evaluate", "--draws", "0"], "draws"),
+        (["evaluate", "--seed", "-1"], "seed"),
         (["compare", "nowhere.jpg", "b.jpg"], "nowhere.jpg"),
     ],
 )

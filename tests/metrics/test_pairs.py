@@ -2,9 +2,15 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import norm
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import roc_auc_score, roc_curve
 
-from sklearn_semvis.metrics import accuracy_at_eer, all_pairs, operating_point, pair_auc
+from sklearn_semvis.metrics import (
+    accuracy_at_eer,
+    all_pairs,
+    operating_point,
+    pair_auc,
+    pair_roc_curve,
+)
 from sklearn_semvis.metrics._bootstrap import resampled_scores
 
 
@@ -18,6 +24,12 @@ def noisy_pairs(seed, n=400, decimals=1):
 def test_auc_equals_scikit_learns_with_ties(seed):
     same, distances = noisy_pairs(seed)
     assert pair_auc(same, distances) == pytest.approx(roc_auc_score(same, -distances), abs=1e-12)
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 6])
+def test_the_curve_equals_scikit_learns(decimals):
+    same, distances = noisy_pairs(0, decimals=decimals)
+    np.testing.assert_allclose(pair_roc_curve(same, distances), roc_curve(same, -distances)[:2])
 
 
 def test_equal_error_of_two_normals():
@@ -61,11 +73,12 @@ def test_bad_pairs(same, distances, message):
         pair_auc(same, distances)
 
 
-def test_resampled_classes_equal_weighted_pairs():
+@pytest.mark.parametrize("n", [24, 120])
+def test_resampled_classes_equal_weighted_pairs(n):
     rng = np.random.default_rng(0)
-    codes = rng.permutation(np.arange(120) % 12)
-    matrix = squareform(pdist(rng.normal(size=(12, 4))[codes] + rng.normal(size=(120, 4))))
-    drawn = np.vstack([rng.multinomial(12, np.full(12, 1 / 12), 5), 12 * np.eye(12)[0]])
+    codes = rng.permutation(2 * np.arange(120) % n)  # The odd classes are in another fold.
+    matrix = squareform(pdist(rng.normal(size=(n, 4))[codes] + rng.normal(size=(120, 4))))
+    drawn = np.vstack([rng.multinomial(n, np.full(n, 1 / n), 5), n * np.eye(n)[0]])
     scores = resampled_scores(matrix, codes, drawn)
     same, distances = all_pairs(matrix, codes)
     first, second = (codes[side] for side in np.triu_indices(120, 1))
