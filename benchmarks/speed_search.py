@@ -6,6 +6,7 @@ thread, and its time is scaled up from 40 of the queries. Where a row names no t
 run with their defaults.
 """
 
+import time
 from functools import partial
 
 import numpy as np
@@ -38,13 +39,19 @@ def brute_force(X, rows):
     return np.argpartition(-PEERS["chi2"](X, rows), K)[:, :K]
 
 
+def best_alone(function):
+    """For peers whose idle BLAS threads would spin on into our turn of a race."""
+    time.sleep(0.2)
+    return min(seconds(function) for _ in range(3))
+
+
 def search_rows(X, rows):
     pool, found, times = make_pool(rows), {}, {}
     peer = seconds(partial(brute_force, X[:40], rows)) * len(X) / 40
     for algorithm in "exact", "auto":
         search = partial(pool.kneighbors, X, K, algorithm=algorithm)
         found[algorithm] = search(n_jobs=2)[1]
-        times[algorithm] = race(partial(search, n_jobs=2), search, repeats=2)
+        times[algorithm] = race(partial(search, n_jobs=2), search, 2 if algorithm == "exact" else 7)
     work = "χ² search: 1,020 queries, 100,000 x 960, k = 400"
     yield speed_row(f"Exact {work}", BRUTE_FORCE, times["exact"][0], peer, 40)
     recall = _descriptors.recall(found["auto"], found["exact"])
@@ -55,10 +62,10 @@ def search_rows(X, rows):
         single = partial(make_pool(rows[:size]).kneighbors, X[:1], K)
         pair = race(single, partial(brute_force, X[:1], rows[:size]), repeats=3)
         yield speed_row(f"One query, pool of {size:,}", BRUTE_FORCE, *pair)
-    for metric, size in ("l2", 1000), ("l2", 20_000), ("cosine", 20_000):
+    for metric, size in ("l2", 1000), ("cosine", 1000), ("cosine", 20_000):
         ours = partial(make_pool(rows[:size], metric).kneighbors, X, K, n_jobs=2)
         theirs = NearestNeighbors(n_neighbors=K, metric=metric, algorithm="brute").fit(rows[:size])
-        pair = race(ours, partial(theirs.kneighbors, X), repeats=3)
+        pair = best_alone(ours), best_alone(partial(theirs.kneighbors, X))
         yield speed_row(
             f"{metric} search, pool of {size:,}, two threads", "`NearestNeighbors`", *pair
         )
@@ -81,7 +88,7 @@ def kernel_rows(X, rows):
             yield speed_row(f"{metric}, {name}", f"`{peer.__name__}`", *pair)
         with threadpool_limits(1):
             large = partial(ours, X, rows[:20_000])
-            pair = race(partial(large, n_jobs=2), large, repeats=3)
+            pair = race(partial(large, n_jobs=2), large, repeats=5)
         yield speed_row(f"{metric}, 1,020 x 20,000 x 960, two threads", "One thread", *pair, 1.7)
 
 

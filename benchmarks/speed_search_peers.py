@@ -2,7 +2,7 @@
 
 Each peer proposes candidates from the features' square roots, and our own code re-ranks them by
 χ². Each gets the shortest list that reaches the recall, and faiss the best of several set-ups.
-Compilation is left out on both sides.
+Compilation is left out on both sides. A build is that of the index, from features in memory.
 """
 
 import time
@@ -30,7 +30,7 @@ FAISS_SETUPS = [
     (128, "RR128,IVF256,SQ8", 80),
     (96, "Flat", None),
 ]
-LENGTHS = range(500, 2001, 100)
+LENGTHS = range(400, 2001, 50)
 
 
 def on_two_threads(function, X):
@@ -98,6 +98,17 @@ def faiss_rows(pool, rows, X, true, ours):
             yield speed_row(work, f"{best}: recall {recall:.4f}", *pair, goal)
 
 
+def build_and_search(rows, X):
+    return seconds(partial(make_pool(rows).kneighbors, X, K, n_jobs=2))
+
+
+def own_graph_rows(pool, rows, X, true, ours):
+    graph, few = partial(ours, algorithm="nndescent"), X[::20]
+    beside = f"our `nndescent`: recall {_descriptors.recall(graph(few)[1], true[::20]):.4f}"
+    pair = race(one_by_one(ours, few), one_by_one(graph, few), 3)
+    yield speed_row("One query", beside, *(value / len(few) for value in pair))
+
+
 def graph_rows(pool, rows, X, true, ours):
     make_graph = partial(NNDescent, random_state=0, n_jobs=2, parallel_batch_queries=True)
     make_graph(np.sqrt(rows[:5000])).query(np.sqrt(X[:5]))  # Compiles it.
@@ -105,8 +116,7 @@ def graph_rows(pool, rows, X, true, ours):
         ("pynndescent", lambda: np.sqrt),
         ("pynndescent after PCA to 128", partial(principal_map, rows, 128)),
     ]:
-        fresh = make_pool(rows)
-        our_total = seconds(partial(fresh.kneighbors, X, K, n_jobs=2))
+        our_total = np.median([build_and_search(rows, X) for _ in range(3)])
         start = time.perf_counter()
         embed = make_map()
         graph = make_graph(embed(rows))
@@ -133,6 +143,6 @@ def run():
     true = pool.kneighbors(X, K, algorithm="exact", n_jobs=2)[1]
     ours = partial(pool.kneighbors, n_neighbors=K, n_jobs=2)
     recall = _descriptors.recall(ours(X)[1], true)
-    for table in faiss_rows, graph_rows:
+    for table in faiss_rows, graph_rows, own_graph_rows:
         for row in table(pool, rows, X, true, ours):
             yield row | {"Work": f"{row['Work']}, `auto`: recall {recall:.5f}"}

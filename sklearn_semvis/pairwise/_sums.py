@@ -1,7 +1,8 @@
 """Sums over two rows' features, vectorised by hand so that their order is fixed.
 
 A loop that LLVM may reorder rounds differently from one compilation to the next, and near ties
-between neighbours would then fall differently in two processes. These give the same bits anywhere.
+between neighbours would then fall differently in two processes. For float32 these give the same
+bits on any machine.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,8 @@ from numba.extending import intrinsic
 
 _LANES = 16
 _I32 = ir.IntType(32)
+# A product of two float32 is exact in float64, so fusing it with its addition changes no bit.
+_FUSED = ("contract",)
 
 
 def _row_sums(terms: Callable[[Any, Any, Any], list[Any]], count: int = 1) -> Any:
@@ -39,7 +42,7 @@ def _row_sums(terms: Callable[[Any, Any, Any], list[Any]], count: int = 1) -> An
                 )
                 x, y = (builder.load(place, align=1) for place in places)
                 for running, term in zip(sums, terms(builder, x, y), strict=True):
-                    builder.store(builder.fadd(builder.load(running), term), running)
+                    builder.store(builder.fadd(builder.load(running), term, flags=_FUSED), running)
             return [_total(builder, builder.load(running)) for running in sums]
 
         whole = builder.and_(width, width.type(-_LANES))
@@ -82,12 +85,12 @@ def _gap(builder: Any, x: Any, y: Any) -> list[Any]:
 
 def _squared_gap(builder: Any, x: Any, y: Any) -> list[Any]:
     gap = _double(builder, builder.fsub(x, y))
-    return [builder.fmul(gap, gap)]
+    return [builder.fmul(gap, gap, flags=_FUSED)]
 
 
 def _products(builder: Any, x: Any, y: Any) -> list[Any]:
     x, y = _double(builder, x), _double(builder, y)
-    return [builder.fmul(x, x), builder.fmul(y, y), builder.fmul(x, y)]
+    return [builder.fmul(a, b, flags=_FUSED) for a, b in ((x, x), (y, y), (x, y))]
 
 
 chi2_sum = _row_sums(_chi2)
