@@ -1,6 +1,7 @@
 """A pool as a projection reads it: in batches, under any descriptor, without storing the rows."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -8,8 +9,10 @@ import numpy as np
 
 from .._parallel import row_blocks
 from .._sampling import sample_for_pairs, sample_per_class
+from ..descriptors import GISTTransformer
+from ..descriptors._base import ImageTransformer
 from ..descriptors._vocabulary import signed_root
-from ..images import are_images, read_image
+from ..images import UnreadableImageError, are_images, image_key
 from ..pool import BackgroundPool
 from ..pool._build import Job
 from ..pool._cache import Arrays
@@ -17,13 +20,13 @@ from ..pool._copies import find_copies
 from ..pool._derive import Origin, shared_fit
 from ..pool._extractors import is_same_extractor, thaw
 from ..pool._remembered import describe
+from ._looks import LOOKS
 from ._scatter import ClassSums
 
 MAX_BLOCK_COLUMNS = 5000  # 100 MB of products.
 MIN_PER_CATEGORY = 50  # In a sample of a large pool. With fewer, a category's mean is mostly noise.
 MAX_CATEGORIES = 2000  # In such a sample, since each takes a row of sums.
 HELD_OUT_CATEGORIES, HELD_OUT_IMAGES = 40, 800
-BLURRED_SIZES = (32, 20)
 _BATCH_ROWS, _PROBE_ROWS = 1024, 100
 
 
@@ -51,8 +54,9 @@ class DescribedPool:
                     "This pool holds features without their images, so no other extractor can "
                     "describe them. Set extractor=None, or make it with BackgroundPool.build."
                 )
-            self.extractor = shared_fit(pool, extractor, n_jobs)
-            name = Origin.of(pool, self.extractor, True, "auto").key
+            with self._reading_images():
+                self.extractor = shared_fit(pool, extractor, n_jobs)
+                name = Origin.of(pool, self.extractor, True, "auto").key
         self.rows = _sample(pool, max_images)
         self.categories = np.unique(pool.codes[self.rows])
         self._probe = self.rows[:: -(-len(self.rows) // _PROBE_ROWS)]
@@ -110,15 +114,18 @@ class DescribedPool:
 
     def copies(self, X: Any) -> np.ndarray:
         """The rows that are copies of ``X``, going by the features that the pool stores."""
-        if are_images(X) and self.pool.extractor is not None:
-            X = describe(self.pool.extractor, X, n_jobs=self._n_jobs)
-        elif are_images(X) or not self._stored:
+        pool = self.pool
+        if are_images(X):
+            if pool.extractor is None:  # It was a user's own, which a pool does not store.
+                with self._reading_images():
+                    pool = pool.with_extractor(GISTTransformer(), n_jobs=self._n_jobs)
+            X = describe(pool.extractor, X, n_jobs=self._n_jobs)
+        elif not self._stored:
             raise ValueError(
-                "Copies are found by the pool's own features, which cannot be had from this input. "
-                "Fit on images and give BackgroundPool.open the pool's extractor, or set "
-                "exclude_copies=False."
+                "Copies are found by the pool's own features, which cannot be had from those of "
+                "another extractor. Fit on images, or set exclude_copies=False."
             )
-        found = find_copies(self.pool, np.asarray(X), n_jobs=self._n_jobs)[1]
+        found = find_copies(pool, np.asarray(X), n_jobs=self._n_jobs)[1]
         return np.intersect1d(found, self.rows)
 
     def held_out(self) -> tuple[np.ndarray, np.ndarray]:
@@ -130,23 +137,35 @@ class DescribedPool:
         members = self.rows[np.isin(codes, held)]
         return held, members[sample_for_pairs(self.pool.codes[members], HELD_OUT_IMAGES)]
 
-    def blur_shifts(self) -> np.ndarray | None:
-        """How the mean row moves when the images lose resolution, if they are described here."""
-        if self._stored:
+    def look_shifts(self) -> np.ndarray | None:
+        """How the mean row moves with each of the ``LOOKS``, if the images are described here."""
+        # A user's own extractor may take only paths, or one size.
+        if self._stored or not isinstance(thaw(self.extractor), ImageTransformer):
             return None
 
         def measure() -> Arrays:
             images: Any = self.pool.images
-            sharp = [images[row] for row in self._probe.tolist()]
-            versions = [
-                sharp,
-                *([read_image(i, size=size) for i in sharp] for size in BLURRED_SIZES),
-            ]
+            originals = [images[row] for row in self._probe.tolist()]
+            versions = [originals, *(list(map(look, originals)) for look in LOOKS)]
             rows = np.array([describe(self.extractor, v, n_jobs=self._n_jobs) for v in versions])
             means = (signed_root(rows) if self.rooted else rows).mean(axis=1)
             return {"shifts": means[1:] - means[0]}
 
-        return self.pool.cached(f"blur 1 {self.key}", measure)["shifts"]
+        with self._reading_images():
+            return self.pool.cached(f"looks 1 {self.key}", measure)["shifts"]
+
+    @contextmanager
+    def _reading_images(self) -> Iterator[None]:
+        """Explain a failure if the images are gone. Until then, the cache may make up for them."""
+        try:
+            yield
+        except ValueError as error:
+            if has_images(self.pool):
+                raise
+            raise UnreadableImageError(
+                f"The pool's images must be described, but they are not there. {error}\nPut them "
+                "back, or set extractor=None to use the features that the pool stores."
+            ) from error
 
     def _places(self, codes: Any) -> Any:
         return np.searchsorted(self.categories, codes)
@@ -159,9 +178,9 @@ class DescribedPool:
         images: Any = self.pool.images
         verbose = self._verbose and len(rows) > _BATCH_ROWS
         job = Job([images[row] for row in rows.tolist()], rows, _BATCH_ROWS, self._n_jobs, verbose)
-        yield from (
-            chunk.rows for chunk in job.chunks(self.extractor, recorded=images.checksums[rows])
-        )
+        with self._reading_images():
+            for chunk in job.chunks(self.extractor, recorded=images.checksums[rows]):
+                yield chunk.rows
 
     def _blocks(self, n_columns: int) -> Sequence[slice]:
         # The pool's mirror images are as good examples as its own. With them, the columns that a
@@ -173,6 +192,17 @@ class DescribedPool:
             edges = np.linspace(block.start, block.stop, n_parts + 1).astype(int).tolist()
             blocks += map(slice, edges, edges[1:])
         return blocks
+
+
+def has_images(pool: BackgroundPool) -> bool:
+    """Whether a pool's images can be described anew. A pool often travels without them."""
+    if pool.images is None:
+        return False
+    try:
+        image_key(pool.images[0])
+    except UnreadableImageError:
+        return False
+    return True
 
 
 def _sample(pool: BackgroundPool, max_images: int | None) -> np.ndarray:

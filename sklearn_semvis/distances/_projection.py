@@ -17,9 +17,10 @@ from ..pairwise import check_features
 from ..pool import BackgroundPool
 from ..pool._cache import Arrays
 from ..pool._remembered import describe
-from ._base import check_labels
+from ._base import check_labels, forget_features
 from ._described_pool import DescribedPool
 from ._held_out import check_numbers
+from ._queries import flattened_shape, opened
 
 
 class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -155,12 +156,13 @@ class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return self.n_components_
 
     def _validate(self, X: Any, *, reset: bool) -> np.ndarray:
-        shape = getattr(self.extractor, "image_shape", None)
-        if not are_images(X) and shape is None:
+        if reset:
+            self._image_shape = shape_of_rows(X, self.background, self.extractor)
+        if not are_images(X) and self._image_shape is None:
             return validate_data(self, X, reset=reset, dtype=np.float32)
-        for name in ("n_features_in_", "feature_names_in_") if reset else ():
-            self.__dict__.pop(name, None)
-        return image_array(X, shape)
+        if reset:
+            forget_features(self)
+        return image_array(X, self._image_shape)
 
     def _learn(self, X: np.ndarray, y: Any) -> tuple[DescribedPool, Arrays]:
         """Set the directions, of which there may be none. Gives their source and all it gave."""
@@ -187,10 +189,8 @@ class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return int(self.n_components), float(self.shrinkage), float(self.power)
 
     def _pool(self, X: np.ndarray, y: Any) -> BackgroundPool:
-        if isinstance(self.background, BackgroundPool):
-            return self.background
         if self.background is not None:
-            return BackgroundPool.open(self.background)
+            return opened(self.background)
         if y is None:
             raise ValueError(
                 "With no background, PoolProjection requires y to be passed, but the target y is "
@@ -206,7 +206,7 @@ class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             return np.empty(0, np.intp)
         copies = source.copies(X)
         left = source.pool.codes[np.setdiff1d(source.rows, copies, assume_unique=True)]
-        if len(copies) and len(np.unique(left)) < 2:
+        if len(np.unique(left)) < min(2, len(source.categories)):
             warnings.warn(
                 "The pool holds little but copies of the training images, so the projection learns "
                 "from those, and they will look better separated than new images. Use a pool of "
@@ -240,3 +240,10 @@ class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def _projected(self, X: np.ndarray) -> np.ndarray:
         blocks = row_blocks(len(X), 16 * self._n_columns, max_rows=1024)
         return np.vstack([self._project(self._features(X[block], self.n_jobs)) for block in blocks])
+
+
+def shape_of_rows(X: Any, background: Any, extractor: Any) -> Any:
+    """The ``image_shape`` of ``extractor``, or else of the pool's, if ``X`` holds such images."""
+    pool = None if background is None else opened(background)
+    shape = flattened_shape(X, pool, extractor)
+    return flattened_shape(X, pool) if shape is None else shape

@@ -19,9 +19,10 @@ from ..images import are_images
 from ..pool import BackgroundPool
 from ._adaptation import Adaptation, Parts, Prototypes, damp
 from ._base import BaseDistance, LabelledPairs
+from ._described_pool import HELD_OUT_CATEGORIES
 from ._held_out import check_numbers
 from ._labels import ClassLabels, Fold, Labels, PairLabels
-from ._projection import PoolProjection
+from ._projection import PoolProjection, shape_of_rows
 from ._semantic_folds import (
     best_weight,
     class_folds,
@@ -35,7 +36,8 @@ from ._semantic_folds import (
 MAX_FIT_IMAGES, MAX_FOLD_PAIRS = 1500, 50_000
 MIN_IMAGES_TO_CENTRE = 20  # Without labels, fewer say more about themselves than about their kind.
 IMAGES_PER_CLASS = 10  # What a class is worth, where there are no labels.
-POOL_WEIGHT_WORTH = 6  # In classes: what the pool's choice of weight counts beside theirs.
+# In classes: what the pool's choice of weight counts beside theirs, given enough categories.
+POOL_WEIGHT_WORTH = 6
 
 
 class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
@@ -75,6 +77,8 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         The fitted descriptor.
     projection_ : PoolProjection
         The fitted projection.
+    pool_ : BackgroundPool
+        The pool. Only ``fit`` reads it.
     pool_weight_ : float
         The share in use. It is 0 if nothing separates the pool's categories.
     threshold_ : float
@@ -139,13 +143,19 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
             self.projection_.background = self.background
 
     @property
+    def pool_(self) -> BackgroundPool:
+        """The pool. A model that was loaded where its pool is absent has none."""
+        return self.projection_.pool_
+
+    @property
     def _n_features_out(self) -> int:
         return self._adaptation.n_features
 
     def _validate(self, X: Any, *, reset: bool) -> Any:
-        shape = getattr(self.extractor, "image_shape", None)
-        if are_images(X) or shape is not None:
-            return self._validate_images(X, shape, reset=reset)
+        if reset:
+            self._image_shape = shape_of_rows(X, self.background, self.extractor)
+        if are_images(X) or self._image_shape is not None:
+            return self._validate_images(X, self._image_shape, reset=reset)
         return self._validate_features(X, reset=reset).astype(np.float32, copy=False)
 
     def _fit(self, X: Any, y: np.ndarray | None) -> None:
@@ -194,8 +204,8 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         self._held_out = same, distances @ [1 - weight, weight]
         centring = Adaptation.centring(parts, pool_means, is_used * len(X) / IMAGES_PER_CLASS)
         self._adaptation = replace(centring, pool_weight=weight)
-        if (shifts := source.blur_shifts()) is not None:
-            # Otherwise any two images that are less sharp than the pool's would look alike.
+        if (shifts := source.look_shifts()) is not None:
+            # Otherwise any two images that are blurred, or on a plain ground, would look alike.
             self._adaptation = self._adaptation.ignoring(self._parts(shifts))
 
     def _check_parameters(self) -> None:
@@ -254,8 +264,10 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
             return np.concatenate(same), np.concatenate(distances)
 
         whitenings, everything = [whiten(train) for train, _ in folds], np.arange(labels.n_images)
+        # Half of a small pool says little about the whole, and underrates its projection.
+        n_held = len(self.pool_.classes) / 2
         self.pool_weight_ = self._weight(
-            (POOL_WEIGHT_WORTH, pool_pairs),
+            (POOL_WEIGHT_WORTH * min(1, n_held / HELD_OUT_CATEGORIES), pool_pairs),
             (count_classes(labels), lambda: held_out(lambda w, _, test: w.each(test))),
         )
         self._adaptation = complete(whiten(everything), everything)

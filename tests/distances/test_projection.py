@@ -135,3 +135,8 @@ def test_degenerate_pools():
 def test_bad_input(options, rows, message):
     with pytest.raises(ValueError, match=message):
         sv.PoolProjection(pool_of(), **options).fit(rows)
+
+
+def test_a_background_of_another_type():
+    with pytest.raises(TypeError, match="BackgroundPool or its path"):
+        sv.PoolProjection(POOL_X).fit(X)

@@ -1,5 +1,6 @@
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,10 +10,13 @@ from scipy import linalg
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import FunctionTransformer
 
 import sklearn_semvis as sv
 from sklearn_semvis.descriptors import FisherVectorTransformer
 from sklearn_semvis.distances._adaptation import Whitening
+from sklearn_semvis.distances._described_pool import DescribedPool
+from sklearn_semvis.distances._looks import cut_out
 from sklearn_semvis.metrics import all_pairs
 from tests.distances.test_projection import labelled, pool_of
 
@@ -147,3 +151,64 @@ def test_blur_does_not_make_images_alike(on_photos):
     blurred = [sv.images.read_image(image, size=24) for image in sharp]
     rates = [np.mean(model.pairwise_distances(X) <= model.threshold_) for X in (sharp, blurred)]
     assert rates[1] < rates[0] + 0.1
+
+
+def test_a_white_ground_does_not_make_images_alike(on_photos, monkeypatch):
+    best, images, _ = on_photos
+    on_white = [cut_out(image) for image in images[::4]]
+
+    def accepted(pool):
+        model = clone(best).set_params(background=pool).fit(images[:2])
+        return np.mean(model.pairwise_distances(on_white) <= model.threshold_)
+
+    rate = accepted(best.background)
+    monkeypatch.setattr(DescribedPool, "look_shifts", lambda self: None)
+    assert rate < accepted(best.background) - 0.2
+
+
+def test_a_small_pool_of_the_very_categories_gets_most_of_the_weight():
+    X, y = labelled(1, n_classes=10, per_class=60)
+    model = sv.make_semantic_distance(pool_of(X[:400], y[:400]))
+    model.set_params(projection__exclude_copies=False, projection__shrinkage=0.01)
+    train = np.flatnonzero(y[400:] < 5) + 400
+    assert model.fit(X[train], y[train]).pool_weight_ > 0.65
+
+
+def test_a_combination_takes_its_threshold_from_the_pool():
+    members = [("best", sv.make_semantic_distance(POOL)), ("direct", sv.DirectDistance())]
+    assert sv.CombinedDistance(members, weights=[1, 1]).fit(TRAIN[0]).threshold_ > 0
+
+
+FASHION = sv.datasets.load_fashion_sample()
+GARMENTS, KINDS = FASHION.background_images[::37], FASHION.background_target[::37]
+TINY = {"extractor__n_words": 4, "extractor__image_size": 24}
+
+
+def test_flattened_images_give_the_same_distances():
+    images, labels = FASHION.images[::10], FASHION.target[::10]
+    distances = []
+    for shape, form in ((None, np.asarray), ((28, 28), lambda X: X.reshape(len(X), -1))):
+        gist = sv.GISTTransformer(image_shape=shape)
+        pool = sv.BackgroundPool.build(form(GARMENTS), KINDS, extractor=gist)
+        model = sv.make_semantic_distance(pool).set_params(**TINY).fit(form(images), labels)
+        projected = sv.PoolProjection(pool).fit_transform(form(images))
+        distances.append(np.hstack([model.pairwise_distances(form(images)), projected]))
+    assert_allclose(*distances, atol=1e-4)
+
+
+def test_a_users_extractor_and_images_that_are_gone(tmp_path):
+    def pixels(paths):
+        return np.array([np.ravel(Image.open(path))[::7] for path in paths], float)
+
+    paths = [str(tmp_path / f"{k}.png") for k in range(len(GARMENTS))]
+    for image, path in zip(GARMENTS, paths, strict=True):
+        Image.fromarray(image).save(path)
+    own, where = FunctionTransformer(pixels), tmp_path / "pool"
+    sv.BackgroundPool.build(paths, KINDS, extractor=own, path=where)
+    model = sv.make_semantic_distance(where)  # Reopened, and so without its extractor.
+    assert clone(model).set_params(**TINY).fit(paths[:20]).projection_.n_copies_ >= 20
+    assert clone(model).set_params(extractor=own).fit(paths[:2]).threshold_ > 0
+    for path in paths:
+        Path(path).unlink()
+    with pytest.raises(OSError, match=r"(?s)not there.*extractor=None"):
+        model.fit(FASHION.images[:2])
