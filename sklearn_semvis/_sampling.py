@@ -21,7 +21,7 @@ def sample_for_pairs(codes: np.ndarray, max_images: int, seed: int = 0) -> np.nd
         return np.arange(len(codes))
     rng = np.random.default_rng(seed)
     sizes = np.bincount(codes)
-    per_class = max(5, max_images // np.count_nonzero(sizes))
+    per_class = max(5, max_images // int(np.count_nonzero(sizes)))
     classes = rng.permutation(len(sizes))
     classes = classes[np.argsort(sizes[classes] < 2, kind="stable")]  # Those with a pair first.
     classes = classes[np.cumsum(np.minimum(sizes[classes], per_class)) <= max_images]

@@ -1,7 +1,6 @@
 """Splits in which no class is on both sides."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ class ClassDisjointKFold(BaseCrossValidator):
     """
 
     def __init__(self, n_splits: int = 2, shuffle: bool = False, random_state: Any = None) -> None:
-        if not isinstance(n_splits, Integral) or n_splits < 2:
+        if not isinstance(n_splits, int | np.integer) or n_splits < 2:
             raise ValueError(f"n_splits must be an integer of at least 2, got {n_splits!r}.")
         if random_state is not None and not shuffle:
             raise ValueError("random_state has no effect unless shuffle=True.")

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping
 from itertools import chain
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -95,7 +94,7 @@ def evaluate_pairs(
     X = image_array(X) if are_images(X) else check_array(X)
     y = check_labels(X, y)
     classes, codes = np.unique(y, return_inverse=True)
-    if isinstance(random_state, Integral) and int(random_state) < 0:
+    if isinstance(random_state, int) and random_state < 0:
         raise ValueError(f"The seed must not be negative, got {random_state}.")
     rng = np.random.default_rng(random_state)
     multiplicities = rng.multinomial(
@@ -141,7 +140,7 @@ def draw_folds(
 ) -> list[Fold]:
     """The training and test indices of both folds of every draw."""
     for name, value, least in (("per_class", per_class, 2), ("draws", draws, 1)):
-        if not isinstance(value, Integral) or value < least:
+        if not isinstance(value, int | np.integer) or value < least:
             raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
     sizes = np.bincount(codes)
     if (n_usable := np.count_nonzero(sizes > 1)) < 2 or len(sizes) < 4:

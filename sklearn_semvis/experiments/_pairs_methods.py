@@ -63,5 +63,5 @@ def _named_model(
     if isinstance(distance, MaxMarginDistance | LMNN):
         distance.set_params(cv=None)  # No threshold is scored, so its extra fits are spared.
     if isinstance(distance, LMNN) and not on_images:
-        distance.set_params(n_components=min(distance.n_components, X.shape[1]))
+        distance.set_params(n_components=min(distance.n_components or X.shape[1], X.shape[1]))
     return model if on_images else distance

@@ -85,8 +85,8 @@ def check_images(X: Any, image_shape: Sequence[int] | None = None) -> Sequence[I
         return images
     items = [_check_item(item, position, image_shape) for position, item in enumerate(images)]
     if isinstance(images[0], list) and image_shape is None:
-        height, *rest = np.shape(images[0])
-        if height > MAX_CHANNELS and rest in ([3], [4]):  # A row of colour pixels.
+        shape = np.shape(images[0])
+        if shape[0] > MAX_CHANNELS and shape[1:] in ((3,), (4,)):  # A row of colour pixels.
             raise ValueError(f"These nested lists look like one image. {ONE_IMAGE}")
     return items
 
