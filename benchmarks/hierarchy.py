@@ -56,7 +56,7 @@ def draw(results):
 
 
 def verdict(conclusion, statistic):
-    answer = {True: "Holds", False: "Does not hold"}[conclusion["holds"]]
+    answer = {True: "Holds", False: "Not shown"}[conclusion["holds"]]
     return f"{answer}: {statistic.format(conclusion['statistic'])}, p = {conclusion['p_value']:.3f}"
 
 

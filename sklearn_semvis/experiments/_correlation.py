@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from .._jit import kernel
 
 # Values that differ by less than this share of a matrix's range are ties that rounding has split.
 TIE_DECIMALS = 12
+LEVEL = 0.05
 
 Seed = int | np.random.RandomState | None
 
@@ -143,6 +145,28 @@ def mantel_test(
     )
     # A shuffle that a hierarchy's symmetry undoes gives the same ρ, summed in another order.
     return rho, float(1 + np.sum(shuffled >= rho - 1e-10)) / (1 + n_permutations)
+
+
+class Significance(NamedTuple):
+    """A Mantel test's outcome. ``found`` is None if no data could have made it significant."""
+
+    p_value: float
+    found: bool | None
+
+
+def significance(a: np.ndarray, b: np.ndarray, n_permutations: int, seed: Seed) -> Significance:
+    """Whether ``a`` and ``b`` rise together by more than chance."""
+    if len(a) < 3:
+        return Significance(np.nan, None)
+
+    def p_value(first: np.ndarray, second: np.ndarray) -> float:
+        return mantel_test(first, second, n_permutations=n_permutations, random_state=seed)[1]
+
+    p, least = p_value(a, b), 1 / (1 + n_permutations)
+    # Shuffles that leave a matrix as it is always count against it. They are at most 1 / n of all.
+    if len(a) * LEVEL < 1:
+        least = max(p_value(a, a), p_value(b, b))
+    return Significance(p, None if np.isnan(p) or least > LEVEL else p <= LEVEL)
 
 
 def _check_symmetric(values: ArrayLike, name: str) -> np.ndarray:

@@ -102,7 +102,7 @@ def test_shards_blocks_and_threads_change_nothing(toy, tmp_path, metric):
 def test_features_far_from_the_origin_lose_no_precision():
     rng = np.random.default_rng(1)
     X, y = rng.integers(0, 4, (70, 5)), np.repeat(list(SIZES), 10)
-    near, far = (analyze_hierarchy(X + shift, y, taxonomy=DAG) for shift in (0, 2**23))
+    near, far = (analyze_hierarchy(X + shift, y, taxonomy=DAG) for shift in (0, 2**25))
     assert_allclose(far.categories["scale"], near.categories["scale"], 1e-7)
     assert_allclose(*(r.distance_curve["visual_distance"] for r in (far, near)), 1e-7)
 

@@ -16,7 +16,7 @@ from sklearn_semvis import BackgroundPool, ColorHistTransformer, GISTTransformer
 from sklearn_semvis.datasets import load_dataset
 from sklearn_semvis.experiments import study
 from sklearn_semvis.experiments._hierarchy import analyze_hierarchy
-from sklearn_semvis.experiments._study import _visual
+from sklearn_semvis.experiments._study import _data, _visual
 from sklearn_semvis.experiments._study._data import sample_evenly
 from sklearn_semvis.taxonomy import UnresolvedConceptsError
 
@@ -93,7 +93,7 @@ def test_wrong_taxonomy_is_not_supported():
         "supported",
         "not supported",
     ]
-    assert "No more than chance" in found.findings[0]
+    assert "Not shown" in found.findings[0]
 
 
 def test_link_that_does_not_beat_the_identity_is_weak():
@@ -111,7 +111,35 @@ def test_faultless_classifier_and_flat_taxonomy_are_untestable():
     assert {h["verdict"] for h in found.hypotheses} == {"untestable"}
     plain = json.loads(json.dumps(found.to_dict(), allow_nan=False))
     assert plain["correlations"]["h1"]["p_value"] is None
-    assert not any("in meaning, yet" in finding for finding in found.findings)
+    assert all("cannot be tested" in finding for finding in found.findings[:3])
+
+
+@pytest.mark.parametrize(
+    ("classes", "n_permutations"), [([0, 1, 4], 199), ([0, 1, 4, 5], 199), (range(16), 9)]
+)
+def test_a_test_that_could_not_succeed_gives_no_verdict(classes, n_permutations):
+    X, y = grouped_features()
+    rows = np.isin(np.arange(len(y)) % 16, classes)
+    found = study(X[rows], y[rows], taxonomy=GROUPS, n_permutations=n_permutations)
+    assert found.hypotheses[0]["rho_off_diagonal"] > 0.6
+    assert found.hypotheses[0]["verdict"] == "untestable"
+    assert "too little data" in found.findings[0]
+    assert {c["holds"] for c in found.hierarchy["features", "full"].conclusions} == {None}
+
+
+def test_random_labels_rarely_support_a_hypothesis():
+    (X, y), rng = grouped_features(), np.random.default_rng(0)
+    options = {"taxonomy": GROUPS, "n_permutations": 39, "descriptors": (), "cv": 2}
+    results = [study(X, rng.permutation(y), random_state=i, **options) for i in range(40)]
+    significant = [[h["p_value"] <= 0.05 for h in found.hypotheses] for found in results]
+    assert np.sum(significant, axis=0).max() <= 6  # A test at 5% exceeds this once in 300 runs.
+
+
+def test_classes_too_small_to_split_stay_out_of_the_test_of_h2():
+    X, y = grouped_features()
+    rows = (y != "c00") | (np.arange(len(y)) < 32)
+    assert study(X[rows], y[rows], **QUICK).hypotheses[1]["verdict"] == "supported"
+    assert study(X[:32], y[:32], **QUICK).hypotheses[1]["verdict"] == "untestable"
 
 
 def test_a_misplaced_class_is_in_the_disagreeing_pairs():
@@ -124,9 +152,18 @@ def test_a_misplaced_class_is_in_the_disagreeing_pairs():
     assert (alike["first"], alike["second"]) == ("c00", "c15")
     assert different["first"] == "c00"
     assert different["second"] in ("c01", "c02", "c03")
+    assert found.findings[3].startswith("Much more alike to look at than in meaning: c00 and c15")
     gaps = pd.DataFrame(found.pairs).gap.abs()
     assert abs(found.extreme_pairs("agreeing")[0]["gap"]) == gaps.min()
     assert abs(found.extreme_pairs("disagreeing")[0]["gap"]) == gaps.max()
+
+
+def test_no_prototype_is_among_both_the_best_and_the_worst():
+    X, y = grouped_features()
+    rows = np.isin(y, ["c00", "c01", "c04", "c05"])
+    best, worst = study(X[rows], y[rows], **QUICK).prototypes.values()
+    assert (len(best), len(worst)) == (4, 3)  # Four classes, two groups and the root.
+    assert max(p["q"] for p in best) < min(p["q"] for p in worst)
 
 
 def test_pandas_takes_the_results(result):
@@ -137,18 +174,29 @@ def test_pandas_takes_the_results(result):
 
 
 @pytest.mark.parametrize(
-    "form", [lambda X: 1e4 * X, sparse.csr_array, pd.DataFrame, np.asfortranarray]
+    "form",
+    [
+        lambda X: 1e50 * X,
+        lambda X: 1e-50 * X,
+        lambda X: X - 1e9,
+        sparse.csr_array,
+        pd.DataFrame,
+        np.asfortranarray,
+    ],
 )
 def test_unit_and_container_of_features_do_not_matter(result, form):
     X, y = grouped_features()
     found = study(form(X), pd.Series(y, dtype="category"), **QUICK)
-    np.testing.assert_allclose(found.aggregates["V"], result.aggregates["V"], atol=1e-9)
+    np.testing.assert_allclose(found.aggregates["V"], result.aggregates["V"], atol=1e-6)
+    scales = [r.hierarchy["features", "full"].categories["scale"] for r in (found, result)]
+    np.testing.assert_allclose(*(scale / scale.max() for scale in scales), rtol=1e-6)
 
 
-def test_numbered_classes_with_a_mapping(result):
+@pytest.mark.parametrize("dtype", [int, float])
+def test_numbered_classes_with_a_mapping(result, dtype):
     X, y = grouped_features()
     names, codes = np.unique(y, return_inverse=True)
-    found = study(X, codes, mapping=dict(enumerate(names)), **QUICK)
+    found = study(X, codes.astype(dtype), mapping=dict(enumerate(names)), **QUICK)
     assert found.hypotheses == result.hypotheses
     assert found.concepts == names.tolist()
     assert json.loads(json.dumps(found.to_dict()))["classes"] == list(range(16))
@@ -234,6 +282,20 @@ def test_mixed_sizes_and_forms(tmp_path):
     assert found.prototypes["best"][0]["image"].dtype == np.uint8
 
 
+def test_small_files_are_decoded_once_with_the_same_result(tmp_path, monkeypatch):
+    X, y = small_images()
+    files = [tmp_path / f"{i}.png" for i in range(len(X))]
+    for i, (x, file) in enumerate(zip(X, files, strict=True)):
+        Image.fromarray(x).convert("L" if i % 2 else "RGB").resize((20 + 15 * i, 20)).save(file)
+    options = {"boxes": [(2, 2, 15, 15)] * 24, "descriptors": ["gist", "color"], **QUICK}
+    real, opened = Image.open, []
+    monkeypatch.setattr(Image, "open", lambda file: opened.append(file.name) or real(file))
+    held = study(files, y, **options)
+    assert opened.count(str(files[1])) == 1
+    monkeypatch.setattr(_data, "MAX_HELD_BYTES", 0)
+    assert held.to_dict() == study(files, y, **options).to_dict()
+
+
 def test_boxes_are_clipped_or_reported():
     X, y = small_images()
     boxes = [(2, 2, 99, 9), (5, 5, 5, 9), (20, 20, 30, 30), None] + [(2, 2, 12, 9)] * 20
@@ -273,10 +335,10 @@ def test_unknown_names_fail_before_any_image_is_read():
     ("change", "message"),
     [
         ({"y": None}, "Pass them as y"),
-        ({"y": ["c00"] * 3}, "24 rows"),
+        ({"y": ["c00"] * 3}, "24 images but 3 labels"),
         ({"y": ["c00", "c01"] * 12}, "at least 3 classes"),
-        ({"y": ["c00", "c01", None] * 8}, "missing labels"),
-        ({"y": [0, 1, 2, np.nan] * 6}, "missing labels"),
+        ({"y": ["c00", "c01", None] * 8}, "none missing"),
+        ({"y": [0, 1, 2, np.nan] * 6}, "none missing"),
         ({"X": np.eye(3), "y": ["c00", "c01", "c04"]}, "single image"),
         ({"X": np.full((24, 2), np.nan)}, "NaN"),
         ({"X": np.ones((24, 2)), "boxes": np.ones((24, 4))}, "Pass the images"),

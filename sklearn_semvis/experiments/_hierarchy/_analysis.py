@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
-from ...images import are_images
 from ...pairwise import METRICS
-from ...pool import BackgroundPool
 from ...taxonomy import MEASURES, Taxonomy
 from .._correlation import Seed
 from ._curves import Table, bin_pairs, visual_distances
+from ._rows import LabelledRows
 from ._scale import Categories, scales_and_prototypes
 from ._verdicts import conclusions
 
@@ -147,12 +146,12 @@ def analyze_hierarchy(
     check_scalar(n_bins, "n_bins", Integral, min_val=1)
     check_scalar(n_prototypes, "n_prototypes", Integral, min_val=0)
     check_scalar(n_permutations, "n_permutations", Integral, min_val=1)
-    pool = _as_pool(X, y)
+    data = LabelledRows.of(X, y)
     if min_images is None:
-        min_images = int(np.clip(np.median(pool.class_counts), 2, PAPER_MIN_IMAGES))
+        min_images = int(np.clip(np.median(np.bincount(data.codes)), 2, PAPER_MIN_IMAGES))
     check_scalar(min_images, "min_images", Integral, min_val=1)
 
-    categories = Categories.of(pool, Taxonomy.wordnet() if taxonomy is None else taxonomy, mapping)
+    categories = Categories.of(data, Taxonomy.wordnet() if taxonomy is None else taxonomy, mapping)
     table = _describe(categories, n_jobs)
     rng = check_random_state(random_state)
     sample = np.sort(rng.permutation(_leaves(categories.taxonomy))[:_MAX_SHUFFLED_CLASSES])
@@ -182,20 +181,10 @@ def analyze_hierarchy(
         ),
         metric=metric,
         measure=measure,
-        n_images=len(pool),
-        n_classes=len(pool.classes),
+        n_images=len(data.codes),
+        n_classes=len(data.classes),
         min_images=min_images,
     )
-
-
-def _as_pool(X: Any, y: Any) -> BackgroundPool:
-    if isinstance(X, BackgroundPool):
-        if y is not None:
-            raise ValueError("A pool has its own labels: leave y out, or rename them with mapping.")
-        return X
-    if are_images(X):
-        raise ValueError("X must be features or a BackgroundPool. For images, use study().")
-    return BackgroundPool.from_features(X, y)
 
 
 def _describe(categories: Categories, n_jobs: int | None) -> Table:

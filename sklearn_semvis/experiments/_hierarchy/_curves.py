@@ -8,7 +8,7 @@ import numpy as np
 from ..._jit import kernel
 from ..._parallel import parallel_map, row_blocks
 from ...pairwise import pairwise_distances
-from ._scale import Categories, add_by_class, row_runs
+from ._scale import Categories, add_by_class
 
 Table = dict[str, np.ndarray]
 
@@ -62,10 +62,11 @@ def visual_distances(
         return in_closed_form
 
     def from_images(block: slice) -> np.ndarray:
-        means = categories.means[block].astype(np.float32)
+        means = categories.means[block]
         totals = np.zeros((categories.membership.shape[0], len(means)))
-        for _, rows, codes in row_runs(categories.pool):
-            add_by_class(pairwise_distances(rows, means, metric=metric), codes, totals)
+        for _, rows, codes in categories.data.runs():
+            distances = pairwise_distances(rows, means.astype(rows.dtype), metric=metric)
+            add_by_class(distances, codes, totals)
         return np.ascontiguousarray((categories.membership.T @ totals).T / categories.n_images)
 
     return from_images

@@ -1,6 +1,5 @@
 """Deselaers and Ferrari's section 3: each category's mean, visual scale and prototype."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,55 +8,46 @@ from scipy.sparse import csr_array
 
 from ..._jit import kernel
 from ..._parallel import parallel_map
-from ...pool import BackgroundPool
 from ...taxonomy import Taxonomy
+from ._rows import LabelledRows
 
-_BLOCK_ROWS = 4096
 # Images this close in distance are tied, as the two of a pair always are, and the first one wins.
 _TIE = 1 - 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class Categories:
-    """A pool's classes and all their ancestors. A category holds the images of its subtree."""
+    """The classes and all their ancestors. A category holds the images of its subtree."""
 
-    pool: BackgroundPool
+    data: LabelledRows
     taxonomy: Taxonomy  # Its concepts are the categories, in order.
     own_counts: dict[Any, int]  # The images that are labelled with the concept itself.
-    membership: csr_array  # pool.classes x categories
+    membership: csr_array  # data.classes x categories
     n_images: np.ndarray
     means: np.ndarray
 
     @classmethod
-    def of(cls, pool: BackgroundPool, taxonomy: Taxonomy, mapping: Any) -> "Categories":
-        concepts = taxonomy.resolve(pool.classes, mapping)
+    def of(cls, data: LabelledRows, taxonomy: Taxonomy, mapping: Any) -> "Categories":
+        concepts = taxonomy.resolve(data.classes, mapping)
+        class_counts = np.bincount(data.codes)
         taxonomy = taxonomy.subgraph(concepts)
         own_counts = dict.fromkeys(concepts, 0)
-        for concept, count in zip(concepts, pool.class_counts.tolist(), strict=True):
+        for concept, count in zip(concepts, class_counts.tolist(), strict=True):
             own_counts[concept] += count
-        sums = np.zeros((len(concepts), pool.n_features))
-        for _, rows, codes in row_runs(pool):
+        sums = np.zeros((len(concepts), data.n_features))
+        for _, rows, codes in data.runs():
             add_by_class(rows, codes, sums)
         membership = taxonomy.ancestor_matrix(concepts)
-        n_images = (membership.T @ pool.class_counts).astype(np.int64)
+        n_images = (membership.T @ class_counts).astype(np.int64)
         means = membership.T @ sums
         means /= n_images[:, None]
-        return cls(pool, taxonomy, own_counts, membership, n_images, means)
-
-
-def row_runs(pool: BackgroundPool) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """The pool in short runs: the first row's index, the features, and the class codes."""
-    for shard in pool.shards:
-        rows, codes = shard.read(), pool.codes[shard.start : shard.stop]
-        for start in range(0, len(rows), _BLOCK_ROWS):
-            run = slice(start, start + _BLOCK_ROWS)
-            yield shard.start + start, rows[run], codes[run]
+        return cls(data, taxonomy, own_counts, membership, n_images, means)
 
 
 def scales_and_prototypes(
     categories: Categories, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Eq. 1's scale, eq. 2's prototype and its q-score, from one pass over the pool."""
+    """Eq. 1's scale, eq. 2's prototype and its q-score, from one pass over the images."""
     membership, n_categories = categories.membership, len(categories.means)
 
     def scan(run: tuple[int, np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -65,7 +55,7 @@ def scales_and_prototypes(
 
     totals, least = np.zeros(n_categories), np.full(n_categories, np.inf)
     prototypes = np.zeros(n_categories, np.int64)
-    runs = row_runs(categories.pool)
+    runs = categories.data.runs()
     for run_totals, run_least, run_prototypes in parallel_map(scan, runs, n_jobs=n_jobs):
         totals += run_totals
         nearer = run_least < least * _TIE

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from .._correlation import Seed, mantel_test, ranks
+from .._correlation import Seed, Significance, ranks, significance
 from ._curves import Table
 from ._scale import Categories
 
-LEVEL = 0.05
-MIN_CLASSES = 6  # Fewer have too few distinct shuffles to reach that level.
 _GREATEST_SPANS = 0.9  # The paper excepts "the greatest spans": here, those that join this share.
 _NEARLY_ALL = 0.9
 
@@ -50,10 +48,8 @@ def conclusions(
     between_means = squareform(pdist(categories.means[sample], "sqeuclidean"))
 
     def judge(name: str, claim: str, finding: _Finding, a: np.ndarray, b: np.ndarray) -> dict:
-        p_value = np.nan
-        if len(sample) >= MIN_CLASSES:
-            p_value = mantel_test(a, b, n_permutations=n_permutations, random_state=random_state)[1]
-        return {"name": name, "claim": claim, **_verdict(finding, p_value)}
+        test = significance(a, b, n_permutations, random_state)
+        return {"name": name, "claim": claim, **_verdict(finding, test)}
 
     by_depth, distance_curve, span_curve = tables
     return [
@@ -81,20 +77,20 @@ def conclusions(
     ]
 
 
-def _verdict(finding: _Finding, p_value: float) -> dict[str, Any]:
-    holds, words = None, finding.words
-    if np.isnan(finding.statistic) or np.isnan(p_value):
+def _verdict(finding: _Finding, test: Significance) -> dict[str, Any]:
+    holds, words, p_value = None, finding.words, test.p_value
+    if np.isnan(finding.statistic) or test.found is None:
         words += " There are too few classes, levels or differences to test this."
     else:
-        holds = bool(finding.as_in_paper and p_value < LEVEL)
+        holds = bool(finding.as_in_paper and test.found)
         if not finding.as_in_paper:
             words += " That is not the paper's pattern."
         elif holds:
             words += (
-                f" The hierarchy fits better than with its classes shuffled (p = {p_value:.3f})."
+                f" The hierarchy fits better than with its classes shuffled (p = {p_value:.2g})."
             )
         else:
-            words += f" But the hierarchy fits no better than a shuffled one (p = {p_value:.2f})."
+            words += f" But shuffled classes too often fit as well (p = {p_value:.2g})."
     return {
         "holds": holds,
         "statistic": None if np.isnan(finding.statistic) else finding.statistic,

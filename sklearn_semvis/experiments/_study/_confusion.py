@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import linalg, sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, is_classifier
 from sklearn.decomposition import PCA
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -38,14 +38,25 @@ class ShrunkDiscriminant(ClassifierMixin, BaseEstimator):
         return self.classes_[(X @ self.coef_.T.astype(X.dtype) + self.intercept_).argmax(axis=1)]
 
 
+class _Reduction(TransformerMixin, BaseEstimator):
+    """PCA to as many components as a training fold allows."""
+
+    def fit(self, X: np.ndarray, y: Any = None) -> Self:
+        n_components = min(PCA_COMPONENTS, len(X))
+        self.pca_ = PCA(n_components, svd_solver="randomized", random_state=0).fit(X)
+        return self
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        return self.pca_.transform(X)
+
+
 def default_classifier(features: np.ndarray) -> Pipeline:
     """A fast linear classifier that suits ``features``."""
     # Square roots make histograms and filter energies about Gaussian.
     steps = [FunctionTransformer(np.sqrt)] if features.min() >= 0 else []
     steps.append(StandardScaler())
     if features.shape[1] > MAX_FEATURES:
-        n_components = min(PCA_COMPONENTS, len(features) // 2)  # Any training fold holds half.
-        steps.append(PCA(n_components, svd_solver="randomized", random_state=0))
+        steps.append(_Reduction())
     return make_pipeline(*steps, ShrunkDiscriminant())
 
 

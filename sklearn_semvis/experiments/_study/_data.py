@@ -1,20 +1,21 @@
 """A study's input: checked, sampled to a size that can be afforded, and cropped to its boxes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import column_or_1d
 
 from ..._parallel import parallel_map, row_blocks
 from ..._sampling import sample_per_class
 from ...datasets._boxes import clip_boxes
 from ...images import Crop, ImageLike, are_images, check_images, read_image
-from ...pairwise import check_features
 from ...pool import BackgroundPool
+from .._hierarchy._rows import LabelledRows, encode_labels
 
 MIN_CLASSES = 3
+SMALL_SIDE = 256
+MAX_HELD_BYTES = 2**29
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,12 @@ class StudyData:
     classes: np.ndarray
     codes: np.ndarray
     images: Sequence[ImageLike] | None = None
-    features: Any = None
-    pool: BackgroundPool | None = None
+    features: LabelledRows | None = None
+
+    @property
+    def pool(self) -> BackgroundPool | None:
+        source = self.features and self.features.source
+        return source if isinstance(source, BackgroundPool) else None
 
     def images_at(self, rows: np.ndarray) -> Any:
         assert self.images is not None
@@ -34,44 +39,24 @@ class StudyData:
         return [self.images[row] for row in rows.tolist()]
 
     def features_at(self, rows: np.ndarray) -> np.ndarray:
-        taken = self.features[rows] if self.pool is None else self.pool.take(rows)
-        return taken.toarray() if hasattr(taken, "toarray") else taken
+        assert self.features is not None
+        return self.features.take(rows)
 
 
 def check_data(X: Any, y: Any) -> StudyData:
     """Refuse data that cannot be studied, without reading an image."""
-    if isinstance(X, BackgroundPool):
-        if y is not None:
-            raise ValueError("A pool brings its own labels. Leave y out.")
-        data = StudyData(np.asarray(X.classes), np.asarray(X.codes, np.intp), pool=X)
-    elif are_images(X):
+    if not isinstance(X, BackgroundPool) and are_images(X):
         images = check_images(X)
-        data = StudyData(*_encode(y, len(images)), images=images)
+        data = StudyData(*encode_labels(y, len(images)), images=images)
     else:
-        features = check_features(X, "l2")
-        data = StudyData(*_encode(y, features.shape[0]), features=features)
+        features = LabelledRows.of(X, y)
+        data = StudyData(features.classes, features.codes, features=features)
     if len(data.classes) < MIN_CLASSES:
         raise ValueError(
             f"A study compares pairs of classes, so it needs at least {MIN_CLASSES} classes, and "
-            f"the data has {len(data.classes)}. Add classes."
+            f"the data has only {data.classes.tolist()}. Add classes, or check the labels."
         )
     return data
-
-
-def _encode(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    if y is None:
-        raise ValueError("A study needs the class of each image. Pass them as y.")
-    labels = column_or_1d(np.asarray(y))
-    if len(labels) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but y has {len(labels)}. Give one label for each.")
-    remedy = "y has missing labels, or mixes numbers and text. Drop those rows, or relabel them."
-    try:
-        classes, codes = np.unique(labels, return_inverse=True)
-    except TypeError as error:
-        raise ValueError(remedy) from error
-    if (classes != classes).any():
-        raise ValueError(remedy)
-    return np.array(classes.tolist()), codes
 
 
 def sample_classes(codes: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
@@ -88,6 +73,25 @@ def class_cap(sizes: np.ndarray, limit: int) -> int:
 def sample_evenly(codes: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
     """At most ``limit`` rows. Only the largest classes are cut."""
     return sample_per_class(codes, class_cap(np.bincount(codes), limit), rng)
+
+
+def hold_small_images(data: StudyData, rows: np.ndarray, n_jobs: int | None) -> StudyData:
+    """The same data with ``rows`` decoded, if they are small. A study reads each eight times."""
+    if data.images is None or getattr(data.images, "ndim", 1) > 1:
+        return data
+    allowed = MAX_HELD_BYTES // len(rows)
+
+    def decode(image: ImageLike) -> ImageLike:
+        pixels = read_image(image, max_side=SMALL_SIDE)
+        return pixels if max(pixels.shape) < SMALL_SIDE and pixels.nbytes <= allowed else image
+
+    probe = data.images_at(rows[:: -(-len(rows) // 8)])
+    if all(decode(image) is image for image in probe):
+        return data
+    images = list(data.images)
+    for row, image in zip(rows, map_images(decode, data.images_at(rows), n_jobs), strict=True):
+        images[row] = image
+    return replace(data, images=images)
 
 
 def check_boxes(boxes: Any, data: StudyData) -> np.ndarray | None:

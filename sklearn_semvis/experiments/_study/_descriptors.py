@@ -17,14 +17,16 @@ THUMBNAIL_SIDE = 96
 N_EXAMPLES = 4
 
 
-def make_descriptors(descriptors: Any, seed: int, **options: Any) -> dict[str, Any]:
+def make_descriptors(descriptors: Any, n_images: int, seed: int, **options: Any) -> dict[str, Any]:
     """Unfitted transformers by name, from names or from a user's own."""
     if isinstance(descriptors, Mapping):
         return {name: clone(transformer) for name, transformer in descriptors.items()}
+    # A few images need no more local descriptors each than the 1,000 of a large data set give.
+    n_descriptors = 100 * min(n_images, 1000)
     built_in = {
         "gist": GISTTransformer(**options),
         "color": ColorHistTransformer(**options),
-        "bovw": BoVWTransformer(random_state=seed, **options),
+        "bovw": BoVWTransformer(max_descriptors=n_descriptors, random_state=seed, **options),
     }
     names = [descriptors] if isinstance(descriptors, str) else list(descriptors or ())
     if unknown := [name for name in names if name not in built_in]:
@@ -111,7 +113,10 @@ def prototypes(
         ]
 
     first = next(iter(hierarchy.values()))
-    return {"best": records(first.best_prototypes), "worst": records(first.worst_prototypes)}
+    best, worst = records(first.best_prototypes), records(first.worst_prototypes)
+    # With few categories the two lists meet. Each then keeps its own half.
+    concepts = {*first.best_prototypes["concept"], *first.worst_prototypes["concept"]}
+    return {"best": best[: -(-len(concepts) // 2)], "worst": worst[: len(concepts) // 2]}
 
 
 def examples(features: np.ndarray, data: StudyData, rows: np.ndarray) -> dict[Any, list[Any]]:

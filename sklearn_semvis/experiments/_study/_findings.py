@@ -13,7 +13,13 @@ _QUESTIONS = {
     "h3": "Does a classifier confuse classes that are close in meaning?",
 }
 _SHOWS = {True: "shows", False: "does not show", None: "cannot show"}
-_DESCRIPTORS = {"gist": "GIST", "color": "colour", "bovw": "visual words"}
+_DESCRIPTORS = {
+    "gist": "GIST",
+    "color": "colour",
+    "bovw": "visual words",
+    "features": "the features",
+}
+_WIDE_GAP = 0.5
 
 
 def findings(result: "StudyResult") -> list[str]:
@@ -21,11 +27,11 @@ def findings(result: "StudyResult") -> list[str]:
     sentences = [f"{_QUESTIONS[h['name']]} {_answer(h)}" for h in result.hypotheses]
     names = result.names
     for kind, lead in [
-        ("look_alike", "Far apart in meaning, yet alike to look at"),
-        ("look_different", "Close in meaning, yet different to look at"),
+        ("look_alike", "Much more alike to look at than in meaning"),
+        ("look_different", "Much more alike in meaning than to look at"),
     ]:
         # The most extreme pair may still be a mild one, and then these words would overstate it.
-        if pairs := [p for p in result.extreme_pairs(kind, 3) if _is_contrary(p)]:
+        if pairs := [p for p in result.extreme_pairs(kind, 3) if abs(p["gap"]) >= _WIDE_GAP]:
             named = [f"{names[pair['first']]} and {names[pair['second']]}" for pair in pairs]
             sentences.append(f"{lead}: {'; '.join(named)}.")
     if result.hierarchy:
@@ -33,15 +39,10 @@ def findings(result: "StudyResult") -> list[str]:
         for conclusion in analysis.conclusions:
             claim = conclusion["claim"][0].lower() + conclusion["claim"][1:]
             sentences.append(
-                f"With {_DESCRIPTORS.get(descriptor, descriptor)} alone, the data "
+                f"Judged by {_DESCRIPTORS.get(descriptor, descriptor)}, the data "
                 f"{_SHOWS[conclusion['holds']]} that {claim} {conclusion['evidence']}"
             )
     return sentences
-
-
-def _is_contrary(pair: dict[str, Any]) -> bool:
-    """Whether a pair is in the more similar half of one ranking, and the less so of the other."""
-    return bool((pair["visual_rank"] - 0.5) * (pair["semantic_rank"] - 0.5) < 0)
 
 
 def _answer(hypothesis: dict[str, Any]) -> str:
@@ -51,11 +52,12 @@ def _answer(hypothesis: dict[str, Any]) -> str:
             "That cannot be tested here: one side rates all pairs of different classes the same, "
             "as a flat taxonomy or a faultless classifier does."
         )
+    evidence = f"ρ = {rho:z.2f} between different classes"
     if verdict == "untestable":
-        return "That cannot be tested with three classes."
-    evidence = f"ρ = {rho:.2f} between different classes, p = {hypothesis['p_value']:.2g}"
+        return f"There is too little data to tell ({evidence}): no result would be significant."
+    evidence += f", p = {hypothesis['p_value']:.2g}"
     if verdict == "not supported":
-        return f"No more than chance would explain ({evidence})."
+        return f"Not shown: chance could explain it ({evidence})."
     if verdict == "weak":
         return (
             f"Somewhat ({evidence}), but the taxonomy predicts this no better than the bare rule "

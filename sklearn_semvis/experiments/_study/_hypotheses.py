@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._correlation import aggregate, agreement, mantel_test
+from .._correlation import aggregate, agreement, significance
 
 SEMANTIC_MEASURES = ("rada", "resnik_depth", "maedche_staab", "sanchez", "jcn")
-LEVEL = 0.05
-MIN_TESTABLE_CLASSES = 4  # Three classes have six orders, so that p is never under 1/6.
 
 # Name: the statement, the matrix to explain, the one to explain it by, and whether the paper asks
 # that this explain it better than the identity baseline does.
@@ -36,22 +34,27 @@ def aggregates(
 
 
 def judge_hypotheses(
-    matrices: Mapping[str, np.ndarray], confusion: np.ndarray, n_permutations: int, seed: int
+    matrices: Mapping[str, np.ndarray],
+    confusion: np.ndarray,
+    h2_apart: tuple[np.ndarray, np.ndarray] | None,
+    n_permutations: int,
+    seed: int,
 ) -> list[dict[str, Any]]:
-    """One record for each of H1 to H3, from :func:`aggregates`."""
+    """One record for each of H1 to H3, from :func:`aggregates`. H2's test takes ``h2_apart``."""
     named = {name: matrices[name] for name in ("V", "S", "SB", "V-")} | {"V5": confusion}
     correlations = agreement(named)
     place = correlations.names.index
     records = []
     for name, (statement, explained, predictor, must_beat_baseline) in HYPOTHESES.items():
-        rho = float(correlations.matrix[place(explained), place(predictor)])
+        cell = place(explained), place(predictor)
+        rho = float(correlations.matrix[cell])
+        rho_off_diagonal = float(correlations.matrix_off_diagonal[cell])
         baseline = float(correlations.matrix[place(explained), place("SB")])
-        rho_off_diagonal, p_value = mantel_test(
-            named[explained], named[predictor], n_permutations=n_permutations, random_state=seed
-        )
-        if np.isnan(p_value) or len(confusion) < MIN_TESTABLE_CLASSES:
+        tested = h2_apart if name == "h2" and h2_apart else (named[explained], named[predictor])
+        p_value, found = significance(*tested, n_permutations, seed)
+        if found is None or np.isnan(rho_off_diagonal):
             verdict = "untestable"
-        elif p_value > LEVEL or rho_off_diagonal <= 0:
+        elif not found or rho_off_diagonal <= 0:
             verdict = "not supported"
         else:
             verdict = "weak" if must_beat_baseline and rho <= baseline else "supported"

@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_scalar
 
 from .._correlation import Agreement, above_diagonal, ranks
 from .._hierarchy import HierarchyAnalysis
@@ -53,7 +55,7 @@ class StudyResult:
         H1 to H3, each with ``name``, ``statement``, ``rho`` (diagonal included, as in the paper),
         ``rho_off_diagonal``, ``baseline`` (the identity matrix's ρ), Mantel's ``p_value`` and a
         ``verdict``: "supported", "weak" (significant, but no better than the baseline),
-        "not supported" or "untestable".
+        "not supported" or "untestable" (no result could have been significant).
     hierarchy : dict of HierarchyAnalysis
         Deselaers and Ferrari's analyses, keyed by ``(descriptor, view)``. The view is "full" or
         "box". Their prototypes are rows of the data that :func:`study` was given.
@@ -142,6 +144,7 @@ class StudyResult:
         """
         if kind not in PAIR_ORDERS:
             raise ValueError(f"kind must be one of {tuple(PAIR_ORDERS)}, not {kind!r}.")
+        check_scalar(n, "n", Integral, min_val=0)
         keys = PAIR_ORDERS[kind](self.pairs["gap"])
         rows = np.argsort(keys, kind="stable")[:n]
         if kind != "agreeing":

@@ -18,6 +18,7 @@ from . import _confusion, _data, _descriptors, _visual
 from ._data import StudyData
 from ._hypotheses import SEMANTIC_MEASURES, aggregates, judge_hypotheses
 from ._result import StudyResult
+from ._separate import from_separate_images
 
 VISUAL_MEASURES = (*_visual.PIXEL_MEASURES, "gist")
 NO_LIMIT = 2**62
@@ -68,6 +69,7 @@ def study(
         Its held-out predictions give the confusions. It gets the images if it takes images, as
         :class:`ResNet32Classifier` and a pipeline that starts with a descriptor do, and otherwise
         their GIST or the given features. By default, shrunk linear discriminant analysis.
+        It is cross-validated twice: on all the images, and on two thirds of them for H2's test.
     cv : int or cross-validation splitter, default=5
         The folds for ``classifier``. A number means shuffled, stratified folds.
     confusions : array-like of shape (n_classes, n_classes), or several, default=None
@@ -131,7 +133,10 @@ def study(
     check_integer(max_pairs, "max_pairs", 1, NO_LIMIT)
     check_integer(n_permutations, "n_permutations", 1, NO_LIMIT)
     seed = int(check_random_state(random_state).randint(2**31 - 1))
-    descriptors = _descriptors.make_descriptors(descriptors, seed, n_jobs=n_jobs, verbose=verbose)
+    own_descriptors = isinstance(descriptors, Mapping)
+    descriptors = _descriptors.make_descriptors(
+        descriptors, len(data.codes), seed, n_jobs=n_jobs, verbose=verbose
+    )
 
     rng = np.random.default_rng(seed)
     rows = _data.sample_classes(data.codes, max_classes, rng)
@@ -141,28 +146,36 @@ def study(
     pairs = _visual.Pairs.choose(codes, max_pairs, rng)
     notes = list(_sampling_notes(data, len(classes), len(rows), len(pairs)))
 
+    given = data  # A user's own estimator may need the files.
+    if not own_descriptors:
+        data = _data.hold_small_images(data, rows, n_jobs)
     if data.images is None:
         features = data.features_at(rows)
     else:
         features = GISTTransformer(n_jobs=n_jobs, verbose=verbose).transform(data.images_at(rows))
+    if data.images is None:
+        compared = _visual.feature_measures(features, n_jobs)
+    else:
+        images = data.images_at(rows)
+        compared = _visual.image_measures(images, features, measures, image_size, n_jobs)
+        if set(measures) & set(_visual.PIXEL_MEASURES):
+            notes.append(f"The pixel measures see every image at {image_size} x {image_size}.")
     if confusions is None:
         notes += _small_class_notes(classes, codes)
         inputs = features
         if classifier is None:
             classifier = _confusion.default_classifier(features)
         elif data.images is not None and _confusion.reads_images(classifier):
-            inputs = data.images_at(rows)
+            inputs = given.images_at(rows)
         rates = _confusion.cross_validated_rates(classifier, inputs, classes, codes, cv, seed)
+        h2_apart = from_separate_images(compared, classifier, inputs, classes, codes, cv, seed)
     else:
-        rates = confusions[np.ix_(kept, kept)]
+        rates, h2_apart = confusions[np.ix_(kept, kept)], None
 
-    if data.images is None:
-        visual = _visual.of_features(features, pairs, n_jobs, verbose)
-    else:
-        images = data.images_at(rows)
-        visual = _visual.of_images(images, features, pairs, measures, image_size, n_jobs, verbose)
-        if set(measures) & set(_visual.PIXEL_MEASURES):
-            notes.append(f"The pixel measures see every image at {image_size} x {image_size}.")
+    visual = {
+        name: pairs.class_means(*measure, f"Pairs: {name}" if verbose else None)
+        for name, measure in compared.items()
+    }
     visual["confusion"] = (rates + rates.T) / 2
     semantic = {
         m: taxonomy.similarity(classes, measure=m, mapping=mapping) for m in SEMANTIC_MEASURES
@@ -196,7 +209,7 @@ def study(
         semantic_agreement=agreement(semantic),
         visual_agreement=agreement(visual),
         overview=agreement({name: means[name] for name in ("V", "S", "SN", "SB")}),
-        hypotheses=judge_hypotheses(means, visual["confusion"], n_permutations, seed),
+        hypotheses=judge_hypotheses(means, visual["confusion"], h2_apart, n_permutations, seed),
         hierarchy=hierarchy,
         prototypes=_descriptors.prototypes(hierarchy, data),
         examples=_descriptors.examples(features, data, rows),

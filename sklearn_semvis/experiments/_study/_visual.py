@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import comb, isqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,13 @@ TILE = 2048  # Images a side. Only one tile of image pairs is in memory at a tim
 
 # The similarities within one stack of items, or between two. An item's own similarity is 1.
 Compare = Callable[..., np.ndarray]
+
+
+class Measure(NamedTuple):
+    """What a visual measure sees of each image, and how it compares that."""
+
+    items: np.ndarray
+    compare: Compare
 
 
 @dataclass(frozen=True)
@@ -100,35 +108,27 @@ def compare_features(*, unit: float = 1.0, n_jobs: int | None = None) -> Compare
     return lambda *rows: 1 / (1 + pairwise_distances(*rows, metric="l2", n_jobs=n_jobs) / unit)
 
 
-def of_images(
+def image_measures(
     images: Sequence[ImageLike],
     gist: np.ndarray,
-    pairs: Pairs,
     measures: Sequence[str],
     size: int,
     n_jobs: int | None,
-    verbose: bool,
-) -> dict[str, np.ndarray]:
-    """The class-by-class matrix of each of ``measures``."""
+) -> dict[str, Measure]:
+    """The named ones of V1 to V4."""
     if set(measures) & set(PIXEL_MEASURES):
         pixels = np.stack(map_images(partial(read_image, size=size), images, n_jobs))
         if (pixels == pixels[..., :1]).all():  # Grey images give the same for a third of the work.
             pixels = pixels[..., :1]
-    matrices = {}
-    for measure in measures:
-        title = f"Pairs: {measure.upper()}" if verbose else None
-        if measure == "gist":
-            matrices[measure] = pairs.class_means(gist, compare_features(n_jobs=n_jobs), title)
-        else:
-            compare = compare_pixels(measure, n_jobs=n_jobs)
-            matrices[measure] = pairs.class_means(pixels, compare, title)
-    return matrices
+    return {
+        name: Measure(gist, compare_features(n_jobs=n_jobs))
+        if name == "gist"
+        else Measure(pixels, compare_pixels(name, n_jobs=n_jobs))
+        for name in measures
+    }
 
 
-def of_features(
-    features: np.ndarray, pairs: Pairs, n_jobs: int | None, verbose: bool
-) -> dict[str, np.ndarray]:
+def feature_measures(features: np.ndarray, n_jobs: int | None) -> dict[str, Measure]:
     """V4 of any features. The unit is their root mean square distance, so theirs cancels."""
     unit = float(np.sqrt(2 * features.var(axis=0, dtype=np.float64).sum())) or 1.0
-    compare = compare_features(unit=unit, n_jobs=n_jobs)
-    return {"features": pairs.class_means(features, compare, "Pairs" if verbose else None)}
+    return {"features": Measure(features, compare_features(unit=unit, n_jobs=n_jobs))}
