@@ -1,6 +1,7 @@
 """A folder of class folders, as people have them."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from operator import attrgetter
@@ -15,7 +16,7 @@ from ._bunch import labelled_images
 
 # Operating systems and file servers keep thumbnails and deleted files in these.
 _CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
-_SPLITS = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
+_SPLIT = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|val(?:id|idation)?|test(?:ing)?)(?![a-z])", re.I)
 # Formats with a firm signature: Pillow would take some notes for its more obscure ones.
 _SIGNED_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
 
@@ -73,11 +74,10 @@ def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
             f"{root} holds {holds}. Put each class's images in a subfolder named after it, "
             f"such as {root / 'cat' / '1.jpg'}."
         )
-    if {name.lower() for name in classes} <= _SPLITS:
-        split = min(classes, key=lambda name: not name.lower().startswith("train"))
+    if splits := _splits(root, list(classes)):
         raise ValueError(
-            f"{root} holds splits ({', '.join(classes)}), not classes. Pass the folder that holds "
-            f"the class folders, such as {root / split}."
+            f"{root} holds splits ({', '.join(splits)}), not classes. Pass the folder that holds "
+            f"the class folders, such as {root / splits[0]}."
         )
     if loose:
         warnings.warn(
@@ -90,6 +90,26 @@ def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
         np.repeat(list(classes), [len(paths) for paths in classes.values()]),
         target_names=list(classes),
     )
+
+
+def _splits(root: Path, names: list[str]) -> list[str]:
+    """The folders that are splits of a data set, those for training first, or none.
+
+    "train" can be a class. So either every folder has a split's bare name, or one for training and
+    one for testing hold subfolders of the same name.
+    """
+    matches = {name: match for name in names if (match := _SPLIT.search(name))}
+    training = [name for name, match in matches.items() if match[1]]
+    testing = [name for name in matches if name not in training]
+
+    def subfolders(splits: list[str]) -> set[str]:
+        return {e.name for name in splits for e in _visible_entries(root / name) if _is_folder(e)}
+
+    if all(map(_SPLIT.fullmatch, names)) or (
+        testing and subfolders(training) & subfolders(testing)
+    ):
+        return training + testing
+    return []
 
 
 def existing_folder(path: str | os.PathLike[str]) -> Path:

@@ -79,6 +79,8 @@ def test_images_with_no_class_are_reported(tmp_path):
         ([], "no images"),
         (["1.png"], "no class folders"),
         (["train/a/1.png", "test/a/2.png"], "splits.*such as .*train"),
+        (["train/a/1.png", "val/a/2.png", "unlabelled/3.png"], "splits.*such as .*train"),
+        (["set_train/a/1.png", "Test2017/a/2.png"], "splits.*such as .*set_train"),
     ],
 )
 def test_folders_of_another_shape_are_refused(tmp_path, names, message):
@@ -88,8 +90,8 @@ def test_folders_of_another_shape_are_refused(tmp_path, names, message):
 
 
 def test_train_can_be_a_class(tmp_path):
-    write(tmp_path, "train/1.png", "bus/1.png")
-    assert load_image_folder(tmp_path).target.tolist() == ["bus", "train"]
+    write(tmp_path, "train/day/1.png", "bus/day/1.png", "test tube/1.png")
+    assert load_image_folder(tmp_path).target.tolist() == ["bus", "test tube", "train"]
 
 
 def test_paths_that_are_not_folders(tmp_path):
