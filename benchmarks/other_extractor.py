@@ -1,7 +1,7 @@
 """How often a pool refuses features, when it should and when it should not.
 
 The pools are 2,000 Tiny ImageNet photos and 2,000 or fewer Fashion-MNIST images; a vocabulary is
-fitted on its pool. Sound batches have 1, 3, 10 or 40 rows, of mixed classes or of one, from eight
+fitted on its pool. Sound batches have 1, 3, 10 or 40 rows, of mixed classes or of one, from nine
 domains. Foreign batches are Caltech photos (Fashion-MNIST queries for that pool), with shuffled
 columns or under a vocabulary of another seed.
 """
@@ -17,7 +17,7 @@ from sklearn_semvis import BackgroundPool, BoVWTransformer, ColorHistTransformer
 from sklearn_semvis.datasets import load_dataset, load_fashion_sample
 from sklearn_semvis.images import read_image
 from tests import real_data
-from tests.pool.helpers import drawings
+from tests.pool.helpers import clip_art, drawings
 
 EXTRACTORS = {
     "GIST": GISTTransformer(),
@@ -47,6 +47,7 @@ def domains(fashion):
         "fashion": (fashion.images, fashion.target),
         "digits": (digits.images[-200:] / 16, digits.target[-200:]),
         "drawings": (drawings(100), np.zeros(100)),
+        "clip art": (clip_art(100), np.zeros(100)),
         "blank": ([np.full((32, 32, 3), color) for color in colors], np.zeros(50)),
     }
 

@@ -24,6 +24,7 @@ MIN_AGREEMENT = 0.15  # With less among the pool's own rows, there is nothing to
 SIGNIFICANT = 3.5  # Standard errors.
 KEPT_SHARE = 0.5  # Of the pool's agreement, what another domain typically keeps.
 IMAGE_SPREAD = 0.1  # Of the agreement, from one image to the next.
+KEPT_LIKENESS, LIKENESS_SLACK = 0.35, 0.03  # Photos keep over half of it, and clip art a fifth.
 
 
 def check_same_extractor(pool: Any, X: np.ndarray) -> None:
@@ -31,7 +32,7 @@ def check_same_extractor(pool: Any, X: np.ndarray) -> None:
     if len(X) < MIN_QUERY_ROWS or X.shape[1] < MIN_COLUMNS:
         return
     with one_blas_thread():  # Woken threads would spin against the search that follows.
-        foreign = is_foreign(X, pool.cached("column partners 1", lambda: learn_partners(pool)))
+        foreign = is_foreign(X, pool.cached("column partners 2", lambda: learn_partners(pool)))
     if foreign:
         raise ValueError(
             "These features have the pool's width, but come from another extractor: columns that "
@@ -60,6 +61,11 @@ def _ranks(rows: np.ndarray) -> np.ndarray:
 def _overlap(rows: np.ndarray) -> np.ndarray:
     """Squared correlations between rows. Copies of one row are no more evidence than one."""
     return np.square(rows @ rows.T / rows.shape[1])
+
+
+def _likeness(rows: np.ndarray) -> float:
+    """The mean overlap of two different rows, which no order of the columns changes."""
+    return float(_overlap(rows)[np.triu_indices(len(rows), 1)].mean())
 
 
 def _agreement(rows: np.ndarray, pairs: np.ndarray) -> tuple[float, float]:
@@ -93,6 +99,7 @@ def learn_partners(pool: Any) -> Arrays:
     agreement, error = _agreement(ranks[held_out], pairs)
     if agreement < max(MIN_AGREEMENT, 2 * SIGNIFICANT * error):
         return nothing
+    ranks = _ranks(rows[:, columns])
     return {
         "columns": columns,
         "used": used,
@@ -100,7 +107,8 @@ def learn_partners(pool: Any) -> Arrays:
         "agreement": np.array([agreement]),
         "active": np.median(np.count_nonzero(rows[:, columns], axis=1), keepdims=True),
         "coverage": rows.any(axis=0).mean(keepdims=True),
-        "profile": _unit(_ranks(rows[:, columns]).mean(axis=0), axis=0),
+        "profile": _unit(ranks.mean(axis=0), axis=0),
+        "likeness": np.array([_likeness(ranks)]),
     }
 
 
@@ -127,6 +135,12 @@ def is_foreign(X: np.ndarray, learned: Arrays) -> bool:
     # A pool that never uses some columns knows nothing of a richer or a much poorer domain.
     narrow = learned["coverage"][0] < 0.9
     if narrow and not 0.4 < np.median(active) / learned["active"][0] < 1.2:
+        return False
+
+    # Clip art in arbitrary colours fills a histogram's bins at random. Shuffled photos would still
+    # resemble one another.
+    sparse = learned["active"][0] < 0.9 * rows.shape[1]
+    if sparse and _likeness(ranks) < KEPT_LIKENESS * learned["likeness"][0] - LIKENESS_SLACK:
         return False
 
     # How far these few, sparse or similar rows might fall short by bad luck alone.

@@ -6,6 +6,7 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,7 @@ def decode_images(listing: np.ndarray, pixels: np.ndarray) -> list[Any]:
             case {"crop": [image, box]}:
                 return Crop(decode(image), tuple(box))
             case {"array": [offset, dtype, shape]}:
-                return np.frombuffer(pixels, dtype, int(np.prod(shape)), offset).reshape(shape)
+                return np.frombuffer(pixels, dtype, prod(shape), offset).reshape(shape)
         return str(record)
 
     return [decode(record) for record in from_bytes(listing)]

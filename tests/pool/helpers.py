@@ -81,3 +81,17 @@ def drawings(n, seed=0):
             pen.ellipse(np.sort(rng.integers(0, 128, (2, 2)), 0).ravel().tolist(), None, "black", 2)
         found.append(np.asarray(paper))
     return found
+
+
+def clip_art(n, seed=0):
+    """Up to 40 flat shapes in arbitrary colours, on white or on a colour."""
+    rng, found = np.random.default_rng(seed), []
+    for number in range(n):
+        colors = [tuple(color) for color in rng.integers(0, 256, (rng.integers(8, 42), 3)).tolist()]
+        paper = Image.new("RGB", (96, 96), colors[0] if number % 2 else "white")
+        pen = ImageDraw.Draw(paper)
+        for line, fill in zip(colors[1::2], colors[2::2], strict=False):
+            pen.line(rng.integers(0, 96, 4).tolist(), line, 3)
+            pen.ellipse(np.sort(rng.integers(0, 96, (2, 2)), 0).ravel().tolist(), fill)
+        found.append(np.asarray(paper))
+    return found

@@ -5,7 +5,7 @@ from sklearn_semvis import BackgroundPool, BoVWTransformer, ColorHistTransformer
 from sklearn_semvis.datasets import load_dataset, load_fashion_sample
 from sklearn_semvis.images import read_image
 
-from .helpers import drawings
+from .helpers import clip_art, drawings
 
 
 def words(seed):
@@ -22,6 +22,7 @@ def domains(data):
         "grey": (photos[200:, ..., 1], None),
         "fashion": (fashion.background_images[::10], fashion.background_target[::10]),
         "drawings": (drawings(40), None),
+        "clip art": (clip_art(40), None),
         "blank": (
             [np.full((32, 32, 3), (n, 255 - n, 9), np.uint8) for n in range(0, 255, 9)],
             None,
@@ -45,6 +46,15 @@ def test_another_domain_is_never_refused(pools, domains):
             X = pool.extractor.transform(images[:40])
             for batch in (X, X[:1], X[:3], X[3:8], X[8:18], X[[5] * 20]):
                 assert pool.check_features(batch).shape == batch.shape
+
+
+@pytest.mark.parametrize("parameters", [(8, "lab"), (8, "rgb"), (4, "rgb")])
+def test_arbitrary_colours_are_not_taken_for_shuffled_bins(domains, parameters):
+    pool = BackgroundPool.build(*domains["photos"], extractor=ColorHistTransformer(*parameters))
+    X = pool.extractor.transform(clip_art(60))
+    for n_batches in (1, 6, 20):
+        for batch in np.split(X, n_batches):
+            assert pool.check_features(batch).shape == batch.shape
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_semvis import BackgroundPool, ColorHistTransformer
+from sklearn_semvis.images import ArchiveMember, Crop
 from sklearn_semvis.pool import DamagedPoolError, _files
 
 from .helpers import pictures, rows_of
@@ -186,3 +188,20 @@ def test_a_pool_of_format_1_opens(tmp_path):
     assert_allclose(pool.extractor.transform(pool.images), rows_of(pool), atol=1e-4)
     assert_array_equal(pool.kneighbors(pool.images, 1)[1].ravel(), range(12))
     assert pool.with_extractor(ColorHistTransformer()).n_features == 512
+
+
+def test_a_pool_of_format_1_with_a_vocabulary_and_files_opens(tmp_path):
+    """Nor this one. It is `pictures(6)` under 8 words, the first three of them from PPM files."""
+    shutil.copytree(Path(__file__).parent / "format-1-words", tmp_path / "pool")
+    pool, (images, _) = BackgroundPool.open(tmp_path / "pool"), pictures(6)
+    files = [b"P6\n16 16\n255\n" + image.tobytes() for image in images[:3]]
+    assert pool.labels.tolist() == [7, -1, 7, 2**40, -1, 7]
+    assert pool.images[:3] == [
+        "/tmp/images/0.ppm",
+        Crop("/tmp/images/1.ppm", (0, 0, 16, 16)),
+        ArchiveMember("/tmp/images/a.tar", 512, len(files[2]), "2.ppm"),
+    ]
+    assert_array_equal(pool.images[3:], images[3:])
+    assert pool.images.checksums.tolist() == [*map(zlib.crc32, files), 0, 0, 0]
+    # Rounding on another processor may move a descriptor or two to the next word.
+    assert np.abs(pool.extractor.transform(images) - rows_of(pool)).sum(axis=1).mean() < 0.05
