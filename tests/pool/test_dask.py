@@ -23,6 +23,8 @@ def connection():
     no_dashboard = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = {"host": "127.0.0.1", "scheduler_kwargs": no_dashboard, "silence_logs": 50}
     with (
+        # By default a killed worker that takes 15 s to restart, as on a busy machine, is given up.
+        pytest.importorskip("dask").config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster) as client,
     ):
@@ -31,7 +33,7 @@ def connection():
 
 @pytest.fixture
 def client(connection):
-    connection.wait_for_workers(2)  # One that was killed is restarted.
+    connection.wait_for_workers(2, timeout=300)  # One that was killed is restarted.
     return connection
 
 
