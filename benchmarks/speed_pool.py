@@ -1,7 +1,8 @@
 """Building a pool, beside describing the same images and saving the matrix with NumPy.
 
 The images are the 20,000 of the Tiny ImageNet sample, under GIST on two threads. Both sides flush
-to disk. The pool also checksums its shards and records labels and images.
+to disk. The pool also checksums its shards and records labels, images and the
+checksum of each image file.
 """
 
 import os
