@@ -35,7 +35,7 @@ def unpack_once(archive: Path, folder: Path) -> Path:
 
 
 def _unpack(archive: Path, folder: Path) -> None:
-    if archive.suffix.lower() == ".zip":
+    if not tarfile.is_tarfile(archive):
         with zipfile.ZipFile(archive) as zipped:
             for name in zipped.namelist():
                 _check_member(archive, name, plain=True)  # zipfile makes no links.

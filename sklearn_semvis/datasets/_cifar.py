@@ -32,6 +32,10 @@ def load_cifar100(path: str | os.PathLike[str], *, split: str = "test") -> Bunch
     check_split(split, SPLITS)
     folder = existing_folder(path)
     file = folder / f"{split}.bin"
+    if not file.is_file():
+        raise FileNotFoundError(
+            f"{folder} has no {file.name}. Give CIFAR-100's binary version, cifar-100-binary."
+        )
     size = file.stat().st_size
     if size == 0 or size % _RECORD.itemsize:
         raise ValueError(

@@ -130,6 +130,10 @@ def test_local_copies_need_no_download(server, tmp_path):
     first = fetch_caltech101(source=archive, data_home=tmp_path / "home")
     assert first.images[0].startswith(str(tmp_path / "home"))
     assert fetch_caltech101(source=tmp_path / "unzipped").target.tolist() == ["ant", "bass"]
+    (tmp_path / "download").write_bytes(archive.read_bytes())
+    assert fetch_caltech101(source=tmp_path / "download").target.tolist() == ["ant", "bass"]
+    with pytest.raises(FileNotFoundError, match="binary version"):
+        fetch_cifar100(source=archive)
     assert server.requests == []
     assert archive.exists()
 
