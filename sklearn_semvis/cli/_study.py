@@ -1,8 +1,10 @@
 """``semvis study``: whether a labelled data set looks the way its labels say."""
 
 import argparse
+import io
 import json
 import math
+import sys
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -70,6 +72,8 @@ def run(arguments: argparse.Namespace) -> None:
         result.notes.append(
             "This is the embedded Fashion-MNIST sample. Name a folder to study yours."
         )
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows' encodings for a pipe have no "ρ".
+        sys.stdout.reconfigure(errors="backslashreplace")
     print(json.dumps(result.to_dict()) if arguments.json else _as_text(result))
     if arguments.report:
         sv.report.write_study_report(result, arguments.report)
@@ -120,7 +124,7 @@ def _correlation_table(result: Any) -> str:
     ]:
         numbers = _number(among.rho_off_diagonal), _number(among.rho)
         rows.append([f"{name} measures' agreement", *numbers, "", "", ""])
-    return format_table(("Link", "ρ", "With diagonal", "Baseline", "p", "Verdict"), rows)
+    return format_table(("Link", "ρ", "With diagonal", "Baseline", "p-value", "Verdict"), rows)
 
 
 def _hierarchy_table(result: Any) -> str:

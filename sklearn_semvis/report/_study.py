@@ -42,4 +42,4 @@ def _contrasting_depths(result: "StudyResult") -> list[int]:
         return []
     levels = next(iter(result.hierarchy.values())).scale_by_depth
     full = levels["depth"][np.asarray(levels["n_categories"]) >= 8].tolist()
-    return [full[0], full[-1]] if len(full) > 1 else []
+    return [full[0], full[-1]] if full and full[-1] - full[0] >= 3 else []

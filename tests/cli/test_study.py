@@ -1,3 +1,4 @@
+import io
 import json
 import sys
 
@@ -65,6 +66,12 @@ def test_own_taxonomy_and_report(photos, tmp_path, calls, capsys):
     assert main(["study", str(photos), "--json", *options]) == 0
     assert json.loads(capsys.readouterr().out)["concepts"] == ["cheetah", "ray", "seal", "tiger"]
     assert "close in meaning" in (tmp_path / "study.html").read_text("utf-8")
+
+
+def test_the_summary_survives_an_encoding_without_greek(calls, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert main(["study"]) == 0
+    assert b"300 images in 10 classes" in sys.stdout.buffer.getvalue()
 
 
 def test_synsets_override_the_data_sets_own_in_any_case(tmp_path, calls, capsys):

@@ -376,4 +376,6 @@ def test_cifar100_reproduces_the_paper(data):
     assert h1["rho"] == pytest.approx(0.23, abs=0.03)
     assert h2["rho"] == pytest.approx(0.21, abs=0.06)
     assert h3["rho"] >= 0.30
+    for kind, label in [("look_alike", "forest"), ("look_different", "orchid")]:
+        assert any(label in (p["first"], p["second"]) for p in found.extreme_pairs(kind, 10))
     assert {h["verdict"] for h in found.hypotheses} == {"supported"}

@@ -19,7 +19,8 @@ _DESCRIPTORS = {
     "bovw": "visual words",
     "features": "the features",
 }
-_WIDE_GAP = 0.5
+_STRENGTHS = ((0.6, "strongly"), (0.3, "moderately"), (0.1, "weakly"), (0, "but barely"))
+_WIDE_GAP = 0.5  # Between a pair's two ranks: half of all pairs lie in it.
 
 
 def findings(result: "StudyResult") -> list[str]:
@@ -63,5 +64,5 @@ def _answer(hypothesis: dict[str, Any]) -> str:
             f"Somewhat ({evidence}), but the taxonomy predicts this no better than the bare rule "
             "that different classes look different."
         )
-    strength = "weakly" if rho < 0.3 else "moderately" if rho < 0.6 else "strongly"
+    strength = next(word for least, word in _STRENGTHS if rho >= least)
     return f"Yes, {strength} ({evidence})."

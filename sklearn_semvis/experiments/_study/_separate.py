@@ -1,7 +1,7 @@
 """The two sides of H2 from separate images, so that its test is valid.
 
 Two classes whose images happen to be alike are also confused on those images. From one set of
-images, H2 would come out significant on about half of all data sets with random labels.
+images, H2 would come out significant far too often when the labels are random.
 """
 
 from collections.abc import Mapping
