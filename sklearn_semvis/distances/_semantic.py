@@ -126,10 +126,11 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
     def __getstate__(self) -> dict[str, Any]:
         """Only ``fit`` reads the pool, so a saved model must also open where the pool is not."""
         state = dict(super().__getstate__())
-        pool: Any = getattr(state.get("projection_"), "pool_", None)
-        if getattr(pool, "path", None) is not None:
-            state["projection_"] = projection = copy(self.projection_).set_params(background=None)
-            del projection.pool_
+        pool: Any = getattr(self, "pool_", self.background)  # A search also saves an unfitted one.
+        if isinstance(pool, BackgroundPool) and pool.path is not None:
+            if "projection_" in state:
+                state["projection_"] = copy(self.projection_).set_params(background=None)
+                vars(state["projection_"]).pop("pool_", None)
             state["_saved_pools"] = pickle.dumps((self.background, pool))
             state["background"] = pool.path
         return state
@@ -139,8 +140,9 @@ class SemanticDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         super().__setstate__(state)
         if saved is not None:
             with suppress(OSError):  # Then `background` stays the path, and `fit` reports it.
-                self.background, self.projection_.pool_ = pickle.loads(saved)
-            self.projection_.background = self.background
+                self.background, pool = pickle.loads(saved)
+                if "projection_" in state:
+                    self.projection_.set_params(background=self.background).pool_ = pool
 
     @property
     def pool_(self) -> BackgroundPool:

@@ -212,3 +212,15 @@ def test_a_users_extractor_and_images_that_are_gone(tmp_path):
         Path(path).unlink()
     with pytest.raises(OSError, match=r"(?s)not there.*extractor=None"):
         model.fit(FASHION.images[:2])
+
+
+def test_a_saved_search_opens_without_its_pool(tmp_path):
+    model = sv.make_semantic_distance(pool_of(path=tmp_path / "pool"))
+    assert pickle.loads(pickle.dumps(model)).background == model.background
+    search = GridSearchCV(model, {"pool_weight": [0.5]}, cv=sv.ClassDisjointKFold(2)).fit(*TRAIN)
+    saved = pickle.dumps(search)
+    shutil.rmtree(tmp_path / "pool")
+    loaded = pickle.loads(saved)
+    assert loaded.score(*TEST) == search.score(*TEST)
+    with pytest.raises(FileNotFoundError, match="pool"):
+        loaded.estimator.fit(*TRAIN)
