@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy import linalg
 from sklearn.base import clone
+from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import FunctionTransformer
@@ -167,10 +168,9 @@ def test_a_white_ground_does_not_make_images_alike(on_photos, monkeypatch):
 
 
 def test_a_small_pool_of_the_very_categories_gets_most_of_the_weight():
-    X, y = labelled(1, n_classes=10, per_class=60)
-    model = sv.make_semantic_distance(pool_of(X[:400], y[:400]))
-    model.set_params(projection__exclude_copies=False, projection__shrinkage=0.01)
-    train = np.flatnonzero(y[400:] < 5) + 400
+    X, y = load_digits(return_X_y=True)
+    model = sv.make_semantic_distance(pool_of(X[:1200], y[:1200]))
+    train = np.flatnonzero(y[1200:] < 5) + 1200
     assert model.fit(X[train], y[train]).pool_weight_ > 0.65
 
 
