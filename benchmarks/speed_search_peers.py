@@ -90,7 +90,7 @@ def faiss_rows(pool, rows, X, true, ours):
             ("1,020 queries", lambda search: partial(search, X), 1),
             ("One query", lambda search: one_by_one(search, X[::20]), len(X[::20])),
         ]:
-            times = {name: race(task(ours), task(peer), 3) for name, peer in searches.items()}
+            times = {name: race(task(ours), task(peer), 5) for name, peer in searches.items()}
             best = min(times, key=lambda name: times[name][1])
             recall = _descriptors.recall(searches[best](X), true)
             goal = 2 if count == 1 and target == 0.99 else None

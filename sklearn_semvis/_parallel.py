@@ -15,7 +15,8 @@ from joblib.parallel import get_active_backend
 from sklearn import get_config, set_config
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
-from tqdm.auto import tqdm
+
+from ._progress import progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -48,7 +49,7 @@ def parallel_map(
         results = parallel(delayed(function)(item) for item in items)
     else:  # A cluster's cores are not this machine's.
         results = _on_threads(function, items, min(n_workers, os.cpu_count() or 1))
-    return iter(tqdm(results, desc=progress, total=total, leave=False) if progress else results)
+    return iter(progress_bar(results, progress, shown=True, total=total) if progress else results)
 
 
 def row_blocks(n_rows: int, row_bytes: int, *, max_rows: int | None = None) -> list[slice]:

@@ -4,9 +4,11 @@ import argparse
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NoReturn
 
 from .. import __version__
+from .._progress import paced_for_a_log
 from . import _compare, _evaluate, _pool, _study
 
 
@@ -24,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_parser(commands)
     arguments = parser.parse_args(argv)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), nullcontext() if sys.stderr.isatty() else paced_for_a_log():
             warnings.showwarning = _show_warning
             arguments.run(arguments)
     except (ValueError, OSError, ImportError, MemoryError) as error:

@@ -35,8 +35,8 @@ def add_parser(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from .._unwrap import apply_steps
     from ..distances._access import unwrap_distance
+    from ..distances._described_pool import has_images
     from ..recipes._background import as_pool
-    from ..recipes._methods import has_images
 
     pair = [arguments.a, arguments.b]
     for image in pair:
@@ -60,7 +60,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _fitted(name: str, pair: list[str], pool: Any, mapping: Any) -> Any:
     from .._sampling import sample_for_pairs
-    from ..recipes._methods import check_pool_takes_images, has_images
+    from ..distances._described_pool import has_images
+    from ..recipes._methods import check_pool_takes_images
 
     try:
         check_pool_takes_images(name, pool)

@@ -261,7 +261,8 @@ class ImageNetDistance(BaseDistance):
         )
         first = np.zeros(len(distances), int)
         if self.exclude_copies or in_pool or self.background is None:
-            first = count_copies(self._searched, distances, identical=not self.exclude_copies)
+            identical = not self.exclude_copies
+            first = count_copies(self._searched, distances, indices, identical=identical)
         first = np.minimum(first, distances.shape[1] - 1)  # Someone has to vote.
         place = np.arange(distances.shape[1]) - first[:, None]
         return Neighbors(distances, indices, (place >= 0) & (place < self.n_neighbors_))

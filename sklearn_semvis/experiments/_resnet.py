@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_consistent_length, check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
-from tqdm.auto import tqdm
 
 from .._device import resolve_device
+from .._progress import progress_bar
 from ..images import check_images, read_image
 
 _SIZE = 32
@@ -163,7 +163,7 @@ class ResNet32Classifier(ClassifierMixin, BaseEstimator):
             optimizer, lambda step: 0.1 ** ((step >= n_steps / 2) + (step >= n_steps * 3 / 4))
         )
         losses = []
-        epochs = tqdm(range(self.n_epochs), "ResNet-32", leave=False, disable=not self.verbose)
+        epochs = progress_bar(range(self.n_epochs), "ResNet-32", shown=bool(self.verbose))
         for _ in epochs:
             order = rng.permutation(len(pixels))
             total = torch.zeros((), device=device)

@@ -10,8 +10,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import Bunch
-from tqdm.auto import tqdm
 
+from .._progress import progress_bar
 from ..images import ArchiveMember, is_image_name
 
 COMPRESSED = (".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar.zst")
@@ -116,7 +116,7 @@ def list_archives(
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     archives = [archive for given in paths for archive in _archives_at(given)]
     runs: list[_Run] = []
-    with tqdm(desc="Listing", unit="image", leave=False, disable=not verbose) as progress:
+    with progress_bar(None, "Listing", shown=verbose, unit="image") as progress:
         for archive in archives:
             with archive.open("rb") as file:
                 for run in _runs(file, str(archive.absolute()), (), archive.stat().st_size):

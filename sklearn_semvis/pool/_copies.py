@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._sampling import sample_for_pairs
+from .._parallel import row_blocks
+from .._sampling import sample_for_pairs, sample_per_class
 from ..pairwise import paired_distances
 from ._handle import BackgroundPool
 from ._remembered import remembered_neighbors
@@ -16,14 +17,15 @@ COPY_DEPTH = MAX_COPIES + _LOOK_AHEAD
 _RATIOS = {"chi2": 0.3, "cosine": 0.3, "l1": 0.3**0.5, "l2": 0.3**0.5}
 # A projection rounds differently in each batch, so a row is not at exactly zero from itself.
 _ROUNDING = 1e-3
+_TIGHTEST = 0.3  # Of the usual spread. A category that is tighter still may be nothing but copies.
 
 
 def count_copies(
-    pool: BackgroundPool, distances: np.ndarray, *, identical: bool = False
+    pool: BackgroundPool, distances: np.ndarray, indices: np.ndarray, *, identical: bool = False
 ) -> np.ndarray:
     """How many of each query's leading neighbours are its copies, from their sorted distances.
 
-    A copy is much nearer than the neighbour nine places on, and also than the images of one pool
+    A copy is much nearer than the neighbour nine places on, and also than the images of its
     category are to each other. The second test keeps small, tight categories from counting.
     With ``identical``, only rows that are equal but for rounding count.
     """
@@ -31,7 +33,8 @@ def count_copies(
     ranks = np.arange(candidates.shape[1])
     further = distances[:, np.minimum(ranks + _LOOK_AHEAD, distances.shape[1] - 1)]
     ratio = _ROUNDING if identical else _RATIOS[pool.metric]
-    limit = ratio * np.minimum(further, _category_spread(pool))
+    spread = _category_spreads(pool)[pool.codes[indices[:, :MAX_COPIES]]]
+    limit = ratio * np.minimum(further, spread)
     return np.max((candidates <= limit) * (ranks + 1), axis=1)
 
 
@@ -40,21 +43,36 @@ def find_copies(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows of the features ``X``, and the rows of the pool that are their copies."""
     distances, indices = remembered_neighbors(pool, X, COPY_DEPTH, n_jobs=n_jobs)
-    is_copy = np.arange(indices.shape[1]) < count_copies(pool, distances)[:, None]
+    is_copy = np.arange(indices.shape[1]) < count_copies(pool, distances, indices)[:, None]
     return np.nonzero(is_copy)[0], indices[is_copy]
 
 
-def _category_spread(pool: BackgroundPool) -> float:
-    """The median distance between two images of one category."""
+def _category_spreads(pool: BackgroundPool) -> np.ndarray:
+    """The usual distance between two images of one category, lowered for small, tight ones."""
 
     def measure() -> dict[str, np.ndarray]:
-        chosen = sample_for_pairs(pool.codes, 1000)
-        chosen = chosen[np.argsort(pool.codes[chosen], kind="stable")]
-        same = np.diff(pool.codes[chosen]) == 0
-        if not same.any():
-            return {"spread": np.array([np.inf])}
-        rows = pool.take(chosen)
-        distances = paired_distances(rows[:-1][same], rows[1:][same], metric=pool.metric)
-        return {"spread": np.array([np.median(distances)])}
+        distances, _ = _within_categories(pool, sample_for_pairs(pool.codes, 1000))
+        usual = np.median(distances) if len(distances) else np.inf
+        spreads = np.full(len(pool.classes), usual)
+        # In a larger category, the look ahead stays among its members.
+        small = np.flatnonzero((pool.class_counts <= COPY_DEPTH)[pool.codes])
+        chosen = small[sample_per_class(pool.codes[small], 6, np.random.default_rng(0))]
+        distances, codes = _within_categories(pool, chosen)
+        present, starts = np.unique(codes, return_index=True)
+        own = [np.median(group) for group in np.split(distances, starts)[1:]]
+        spreads[present] = np.clip(own, _TIGHTEST * usual, usual)
+        return {"spreads": spreads}
 
-    return float(pool.cached("category-spread", measure)["spread"][0])
+    return pool.cached("category-spreads", measure)["spreads"]
+
+
+def _within_categories(pool: BackgroundPool, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distance from each of these rows to the next of its category, and that category."""
+    rows = rows[np.argsort(pool.codes[rows], kind="stable")]
+    same = np.diff(pool.codes[rows]) == 0
+    first, second = rows[:-1][same], rows[1:][same]
+    distances = np.empty(len(first))
+    for block in row_blocks(len(first), 8 * pool.n_features, max_rows=2048):
+        pair = pool.take(first[block]), pool.take(second[block])
+        distances[block] = paired_distances(*pair, metric=pool.metric)
+    return distances, pool.codes[first]

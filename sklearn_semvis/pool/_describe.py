@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from joblib import effective_n_jobs, parallel_config
 from scipy.sparse import issparse
-from tqdm.auto import tqdm
 
 from .._parallel import parallel_map
+from .._progress import progress_bar
 from ..images import ArchiveMember, Crop, UnreadableImageError, read_image
 from ._identity import is_ours
 from ._records import checksum, image_name, pin
@@ -176,13 +176,8 @@ def describe_chunks(
     shards = _split(range(first, len(images)), shard_size)
     spans = [span for shard in shards for span in _split(shard, size)]
     results = _described_batches(extractor, images, spans, n_jobs)
-    with tqdm(
-        desc="Describing the pool",
-        total=len(images),
-        initial=first,
-        unit="image",
-        leave=False,
-        disable=not verbose,
+    with progress_bar(
+        None, "Describing the pool", shown=verbose, total=len(images), initial=first, unit="image"
     ) as progress:
         for shard in shards:
             blocks, kept, pinned, skipped, checksums = [], [], [], [], []

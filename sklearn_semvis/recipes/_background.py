@@ -10,6 +10,7 @@ from .. import __version__
 from .._home import cache_home
 from ..datasets import load_dataset
 from ..descriptors import GISTTransformer
+from ..distances._queries import opened
 from ..images import image_key
 from ..pool import BackgroundPool
 from ..pool._archives import holds_archives, list_archives
@@ -36,10 +37,10 @@ def as_pool(
     A folder's pool is kept in the user's cache, so that the next call finds it, and all that was
     learned from it, unless a file has changed. With no cache to write to, it stays in memory.
     """
-    if isinstance(background, BackgroundPool):
-        return background
-    if any(Path(background, name).expanduser().exists() for name in (MANIFEST, JOURNAL)):
-        return BackgroundPool.open(background)
+    if not isinstance(background, str | os.PathLike) or any(
+        Path(background, name).expanduser().exists() for name in (MANIFEST, JOURNAL)
+    ):
+        return opened(background)
     data = list_background(background, verbose=verbose)
     content = (__version__, b"".join(map(image_key, data.images)), data.target.tolist())
     pools = (cache_home() / "pools").resolve()

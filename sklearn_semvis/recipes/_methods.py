@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.pipeline import make_pipeline
 
 from .. import descriptors, distances, recipes
-from ..images import UnreadableImageError, image_key
+from ..distances._described_pool import has_images
 from ..pool import BackgroundPool
 from ..taxonomy import Taxonomy, UnresolvedConceptsError
 
@@ -113,17 +113,6 @@ def check_pool_takes_images(name: str, pool: BackgroundPool | None) -> None:
         raise MethodUnavailableError("the pool has no extractor to describe images with")
     if name == "best" and pool.images is not None:
         _require_images(pool)
-
-
-def has_images(pool: BackgroundPool) -> bool:
-    """Whether a pool's images can be described anew. A pool often travels without them."""
-    if pool.images is None:
-        return False
-    try:
-        image_key(pool.images[0])
-    except UnreadableImageError:
-        return False
-    return True
 
 
 def _require_images(pool: BackgroundPool) -> None:

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from itertools import dropwhile
@@ -133,7 +134,7 @@ def _read_columns(
 ) -> tuple[list[_Row], bool]:
     """The rows of the two columns, and whether a header named them."""
     try:
-        text = Path(path).read_text("utf-8-sig")
+        text = unicodedata.normalize("NFC", Path(path).read_text("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     expected = f"{headings[0][0]},{headings[1][0]}"

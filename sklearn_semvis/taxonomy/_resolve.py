@@ -77,7 +77,10 @@ class Resolver:
             self._respelt = {}
             for key, value in self.mapping.items():
                 self._respelt.setdefault(normalize(key), []).append(value)
-        targets = self._respelt.get(normalize(concept), [])
+        # The file in our own error message spells out characters that do not print.
+        targets = self._respelt.get(normalize(concept)) or self._respelt.get(
+            normalize(printable(concept)), []
+        )
         return targets[0] if len(set(map(str, targets))) == 1 else concept
 
     def _describe(self, node: int) -> str:

@@ -259,3 +259,12 @@ def test_both_forms_of_the_search_agree_on_photos(data, tmp_path):
 def test_refusals(pool, options, X, message):
     with pytest.raises(ValueError, match=message):
         sv.ImageNetDistance(pool, **options).fit(X)
+
+
+def test_a_tight_category_in_a_small_pool_keeps_its_votes():
+    # Trousers are far more alike than the images of the other categories.
+    data = sv.datasets.load_fashion_sample()
+    model = sv.ImageNetDistance(n_neighbors=5)
+    model.fit(data.background_images[:70], data.background_target[:70])
+    votes = model.transform(data.images[data.target == "trouser"])
+    assert np.mean(model.pool_.classes[votes.argmax(axis=1)] == "trouser") >= 0.85

@@ -101,3 +101,14 @@ def test_class_names_stay_text_in_the_file_to_edit(write, wordnet):
 def test_a_file_that_cannot_be_read_names_the_cause(write, read, content, message):
     with pytest.raises(ValueError, match=message):
         read(write(content))
+
+
+def test_an_accent_is_one_letter_however_it_is_composed(tmp_path):
+    path = tmp_path / "taxonomy.csv"
+    path.write_text("child,parent\nmocha,caf\u00e9\nlatte,cafe\u0301\n", "utf-8")
+    assert Taxonomy.from_csv(path).children("caf\u00e9") == ["mocha", "latte"]
+
+
+def test_a_name_that_does_not_print_survives_the_printed_file():
+    name = "red\N{NO-BREAK SPACE}thing"
+    assert Taxonomy.wordnet().resolve([name], {r"red\xa0thing": "car.n.01"}) == ["n02958343"]
