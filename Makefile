@@ -13,7 +13,7 @@ lint: .venv/ready-lint
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
-	.venv/bin/lint-imports
+	.venv/bin/lint-imports --no-logo
 
 docs: .venv/ready-docs
 	.venv/bin/sphinx-build --fail-on-warning --quiet docs docs/_build/html

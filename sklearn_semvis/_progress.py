@@ -1,15 +1,15 @@
 """Progress bars, on standard error."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from tqdm.auto import tqdm
 
-_pace: dict[str, float] = {}
+_pace: dict[str, Any] = {}
 
 
-def progress_bar(items: Iterable[Any] | None, title: str, *, shown: bool, **options: Any) -> Any:
+def progress_bar(items: Any, title: str, *, shown: bool, **options: Any) -> Any:
     """A tqdm bar that vanishes when it is done."""
     return tqdm(items, title, leave=False, disable=not shown, **(_pace | options))
 

@@ -262,9 +262,9 @@ def test_refusals(pool, options, X, message):
 
 
 def test_a_tight_category_in_a_small_pool_keeps_its_votes():
-    # Trousers are far more alike than the images of the other categories.
-    data = sv.datasets.load_fashion_sample()
-    model = sv.ImageNetDistance(n_neighbors=5)
-    model.fit(data.background_images[:70], data.background_target[:70])
-    votes = model.transform(data.images[data.target == "trouser"])
-    assert np.mean(model.pool_.classes[votes.argmax(axis=1)] == "trouser") >= 0.85
+    # The first category's images are a fifth as far apart as those of the others.
+    codes = np.arange(70) % 10
+    noise = np.random.default_rng(0).uniform(-0.1, 0.1, (70, 40))
+    X = QUERIES[codes] * (1 + np.where(codes == 0, 0.2**0.5, 1)[:, None] * noise)
+    model = sv.ImageNetDistance(n_neighbors=6).fit(X[:60], codes[:60])
+    np.testing.assert_array_equal(model.transform(X[60:]), 6 * np.eye(10))
