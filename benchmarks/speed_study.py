@@ -5,15 +5,16 @@ of the pairs. The study is `semvis study` on CIFAR-100's 10,000 test images in a
 every measure and descriptor and no sampling.
 """
 
+import contextlib
 import json
-import os
-import subprocess
-import sys
+import tempfile
 import time
 from functools import partial
 
 from skimage.metrics import structural_similarity
 
+from benchmarks.memory_learners import peak
+from sklearn_semvis.cli import main
 from sklearn_semvis.datasets import load_dataset
 from sklearn_semvis.experiments import pairwise_ssim
 from tests import real_data
@@ -23,6 +24,11 @@ from ._timing import duration, race, speed_row
 
 def scikit_image(X, Y):
     return [structural_similarity(x, y, channel_axis=-1) for x in X for y in Y]
+
+
+def study_into(path):
+    with open(path, "w") as output, contextlib.redirect_stdout(output):
+        main(["study", str(real_data.cifar100()), "--json"])
 
 
 def run():
@@ -35,11 +41,10 @@ def run():
         work = f"SSIM, {n:,} x {n:,} images, per pair"
         yield speed_row(work, "scikit-image", ours / n**2, peer / few**2, target)
 
-    command = [sys.executable, "-m", "sklearn_semvis", "study", str(real_data.cifar100()), "--json"]
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
-        result = json.load(child.stdout)
-        peak_bytes = os.wait4(child.pid, 0)[2].ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    with tempfile.NamedTemporaryFile("r") as output:
+        start = time.perf_counter()
+        peak_bytes = peak(study_into, output.name)
+        result = json.load(output)
     yield {
         "Work": f"`semvis study`, CIFAR-100, {result['n_pairs']:,} pairs",
         "Ours": f"{duration(time.perf_counter() - start)}, {peak_bytes / 1e9:.2f} GB",

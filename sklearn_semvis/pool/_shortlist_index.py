@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ._search_keys import smallest
 from ._search_tasks import PART_ROWS, Run, parts, pieces
 from ._shortlist_codes import Codes, Encoder
 from ._shortlist_scan import Panels
-from ._shortlist_trial import DEPTHS, measure_codes, random_rows
+from ._shortlist_trial import DEPTHS, measure_codes, random_rows, search_trial
 
 if TYPE_CHECKING:
     from ._handle import BackgroundPool
@@ -122,9 +122,13 @@ def open_index(pool: "BackgroundPool", run: Run) -> Index:
 
 def _build(pool: "BackgroundPool", run: Run) -> dict[str, np.ndarray]:
     run = Run(run.n_jobs, run.progress and "Indexing the pool")
-    encoder, n_parts = _encoder(pool), len(parts(len(pool)))
+    n_parts = len(parts(len(pool)))
+    local_jobs = run.n_jobs if n_parts == 1 else 1  # A larger pool's parts may go to a cluster.
+    # The encoder is fitted on one thread, which leaves the others for the trial.
+    steps: list[Any] = [partial(_encoder, pool), partial(search_trial, pool, run)]
+    encoder, trial = parallel_map(lambda step: step(), steps, n_jobs=local_jobs)
     stored = parallel_map(
-        partial(_store_part, pool, run.n_jobs if n_parts == 1 else 1),
+        partial(_store_part, pool, local_jobs),
         range(n_parts),
         n_jobs=run.n_jobs,
         remote=pool.path is not None,
@@ -133,5 +137,5 @@ def _build(pool: "BackgroundPool", run: Run) -> dict[str, np.ndarray]:
     list(stored)
     sampled = random_rows(len(pool), np.clip(len(pool) // 16, 2**11, 2**17), 1)
     sample = Panels.of(codes_at(pool, sampled))
-    measured = measure_codes(pool, encoder, partial(codes_at, pool), sampled, run)
+    measured = measure_codes(pool, encoder, partial(codes_at, pool), sampled, *trial)
     return {**sample._asdict(), "n_sampled": np.array([len(sampled)]), **measured}

@@ -28,16 +28,21 @@ def random_rows(n_rows: int, count: int, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).choice(n_rows, min(count, n_rows), replace=False))
 
 
+def search_trial(pool: "BackgroundPool", run: Run) -> tuple[np.ndarray, np.ndarray]:
+    """Some of the pool's rows, and the keys of their true neighbours."""
+    X = pool.take(random_rows(len(pool), _N_QUERIES, 2))
+    return X, exact_search(pool, X, min(int(DEPTHS[-1]), len(pool)), run)
+
+
 def measure_codes(
     pool: "BackgroundPool",
     encoder: Encoder,
     codes_at: Callable[[np.ndarray], Codes],
     sampled: np.ndarray,
-    run: Run,
+    X: np.ndarray,
+    keys: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """The ``lengths`` and ``margin`` of an index whose sample is the rows ``sampled``."""
-    X = pool.take(random_rows(len(pool), _N_QUERIES, 2))
-    keys = exact_search(pool, X, min(int(DEPTHS[-1]), len(pool)), run)
     queries, sample = encoder.encode(X, pool.metric), Panels.of(codes_at(sampled))
     weights, zeros = -queries.values, zero_scores(queries)
     distinct, places = np.unique(indices_of(keys).ravel(), return_inverse=True)
