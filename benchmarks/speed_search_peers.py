@@ -86,14 +86,20 @@ def one_by_one(search, X):
 
 def faiss_rows(pool, rows, X, true, ours):
     for target, searches in faiss_searches(pool, rows, X, true).items():
-        for work, task, count in [
-            ("1,020 queries", lambda search: partial(search, X), 1),
-            ("One query", lambda search: one_by_one(search, X[::20]), len(X[::20])),
+        for aim, work, task, count in [
+            *(
+                (aim, "1,020 queries", lambda search: partial(search, X), 1)
+                for aim in sorted({target, 0.999})
+            ),
+            (target, "One query", lambda search: one_by_one(search, X[::20]), len(X[::20])),
         ]:
-            times = {name: race(task(ours), task(peer), 5) for name, peer in searches.items()}
+            aimed = partial(ours, recall=aim)
+            work += f", `recall={aim}`" * (aim != 0.999)
+            work += f": recall {_descriptors.recall(aimed(X)[1], true):.5f}"
+            times = {name: race(task(aimed), task(peer), 5) for name, peer in searches.items()}
             best = min(times, key=lambda name: times[name][1])
             recall = _descriptors.recall(searches[best](X), true)
-            goal = 2 if count == 1 and target == 0.99 else None
+            goal = 2 if count == 1 and aim == target else None
             pair = (value / count for value in times[best])
             yield speed_row(work, f"{best}: recall {recall:.4f}", *pair, goal)
 
@@ -143,6 +149,7 @@ def run():
     true = pool.kneighbors(X, K, algorithm="exact", n_jobs=2)[1]
     ours = partial(pool.kneighbors, n_neighbors=K, n_jobs=2)
     recall = _descriptors.recall(ours(X)[1], true)
-    for table in faiss_rows, graph_rows, own_graph_rows:
+    yield from faiss_rows(pool, rows, X, true, ours)
+    for table in graph_rows, own_graph_rows:
         for row in table(pool, rows, X, true, ours):
-            yield row | {"Work": f"{row['Work']}, `auto`: recall {recall:.5f}"}
+            yield row | {"Work": f"{row['Work']}: recall {recall:.5f}"}

@@ -257,6 +257,7 @@ class BackgroundPool(PoolView):
         n_neighbors: int,
         *,
         algorithm: str = "auto",
+        recall: float = 0.999,
         n_jobs: int | None = None,
         verbose: bool = False,
         check: bool = True,
@@ -271,6 +272,8 @@ class BackgroundPool(PoolView):
             How many to find.
         algorithm : {"auto", "exact", "shortlist", "nndescent"}, default="auto"
             How to search.
+        recall : float, default=0.999
+            The share of the true neighbours that a shortlist aims to exceed, from 0.99 up.
         n_jobs, verbose
             As in :meth:`build`.
         check : bool, default=True
@@ -292,7 +295,13 @@ class BackgroundPool(PoolView):
             X, check = self._extractor.transform(X), False
         queries = self.check_features(X, check=check)
         return _search.kneighbors(
-            self, queries, int(n_neighbors), algorithm=algorithm, n_jobs=n_jobs, verbose=verbose
+            self,
+            queries,
+            int(n_neighbors),
+            algorithm=algorithm,
+            recall=recall,
+            n_jobs=n_jobs,
+            verbose=verbose,
         )
 
     def check_features(self, X: Any, *, check: bool = True) -> np.ndarray:

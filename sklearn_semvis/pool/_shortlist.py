@@ -18,6 +18,7 @@ from ._search_tasks import PART_ROWS, Run, pieces, run_tasks
 from ._shortlist_index import codes_of_part, open_index
 from ._shortlist_scan import paired_scores, rerank_band, zero_scores
 from ._shortlist_simd import PANEL
+from ._shortlist_trial import RECALL
 
 if TYPE_CHECKING:
     from ._handle import BackgroundPool
@@ -32,10 +33,15 @@ _GROWTH = 1.6
 _LONGEST = 0.2  # The share of the pool from which exact search is quicker.
 
 
-def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run) -> np.ndarray:
+def shortlist_search(
+    pool: "BackgroundPool", X: np.ndarray, count: int, run: Run, recall: float = RECALL
+) -> np.ndarray:
     """The sorted keys of each query's ``count`` nearest rows, but for a rare miss."""
     index, depth = open_index(pool, run), max(count, MIN_DEPTH)
-    length = max(_SPARE_LENGTH * index.length_for(depth), 2 * depth, _MIN_SAMPLED * index.stride)
+    # Misses fall as a power of the length, which carries the measured length to another recall.
+    effort, leniency = np.log(1 - recall) / np.log(1 - RECALL), (1 - recall) / (1 - RECALL)
+    stretch = max(_SPARE_LENGTH * index.length_for(depth) / depth, 2) ** effort
+    length = max(stretch * depth, _MIN_SAMPLED * index.stride)
     lengths = length * _GROWTH ** np.arange(40.0)
     lengths = lengths[lengths <= _LONGEST * len(pool)]
     codes = index.encode(X, pool.metric, run.n_jobs)
@@ -53,7 +59,7 @@ def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run
         near, deep, far, limit = index.limits(weights[unsure], ranks, run.n_jobs).T
         # Among clumps of near-variants, a list of any length may hold just a few distinct rows. So
         # it also reaches several errors of the scores past the last neighbour.
-        reach = np.sqrt(np.maximum(deep - zeros[unsure], 0)) + (1 + number / 2) * index.margin
+        reach = np.sqrt(np.maximum(deep - zeros[unsure], 0)) + (effort + number / 2) * index.margin
         limit = np.maximum(limit, np.minimum(zeros[unsure] + reach**2, 2**30).astype(np.int32))
         band = np.column_stack([done_up_to[unsure], far, limit])
         found = run_tasks(
@@ -73,7 +79,7 @@ def shortlist_search(pool: "BackgroundPool", X: np.ndarray, count: int, run: Run
         # Residuals count against a row even where they are parallel to the query's. If that would
         # put the query itself far down its list, the scores say little about what is near it.
         misplaced = own_scores[unsure] > near
-        few_far = n_far <= _FAR_SHARES[is_repeat] * depth
+        few_far = n_far <= leniency * _FAR_SHARES[is_repeat] * depth
         unsure = unsure[~few_far | misplaced | (found[:, -1] == EMPTY)]
         if not len(unsure):
             return keys[:, :count]

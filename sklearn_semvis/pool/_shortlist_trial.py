@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 DEPTHS = np.r_[128:512:16, 512:1025:64]  # The numbers of neighbours that are measured.
 _N_QUERIES = 48
-_RECALL = 0.999
+RECALL = 0.999
 # A row is in a clump if this many others are at under a third of the distance of the near rows.
 _CLUMP_ROWS = 32
 # In standard errors. Among clumps, the margin is all that keeps a whole clump from being missed.
@@ -67,6 +67,6 @@ def measure_codes(
     error = np.median(np.std(implied - true * unit[:, None], axis=1))
     in_clump = distances_of(keys[:, :_CLUMP_ROWS])[:, -1] ** power < true.mean(axis=1) / 3
     return {
-        "lengths": np.array([np.quantile(ranks[:, :depth], _RECALL) for depth in DEPTHS]),
+        "lengths": np.array([np.quantile(ranks[:, :depth], RECALL) for depth in DEPTHS]),
         "margin": np.array([error * (_MARGIN_AMONG_CLUMPS if in_clump.mean() > 0.1 else _MARGIN)]),
     }

@@ -165,3 +165,24 @@ def test_an_index_of_the_wrong_shape_is_refused(tmp_path):
     pool.cached(f"{_shortlist_index._KEY}-codes-0", Panels.of(random_codes(9, 8))._asdict)
     with pytest.raises(DamagedPoolError, match="Delete the pool's cache"):
         pool.kneighbors(features(2, seed=1), 5, algorithm="shortlist")
+
+
+def test_recall_sets_how_many_rows_are_measured(monkeypatch):
+    pool, X = make_pool(features(20_000)), features(40, seed=1)
+    true = pool.kneighbors(X, 200, algorithm="exact")[1]
+    limits, run_tasks = [], _shortlist.run_tasks
+
+    def spy(search, pool, per_query, *args, **options):
+        limits.append(per_query[2][:, 2].mean())
+        return run_tasks(search, pool, per_query, *args, **options)
+
+    monkeypatch.setattr(_shortlist, "run_tasks", spy)
+    first_limits = []
+    for aim in (0.99, 0.999, 0.9999):
+        limits.clear()
+        found = pool.kneighbors(X, 200, algorithm="shortlist", recall=aim)[1]
+        assert np.mean([np.isin(a, b).mean() for a, b in zip(true, found, strict=True)]) >= aim
+        first_limits.append(limits[0])
+    assert first_limits[0] < first_limits[1] < first_limits[2]
+    with pytest.raises(ValueError, match="recall must be"):
+        pool.kneighbors(X, 5, recall=1)
