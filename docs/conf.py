@@ -14,7 +14,7 @@ extensions = [
     "sphinx_gallery.gen_gallery",
 ]
 exclude_patterns = ["_build", "measured"]  # The measured tables are included by the pages.
-autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,tuple"}
+autodoc_default_options = {"members": True, "inherited-members": "BaseException,tuple"}
 myst_heading_anchors = 3
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
@@ -30,3 +30,12 @@ sphinx_gallery_conf = {
 html_theme = "furo"
 html_title = project
 html_show_sourcelink = False
+
+
+def skip_scikit_learns_members(app, what, name, member, skip, options):
+    """They are documented there, with links that would not resolve here."""
+    return skip or (getattr(member, "__module__", None) or "").startswith("sklearn.") or None
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", skip_scikit_learns_members)

@@ -61,7 +61,7 @@ class BoVWTransformer(ImageTransformer):
 
     Attributes
     ----------
-    vocabulary_ : ndarray of shape (n_words_, n_dimensions)
+    vocabulary_ : ndarray of shape (``n_words_``, n_dimensions)
         The words.
     n_words_ : int
         ``n_words``, or the number of distinct descriptors if that is less. The columns of the

@@ -57,11 +57,11 @@ class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     ----------
     n_components_ : int
         The number of directions found.
-    components_ : ndarray of shape (n_components_, n_columns)
+    components_ : ndarray of shape (``n_components_``, n_columns)
         The directions. Of a Fisher vector they cover the columns that a mirror leaves alone.
-    strengths_ : ndarray of shape (n_components_,)
+    strengths_ : ndarray of shape (``n_components_``,)
         Their eigenvalues, relative to the first.
-    mean_ : ndarray of shape (n_components_,)
+    mean_ : ndarray of shape (``n_components_``,)
         The training data's mean, which ``transform`` subtracts.
     square_root_ : bool
         Whether square roots of the features are projected.
@@ -139,7 +139,7 @@ class PoolProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
         Returns
         -------
-        ndarray of float32, of shape (n_images, n_components_)
+        ndarray of float32, of shape (n_images, ``n_components_``)
             The coordinates about the training data's mean.
         """
         check_is_fitted(self, "mean_")
