@@ -205,3 +205,10 @@ def test_a_pool_of_format_1_with_a_vocabulary_and_files_opens(tmp_path):
     assert pool.images.checksums.tolist() == [*map(zlib.crc32, files), 0, 0, 0]
     # Rounding on another processor may move a descriptor or two to the next word.
     assert np.abs(pool.extractor.transform(images) - rows_of(pool)).sum(axis=1).mean() < 0.05
+
+
+def test_a_pool_of_format_1_with_fisher_vectors_opens(tmp_path):
+    """Nor this one. It is `pictures(4)` under 2 words."""
+    shutil.copytree(Path(__file__).parent / "format-1-fisher", tmp_path / "pool")
+    pool = BackgroundPool.open(tmp_path / "pool")
+    assert_allclose(pool.extractor.transform(pictures(4)[0]), rows_of(pool), atol=0.01)
