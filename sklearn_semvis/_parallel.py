@@ -5,7 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from threading import Lock
 from typing import TypeVar
@@ -20,6 +20,8 @@ from ._progress import progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_ALL = sys.maxsize  # So many workers that each gets one BLAS thread.
 
 
 def parallel_map(
@@ -93,15 +95,16 @@ class _BlasThreads:
     """
 
     def __init__(self) -> None:
-        self._lock, self._n_maps, self._restore = Lock(), 0, ExitStack()
+        self._lock, self._n_maps, self._limit, self._restore = Lock(), 0, 1, ExitStack()
 
     @contextmanager
     def shared_among(self, n_workers: int) -> Iterator[None]:
         with self._lock:
-            if not self._n_maps:
+            if not self._n_maps or (n_workers == _ALL and self._limit > 1):
                 blas = _blas_libraries()
                 allowed = min((library["num_threads"] for library in blas.info()), default=1)
-                self._restore.enter_context(blas.limit(limits=max(1, allowed // n_workers)))
+                self._limit = max(1, allowed // n_workers)
+                self._restore.enter_context(blas.limit(limits=self._limit))
             self._n_maps += 1
         try:
             yield
@@ -115,6 +118,12 @@ class _BlasThreads:
 _BLAS = _BlasThreads()
 
 
-def one_blas_thread() -> AbstractContextManager[None]:
-    """For small products just before a map: BLAS's threads would spin on for 0.1 s against ours."""
-    return _BLAS.shared_among(sys.maxsize)
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS to one thread, in a block or in a decorated function.
+
+    Its rounding changes with the number of threads, which matters where a result hangs on a near
+    tie. And after a small product, its threads would spin on for 0.1 s against those of a map.
+    """
+    with _BLAS.shared_among(_ALL):
+        yield

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from .._parallel import one_blas_thread
 from ..images import ImageLike, check_images
 from ._base import ImageTransformer, check_integer
 from ._local_features import KINDS, LocalFeatures, custom_features
@@ -102,6 +103,7 @@ class BoVWTransformer(ImageTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @one_blas_thread()  # k-means would turn a change in rounding into another vocabulary.
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the vocabulary from a bounded sample of the images ``X``. ``y`` is ignored."""
         self._check_parameters()
@@ -175,6 +177,7 @@ class BoVWTransformer(ImageTransformer):
         extract, default_size = KINDS[self.local_features]
         return extract(image, self.image_size or default_size)
 
+    @one_blas_thread()  # Rounding decides the word of a descriptor on a boundary.
     def _describe(self, images: Sequence[ImageLike]) -> np.ndarray:
         words = self.vocabulary_ - self.mean_
         scorer = word_scorer(words)

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from .._parallel import one_blas_thread
 from ..images import ImageLike, check_images, read_image
 from ._base import ImageTransformer, check_integer
 from ._cues import CUES
@@ -85,6 +86,7 @@ class FisherVectorTransformer(ImageTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @one_blas_thread()  # k-means would turn a change in rounding into another vocabulary.
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the mixtures from at most 500 of the images ``X``. ``y`` is ignored."""
         self._check_parameters()

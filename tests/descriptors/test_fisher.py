@@ -84,3 +84,9 @@ def test_blank_and_tiny_images():
 def test_bad_options(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         FisherVectorTransformer(**options).fit(IMAGES)
+
+
+def test_the_mixtures_do_not_depend_on_threads():
+    images = np.random.default_rng(0).random((12, 40, 40, 3))
+    one, two = (FisherVectorTransformer(random_state=0, n_jobs=n).fit(images) for n in (1, 2))
+    np.testing.assert_array_equal(one.edges_mixture_, two.edges_mixture_)
