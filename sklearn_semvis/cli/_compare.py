@@ -84,7 +84,8 @@ def _verdict(distance: float, point: Any) -> str:
         f"Verdict: {verdict} (threshold {point.threshold:.4g})\n"
         f"On the pool's own images, this threshold is right on {right:.0%} of same-category pairs "
         f"and wrong on {1 - right:.0%};\nit is right on {1 - wrong:.0%} of different-category "
-        f"pairs and wrong on {wrong:.0%}."
+        f"pairs and wrong on {wrong:.0%}.\n"
+        "Two images of a kind that the pool lacks are called the same more often than that."
     )
 
 
