@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -71,9 +72,14 @@ def test_fitting_is_needed_only_where_tagged(fitted, rows):
 def test_feature_names_and_pandas(fitted, rows):
     column = pd.Series(IMAGES, index=[8, 3, 3, 0, 7, 1, 2, 9, 5])
     transformer = clone(fitted).set_output(transform="pandas")
-    for table in transformer.fit_transform(column), transformer.transform(column.to_frame("image")):
+    # The index is set by scikit-learn, whose version 1.6 takes it from data frames alone.
+    series_index = range(len(column)) if sklearn.__version__.startswith("1.6.") else column.index
+    for table, index in [
+        (transformer.fit_transform(column), series_index),
+        (transformer.transform(column.to_frame("image")), column.index),
+    ]:
         assert_array_equal(table, rows)
-        assert_array_equal(table.index, column.index)
+        assert_array_equal(table.index, index)
         assert_array_equal(table.columns, fitted.get_feature_names_out())
         assert table.columns.is_unique
     union = make_union(clone(fitted), clone(fitted)).fit(column)
