@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
-from sklearn_semvis._sampling import sample_per_class
+from sklearn_semvis._utils import sample_per_class
 from sklearn_semvis.distances import SemanticDistance
 from tests import real_data
 

@@ -10,7 +10,7 @@ import sklearn_semvis as sv
 from benchmarks._protocol import background, evaluate, percent
 from benchmarks._timing import seconds
 from benchmarks.deep import embedded
-from sklearn_semvis._memo import MEMO
+from sklearn_semvis._utils import MEMORY
 from tests import real_data
 
 
@@ -20,7 +20,7 @@ def milliseconds(name, photos):
     batch = photos.images[1040 :: 50 if name == "deep" else 5]
     times = []
     for _ in range(3):
-        MEMO.clear()
+        MEMORY.clear()
         times.append(seconds(partial(model.transform, batch)))
     return f"{1000 * min(times) / len(batch):.{0 if name == 'deep' else 1}f}"
 

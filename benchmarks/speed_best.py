@@ -6,7 +6,7 @@ Both may use every core. Remembered descriptors are forgotten before each turn.
 import numpy as np
 
 import sklearn_semvis as sv
-from sklearn_semvis._memo import MEMO
+from sklearn_semvis._utils import MEMORY
 from tests import real_data
 
 from ._timing import race, speed_row
@@ -32,7 +32,7 @@ def compare(best, deep, photos):
         best.set_params(n_jobs=n_jobs)
 
         def ours(batches=batches):
-            MEMO.clear()
+            MEMORY.clear()
             return [best.transform(batch) for batch in batches]
 
         def peer(batches=batches):

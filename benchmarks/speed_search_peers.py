@@ -13,7 +13,7 @@ import numpy as np
 from pynndescent import NNDescent
 from sklearn.decomposition import PCA
 
-from sklearn_semvis._parallel import parallel_map
+from sklearn_semvis._utils import parallel_map
 from sklearn_semvis.pool._search_exact import measured_keys
 from sklearn_semvis.pool._search_keys import indices_of
 
@@ -35,7 +35,7 @@ LENGTHS = range(400, 2001, 50)
 
 def on_two_threads(function, X):
     halves = np.array_split(np.arange(len(X)), min(2, len(X)))
-    return np.vstack(list(parallel_map(lambda half: function(X[half]), halves, n_jobs=2)))
+    return np.vstack(parallel_map(lambda half: function(X[half]), halves, n_jobs=2))
 
 
 def rerank(pool, X, candidates):

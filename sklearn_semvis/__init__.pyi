@@ -1,10 +1,17 @@
+from . import adapters as adapters
 from . import datasets as datasets
+from . import descriptors as descriptors
+from . import distances as distances
 from . import experiments as experiments
 from . import images as images
 from . import metrics as metrics
+from . import model_selection as model_selection
 from . import pairwise as pairwise
 from . import plotting as plotting
+from . import pool as pool
+from . import recipes as recipes
 from . import report as report
+from . import taxonomy as taxonomy
 from .adapters import DistanceTransformer as DistanceTransformer
 from .adapters import ImageDisjointKFold as ImageDisjointKFold
 from .adapters import PairClassifier as PairClassifier

@@ -14,7 +14,7 @@ from sklearn.base import (
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._parallel import row_blocks
+from .._utils import row_blocks
 from ..distances._access import unwrap_distance
 from ..distances._base import MAX_BLOCK_PAIRS
 from ..distances._fitting import (

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from typing import Any, NoReturn
 
 from .. import __version__
-from .._progress import paced_for_a_log
+from .._utils import paced_for_a_log
 from . import _compare, _evaluate, _pool, _study
 
 

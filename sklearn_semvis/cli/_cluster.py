@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .._extras import import_extra
+from .._utils import import_extra
 
 CONNECT_SECONDS = 10
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import sklearn_semvis as sv
 
-from .._text import printable
+from .._utils import printable
 from ._background import add_background_options, read_mapping
 from ._table import format_table
 
@@ -33,7 +33,7 @@ def add_parser(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from .._unwrap import apply_steps
+    from .._utils import apply_steps
     from ..distances._access import unwrap_distance
     from ..distances._described_pool import has_images
     from ..recipes._background import as_pool
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _fitted(name: str, pair: list[str], pool: Any, mapping: Any) -> Any:
-    from .._sampling import sample_for_pairs
+    from .._utils import sample_for_pairs
     from ..distances._described_pool import has_images
     from ..recipes._methods import check_pool_takes_images
 

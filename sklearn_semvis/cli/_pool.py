@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from .._text import printable
+from .._utils import printable
 from ._cluster import add_scheduler_option, scheduler
 
 DESCRIPTORS: dict[str, tuple[str, dict[str, Any]]] = {

@@ -11,7 +11,7 @@ from typing import Any
 
 import sklearn_semvis as sv
 
-from .._text import printable
+from .._utils import printable
 from ._table import format_table
 
 _WIDTH = 100
@@ -81,7 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _mapping(given: dict[str, str], shipped: dict[str, str], taxonomy: Any) -> dict[str, str]:
     """The user's concepts, and a data set's own for the other classes if the taxonomy has them."""
-    from ..taxonomy._lexicon import normalize
+    from ..taxonomy import normalize
 
     settled = set(map(normalize, given))
     return given | {

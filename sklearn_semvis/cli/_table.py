@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .._text import printable
+from .._utils import printable
 
 
 def format_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

@@ -1,5 +1,6 @@
 """Labelled images: folders of your own, the standard data sets, and an embedded sample."""
 
+from ._boxes import clip_boxes
 from ._cifar import load_cifar100
 from ._fashion import load_fashion_sample
 from ._fetch import fetch_caltech101, fetch_cifar100, fetch_tiny_imagenet
@@ -9,6 +10,7 @@ from ._layouts import load_dataset
 from ._tiny_imagenet import load_tiny_imagenet
 
 __all__ = [
+    "clip_boxes",
     "fetch_caltech101",
     "fetch_cifar100",
     "fetch_tiny_imagenet",

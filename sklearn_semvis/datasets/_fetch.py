@@ -8,7 +8,7 @@ from typing import NamedTuple
 from filelock import FileLock
 from sklearn.utils import Bunch
 
-from .._home import cache_home
+from .._utils import cache_home
 from . import _cifar, _tiny_imagenet
 from ._archives import unpack_once
 from ._bunch import check_split

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._parallel import parallel_map, row_blocks
+from .._utils import parallel_map, row_blocks
 from ..images import ImageLike, check_images
 
 BATCHES_PER_THREAD = 4  # At least, so that a few large photos keep every thread busy.
@@ -94,8 +94,7 @@ class ImageTransformer(
             batch_size = min(batch_size, -(-len(images) // (BATCHES_PER_THREAD * n_threads)))
         batches = row_blocks(len(images), features[0].nbytes, max_rows=batch_size)
         title = type(self).__name__.removesuffix("Transformer") if self.verbose else None
-        for _ in parallel_map(describe, batches, n_jobs=self.n_jobs, progress=title):
-            pass
+        parallel_map(describe, batches, n_jobs=self.n_jobs, progress=title)
         return features
 
     def __sklearn_tags__(self) -> Tags:
@@ -105,11 +104,3 @@ class ImageTransformer(
         tags.input_tags.one_d_array = tags.input_tags.three_d_array = tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
-
-
-def check_integer(value: Any, name: str, low: int, high: int) -> None:
-    """Refuse a parameter that is not an integer within its limits."""
-    if isinstance(value, bool) or not (
-        isinstance(value, int | np.integer) and low <= value <= high
-    ):
-        raise ValueError(f"{name} must be an integer from {low} to {high}, not {value!r}.")

@@ -6,20 +6,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._parallel import one_blas_thread
+from .._utils import check_number, group_sums, one_blas_thread, signed_root, unit_rows
 from ..images import ImageLike, check_images
-from ._base import ImageTransformer, check_integer
+from ._base import ImageTransformer
 from ._local_features import KINDS, LocalFeatures, custom_features
-from ._vocabulary import (
-    kmeans,
-    nearest_words,
-    principal_axes,
-    sample_descriptors,
-    signed_root,
-    sum_by_word,
-    unit_rows,
-    word_scorer,
-)
+from ._vocabulary import kmeans, nearest_words, principal_axes, sample_descriptors, word_scorer
 
 DENSE_DIMENSIONS = 23  # With the constant that carries each word's length, 24.
 CUSTOM_IMAGE_SIZE = 1024
@@ -152,9 +143,9 @@ class BoVWTransformer(ImageTransformer):
         return self.n_words * (4**self.pyramid_levels - 1) // 3
 
     def _check_parameters(self) -> None:
-        check_integer(self.n_words, "n_words", 1, 100_000)
-        check_integer(self.pyramid_levels, "pyramid_levels", 1, 5)
-        check_integer(self.max_descriptors, "max_descriptors", 1, 10**8)
+        check_number(self.n_words, "n_words", 1, 100_000)
+        check_number(self.pyramid_levels, "pyramid_levels", 1, 5)
+        check_number(self.max_descriptors, "max_descriptors", 1, 10**8)
         if self._n_bins > MAX_BINS:
             raise ValueError(
                 f"These n_words and pyramid_levels give {self._n_bins:,} bins, and the limit is "
@@ -162,7 +153,7 @@ class BoVWTransformer(ImageTransformer):
             )
         if self.image_size is not None:
             largest = 512 if self.local_features == "dense" else 8192
-            check_integer(self.image_size, "image_size", 16, largest)
+            check_number(self.image_size, "image_size", 16, largest)
         if not callable(self.local_features) and self.local_features not in list(KINDS):
             raise ValueError(
                 "local_features must be 'dense', 'surf', 'sift' or a callable, "
@@ -208,7 +199,7 @@ class BoVWTransformer(ImageTransformer):
                 levels.append(np.bincount(bins, minlength=n_bins) * (weight / len(nearest)))
             else:
                 # Each word is scaled by itself first (Arandjelović and Zisserman, 2013).
-                sums = unit_rows(signed_root(sum_by_word(offsets, bins, n_bins)))
+                sums = unit_rows(signed_root(group_sums(offsets, bins, n_bins)))
                 levels.append(unit_rows(sums.ravel()) * weight**0.5)
         return np.concatenate(levels)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._jit import kernel
+from .._utils import check_number, kernel
 from ..images import ImageLike, read_image
-from ._base import ImageTransformer, check_integer
+from ._base import ImageTransformer
 
 MAX_BINS = 64
 # The box round the colours that sRGB can show. The customary -128 to 128 would leave more bins
@@ -74,7 +74,7 @@ class ColorHistTransformer(ImageTransformer):
         self.verbose = verbose
 
     def _check_parameters(self) -> None:
-        check_integer(self.bins, "bins", 1, MAX_BINS)
+        check_number(self.bins, "bins", 1, MAX_BINS)
         if self.color_space not in tuple(COUNTERS):
             raise ValueError(
                 f"color_space must be one of {', '.join(COUNTERS)}, not {self.color_space!r}."

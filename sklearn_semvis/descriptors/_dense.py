@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .._jit import kernel
+from .._utils import kernel
 
 N_ORIENTATIONS = 8
 

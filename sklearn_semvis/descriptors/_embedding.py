@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._utils import check_number
 from ..images import ImageLike
-from ._base import ImageTransformer, check_integer
+from ._base import ImageTransformer
 
 if TYPE_CHECKING:
     from ._embedding_network import Network
@@ -74,7 +75,7 @@ class EmbeddingTransformer(ImageTransformer):
                 f"model must be a name or a folder, not a {type(self.model).__name__}. Write a "
                 "loaded model and its image processor to a folder with save_pretrained."
             )
-        check_integer(self.batch_size, "batch_size", 1, 65536)
+        check_number(self.batch_size, "batch_size", 1, 65536)
         self._network()
 
     def _describe(self, images: Sequence[ImageLike]) -> np.ndarray:

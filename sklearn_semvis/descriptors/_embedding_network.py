@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._device import resolve_device
-from .._extras import import_extra
+from .._utils import import_extra, resolve_device
 from ..images import ImageLike, read_image
 
 torch = import_extra("torch", extra="deep", needed_for="EmbeddingTransformer")

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._parallel import one_blas_thread
+from .._utils import check_number, one_blas_thread
 from ..images import ImageLike, check_images, read_image
-from ._base import ImageTransformer, check_integer
+from ._base import ImageTransformer
 from ._cues import CUES
 from ._mixture import Mixture, moments, symmetric_axes, with_squares
 from ._vocabulary import sample_descriptors
@@ -112,8 +112,8 @@ class FisherVectorTransformer(ImageTransformer):
         return name == "edges" and bool(self.mirror_weight)
 
     def _check_parameters(self) -> None:
-        check_integer(self.n_words, "n_words", 2, 1024)
-        check_integer(self.image_size, "image_size", 24, 384)
+        check_number(self.n_words, "n_words", 2, 1024)
+        check_number(self.image_size, "image_size", 24, 384)
         if not (isinstance(self.mirror_weight, Real) and 0 <= self.mirror_weight <= 1):
             raise ValueError(f"mirror_weight must be from 0 to 1, not {self.mirror_weight!r}.")
         cues = self.cues if isinstance(self.cues, list | tuple) else ()

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.utils import Bunch
 
+from .._utils import check_number
 from ..images import ImageLike, read_image
-from ._base import ImageTransformer, check_integer
+from ._base import ImageTransformer
 from ._gist_filters import filter_layout
 from ._gist_kernel import gist
 
@@ -87,16 +88,16 @@ class GISTTransformer(ImageTransformer):
         return Bunch(shape=shape, scales=scales, frequencies=frequencies, angles=angles)
 
     def _check_parameters(self) -> None:
-        check_integer(self.image_size, "image_size", 16, MAX_IMAGE_SIZE)
-        check_integer(self.n_blocks, "n_blocks", 1, self.image_size)
+        check_number(self.image_size, "image_size", 16, MAX_IMAGE_SIZE)
+        check_number(self.n_blocks, "n_blocks", 1, self.image_size)
         if np.ndim(self.orientations) != 1 or not len(self.orientations):
             raise ValueError(
                 "orientations must hold a count for each scale, such as (8, 8, 4), "
                 f"not {self.orientations!r}."
             )
         for count in self.orientations:
-            check_integer(count, "Each of orientations", 1, MAX_FILTERS)
-        check_integer(sum(self.orientations), "The sum of orientations", 1, MAX_FILTERS)
+            check_number(count, "Each of orientations", 1, MAX_FILTERS)
+        check_number(sum(self.orientations), "The sum of orientations", 1, MAX_FILTERS)
         if not isinstance(self.color, bool | np.bool_):
             raise ValueError(f"color must be True or False, not {self.color!r}.")
 

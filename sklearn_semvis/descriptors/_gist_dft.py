@@ -20,7 +20,7 @@ import numpy as np
 from numba.extending import intrinsic
 from scipy.fft import next_fast_len
 
-from .._simd import LANES, Array, Index, Total, Vector, emitted, loop, transposed
+from .._utils import LANES, Array, Index, Total, Vector, emitted, loop, transposed
 
 MAX_RADIX = 8  # Larger butterflies no longer fit in the registers.
 MAX_PRIME = 19  # A prime's butterfly grows with its square. Past this, Bluestein's method is used.

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._jit import kernel
-from .._simd import LANES, PRODUCT_ROWS, multiply
+from .._utils import LANES, PRODUCT_ROWS, kernel, multiply
 from ._gist_dft import Dft, plan_dft, pooled_response, real_spectrum
 from ._gist_filters import gabor_filters, low_pass_factors
 

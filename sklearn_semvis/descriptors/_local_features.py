@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._extras import import_extra
+from .._utils import import_extra
 from ..images import ImageLike, read_image
 from ._dense import orientation_maps, pool_cells, window_positions, windows
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._vocabulary import kmeans, principal_axes, signed_root, unit_rows
+from .._utils import signed_root, unit_rows
+from ._vocabulary import kmeans, principal_axes
 
 EM_ITERATIONS = 10
 VARIANCE_FLOOR = 0.02  # Of the components' mean variance.

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
-from .._parallel import parallel_map
+from .._utils import group_sums, parallel_map
 from ..images import ImageLike
 
 _SCORES_PER_BLOCK = 2**17  # Half a megabyte, which stays in the cache until it is searched.
@@ -30,7 +29,7 @@ def sample_descriptors(
         found = describe(images[index])
         return found[np.random.default_rng([seed, index]).permutation(len(found))[:share]]
 
-    return list(parallel_map(draw, chosen, n_jobs=n_jobs))
+    return parallel_map(draw, chosen, n_jobs=n_jobs)
 
 
 def principal_axes(X: np.ndarray, n_components: int) -> tuple[np.ndarray, np.ndarray]:
@@ -58,12 +57,6 @@ def nearest_words(X: np.ndarray, scorer: np.ndarray) -> np.ndarray:
     return nearest
 
 
-def sum_by_word(X: np.ndarray, nearest: np.ndarray, n_words: int) -> np.ndarray:
-    """The sum of the rows that fall to each word."""
-    members = (np.ones(len(X), X.dtype), nearest, np.arange(len(X) + 1))
-    return sparse.csc_array(members, shape=(n_words, len(X))) @ X
-
-
 def kmeans(
     X: np.ndarray,
     n_words: int,
@@ -83,18 +76,7 @@ def kmeans(
     blocks = np.split(X, range(_ROWS_PER_TASK, len(X), _ROWS_PER_TASK))
     for _ in range(max_iter):
         look_up = partial(nearest_words, scorer=word_scorer(words))
-        nearest = np.concatenate(list(parallel_map(look_up, blocks, n_jobs=n_jobs)))
+        nearest = np.concatenate(parallel_map(look_up, blocks, n_jobs=n_jobs))
         counts = np.bincount(nearest, minlength=len(words))[:, None]
-        np.divide(sum_by_word(X, nearest, len(words)), counts, out=words, where=counts > 0)
+        np.divide(group_sums(X, nearest, len(words)), counts, out=words, where=counts > 0)
     return words
-
-
-def signed_root(X: np.ndarray) -> np.ndarray:
-    """Power normalisation, which damps features that come in bursts (Perronnin et al., 2010)."""
-    return np.copysign(np.sqrt(np.abs(X)), X)
-
-
-def unit_rows(X: np.ndarray) -> np.ndarray:
-    """``X`` with unit length along its last axis. Zeros stay zeros."""
-    lengths = np.sqrt(np.einsum("...i,...i->...", X, X))[..., None]
-    return X / np.where(lengths > 0, lengths, 1)

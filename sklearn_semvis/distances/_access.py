@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._unwrap import apply_steps, unwrap
+from .._utils import apply_steps, unwrap
 from ._base import BaseDistance
 
 

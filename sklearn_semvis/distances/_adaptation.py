@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..descriptors._vocabulary import sum_by_word, unit_rows
+from .._utils import group_sums, unit_rows
 from ._scatter import damping, leading_axes
 
 Parts = Sequence[np.ndarray]
@@ -134,4 +134,4 @@ class Adaptation:
 
 
 def _class_means(X: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return sum_by_word(X, codes, codes.max() + 1) / np.bincount(codes)[:, None].astype(X.dtype)
+    return group_sums(X, codes, codes.max() + 1) / np.bincount(codes)[:, None].astype(X.dtype)

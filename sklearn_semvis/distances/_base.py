@@ -11,12 +11,14 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import pairwise
-from .._parallel import row_blocks
+from .._utils import row_blocks
 from ..images import are_images, image_array
-from ..metrics import OperatingPoint, all_pairs, operating_point
-from ..metrics._pairs import (
+from ..metrics import (
+    OperatingPoint,
     WeightedPairs,
+    all_pairs,
     check_false_positive_rate,
+    operating_point,
     require_both_kinds,
     streamed_auc,
 )

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._feature_names import check_input_features
+from .._utils import check_input_features
 from ._access import unwrap_distance
 from ._base import BaseDistance, LabelledPairs
 from ._combined_members import MemberRows, Members

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
-from .._sampling import sample_for_pairs
+from .._utils import sample_for_pairs
 from ..images import are_images, image_array
 from ..pool import BackgroundPool
 from ._access import unwrap_distance

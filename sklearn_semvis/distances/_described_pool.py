@@ -7,11 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._parallel import row_blocks
-from .._sampling import sample_for_pairs, sample_per_class
-from ..descriptors import GISTTransformer
-from ..descriptors._base import ImageTransformer
-from ..descriptors._vocabulary import signed_root
+from .._utils import row_blocks, sample_for_pairs, sample_per_class, signed_root
+from ..descriptors import GISTTransformer, ImageTransformer, describe
 from ..images import UnreadableImageError, are_images, image_key
 from ..pool import BackgroundPool
 from ..pool._build import Job
@@ -19,7 +16,6 @@ from ..pool._cache import Arrays
 from ..pool._copies import find_copies
 from ..pool._derive import Origin, shared_fit
 from ..pool._extractors import is_same_extractor, thaw
-from ..pool._remembered import describe
 from ._looks import LOOKS
 from ._scatter import ClassSums
 

@@ -10,11 +10,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
-from .._unwrap import unwrap
-from ..descriptors._base import ImageTransformer
+from .._utils import unwrap
+from ..descriptors import ImageTransformer, describe
 from ..images import are_images, image_array
-from ..metrics._pairs import check_false_positive_rate
-from ..pool._remembered import describe
+from ..metrics import check_false_positive_rate
 from ._access import unwrap_distance
 from ._base import BaseDistance, forget_features
 from ._labels import Labels, PairLabels

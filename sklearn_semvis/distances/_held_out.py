@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..metrics._pairs import require_both_kinds
+from ..metrics import require_both_kinds
 from ._base import MAX_THRESHOLD_IMAGES, LabelledPairs
 from ._labels import Labels, PairLabels, disjoint_folds
 

@@ -12,16 +12,14 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._feature_names import check_input_features
-from .._parallel import row_blocks
-from .._sampling import sample_for_pairs
-from ..descriptors import GISTTransformer
+from .._utils import check_input_features, row_blocks, sample_for_pairs
+from ..descriptors import GISTTransformer, describe
 from ..images import UnreadableImageError, are_images, image_array
 from ..metrics import all_pairs
 from ..pool import BackgroundPool
 from ..pool._copies import MAX_COPIES, count_copies
 from ..pool._extractors import thaw
-from ..pool._remembered import describe, remembered_neighbors
+from ..pool._remembered import remembered_neighbors
 from ..taxonomy import MEASURES, Taxonomy
 from ._base import MAX_THRESHOLD_IMAGES, BaseDistance, LabelledPairs
 from ._explanation import Explanation, readable_names, sort_neighbors, weigh_categories

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from .._sampling import sample_for_pairs
+from .._utils import sample_for_pairs
 
 
 @dataclass(frozen=True)

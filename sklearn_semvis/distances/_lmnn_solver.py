@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
-from .._jit import kernel
-from .._parallel import one_blas_thread, row_blocks
+from .._utils import kernel, one_blas_thread, row_blocks
 from ..pairwise import pairwise_distances
 
 Matrix = NDArray[np.float64]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from .._jit import kernel
+from .._utils import kernel
 
 METRICS = ("chi2", "l1", "l2")
 _CHI2, _L1 = METRICS.index("chi2"), METRICS.index("l1")

@@ -9,14 +9,12 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._parallel import row_blocks
-from ..descriptors import GISTTransformer
-from ..descriptors._vocabulary import signed_root
+from .._utils import row_blocks, signed_root
+from ..descriptors import GISTTransformer, describe
 from ..images import are_images, image_array
 from ..pairwise import check_features
 from ..pool import BackgroundPool
 from ..pool._cache import Arrays
-from ..pool._remembered import describe
 from ._base import check_labels, forget_features
 from ._described_pool import DescribedPool
 from ._held_out import check_numbers

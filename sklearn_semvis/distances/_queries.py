@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..images import are_images
-from ..images._sources import IMAGE_TYPES
+from ..images import IMAGE_TYPES, are_images
 from ..pool import BackgroundPool
 
 

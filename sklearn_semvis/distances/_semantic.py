@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
 from sklearn.utils import Tags
 
-from .._parallel import row_blocks
+from .._utils import row_blocks
 from ..images import are_images
 from ..pool import BackgroundPool
 from ._adaptation import Adaptation, Parts, Prototypes, damp

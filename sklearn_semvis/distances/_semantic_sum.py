@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._parallel import row_blocks
+from .._utils import row_blocks
 from ..pool import BackgroundPool
 from ..taxonomy import Taxonomy
 

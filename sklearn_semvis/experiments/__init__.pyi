@@ -1,5 +1,7 @@
 from ._correlation import Agreement as Agreement
+from ._correlation import above_diagonal as above_diagonal
 from ._correlation import mantel_test as mantel_test
+from ._correlation import ranks as ranks
 from ._hierarchy import HierarchyAnalysis as HierarchyAnalysis
 from ._hierarchy import analyze_hierarchy as analyze_hierarchy
 from ._pairs import evaluate_pairs as evaluate_pairs

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.utils import check_random_state
 
-from .._jit import kernel
+from .._utils import kernel
 
 # Values that differ by less than this share of a matrix's range are ties that rounding has split.
 TIE_DECIMALS = 12

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from ..descriptors import describe
 from ..distances._queries import flattened_shape
 from ..images import are_images
 from ..pool import BackgroundPool
 from ..pool._copies import find_copies
-from ..pool._remembered import describe
-from ..taxonomy import Taxonomy
-from ..taxonomy._lexicon import normalize
+from ..taxonomy import Taxonomy, normalize
 from ._pairs_result import PoolOverlap
 
 

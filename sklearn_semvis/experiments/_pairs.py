@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from .._sampling import sample_per_class
-from ..descriptors import GISTTransformer
+from .._utils import check_labels, check_number, sample_per_class
+from ..descriptors import GISTTransformer, describe
 from ..distances import ImageNetDistance
-from ..distances._base import check_labels
 from ..distances._labels import Fold
 from ..images import are_images, image_array
 from ..model_selection import ClassDisjointKFold
 from ..pool import BackgroundPool
-from ..pool._remembered import describe
 from ..recipes._background import as_pool
 from ._mistakes import worst_mistakes
 from ._overlap import measure_overlap, overlap_notes
@@ -92,7 +90,7 @@ def evaluate_pairs(
     True
     """
     X = image_array(X) if are_images(X) else check_array(X)
-    y = check_labels(X, y)
+    y = check_labels(y, len(X))
     classes, codes = np.unique(y, return_inverse=True)
     if isinstance(random_state, int) and random_state < 0:
         raise ValueError(f"The seed must not be negative, got {random_state}.")
@@ -139,9 +137,8 @@ def draw_folds(
     codes: np.ndarray, per_class: int, draws: int, rng: np.random.Generator
 ) -> list[Fold]:
     """The training and test indices of both folds of every draw."""
-    for name, value, least in (("per_class", per_class, 2), ("draws", draws, 1)):
-        if not isinstance(value, int | np.integer) or value < least:
-            raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
+    check_number(per_class, "per_class", 2)
+    check_number(draws, "draws", 1)
     sizes = np.bincount(codes)
     if (n_usable := np.count_nonzero(sizes > 1)) < 2 or len(sizes) < 4:
         raise ValueError(

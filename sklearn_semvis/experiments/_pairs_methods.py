@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._unwrap import unwrap
+from .._utils import unwrap
 from ..distances import LMNN, MaxMarginDistance
 from ..images import are_images
 from ..pool import BackgroundPool

@@ -8,14 +8,11 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from .._parallel import parallel_map
-from ..descriptors._base import ImageTransformer
+from .._utils import parallel_map, progress_bar
+from ..descriptors import ImageTransformer, describe
 from ..distances import ImageNetDistance, image_distances
 from ..distances._labels import Fold
-from ..metrics import all_pairs, pair_roc_curve
-from ..metrics._bootstrap import resampled_scores
-from ..metrics._pairs import equal_error_accuracy, roc_area
-from ..pool._remembered import describe
+from ..metrics import all_pairs, equal_error_accuracy, pair_roc_curve, resampled_scores, roc_area
 from ._pairs_result import ROC_GRID, MethodResult
 
 _K_GRID = (1, 3, 10, 25, 50, 100, 200, 400)
@@ -34,7 +31,7 @@ def fold_distances(
         train, test = fold
         return image_distances(clone(model).fit(X[train], y[train]), X[test])
 
-    return parallel_map(distances, folds, n_jobs=1, progress=title)
+    return map(distances, progress_bar(folds, title or "", shown=title is not None))
 
 
 def summarise(
@@ -69,5 +66,5 @@ def auc_by_k(
             scores[k] = fitted.score(X[test], y[test])
         return scores
 
-    sweeps = list(parallel_map(sweep, folds, n_jobs=1, progress=title))
+    sweeps = parallel_map(sweep, folds, n_jobs=1, progress=title)
     return {k: float(np.mean([scores[k] for scores in sweeps])) for k in min(sweeps, key=len)}

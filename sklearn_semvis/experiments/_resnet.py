@@ -11,8 +11,7 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state, che
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._device import resolve_device
-from .._progress import progress_bar
+from .._utils import progress_bar, resolve_device
 from ..images import check_images, read_image
 
 _SIZE = 32

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._extras import import_extra
+from .._utils import import_extra
 
 torch = import_extra("torch", extra="deep", needed_for="ResNet32Classifier")
 nn = torch.nn

@@ -4,7 +4,7 @@ import numpy as np
 from joblib import effective_n_jobs
 from numpy.typing import ArrayLike, NDArray
 
-from .._parallel import parallel_map
+from .._utils import parallel_map
 from ._ssim_kernel import BLOCK, WINDOW, block_terms, sum_windows
 
 BAND_PIXELS = 2**17  # Of X at a time. Their terms, at 24 bytes a pixel, should stay in the cache.
@@ -71,7 +71,7 @@ def pairwise_ssim(
                 tile = similarity[top : top + len(sums), j : j + BLOCK]
                 tile += sums[:, : tile.shape[1]] / n_windows
 
-    list(parallel_map(add_band, range(0, len(left), step), n_jobs=n_jobs))
+    parallel_map(add_band, range(0, len(left), step), n_jobs=n_jobs)
     if Y is None:
         for i in range(len(left)):
             similarity[i + 1 :, i] = similarity[i, i + 1 :]

@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 from numba.extending import intrinsic
 
-from .._jit import kernel
-from .._simd import LANES, Array, Total, emitted, loop
+from .._utils import LANES, Array, Total, emitted, kernel, loop
 
 WINDOW = 7
 AREA = WINDOW * WINDOW

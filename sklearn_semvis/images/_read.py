@@ -118,10 +118,7 @@ def _upright(image: ImageLike, coarse_side: int | None, *, square: bool) -> tupl
         with open(image, "rb") as file:
             picture, (width, height) = _decode(file, coarse_side, square)
     elif isinstance(image, ArchiveMember):
-        with open(image.archive, "rb") as file:
-            file.seek(image.offset)
-            member = io.BytesIO(file.read(image.size))
-        picture, (width, height) = _decode(member, coarse_side, square)
+        picture, (width, height) = _decode(io.BytesIO(image.read()), coarse_side, square)
     elif isinstance(image, Image.Image):
         load_shared(image)
         picture, (width, height) = image, image.size

@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import ExifTags, Image
 
+from .._utils import file_checksum
+
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".bmp"}
     | {".gif", ".avif", ".heic", ".heif", ".jp2", ".pbm", ".pgm", ".ppm", ".pnm", ".tga"}
@@ -45,6 +47,12 @@ class ArchiveMember:
     offset: int
     size: int
     name: str
+
+    def read(self) -> bytes:
+        """The bytes of the image's file."""
+        with open(self.archive, "rb") as file:
+            file.seek(self.offset)
+            return file.read(self.size)
 
     def __str__(self) -> str:
         return f"{os.fspath(self.archive)}/{self.name}"
@@ -86,10 +94,9 @@ def is_image_name(name: str | os.PathLike[str]) -> bool:
 
 
 def image_key(image: ImageLike) -> bytes:
-    """A short identity that changes when the image does.
+    """The content key of an image: a digest of its file's bytes, or of its pixels in memory.
 
-    A file is known by its path, size and times, and is not read. An image in memory is known by
-    its content.
+    A file keeps its key when it is renamed, copied or has its permissions changed.
 
     Examples
     --------
@@ -100,13 +107,11 @@ def image_key(image: ImageLike) -> bytes:
     content: Any = b""
     if isinstance(image, str | os.PathLike):
         with reading(image):
-            status = os.stat(image)
-        # The inode and its time change even when a copy keeps the size and modification time.
-        times = status.st_mtime_ns, status.st_ctime_ns
-        facts = os.path.abspath(image), status.st_size, status.st_ino, times
-    elif isinstance(image, ArchiveMember):
-        facts = image_key(image.archive), int(image.offset), int(image.size)
-    elif isinstance(image, Crop):
+            return bytes.fromhex(file_checksum(image))[:16]
+    if isinstance(image, ArchiveMember):
+        with reading(image):
+            return hashlib.sha256(image.read()).digest()[:16]
+    if isinstance(image, Crop):
         facts = image_key(image.image), tuple(map(float, image.box))
     elif isinstance(image, Image.Image):
         with reading(image):

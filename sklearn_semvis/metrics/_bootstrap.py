@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._parallel import row_blocks
+from .._utils import row_blocks
 from ._pairs import all_pairs, equal_error_accuracy, roc_area
 
 _N_QUANTILES = 128  # Of each kind of pair. The binned curve is then within 0.001 of the exact one.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._parallel import parallel_map, row_blocks
-from ._pair import listed_distances, read_only
+from .._utils import parallel_map, read_only, row_blocks
+from ._pair import listed_distances
 from ._sparse import chi2_rows, compressed, paired_chi2
 from ._tiles import FEW_ROWS, distances_from, tile_shape
 from ._validation import METRICS, check_features
@@ -136,7 +136,7 @@ def _fill_dense(
         for top in range(0, len(X), height)
         for start in range(top if symmetric else 0, len(Y), reach)
     ]
-    list(parallel_map(fill_strip, corners, n_jobs=n_jobs))
+    parallel_map(fill_strip, corners, n_jobs=n_jobs)
 
 
 def _mirror(out: np.ndarray, rows: slice, columns: slice) -> None:
@@ -159,4 +159,4 @@ def _fill_sparse(X: Any, Y: Any, out: np.ndarray, n_jobs: int | None) -> None:
     def fill_rows(rows: slice) -> None:
         chi2_rows(*sides, rows.start, rows.stop, np.zeros(Y.shape[0]), out)
 
-    list(parallel_map(fill_rows, row_blocks(len(out), 1, max_rows=128), n_jobs=n_jobs))
+    parallel_map(fill_rows, row_blocks(len(out), 1, max_rows=128), n_jobs=n_jobs)

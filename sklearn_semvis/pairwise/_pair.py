@@ -8,17 +8,10 @@ import math
 
 import numpy as np
 
-from .._jit import kernel
+from .._utils import kernel
 from ._sums import chi2_sum, dot_products, gap_sum, squared_gap_sum
 
 CHI2, L1, L2, COSINE = range(4)  # Positions in METRICS.
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view that numba types like a memory map, so that each kernel compiles only once."""
-    view = array.view(np.ndarray)
-    view.flags.writeable = False
-    return view
 
 
 @kernel(fastmath=False)

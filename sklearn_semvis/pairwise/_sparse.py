@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._jit import kernel
+from .._utils import kernel
 from ._pair import chi2_term
 
 Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._jit import kernel
-from ._pair import CHI2, COSINE, L1, chi2_term, distance, read_only
+from .._utils import aligned_empty, kernel, read_only
+from ._pair import CHI2, COSINE, L1, chi2_term, distance
 from ._validation import METRICS
 
 # fill(Y, out, top, left) writes the distances to Y's rows into out[top:, left:].
@@ -106,14 +106,6 @@ def _harmonic_form(X: np.ndarray) -> Fill:
     return lambda Y, *where: _harmonic_tile(
         X, inverse, sums, read_only(Y), *scratch, *limits, *where
     )
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An array that starts on a cache line: a vector load across two lines costs double."""
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.empty(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 @kernel(fastmath=_ANY_ORDER, _nrt=False)

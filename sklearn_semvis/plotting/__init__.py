@@ -1,14 +1,23 @@
 """The figures of both papers, as scikit-learn style displays. Drawing needs the extra ``plot``."""
 
+from ._base import BaseDisplay
 from ._classes import AgreementDisplay, ClassPairsDisplay, ClassSimilarityDisplay
-from ._curves import DistanceCurveDisplay, SemanticSpanDisplay, VisualScaleDisplay
+from ._curves import (
+    VIEW_NAMES,
+    DistanceCurveDisplay,
+    SemanticSpanDisplay,
+    VisualScaleDisplay,
+    analysis_name,
+)
 from ._evaluation import NeighborsCurveDisplay, PairRocDisplay
 from ._gist import GISTDisplay
 from ._neighbors import SharedNeighborsDisplay
 from ._prototypes import PrototypeDisplay
 
 __all__ = [
+    "VIEW_NAMES",
     "AgreementDisplay",
+    "BaseDisplay",
     "ClassPairsDisplay",
     "ClassSimilarityDisplay",
     "DistanceCurveDisplay",
@@ -19,4 +28,5 @@ __all__ = [
     "SemanticSpanDisplay",
     "SharedNeighborsDisplay",
     "VisualScaleDisplay",
+    "analysis_name",
 ]

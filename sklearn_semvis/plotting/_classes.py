@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from ..experiments._correlation import Agreement, above_diagonal, ranks
+from ..experiments import Agreement, above_diagonal, ranks
 from ._base import GREY, LITERAL, BaseDisplay, short
 from ._pictures import blank_sheet, draw_picture, write
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._unwrap import apply_steps, unwrap
+from .._utils import apply_steps, unwrap
 from ..distances import ImageNetDistance
 from ..distances._explanation import Explanation
 from ..images import are_images

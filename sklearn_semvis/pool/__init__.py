@@ -1,6 +1,6 @@
 """The labelled background images against which queries are searched."""
 
-from ._archives import list_archives
+from ..images import list_archives
 from ._files import DamagedPoolError
 from ._handle import BackgroundPool
 

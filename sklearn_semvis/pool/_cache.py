@@ -16,7 +16,7 @@ import numpy as np
 from filelock import FileLock
 from joblib import parallel_config
 
-from .._home import cache_home
+from .._utils import cache_home
 from ._files import json_digest, write_json
 
 Arrays = dict[str, np.ndarray]

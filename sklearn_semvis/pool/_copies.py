@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .._parallel import row_blocks
-from .._sampling import sample_for_pairs, sample_per_class
+from .._utils import row_blocks, sample_for_pairs, sample_per_class
 from ..pairwise import paired_distances
 from ._handle import BackgroundPool
 from ._remembered import remembered_neighbors

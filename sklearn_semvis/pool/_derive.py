@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from filelock import FileLock
 
-from .._parallel import parallel_map, row_blocks
+from .._utils import parallel_map, row_blocks
 from ._build import Job
 from ._cache import Arrays, cached_entry, entry_name, while_others_wait, writable_folder
 from ._describe import as_input, as_rows
@@ -78,7 +78,7 @@ class Origin:
             rows = shard.read()
             blocks = [rows[part] for part in row_blocks(len(rows), rows[0].nbytes, max_rows=2048)]
             title = "Mapping the pool" if verbose else None
-            mapped = list(parallel_map(transform, blocks, n_jobs=n_jobs, progress=title))
+            mapped = parallel_map(transform, blocks, n_jobs=n_jobs, progress=title)
             labels = classes[codes[shard.start : shard.stop]]
             yield Chunk(np.ascontiguousarray(np.concatenate(mapped)), labels)
 

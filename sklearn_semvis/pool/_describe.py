@@ -11,8 +11,7 @@ import numpy as np
 from joblib import effective_n_jobs, parallel_config
 from scipy.sparse import issparse
 
-from .._parallel import parallel_map
-from .._progress import progress_bar
+from .._utils import parallel_map, progress_bar
 from ..images import ArchiveMember, Crop, UnreadableImageError, read_image
 from ._identity import is_ours
 from ._records import checksum, image_name, pin

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from .._parallel import one_blas_thread
+from .._utils import one_blas_thread
 from ._cache import Arrays
 
 POOL_ROWS, MIN_POOL_ROWS = 512, 16  # In all, and in each half of the classes.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._parallel import parallel_map, row_blocks
+from .._utils import parallel_map, row_blocks
 from ._nndescent import nndescent_search
 from ._search_exact import exact_search
 from ._search_keys import distances_of, indices_of
@@ -62,5 +62,5 @@ def kneighbors(
         keys = _SEARCHES[algorithm](pool, X[batch], int(n_neighbors), Run(n_jobs, inner), **options)
         distances[batch], indices[batch] = distances_of(keys), indices_of(keys)
 
-    list(parallel_map(search, batches, n_jobs=1, progress=outer))
+    parallel_map(search, batches, n_jobs=1, progress=outer)
     return distances, indices

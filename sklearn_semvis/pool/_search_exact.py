@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..pairwise import METRICS
-from ..pairwise._pair import listed_distances, read_only
-from ..pairwise._tiles import FEW_ROWS, distances_from, tile_shape
+from .._utils import read_only
+from ..pairwise import FEW_ROWS, METRICS, distances_from, listed_distances, tile_shape
 from ._search_keys import Best, distances_of, indices_of, pack
 from ._search_tasks import Run, pieces, run_tasks
 

@@ -6,7 +6,7 @@ the row's index, then one bit that a search may use as a mark.
 
 import numpy as np
 
-from .._jit import kernel
+from .._utils import kernel
 
 EMPTY = np.iinfo(np.int64).max  # No neighbour yet. It sorts last.
 

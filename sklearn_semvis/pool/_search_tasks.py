@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from joblib import effective_n_jobs
 
-from .._parallel import parallel_map
+from .._utils import parallel_map
 from ._search_keys import smallest
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def run_tasks(
         partial(search, pool, span, count, *(array[block] for array in per_query))
         for span, block in plan
     ]
-    found: Iterator[np.ndarray] = parallel_map(
+    found: list[np.ndarray] = parallel_map(
         call, tasks, n_jobs=n_workers, remote=pool.path is not None, progress=run.progress
     )
     best = np.empty((n_queries, count), np.int64)

@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._utils import PANEL, aligned_empty, read_only
 from ..pairwise import METRICS
-from ..pairwise._pair import read_only
-from ..pairwise._tiles import aligned_empty
 from ._search_exact import exact_search
 from ._search_keys import EMPTY, Best
 from ._search_tasks import PART_ROWS, Run, pieces, run_tasks
 from ._shortlist_index import codes_of_part, open_index
 from ._shortlist_scan import paired_scores, rerank_band, zero_scores
-from ._shortlist_simd import PANEL
 from ._shortlist_trial import RECALL
 
 if TYPE_CHECKING:

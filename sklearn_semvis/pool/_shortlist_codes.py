@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import ortho_group
 from sklearn.utils.extmath import randomized_svd
 
-from ._shortlist_simd import CODE_STEP
+from .._utils import CODE_STEP
 
 CODE_BYTES = 128
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._parallel import one_blas_thread, parallel_map, row_blocks
+from .._utils import one_blas_thread, parallel_map, row_blocks
 from ._files import DamagedPoolError
 from ._search_keys import smallest
 from ._search_tasks import PART_ROWS, Run, parts, pieces
@@ -57,7 +57,7 @@ class Index(NamedTuple):
             return np.sort(smallest(scores, max(ranks) + 1)).take(ranks, axis=1)
 
         blocks = row_blocks(len(weights), 1, max_rows=max(8, 2**19 // self.n_sampled))
-        return np.vstack(list(parallel_map(select, blocks, n_jobs=n_jobs)))
+        return np.vstack(parallel_map(select, blocks, n_jobs=n_jobs))
 
 
 def _encoder(pool: "BackgroundPool") -> Encoder:
@@ -84,7 +84,7 @@ def codes_of_part(pool: "BackgroundPool", number: int, n_jobs: int | None = 1) -
             rows = runs[0] if len(runs) == 1 else np.vstack(runs)
             panels.put(start - part.start, encoder.encode(rows, pool.metric))
 
-        list(parallel_map(put, part[::step], n_jobs=n_jobs))
+        parallel_map(put, part[::step], n_jobs=n_jobs)
         return panels._asdict()
 
     return _checked(pool, Panels(**pool.cached(f"{_KEY}-codes-{number}", encode)), len(part))

@@ -8,21 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._jit import kernel
-from ..pairwise._pair import distance, read_only
-from ..pairwise._tiles import aligned_empty
-from ._search_keys import offer
-from ._shortlist_codes import Codes
-from ._shortlist_simd import (
+from .._utils import (
     CODE_STEP,
     PANEL,
     QUAD,
+    aligned_empty,
     at_most,
     count_bits,
+    kernel,
     lowest_bit,
     prefetch,
+    read_only,
     score_panel,
 )
+from ..pairwise import distance
+from ._search_keys import offer
+from ._shortlist_codes import Codes
 
 
 class Panels(NamedTuple):

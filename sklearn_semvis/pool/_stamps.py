@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .._parallel import parallel_map
+from .._utils import parallel_map
 from ._cache import cache_folders, writable_folder
 from ._files import Stamp, StoredFile, write_json
 
@@ -49,6 +49,6 @@ def verify_files(root: Path, files: list[StoredFile]) -> dict[StoredFile, Stamp]
     stamps = {file: file.stamp() for file in files}
     doubtful = [file for file, stamp in stamps.items() if (file.sha256, *stamp) not in known]
     n_jobs = -1 if sum(file.size for file in doubtful) > 32 * SMALL_FILE else 1
-    list(parallel_map(StoredFile.check_content, doubtful, n_jobs=n_jobs))
+    parallel_map(StoredFile.check_content, doubtful, n_jobs=n_jobs)
     remember_stamps(root, stamps)
     return stamps

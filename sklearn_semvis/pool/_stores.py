@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._home import cache_home
+from .._utils import cache_home
 from ._cache import Arrays, Entry, Memo, cache_folders, cached_entry
 from ._files import json_digest, listed_file
 from ._inputs import Contents, nothing_to_pool

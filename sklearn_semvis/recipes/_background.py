@@ -7,13 +7,12 @@ import joblib
 from sklearn.utils import Bunch
 
 from .. import __version__
-from .._home import cache_home
+from .._utils import cache_home
 from ..datasets import load_dataset
 from ..descriptors import GISTTransformer
 from ..distances._queries import opened
-from ..images import image_key
+from ..images import holds_archives, image_key, list_archives
 from ..pool import BackgroundPool
-from ..pool._archives import holds_archives, list_archives
 from ..pool._cache import writable_folder
 from ..pool._manifest import JOURNAL, MANIFEST
 

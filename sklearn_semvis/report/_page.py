@@ -13,9 +13,9 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from .._extras import import_extra
+from .._utils import import_extra
 from ..images import read_image
-from ..plotting._base import BaseDisplay
+from ..plotting import BaseDisplay
 
 # Text stays text in the SVG, so the browser finds fonts for any script.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "semvis", "font.size": 10.5}

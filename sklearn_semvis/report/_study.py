@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import plotting
-from ..plotting._curves import VIEW_NAMES, analysis_name
+from ..plotting import VIEW_NAMES, analysis_name
 from ._page import write_page
 
 if TYPE_CHECKING:

@@ -2,7 +2,8 @@
 
 from ._csv import read_synsets
 from ._errors import UnresolvedConceptsError
+from ._lexicon import normalize
 from ._measures import MEASURES
 from ._taxonomy import Taxonomy
 
-__all__ = ["MEASURES", "Taxonomy", "UnresolvedConceptsError", "read_synsets"]
+__all__ = ["MEASURES", "Taxonomy", "UnresolvedConceptsError", "normalize", "read_synsets"]

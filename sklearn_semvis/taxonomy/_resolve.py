@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._text import printable
+from .._utils import printable
 from ._csv import format_synsets
 from ._errors import UnresolvedConceptsError
 from ._graph import Graph

@@ -17,7 +17,10 @@ from sklearn_semvis import descriptors
 from tests.images.forms import lossless_forms, picture, save
 
 # EmbeddingTransformer needs a model, and has tests of its own.
-NAMES = sorted(set(descriptors.__all__) - {"EmbeddingTransformer"})
+NAMES = sorted(
+    {name for name in descriptors.__all__ if name.endswith("Transformer")}
+    - {"ImageTransformer", "EmbeddingTransformer"}
+)
 SMALL = {
     "BoVWTransformer": {"n_words": 16, "random_state": 0},
     "FisherVectorTransformer": {"n_words": 4, "image_size": 32, "random_state": 0},

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from sklearn_semvis import GISTTransformer
-from sklearn_semvis._simd import LANES
+from sklearn_semvis._utils import LANES
 from sklearn_semvis.descriptors._gist_dft import MAX_PRIME, _radices, plan_dft
 from tests.descriptors import reference
 from tests.images.forms import picture
@@ -62,7 +62,7 @@ def test_every_vector_width(lanes, tmp_path):
     if lanes == LANES:
         pytest.skip("this processor's own width, which the other tests use")
     script = (
-        "import sys, numpy as np; from sklearn_semvis import _simd as simd;"
+        "import sys, numpy as np; from sklearn_semvis._utils import _simd as simd;"
         f"simd.LANES = {lanes}; simd._VECTOR = simd.ir.VectorType(simd.ir.FloatType(), {lanes});"
         "from sklearn_semvis.descriptors._gist_kernel import gist;"
         "np.save(sys.argv[1], gist(np.load(sys.argv[1]), 4, (8, 8, 4)))"

@@ -107,6 +107,7 @@ def test_a_shared_descriptor_is_computed_once(fashion):
     )
     for work in (model.fit, model.score):
         CountedGIST.counts.clear()
+        sv._utils.MEMORY.clear()
         work(images, labels)
         assert sum(CountedGIST.counts) == 2 * len(images)
 

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
-from sklearn_semvis._memo import MEMO
+from sklearn_semvis._utils import MEMORY
 from sklearn_semvis.distances._histograms import suitable_n_neighbors
 from sklearn_semvis.pool._copies import find_copies
 from sklearn_semvis.taxonomy import MEASURES
@@ -77,7 +77,7 @@ def test_a_sweep_over_k_searches_each_query_once(pool, monkeypatch):
         return search(self, X, *args, **kwargs)
 
     monkeypatch.setattr(sv.BackgroundPool, "kneighbors", counting)
-    MEMO.clear()
+    MEMORY.clear()
     grid = {"n_neighbors": [25, 100, 400]}
     GridSearchCV(sv.ImageNetDistance(pool), grid, cv=sv.ClassDisjointKFold(2)).fit(QUERIES, CLASSES)
     assert sum(searched) == len(QUERIES)

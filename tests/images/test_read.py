@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageFile
 
-from sklearn_semvis._parallel import parallel_map
+from sklearn_semvis._utils import parallel_map
 from sklearn_semvis.images import ArchiveMember, Crop, UnreadableImageError, read_image
 from tests.images.forms import STORED, lossless_forms, picture, save
 
@@ -82,7 +82,7 @@ def test_a_large_array_is_shrunk_closely():
 
 def test_a_callers_pillow_image_is_left_as_it_was(tmp_path):
     with Image.open(save(picture(600, 800), tmp_path / "a.jpg", 6)) as image:
-        results = list(parallel_map(lambda _: read_image(image, size=32), range(8), n_jobs=4))
+        results = parallel_map(lambda _: read_image(image, size=32), range(8), n_jobs=4)
         assert (image.size, image.getexif()[274]) == ((600, 800), 6)
     assert_array_equal(results, [results[0]] * 8)
 

@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler
 
 import sklearn_semvis as sv
 from sklearn_semvis import BackgroundPool, BoVWTransformer, ColorHistTransformer, GISTTransformer
-from sklearn_semvis._home import cache_home
+from sklearn_semvis._utils import cache_home
 from sklearn_semvis.images import ArchiveMember, Crop
 
 from .helpers import Thumbnail, logged, pictures, rows_of, save

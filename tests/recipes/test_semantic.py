@@ -124,7 +124,7 @@ def test_a_folder_is_described_once_and_then_not_needed(tmp_path, monkeypatch):
     saved = pickle.dumps(model)
     assert pickle.loads(saved).background == model.background == model.projection_.pool_
     shutil.rmtree(tmp_path)
-    sv._memo.MEMO.clear()
+    sv._utils.MEMORY.clear()
     assert_allclose(pickle.loads(saved).pairwise_distances(images), expected, atol=1e-5)
 
 

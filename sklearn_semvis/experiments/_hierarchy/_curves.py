@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._jit import kernel
-from ..._parallel import parallel_map, row_blocks
+from ..._utils import kernel, parallel_map, row_blocks
 from ...pairwise import pairwise_distances
 from ._scale import Categories, add_by_class
 

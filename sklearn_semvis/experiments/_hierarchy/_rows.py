@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..._utils import check_labels
 from ...images import are_images
 from ...pairwise import check_features
 from ...pool import BackgroundPool
-from ...pool._inputs import check_labels
 
 _RUN_ROWS = 4096
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..._jit import kernel
-from ..._parallel import parallel_map
+from ..._utils import kernel, parallel_map
 from ...taxonomy import Taxonomy
 from ._rows import LabelledRows
 
@@ -55,11 +54,14 @@ def scales_and_prototypes(
 
     totals, least = np.zeros(n_categories), np.full(n_categories, np.inf)
     prototypes = np.zeros(n_categories, np.int64)
-    runs = categories.data.runs()
-    for run_totals, run_least, run_prototypes in parallel_map(scan, runs, n_jobs=n_jobs):
-        totals += run_totals
+
+    def merge(found: tuple[np.ndarray, np.ndarray, np.ndarray]) -> None:
+        run_totals, run_least, run_prototypes = found
+        totals[:] += run_totals
         nearer = run_least < least * _TIE
         least[nearer], prototypes[nearer] = run_least[nearer], run_prototypes[nearer]
+
+    parallel_map(scan, categories.data.runs(), n_jobs=n_jobs, consume=merge)
     scales = totals / categories.n_images
     # The mean squared distance to any point is the scale plus that point's own from the mean.
     return scales, prototypes, scales + least

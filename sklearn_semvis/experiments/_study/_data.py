@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._parallel import parallel_map, row_blocks
-from ..._sampling import sample_per_class
-from ...datasets._boxes import clip_boxes
+from ..._utils import parallel_map, row_blocks, sample_per_class
+from ...datasets import clip_boxes
 from ...images import Crop, ImageLike, are_images, check_images, read_image
 from ...pool import BackgroundPool
 from .._hierarchy._rows import LabelledRows, encode_labels

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from ..._utils import check_number
 from ...descriptors import GISTTransformer
-from ...descriptors._base import check_integer
 from ...taxonomy import Taxonomy
 from .._correlation import Seed, agreement
 from .._hierarchy import analyze_hierarchy
@@ -21,7 +21,6 @@ from ._result import StudyResult
 from ._separate import from_separate_images
 
 VISUAL_MEASURES = (*_visual.PIXEL_MEASURES, "gist")
-NO_LIMIT = 2**62
 
 
 def study(
@@ -125,13 +124,13 @@ def study(
     elif classifier is not None:
         _confusion.check_classifier(classifier)
     if np.isscalar(cv):
-        check_integer(cv, "cv", 2, NO_LIMIT)
-    check_integer(image_size, "image_size", WINDOW, 256)
-    check_integer(max_classes, "max_classes", _data.MIN_CLASSES, NO_LIMIT)
+        check_number(cv, "cv", 2)
+    check_number(image_size, "image_size", WINDOW, 256)
+    check_number(max_classes, "max_classes", _data.MIN_CLASSES)
     n_classes = min(len(data.classes), max_classes)
-    check_integer(max_images, "max_images", 2 * n_classes, NO_LIMIT)
-    check_integer(max_pairs, "max_pairs", 1, NO_LIMIT)
-    check_integer(n_permutations, "n_permutations", 1, NO_LIMIT)
+    check_number(max_images, "max_images", 2 * n_classes)
+    check_number(max_pairs, "max_pairs", 1)
+    check_number(n_permutations, "n_permutations", 1)
     seed = int(check_random_state(random_state).randint(2**31 - 1))
     own_descriptors = isinstance(descriptors, Mapping)
     descriptors = _descriptors.make_descriptors(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._parallel import parallel_map
+from ..._utils import parallel_map
 from ...images import ImageLike, read_image
 from ...pairwise import pairwise_distances
 from .._ssim import pairwise_ssim
@@ -82,7 +82,7 @@ class Pairs:
         for batch in self.batches:
             sides = np.array_split(batch, -(-len(batch) // TILE))
             tiles += [(rows, columns) for i, rows in enumerate(sides) for columns in sides[i:]]
-        list(parallel_map(add_tile, tiles, n_jobs=1, progress=progress))
+        parallel_map(add_tile, tiles, n_jobs=1, progress=progress)
         n_pairs = len(self.batches) * (np.outer(taken, taken) - np.diag(taken))
         means = (sums + sums.T) / np.maximum(n_pairs, 1)
         # Self-pairs get their share of the whole class, not their larger share of a batch.

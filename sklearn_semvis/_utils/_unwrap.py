@@ -1,6 +1,7 @@
 """Reach through scikit-learn's wrappers to the estimators inside."""
 
 from collections.abc import Iterable
+from copy import copy
 from typing import Any
 
 from sklearn.exceptions import NotFittedError
@@ -22,6 +23,17 @@ def apply_steps(steps: Iterable[Any], X: Any) -> Any:
     for step in steps:
         X = step.transform(X)
     return X
+
+
+def unfreeze(estimator: Any) -> Any:
+    """The estimator inside any number of ``FrozenEstimator`` wrappers."""
+    return unfreeze(estimator.estimator) if isinstance(estimator, FrozenEstimator) else estimator
+
+
+def with_options(estimator: Any, **options: Any) -> Any:
+    """A shallow copy, with those of ``options`` that the estimator has."""
+    known = estimator.get_params(deep=False)
+    return copy(estimator).set_params(**{k: v for k, v in options.items() if k in known})
 
 
 def _flatten(model: Any) -> list[Any]:

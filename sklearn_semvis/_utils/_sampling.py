@@ -1,6 +1,19 @@
-"""Samples of labelled images that keep enough same-class pairs."""
+"""Seeded samples of rows, of classes and of labelled images."""
+
+from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
+
+
+def as_generator(random_state: Any) -> np.random.Generator:
+    """A generator seeded by what scikit-learn accepts as a ``random_state``."""
+    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+
+
+def sample_rows(n_rows: int, at_most: int, seed: int = 0) -> np.ndarray:
+    """Sorted indices of up to ``at_most`` random rows."""
+    return np.sort(np.random.default_rng(seed).choice(n_rows, min(at_most, n_rows), replace=False))
 
 
 def sample_per_class(codes: np.ndarray, per_class: int, rng: np.random.Generator) -> np.ndarray:

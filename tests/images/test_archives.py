@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sklearn_semvis import BackgroundPool, ColorHistTransformer, GISTTransformer
+from sklearn_semvis.images import holds_archives
 from sklearn_semvis.pool import list_archives
-from sklearn_semvis.pool._archives import holds_archives
 
-from .helpers import rows_of, save
+from ..pool.helpers import rows_of, save
 
 
 def tar(members, mode="w"):

@@ -5,7 +5,6 @@ an LLVM instruction, and a Python loop over them unrolls. The instructions are L
 ones, so any `LANES` is right on any processor, and only speed depends on the choice.
 
 Nothing checks bounds, so shapes are stated with each function. Arrays are C-ordered float32.
-numba's cache watches only a kernel's own file: after editing code that it calls, touch that file.
 """
 
 from collections.abc import Callable, Iterator

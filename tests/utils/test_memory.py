@@ -3,12 +3,12 @@ from PIL import Image
 from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_semvis import GISTTransformer
-from sklearn_semvis._memo import RowMemo
-from sklearn_semvis.pool._remembered import describe
+from sklearn_semvis._utils import MemoryCache
+from sklearn_semvis.descriptors import describe
 
 
 def test_only_new_keys_are_computed_and_old_ones_are_evicted():
-    memo, asked = RowMemo(max_bytes=30_000), []
+    memo, asked = MemoryCache(max_bytes=30_000), []
 
     def rows(keys):
         def compute(missing):

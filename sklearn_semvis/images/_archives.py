@@ -11,8 +11,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from sklearn.utils import Bunch
 
-from .._progress import progress_bar
-from ..images import ArchiveMember, is_image_name
+from .._utils import progress_bar
+from ._sources import ArchiveMember, is_image_name
 
 COMPRESSED = (".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar.zst")
 MAX_NESTING = 3

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sklearn_semvis._sampling import sample_for_pairs, sample_per_class
+from sklearn_semvis._utils import sample_for_pairs, sample_per_class
 
 
 def test_sample_per_class_caps_each_class():

@@ -1,0 +1,176 @@
+"""Content keys, which say what a result was computed from.
+
+Two values get the same key only if they hold the same data and run the same code, in any process.
+A pickle would not do: it names a function without its code, and differs between equal copies.
+"""
+
+import copyreg
+import hashlib
+import os
+import sys
+from collections.abc import Iterator
+from functools import cache, cached_property
+from pathlib import Path
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ._checksums import file_checksum, source_checksum
+
+# These parameters say how an estimator runs, and not what it computes.
+RUNNING_OPTIONS = ("n_jobs", "verbose", "device")
+_IGNORED_STATE = (*RUNNING_OPTIONS, "_sklearn_output_config")
+_PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes)
+_PACKAGE = __name__.partition(".")[0]
+
+
+def content_key(*values: Any) -> str | None:
+    """A digest of ``values``, or None if they have no reliable one and must not be cached.
+
+    An estimator counts by its class and all of its attributes, private ones too. A user's function
+    or class counts by its code and by the variables that the code names. Installed code counts by
+    its name and version. An object that stands for content held elsewhere, such as a pool or a
+    network's weights, returns that content or its checksum from a method ``_content()``.
+
+    Examples
+    --------
+    >>> content_key(lambda x: x + 1) == content_key(lambda x: x + 1)
+    True
+    >>> content_key(lambda x: x + 1) == content_key(lambda x: x + 2)
+    False
+    """
+    try:
+        return _Hasher().digest(values).hex()[:32]
+    except _NoKeyError:
+        return None
+
+
+class _NoKeyError(Exception):
+    pass
+
+
+class _Hasher:
+    def __init__(self) -> None:
+        # Each object is kept with its digest, so that its id is not used again.
+        self._seen: dict[int, tuple[Any, bytes]] = {}
+        self._depth = 0
+
+    def digest(self, value: Any) -> bytes:
+        if isinstance(value, np.generic) and value.dtype.kind in "biufUS":
+            value = value.item()
+        if type(value) in _PLAIN:
+            return ascii(value).encode() + b"\0"
+        if id(value) in self._seen:
+            return self._seen[id(value)][1]
+        if self._depth > 200:
+            raise _NoKeyError
+        self._seen[id(value)] = value, b"cycle %d\0" % self._depth
+        self._depth += 1
+        digest = hashlib.sha256()
+        if isinstance(value, np.ndarray) and type(value) in (np.ndarray, np.memmap):
+            digest.update(ascii((value.dtype.descr, value.shape)).encode())
+            flat: Any = value.ravel()
+            digest.update(self.digest(flat.tolist()) if flat.dtype.hasobject else flat.view("u1"))
+        else:
+            for part in self._parts(value):
+                digest.update(self.digest(part))
+        self._depth -= 1
+        self._seen[id(value)] = value, digest.digest()
+        return digest.digest()
+
+    def _parts(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in (list, tuple):
+            return "sequence", *value
+        if kind in (set, frozenset):
+            return "set", *sorted(map(self.digest, value))
+        if kind in (dict, MappingProxyType):
+            return "mapping", *value.items()
+        if isinstance(value, Path):
+            return "path", os.fspath(value)
+        if isinstance(value, ModuleType | type | FunctionType):
+            return _installed_name(value) or _definition(value)
+        if isinstance(value, CodeType):
+            names = value.co_names, value.co_varnames, value.co_freevars, value.co_argcount
+            return value.co_code, value.co_consts, value.co_exceptiontable, value.co_flags, *names
+        if isinstance(value, property):
+            return "property", value.fget
+        if isinstance(value, cached_property):
+            return "cached property", value.func
+        if isinstance(value, staticmethod | classmethod):
+            return kind, value.__func__
+        if hasattr(kind, "_content"):
+            return kind, value._content()
+        if hasattr(kind, "get_params") and hasattr(value, "__dict__"):
+            return kind, estimator_state(value)
+        return _reduced(value)
+
+
+def estimator_state(estimator: Any) -> list[tuple[str, Any]]:
+    """The attributes that an estimator's results can depend on, by name."""
+    state = vars(estimator)
+    return [(name, state[name]) for name in sorted(state) if name not in _IGNORED_STATE]
+
+
+def _reduced(value: Any) -> Any:
+    """What pickle would store of an object."""
+    reduce = copyreg.dispatch_table.get(type(value))
+    try:
+        parts = reduce(value) if reduce else value.__reduce_ex__(4)
+    except Exception as error:  # A lock, an open file or a network session refuses in its own way.
+        raise _NoKeyError from error
+    if isinstance(parts, str):  # A global, such as a built-in or a decorated function.
+        wrapped = getattr(value, "__wrapped__", None)
+        return type(value), getattr(value, "__module__", None), parts, wrapped
+    return [list(part) if isinstance(part, Iterator) else part for part in parts]
+
+
+def _installed_name(value: Any) -> tuple[str, ...] | None:
+    """The name and version of a module, class or function, unless it is a user's own."""
+    is_module = isinstance(value, ModuleType)
+    module = value.__name__ if is_module else value.__module__
+    name = "" if is_module else value.__qualname__
+    # A name does not cover a lambda, a closure, or a user's wrapper of a library's function.
+    written_in = value.__globals__.get("__name__") if isinstance(value, FunctionType) else module
+    version = _version(module)
+    return (module, name, version) if version and _version(written_in) and "<" not in name else None
+
+
+@cache
+def _version(module: str | None) -> str | None:
+    """None unless the module is part of this package, of Python or of an installed library."""
+    library = str(module).partition(".")[0]
+    file = getattr(sys.modules.get(str(module)), "__file__", None) or ""
+    if library == _PACKAGE:
+        return source_checksum()
+    if library in sys.stdlib_module_names and (not file or file.startswith(sys.base_prefix)):
+        return str(sys.version_info[:2])
+    if {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts) or library == "__main__":
+        return None
+    return f"{getattr(sys.modules.get(library), '__version__', '')} {file_checksum(file)}"
+
+
+def _definition(value: Any) -> Any:
+    """The code of a user's module, class or function, with the variables that it uses."""
+    if not isinstance(value, FunctionType):
+        members = [item for item in sorted(vars(value).items()) if _is_defined(*item)]
+        return value.__name__, getattr(value, "__bases__", ()), members
+    used = [(name, value.__globals__.get(name)) for name in _names(value.__code__)]
+    try:
+        closure = [cell.cell_contents for cell in value.__closure__ or ()]
+    except ValueError as error:  # A variable that has no value yet.
+        raise _NoKeyError from error
+    return value.__code__, value.__defaults__, value.__kwdefaults__, closure, used, vars(value)
+
+
+def _is_defined(name: str, member: Any) -> bool:
+    """Whether the author wrote this member, as opposed to Python's own bookkeeping."""
+    if name.startswith(("__", "_abc_")):
+        return isinstance(member, FunctionType | staticmethod | classmethod)
+    return True
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return [*code.co_names, *(name for nested in inner for name in _names(nested))]
