@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     pair = [arguments.a, arguments.b]
     for image in pair:
-        sv.images.read_image(image, size=32)  # A mistyped name should not wait for the pool.
+        sv.images.read_image(image, size=32)  # A bad path fails now, before the pool is built.
     mapping, pool, default = read_mapping(arguments), None, "gist"
     if arguments.background is not None:
         pool = as_pool(arguments.background, n_jobs=-1, verbose=True)
@@ -69,7 +69,7 @@ def _fitted(name: str, pair: list[str], pool: Any, mapping: Any) -> Any:
     except sv.recipes.MethodUnavailableError as error:
         raise ValueError(f"{name} cannot run: {error}.") from error
     if name in (*_DIRECT_METHODS, "combined") and pool is not None and has_images(pool):
-        # These take no threshold from a pool by themselves, so they are fitted on some of it.
+        # These methods get no threshold from a pool, so they are fitted on a sample of its images.
         rows = sample_for_pairs(pool.codes, 500)
         return model.fit([pool.images[row] for row in rows], pool.codes[rows])
     return model.fit(pair)

@@ -20,7 +20,11 @@ _LEGEND = (
     "itself, as Brust and Denzler do, which inflates it. For H1 and H3 that figure must beat the "
     "baseline, which knows only whether two classes are the same. p is from a Mantel test."
 )
-_LINKS = {"h1": "H1 looks, meaning", "h2": "H2 looks, confusion", "h3": "H3 meaning, confusion"}
+_HYPOTHESIS_NAMES = {
+    "h1": "H1 looks, meaning",
+    "h2": "H2 looks, confusion",
+    "h3": "H3 meaning, confusion",
+}
 _HOLDS = {True: "holds", False: "not shown", None: "cannot tell"}
 
 
@@ -83,11 +87,11 @@ def _mapping(given: dict[str, str], shipped: dict[str, str], taxonomy: Any) -> d
     """The user's concepts, and a data set's own for the other classes if the taxonomy has them."""
     from ..taxonomy import normalize
 
-    settled = set(map(normalize, given))
+    already_mapped = set(map(normalize, given))
     return given | {
         label: concept
         for label, concept in shipped.items()
-        if normalize(label) not in settled and (taxonomy is None or concept in taxonomy)
+        if normalize(label) not in already_mapped and (taxonomy is None or concept in taxonomy)
     }
 
 
@@ -111,7 +115,7 @@ def _correlation_table(result: Any) -> str:
     keys = ("rho_off_diagonal", "rho", "baseline")
     rows = [
         [
-            _LINKS[h["name"]],
+            _HYPOTHESIS_NAMES[h["name"]],
             *(_number(h[key]) for key in keys),
             _number(h["p_value"], 3),
             h["verdict"],

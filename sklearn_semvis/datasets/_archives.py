@@ -1,4 +1,4 @@
-"""Unpacking of archives that nobody has vouched for."""
+"""Safe unpacking of untrusted archives."""
 
 import lzma
 import shutil
@@ -20,7 +20,7 @@ def unpack_once(archive: Path, folder: Path) -> Path:
     with FileLock(f"{folder}.lock"):
         if not folder.is_dir():
             partial = Path(f"{folder}.partial")
-            shutil.rmtree(partial, ignore_errors=True)  # Left by a killed process.
+            shutil.rmtree(partial, ignore_errors=True)  # A killed process may have left it.
             partial.mkdir()
             try:
                 _unpack(archive, partial)

@@ -1,4 +1,4 @@
-"""Bounding boxes, brought inside their images."""
+"""Clipping bounding boxes to their images."""
 
 import warnings
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 
 def clip_boxes(boxes: np.ndarray, sizes: ArrayLike, images: Sequence[str]) -> np.ndarray:
-    """Whole pixels inside each image's (width, height), with NaN in rows that have none.
+    """Round and clip each box to its image's (width, height). An empty box becomes NaN.
 
     ``boxes`` holds (left, top, right, bottom), the last two exclusive, or NaN for no box.
     """

@@ -20,7 +20,7 @@ def labelled_images(
     synsets: Mapping[str, str] | None = None,
     **extra: Any,
 ) -> Bunch:
-    """Arrays throughout, so that one mask or index selects from all of them."""
+    """A loader's result. Its fields are arrays, so that one mask or index selects from each."""
     labels = np.asarray(target, dtype=str)
     return Bunch(
         images=images if isinstance(images, np.ndarray) else np.array(images, dtype=object),
@@ -36,9 +36,3 @@ def shipped_synsets(name: str) -> dict[str, str]:
     """Class names to WordNet 3.0 ids, from a table in the package."""
     with open(PACKAGE_DATA / name, encoding="utf-8", newline="") as file:
         return {row["label"]: row["wnid"] for row in csv.DictReader(file)}
-
-
-def check_split(split: str, splits: Sequence[str]) -> None:
-    """Refuse a split that the data set lacks."""
-    if split not in splits:
-        raise ValueError(f"split must be one of {splits}, not {split!r}.")

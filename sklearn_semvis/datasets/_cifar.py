@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.utils import Bunch
 
-from ._bunch import check_split, labelled_images, shipped_synsets
+from .._utils import check_choice
+from ._bunch import labelled_images, shipped_synsets
 from ._folder import existing_folder
 
 SPLITS = ("test", "train")
@@ -29,7 +30,7 @@ def load_cifar100(path: str | os.PathLike[str], *, split: str = "test") -> Bunch
         As from :func:`load_dataset`, with ``images`` a uint8 array of shape (n, 32, 32, 3), and
         with ``coarse_target``, the superclass of each. The ``synsets`` are model-labelled.
     """
-    check_split(split, SPLITS)
+    check_choice(split, "split", SPLITS)
     folder = existing_folder(path)
     file = folder / f"{split}.bin"
     if not file.is_file():

@@ -8,10 +8,9 @@ from typing import NamedTuple
 from filelock import FileLock
 from sklearn.utils import Bunch
 
-from .._utils import cache_home
+from .._utils import cache_home, check_choice
 from . import _cifar, _tiny_imagenet
 from ._archives import unpack_once
-from ._bunch import check_split
 from ._folder import load_image_folder
 from ._layouts import unwrapped
 
@@ -102,7 +101,7 @@ def fetch_tiny_imagenet(
     Bunch
         As from :func:`load_dataset`.
     """
-    check_split(split, _tiny_imagenet.SPLITS)
+    check_choice(split, "split", _tiny_imagenet.SPLITS)
     folder = _obtain(TINY_IMAGENET, source, data_home, download_if_missing, verbose)
     return _tiny_imagenet.load_tiny_imagenet(folder, split=split)
 
@@ -129,7 +128,7 @@ def fetch_cifar100(
     Bunch
         As from :func:`load_cifar100`.
     """
-    check_split(split, _cifar.SPLITS)
+    check_choice(split, "split", _cifar.SPLITS)
     folder = _obtain(CIFAR100, source, data_home, download_if_missing, verbose)
     return _cifar.load_cifar100(folder, split=split)
 

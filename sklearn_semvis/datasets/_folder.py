@@ -17,8 +17,8 @@ from ._bunch import labelled_images
 # Operating systems and file servers keep thumbnails and deleted files in these.
 _CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
 _SPLIT = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|val(?:id|idation)?|test(?:ing)?)(?![a-z])", re.I)
-# Formats with a firm signature: Pillow would take some notes for its more obscure ones.
-_SIGNED_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
+# Only these are recognised by content, because Pillow mistakes some text files for rarer formats.
+_SNIFFED_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
 
 
 def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
@@ -61,8 +61,8 @@ def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
     real_root = root.resolve()
     above = {_identity(folder) for folder in (real_root, *real_root.parents)}
     folders = [entry for entry in entries if _is_folder(entry) and _identity(entry) not in above]
-    elsewhere = above | {_identity(folder) for folder in folders}
-    found = {folder.name: list(_walk(folder, elsewhere, set())) for folder in folders}
+    excluded = above | {_identity(folder) for folder in folders}
+    found = {folder.name: list(_walk(folder, excluded, set())) for folder in folders}
     classes = {name: paths for name, paths in found.items() if paths}
     loose = [entry.name for entry in entries if not _is_folder(entry) and _is_image(entry)]
 
@@ -113,7 +113,7 @@ def _splits(root: Path, names: list[str]) -> list[str]:
 
 
 def existing_folder(path: str | os.PathLike[str]) -> Path:
-    """``path`` made absolute, so that the listed images outlive a change of directory."""
+    """``path`` made absolute, so that the listed paths stay valid after a change of directory."""
     folder = Path(path).expanduser().absolute()
     if not folder.exists():
         raise FileNotFoundError(f"There is no folder {folder}.")
@@ -130,14 +130,14 @@ def list_images(folder: Path) -> list[str]:
 
 
 def _walk(
-    folder: os.PathLike[str], elsewhere: set[tuple[int, int]], visited: set[tuple[int, int]]
+    folder: os.PathLike[str], excluded: set[tuple[int, int]], visited: set[tuple[int, int]]
 ) -> Iterator[str]:
     for entry in _visible_entries(folder):
         if _is_folder(entry):
             identity = _identity(entry)
-            if identity not in elsewhere and identity not in visited:
+            if identity not in excluded and identity not in visited:
                 visited.add(identity)
-                yield from _walk(entry, elsewhere, visited)
+                yield from _walk(entry, excluded, visited)
         elif _is_image(entry):
             yield entry.path
 
@@ -165,7 +165,7 @@ def _is_image(entry: os.DirEntry[str]) -> bool:
     if not os.path.isfile(entry):
         return False
     try:
-        Image.open(entry.path, formats=_SIGNED_FORMATS).close()
+        Image.open(entry.path, formats=_SNIFFED_FORMATS).close()
     except Image.DecompressionBombError:
         return True
     except PermissionError:

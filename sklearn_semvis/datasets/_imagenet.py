@@ -140,7 +140,7 @@ def _read_boxes(
     for row, (image, wnid) in enumerate(zip(images, target, strict=True)):
         if (file := _xml_of(image, wnid, files)) is None:
             continue
-        # Some files name their object by a word: only another id marks another class.
+        # Some files name the object by a word, so only a different WordNet id excludes it.
         own = [o for o in _parse(file) if o.wnid == wnid or not WNID.fullmatch(o.wnid)]
         if not own:
             continue

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 from sklearn.utils import Bunch
 
+from .._utils import check_choice
 from ._boxes import clip_boxes
-from ._bunch import check_split, labelled_images
+from ._bunch import labelled_images
 from ._folder import existing_folder, list_images, load_image_folder
 
 SPLITS = ("train", "val")
@@ -29,7 +30,7 @@ def load_tiny_imagenet(path: str | os.PathLike[str], *, split: str = "train") ->
     Bunch
         As from :func:`load_dataset`. The classes are WordNet ids.
     """
-    check_split(split, SPLITS)
+    check_choice(split, "split", SPLITS)
     folder = existing_folder(existing_folder(path) / split)
     if split == "train":
         listing = load_image_folder(folder)

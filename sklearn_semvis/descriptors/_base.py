@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._utils import parallel_map, row_blocks
 from ..images import ImageLike, check_images
 
-BATCHES_PER_THREAD = 4  # At least, so that a few large photos keep every thread busy.
+BATCHES_PER_THREAD = 4  # This minimum keeps every thread busy, even with a few large photos.
 
 
 class ImageTransformer(
@@ -21,8 +21,8 @@ class ImageTransformer(
 ):
     """Base class of the descriptors: images in, one float32 row each.
 
-    A subclass stores ``image_shape``, ``n_jobs`` and ``verbose``, and gives ``_describe`` and
-    ``_n_features_out``. One that learns from the images overrides ``fit``, and with that needs it.
+    A subclass stores ``image_shape``, ``n_jobs`` and ``verbose``, and defines ``_describe`` and
+    ``_n_features_out``. A subclass that overrides ``fit`` must be fitted before ``transform``.
     """
 
     image_shape: Sequence[int] | None = None
@@ -58,7 +58,7 @@ class ImageTransformer(
             This transformer.
         """
         self._check_parameters()
-        if not isinstance(X, Iterator):  # Checking would use it up.
+        if not isinstance(X, Iterator):  # Checking an iterator would exhaust it.
             check_images(X, self.image_shape)
         return self
 

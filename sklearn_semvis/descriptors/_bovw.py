@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._utils import check_number, group_sums, one_blas_thread, signed_root, unit_rows
+from .._utils import check_choice, check_number, group_sums, one_blas_thread, signed_root, unit_rows
 from ..images import ImageLike, check_images
 from ._base import ImageTransformer
 from ._local_features import KINDS, LocalFeatures, custom_features
 from ._vocabulary import kmeans, nearest_words, principal_axes, sample_descriptors, word_scorer
 
-DENSE_DIMENSIONS = 23  # With the constant that carries each word's length, 24.
+DENSE_DIMENSIONS = 23  # The search for the nearest word appends a 1, which makes 24 columns.
 CUSTOM_IMAGE_SIZE = 1024
 MAX_FIT_IMAGES = 1000
 MAX_BINS = 2**20
@@ -32,7 +32,7 @@ class BoVWTransformer(ImageTransformer):
         scikit-image's SIFT at its keypoints. A callable takes RGB pixels (uint8) and returns an
         array with one descriptor a row, or a tuple of that and their (x, y) in pixels.
     encoding : {"histogram", "vlad"}, default="histogram"
-        The share of each word, which sums to 1; or the summed offsets from each word, signed and
+        The share of each word, which sums to 1; or the summed residuals from each word, signed and
         of unit length. An image without local features gives zeros.
     pyramid_levels : int, default=1
         1 encodes the whole image, 2 adds its 2 x 2 parts, 3 its 4 x 4 parts, and so on. The levels
@@ -94,7 +94,7 @@ class BoVWTransformer(ImageTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @one_blas_thread()  # k-means would turn a change in rounding into another vocabulary.
+    @one_blas_thread()  # Rounding depends on the threads, and would change the k-means result.
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the vocabulary from a bounded sample of the images ``X``. ``y`` is ignored."""
         self._check_parameters()
@@ -121,7 +121,7 @@ class BoVWTransformer(ImageTransformer):
             axes = principal_axes(descriptors, DENSE_DIMENSIONS)[1]
             self.components_ = np.ascontiguousarray(axes.T, np.float32)
             descriptors = descriptors @ self.components_.T
-        # Scores are differences of dot products, which lose their digits far from the origin.
+        # The search for the nearest word uses dot products, which are accurate only if centred.
         self.mean_ = descriptors.mean(axis=0, dtype=np.float64).astype(np.float32)
         self.vocabulary_ = self.mean_ + kmeans(
             descriptors - self.mean_,
@@ -151,16 +151,11 @@ class BoVWTransformer(ImageTransformer):
                 f"These n_words and pyramid_levels give {self._n_bins:,} bins, and the limit is "
                 f"{MAX_BINS:,}. Lower one of them."
             )
-        if self.image_size is not None:
-            largest = 512 if self.local_features == "dense" else 8192
-            check_number(self.image_size, "image_size", 16, largest)
-        if not callable(self.local_features) and self.local_features not in list(KINDS):
-            raise ValueError(
-                "local_features must be 'dense', 'surf', 'sift' or a callable, "
-                f"not {self.local_features!r}."
-            )
-        if self.encoding not in ("histogram", "vlad"):
-            raise ValueError(f"encoding must be 'histogram' or 'vlad', not {self.encoding!r}.")
+        largest = 512 if self.local_features == "dense" else 8192
+        check_number(self.image_size, "image_size", 16, largest, also=[None])
+        if not callable(self.local_features):
+            check_choice(self.local_features, "local_features, unless it is a callable,", KINDS)
+        check_choice(self.encoding, "encoding", ("histogram", "vlad"))
 
     def _local_features(self, image: ImageLike) -> LocalFeatures:
         if callable(self.local_features):
@@ -168,14 +163,14 @@ class BoVWTransformer(ImageTransformer):
         extract, default_size = KINDS[self.local_features]
         return extract(image, self.image_size or default_size)
 
-    @one_blas_thread()  # Rounding decides the word of a descriptor on a boundary.
+    @one_blas_thread()  # Rounding can change the word of a descriptor that lies between two.
     def _describe(self, images: Sequence[ImageLike]) -> np.ndarray:
         words = self.vocabulary_ - self.mean_
         scorer = word_scorer(words)
         rows = np.zeros((len(images), self._n_features_out), np.float32)
-        # One image at a time: in a larger product, other rounding could pick another word.
+        # Images are encoded one by one, so that rounding cannot make a row depend on its batch.
         for row, image in zip(rows, images, strict=True):
-            descriptors, places = self._local_features(image)
+            descriptors, positions = self._local_features(image)
             if not len(descriptors):
                 continue
             if self.components_ is not None:
@@ -183,35 +178,37 @@ class BoVWTransformer(ImageTransformer):
             _check_width(descriptors, words.shape[1])
             descriptors = descriptors - self.mean_
             nearest = nearest_words(descriptors, scorer)
-            offsets = descriptors - words[nearest] if self.encoding == "vlad" else None
-            row[:] = self._encode(nearest, offsets, places)
+            residuals = descriptors - words[nearest] if self.encoding == "vlad" else None
+            row[:] = self._encode(nearest, residuals, positions)
         return rows
 
     def _encode(
-        self, nearest: np.ndarray, offsets: np.ndarray | None, places: np.ndarray | None
+        self, nearest: np.ndarray, residuals: np.ndarray | None, positions: np.ndarray | None
     ) -> np.ndarray:
         levels = []
         for level in range(self.pyramid_levels):
             weight = 2.0 ** (max(level, 1) - self.pyramid_levels)
-            bins = nearest + self.n_words * _parts(places, 2**level) if level else nearest
+            bins = (
+                nearest + self.n_words * _pyramid_cells(positions, 2**level) if level else nearest
+            )
             n_bins = self.n_words * 4**level
-            if offsets is None:
+            if residuals is None:
                 levels.append(np.bincount(bins, minlength=n_bins) * (weight / len(nearest)))
             else:
-                # Each word is scaled by itself first (Arandjelović and Zisserman, 2013).
-                sums = unit_rows(signed_root(group_sums(offsets, bins, n_bins)))
+                # This is intra-normalisation, word by word (Arandjelović and Zisserman, 2013).
+                sums = unit_rows(signed_root(group_sums(residuals, bins, n_bins)))
                 levels.append(unit_rows(sums.ravel()) * weight**0.5)
         return np.concatenate(levels)
 
 
-def _parts(places: np.ndarray | None, side: int) -> np.ndarray:
-    """Which of ``side`` x ``side`` parts of the image each place is in, row by row."""
-    if places is None:
+def _pyramid_cells(positions: np.ndarray | None, side: int) -> np.ndarray:
+    """The row-major index of each position's cell in a ``side`` x ``side`` grid."""
+    if positions is None:
         raise ValueError(
             "A spatial pyramid needs each descriptor's position. Let local_features return "
             "(descriptors, positions), or set pyramid_levels=1."
         )
-    column, row = np.clip(places * side, 0, side - 1).astype(np.intp).T
+    column, row = np.clip(positions * side, 0, side - 1).astype(np.intp).T
     return row * side + column
 
 

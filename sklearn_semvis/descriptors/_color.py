@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import check_number, kernel
+from .._utils import check_choice, check_number, kernel
 from ..images import ImageLike, read_image
 from ._base import ImageTransformer
 
 MAX_BINS = 64
-# The box round the colours that sRGB can show. The customary -128 to 128 would leave more bins
-# empty, and put grey on the corner of four, where the least noise moves it.
+# This is the bounding box of the sRGB gamut. The customary -128 to 128 would leave more bins empty,
+# and put grey where four bins meet, so that the slightest noise would change its bin.
 LAB_RANGES = ((0, 100), (-87, 99), (-108, 95))
-CHUNK = 640  # Pixels at a time: each step is then a simple loop, which vectorises, in the cache.
-TALLIES = 4  # Neighbours share a colour, and on one tally each would wait for the one before.
+CHUNK = 640  # Pixels are converted in chunks that fit in the cache, by loops that vectorise.
+# Consecutive pixels are counted in separate partial histograms. They often share a bin, and each
+# increment of one counter would have to wait for the previous one.
+N_HISTOGRAMS = 4
 
 _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)
@@ -75,10 +77,7 @@ class ColorHistTransformer(ImageTransformer):
 
     def _check_parameters(self) -> None:
         check_number(self.bins, "bins", 1, MAX_BINS)
-        if self.color_space not in tuple(COUNTERS):
-            raise ValueError(
-                f"color_space must be one of {', '.join(COUNTERS)}, not {self.color_space!r}."
-            )
+        check_choice(self.color_space, "color_space", COUNTERS)
 
     @property
     def _n_features_out(self) -> int:
@@ -86,7 +85,7 @@ class ColorHistTransformer(ImageTransformer):
 
     def _describe(self, images: Sequence[ImageLike]) -> np.ndarray:
         rows = np.empty((len(images), self._n_features_out), np.float32)
-        counts = np.zeros((TALLIES, self._n_features_out), np.uint32)
+        counts = np.zeros((N_HISTOGRAMS, self._n_features_out), np.uint32)
         count, bins = COUNTERS[self.color_space], f32(self.bins)
         channels, cells = np.empty((3, CHUNK), np.float32), np.empty(CHUNK, np.uint32)
         for row, image in zip(rows, images, strict=True):
@@ -97,23 +96,23 @@ class ColorHistTransformer(ImageTransformer):
 
 
 @kernel(inline="always")
-def _tally(cells: Any, n: int, counts: Any) -> None:
-    whole = n // TALLIES
+def _accumulate(cells: Any, n: int, counts: Any) -> None:
+    whole = n // N_HISTOGRAMS
     for i in range(whole):
-        for tally in range(TALLIES):
-            counts[tally, cells[TALLIES * i + tally]] += 1
-    for i in range(whole * TALLIES, n):
+        for histogram in range(N_HISTOGRAMS):
+            counts[histogram, cells[N_HISTOGRAMS * i + histogram]] += 1
+    for i in range(whole * N_HISTOGRAMS, n):
         counts[0, cells[i]] += 1
 
 
 @kernel(inline="always")
 def _write_shares(counts: Any, n_pixels: int, out: Any) -> None:
-    """Write each cell's share of the pixels, and clear the tallies for the next image."""
+    """Write each cell's share of the pixels, and clear the counts for the next image."""
     for cell in range(len(out)):
         total = 0
-        for tally in range(TALLIES):
-            total += counts[tally, cell]
-            counts[tally, cell] = 0
+        for histogram in range(N_HISTOGRAMS):
+            total += counts[histogram, cell]
+            counts[histogram, cell] = 0
         out[cell] = total / n_pixels
 
 
@@ -127,7 +126,7 @@ def _cell(first: Any, second: Any, third: Any, bins: Any) -> Any:
 
 @kernel(inline="always")
 def _lab_curve(t: Any) -> Any:
-    """CIELAB's cube root, with its linear foot. A library's ``cbrt`` would not vectorise."""
+    """CIELAB's cube root, which is linear near 0. A library's ``cbrt`` would not vectorise."""
     # Dividing the bits by -3 gives r ≈ t^(-1/3). With e = 1 - t r³, which is within 0.11 of zero,
     # the root is t r² (1 - e)^(-2/3), and seven terms of the binomial series reach float32's limit.
     r = np.int32(f32(0x54A2FA8C) - f32(f32(t).view(np.int32)) * f32(1 / 3)).view(np.float32)
@@ -142,7 +141,7 @@ def _lab_curve(t: Any) -> Any:
 def _count_lab(
     linear: Any, values: Any, bins: Any, channels: Any, cells: Any, counts: Any, out: Any
 ) -> None:
-    curved = np.empty_like(channels)
+    nonlinear = np.empty_like(channels)
     scale_l, scale_a, scale_b = bins / LAB_SPAN[0], bins / LAB_SPAN[1], bins / LAB_SPAN[2]
     for start in range(0, len(values), 3 * CHUNK):
         chunk = values[start : start + 3 * CHUNK]
@@ -155,14 +154,14 @@ def _count_lab(
             red, green, blue = TO_XYZ[axis, 0], TO_XYZ[axis, 1], TO_XYZ[axis, 2]
             for i in range(n):
                 mixed = red * channels[0, i] + green * channels[1, i] + blue * channels[2, i]
-                curved[axis, i] = _lab_curve(mixed)
+                nonlinear[axis, i] = _lab_curve(mixed)
         for i in range(n):
-            x, y, z = curved[0, i], curved[1, i], curved[2, i]
+            x, y, z = nonlinear[0, i], nonlinear[1, i], nonlinear[2, i]
             lightness = max(f32(116) * y - f32(16) - LAB_LOW[0], f32(0)) * scale_l
             green_red = (f32(500) * (x - y) - LAB_LOW[1]) * scale_a
             blue_yellow = (f32(200) * (y - z) - LAB_LOW[2]) * scale_b
             cells[i] = _cell(lightness, green_red, blue_yellow, bins)
-        _tally(cells, n, counts)
+        _accumulate(cells, n, counts)
     _write_shares(counts, len(values) // 3, out)
 
 
@@ -182,7 +181,7 @@ def _count_hsv(values: Any, bins: Any, channels: Any, cells: Any, counts: Any, o
                 sixths = b - r + f32(2) * spread if top == g else r - g + f32(4) * spread
             hue = sixths * bins / max(f32(6) * spread, f32(1))
             cells[i] = _cell(hue, spread * bins / max(top, f32(1)), top * bins / f32(255), bins)
-        _tally(cells, n, counts)
+        _accumulate(cells, n, counts)
     _write_shares(counts, len(values) // 3, out)
 
 
@@ -195,9 +194,9 @@ def _count_rgb(values: Any, bins: Any, channels: Any, cells: Any, counts: Any, o
         for i in range(n):
             r, g, b = f32(chunk[3 * i]), f32(chunk[3 * i + 1]), f32(chunk[3 * i + 2])
             cells[i] = _cell(r * scale, g * scale, b * scale, bins)
-        _tally(cells, n, counts)
+        _accumulate(cells, n, counts)
     _write_shares(counts, len(values) // 3, out)
 
 
-# As a constant, the table would be read with vector gathers, which are slower than plain loads.
+# The sRGB table is an argument, because LLVM would read a constant one with slow vector gathers.
 COUNTERS = {"lab": partial(_count_lab, LINEAR), "rgb": _count_rgb, "hsv": _count_hsv}

@@ -1,4 +1,4 @@
-"""The three kinds of local descriptor in a Fisher vector, and how a mirror rearranges each."""
+"""The three kinds of local descriptor in a Fisher vector, and how a horizontal flip acts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,28 +10,48 @@ from ._dense import orientation_maps, pool_cells, tent_weights, window_positions
 EDGE_FLOOR = 0.05
 PATCH_FLOOR = 0.004
 COLOR_GAIN = 0.15
-# Brightness, red against green, and yellow against blue.
+# The columns are the opponent colours: intensity, red - green and yellow - blue.
 _OPPONENT = np.array([[1 / 3, 1, 0.5], [1 / 3, -1, 0.5], [1 / 3, 0, -1]], np.float32)
-# Eight directions at half weight, then four with opposite directions merged: an object is the
-# same on a lighter and on a darker ground.
+# The edge channels are eight signed orientations at half weight, and then four unsigned ones, which
+# do not change when an object is put on a lighter or a darker background.
 _EDGE_CHANNELS = np.hstack([np.eye(8) / 2, np.tile(np.eye(4), (2, 1))]).astype(np.float32)
 _MIRRORED_EDGES = (4, 3, 2, 1, 0, 7, 6, 5, 8, 11, 10, 9)
 
 
 @dataclass(frozen=True)
 class Cue:
-    """One kind of local descriptor, with the settings of its vocabulary."""
+    """One kind of local descriptor, with the settings of its vocabulary.
 
-    describe: Callable[[np.ndarray, int], np.ndarray]  # From RGB planes and the number of cells.
-    cell_size: int  # In pixels.
-    side: int  # Cells along a window.
+    Attributes
+    ----------
+    describe
+        Computes the descriptors from the RGB planes and the number of cells along a side.
+    cell_size, side
+        A descriptor covers ``side`` x ``side`` cells, each ``cell_size`` pixels wide.
+    mirrored_channels
+        The permutation that a horizontal flip applies to a cell's channels.
+    n_dimensions, whitening
+        The number of PCA components, and how far they are whitened, from 0 (not) to 1 (fully).
+    position_scale
+        The image's width in standard deviations of the components, to which (x, y) is appended.
+    weighted_by_contrast
+        Whether a descriptor's norm measures local contrast, and so is used to weight it.
+    word_share
+        The number of Gaussians, as a fraction of ``n_words``.
+    weight
+        The cue's relative share of the Fisher vector's squared norm.
+    """
+
+    describe: Callable[[np.ndarray, int], np.ndarray]
+    cell_size: int
+    side: int
     mirrored_channels: tuple[int, ...]
-    n_dimensions: int  # After PCA.
-    whitening: float  # 0 keeps the components' variances, and 1 makes them equal.
-    position_scale: float  # The image's width, in standard deviations of the components.
-    follows_contrast: bool  # Whether a descriptor's length says how much is to be seen there.
-    word_share: float  # Of ``n_words``.
-    weight: float  # Its share of the squared length of the Fisher vector.
+    n_dimensions: int
+    whitening: float
+    position_scale: float
+    weighted_by_contrast: bool
+    word_share: float
+    weight: float
 
     def descriptors(self, planes: np.ndarray) -> np.ndarray:
         return self.describe(planes, planes.shape[1] // self.cell_size)
@@ -54,24 +74,24 @@ def _color_cells(planes: np.ndarray, n_cells: int) -> np.ndarray:
     return pool_cells(planes.transpose(1, 0, 2), n_cells)
 
 
-def _edges(planes: np.ndarray, n_cells: int) -> np.ndarray:
+def _edge_descriptors(planes: np.ndarray, n_cells: int) -> np.ndarray:
     """Small RootSIFT descriptors."""
     return windows(_edge_cells(planes, n_cells), 3, 1, EDGE_FLOOR)
 
 
-def _regions(planes: np.ndarray, n_cells: int) -> np.ndarray:
-    """Coarser edges, with the colours between them."""
+def _region_descriptors(planes: np.ndarray, n_cells: int) -> np.ndarray:
+    """Coarser RootSIFT descriptors, with each cell's mean opponent colour appended."""
     shrink = tent_weights(planes.shape[1], 3 * n_cells, planes.shape[1] / (3 * n_cells))
     planes = shrink @ planes @ shrink.T
     colors = _color_cells(planes, n_cells) @ _OPPONENT
     colors[..., 1:] = np.copysign(np.sqrt(np.abs(colors[..., 1:])), colors[..., 1:])
-    parts = _edges(planes, n_cells), windows(colors * np.float32(COLOR_GAIN), 3, 1, 0.0)
+    parts = _edge_descriptors(planes, n_cells), windows(colors * np.float32(COLOR_GAIN), 3, 1, 0.0)
     by_cell = [part.reshape(len(part), 9, -1) for part in parts]
     return np.concatenate(by_cell, axis=2).reshape(len(parts[0]), -1)
 
 
-def _patches(planes: np.ndarray, n_cells: int) -> np.ndarray:
-    """Colour patches without their brightness and contrast (Coates et al., 2011)."""
+def _patch_descriptors(planes: np.ndarray, n_cells: int) -> np.ndarray:
+    """Colour patches, normalised for brightness and contrast (Coates et al., 2011)."""
     patches = windows(_color_cells(planes, n_cells), 5, 1, 0.0)
     length = patches.shape[1]
     patches -= (patches @ np.full(length, 1 / length, np.float32))[:, None]
@@ -82,18 +102,18 @@ def _patches(planes: np.ndarray, n_cells: int) -> np.ndarray:
 
 CUES = {
     "edges": Cue(
-        _edges, cell_size=3, side=3, mirrored_channels=_MIRRORED_EDGES,
-        n_dimensions=22, whitening=0, position_scale=28, follows_contrast=True,
+        _edge_descriptors, cell_size=3, side=3, mirrored_channels=_MIRRORED_EDGES,
+        n_dimensions=22, whitening=0, position_scale=28, weighted_by_contrast=True,
         word_share=1, weight=4,
     ),
     "regions": Cue(
-        _regions, cell_size=4, side=3, mirrored_channels=(*_MIRRORED_EDGES, 12, 13, 14),
-        n_dimensions=30, whitening=0, position_scale=22, follows_contrast=False,
+        _region_descriptors, cell_size=4, side=3, mirrored_channels=(*_MIRRORED_EDGES, 12, 13, 14),
+        n_dimensions=30, whitening=0, position_scale=22, weighted_by_contrast=False,
         word_share=1 / 2, weight=2,
     ),
     "patches": Cue(
-        _patches, cell_size=3, side=5, mirrored_channels=(0, 1, 2),
-        n_dimensions=30, whitening=0.7, position_scale=12, follows_contrast=True,
+        _patch_descriptors, cell_size=3, side=5, mirrored_channels=(0, 1, 2),
+        n_dimensions=30, whitening=0.7, position_scale=12, weighted_by_contrast=True,
         word_share=1 / 3, weight=1,
     ),
 }  # fmt: skip

@@ -13,8 +13,8 @@ N_ORIENTATIONS = 8
 def orientation_maps(planes: np.ndarray) -> np.ndarray:
     """The gradient of a (channels, n, n) image, split by direction into (n, 8, n).
 
-    Each pixel takes its strongest channel. A gradient is the sum of its two neighbouring compass
-    directions, whose lengths stand in for SIFT's interpolation by angle and need no arctangent.
+    Each pixel uses the channel with the largest gradient. That gradient is decomposed along the two
+    nearest of eight directions, which approximates SIFT's interpolation without an arctangent.
     """
     n_channels, height, width = planes.shape
     maps = np.empty((height, N_ORIENTATIONS, width), np.float32)
@@ -39,13 +39,13 @@ def orientation_maps(planes: np.ndarray) -> np.ndarray:
                 a, b = dx[x], dy[x]
                 straight[x] = max(zero, a - abs(b))
                 diagonal[x] = root_two * max(zero, min(a, b))
-                dx[x], dy[x] = b, -a  # A quarter turn.
+                dx[x], dy[x] = b, -a  # This rotates the gradient by 90 degrees.
     return maps
 
 
 @lru_cache
 def tent_weights(size: int, n_cells: int, reach: float) -> np.ndarray:
-    """The (n_cells, size) matrix that averages a line of pixels around evenly spaced centres."""
+    """The (n_cells, size) matrix that pools a line of pixels with a triangular kernel."""
     centres = (np.arange(n_cells) + 0.5) * size / n_cells - 0.5
     weights = np.maximum(0, 1 - np.abs(np.arange(size) - centres[:, None]) / reach)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
@@ -63,8 +63,8 @@ def pool_cells(maps: np.ndarray, n_cells: int, spacing: int = 1) -> np.ndarray:
 def windows(cells: np.ndarray, side: int, spacing: int, floor: float) -> np.ndarray:
     """Every window of ``side`` x ``side`` cells that lie ``spacing`` apart, one to a row.
 
-    Rows have unit length, or less where their squared length for each cell is near ``floor``, so
-    that noise on a flat area stays small. With ``floor=0`` they are left as they are.
+    Each row x is divided by ``sqrt(|x|² + floor * side²)``. The floor keeps the noise in a flat
+    area from being amplified. With ``floor=0``, rows are not normalised.
     """
     n_channels = cells.shape[2]
     count = len(cells) - (side - 1) * spacing
@@ -75,7 +75,8 @@ def windows(cells: np.ndarray, side: int, spacing: int, floor: float) -> np.ndar
         for i in range(side):
             for j in range(side):
                 cell = cells[y + i * spacing, x + j * spacing]
-                start = np.uint64((i * side + j) * n_channels)  # Unsigned: no test for wrapping.
+                # numba skips its test for a negative index if the index is unsigned.
+                start = np.uint64((i * side + j) * n_channels)
                 for channel in range(n_channels):
                     row[start + np.uint64(channel)] = cell[channel]
         if floor > 0:

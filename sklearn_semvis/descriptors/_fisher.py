@@ -1,7 +1,6 @@
-"""Fisher vectors of edges and colours, with their places in the image."""
+"""Fisher vectors of edges and colours, with their positions in the image."""
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,13 +15,13 @@ from ._mixture import Mixture, moments, symmetric_axes, with_squares
 from ._vocabulary import sample_descriptors
 
 MAX_FIT_IMAGES, MAX_FIT_DESCRIPTORS = 500, 50_000
-CENTRE_BIAS = 6  # A descriptor counts by exp(-this * its squared distance from the centre).
-REFRAMING = 0.7
-_LEAST_CONTRAST, _LEAST_SPREAD = 1e-4, 0.05
+CENTRE_BIAS = 6  # A descriptor at distance r from the centre has the weight exp(-CENTRE_BIAS r²).
+ALIGNMENT_STRENGTH = 0.7  # 0 keeps the positions, and 1 standardises them by the contrast.
+_MIN_CONTRAST, _MIN_SPREAD = 1e-4, 0.05
 
 
 class FisherVectorTransformer(ImageTransformer):
-    """Describe an image by how its edges and colours depart from a vocabulary, place by place.
+    """Describe an image by how its edges and colours deviate from a Gaussian mixture.
 
     This is the descriptor of :func:`make_semantic_distance`. Each cue has a Gaussian mixture over
     dense local descriptors and their positions, and gives a normalised Fisher vector (Sánchez et
@@ -86,7 +85,7 @@ class FisherVectorTransformer(ImageTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @one_blas_thread()  # k-means would turn a change in rounding into another vocabulary.
+    @one_blas_thread()  # Rounding depends on the threads, and would change the k-means result.
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the mixtures from at most 500 of the images ``X``. ``y`` is ignored."""
         self._check_parameters()
@@ -96,7 +95,7 @@ class FisherVectorTransformer(ImageTransformer):
         return self
 
     def symmetric_blocks(self) -> list[slice]:
-        """For each cue, the columns that a mirror leaves alone. The others follow them all."""
+        """Each cue's columns that are invariant to a horizontal flip. All others come last."""
         check_is_fitted(self)
         mixtures = [getattr(self, f"{name}_mixture_") for name in self.cues]
         ends = np.cumsum([0, *(mixture[:, 1:].size // 2 for mixture in mixtures)]).tolist()
@@ -105,17 +104,18 @@ class FisherVectorTransformer(ImageTransformer):
     @property
     def _n_features_out(self) -> int:
         blocks = zip(self.cues, self.symmetric_blocks(), strict=True)
-        return sum((b.stop - b.start) * (1 + self._is_handed(name)) for name, b in blocks)
+        return sum(
+            (b.stop - b.start) * (1 + self._has_antisymmetric_part(name)) for name, b in blocks
+        )
 
-    def _is_handed(self, name: str) -> bool:
-        """Whether the cue tells left from right. In the others that would only add columns."""
+    def _has_antisymmetric_part(self, name: str) -> bool:
+        """Whether the cue keeps the columns that a flip negates. Only edges gain from them."""
         return name == "edges" and bool(self.mirror_weight)
 
     def _check_parameters(self) -> None:
         check_number(self.n_words, "n_words", 2, 1024)
         check_number(self.image_size, "image_size", 24, 384)
-        if not (isinstance(self.mirror_weight, Real) and 0 <= self.mirror_weight <= 1):
-            raise ValueError(f"mirror_weight must be from 0 to 1, not {self.mirror_weight!r}.")
+        check_number(self.mirror_weight, "mirror_weight", 0.0, 1.0)
         cues = self.cues if isinstance(self.cues, list | tuple) else ()
         if not cues or sum(name in cues for name in CUES) != len(cues):
             raise ValueError(f"cues must be a tuple of some of {tuple(CUES)}, not {self.cues!r}.")
@@ -139,7 +139,7 @@ class FisherVectorTransformer(ImageTransformer):
         mean, axes, signs = symmetric_axes(
             descriptors, cue.mirror(), cue.n_dimensions, cue.whitening
         )
-        signs = np.append(signs, np.array([-1, 1], np.float32))  # Of x and y.
+        signs = np.append(signs, np.array([-1, 1], np.float32))  # A flip negates x, and keeps y.
         points = np.hstack([(descriptors - mean) @ axes, places])
         n_pairs = max(1, round(self.n_words * cue.word_share / 2))
         mixture = np.hstack(Mixture.fit(points, signs, n_pairs, random_state))
@@ -150,14 +150,14 @@ class FisherVectorTransformer(ImageTransformer):
     def _describe(self, images: Sequence[ImageLike]) -> np.ndarray:
         planes = [self._planes(image) for image in images]
         total = sum(CUES[name].weight for name in self.cues)
-        kept, negated = [], []
+        symmetric, antisymmetric = [], []
         for name in self.cues:
             even, odd = self._encode(name, planes)
             scale = (CUES[name].weight / total) ** 0.5
-            kept.append(even * np.float32(scale))
-            if self._is_handed(name):
-                negated.append(odd * np.float32(scale * self.mirror_weight))
-        return np.hstack(kept + negated)
+            symmetric.append(even * np.float32(scale))
+            if self._has_antisymmetric_part(name):
+                antisymmetric.append(odd * np.float32(scale * self.mirror_weight))
+        return np.hstack(symmetric + antisymmetric)
 
     def _encode(self, name: str, planes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         cue = CUES[name]
@@ -168,12 +168,12 @@ class FisherVectorTransformer(ImageTransformer):
         scorer, positions = mixture.scorer(), cue.positions(self.image_size).T.copy()
         points = np.empty((len(signs), positions.shape[1]), np.float32)
         sums = []
-        for image in planes:  # One at a time, so that all of it stays in the cache.
+        for image in planes:  # One image's arrays fit in the processor's cache.
             descriptors = cue.descriptors(image)
             places, weights = positions, np.ones(len(descriptors), np.float32)
-            if cue.follows_contrast:
+            if cue.weighted_by_contrast:
                 contrast = np.square(np.einsum("ij,ij->i", descriptors, descriptors))
-                places, weights = _about_subject(positions, contrast), contrast + _LEAST_CONTRAST
+                places, weights = _align_to_contrast(positions, contrast), contrast + _MIN_CONTRAST
             np.subtract(axes.T @ descriptors.T, centre[:, None], out=points[:-2])
             points[-2:] = places * cue.position_scale
             weights *= np.exp(-CENTRE_BIAS * np.sum(places**2, axis=0))
@@ -181,10 +181,14 @@ class FisherVectorTransformer(ImageTransformer):
         return mixture.fisher_vectors(np.stack(sums), signs)
 
 
-def _about_subject(positions: np.ndarray, contrast: np.ndarray) -> np.ndarray:
-    """Positions, shifted and stretched most of the way to where the image's contrast lies."""
+def _align_to_contrast(positions: np.ndarray, contrast: np.ndarray) -> np.ndarray:
+    """Partly standardise the positions by their contrast-weighted mean and standard deviation.
+
+    This makes the descriptor less sensitive to where the object is, and to how large it is.
+    """
     mass = contrast**2 + 1e-9
     mass /= mass.sum()
     centre = (positions @ mass)[:, None]
-    spread = np.sqrt((positions - centre) ** 2 @ mass + _LEAST_SPREAD**2)[:, None]
-    return (positions - REFRAMING * centre) * (positions.std() / spread) ** REFRAMING
+    spread = np.sqrt((positions - centre) ** 2 @ mass + _MIN_SPREAD**2)[:, None]
+    stretch = (positions.std() / spread) ** ALIGNMENT_STRENGTH
+    return (positions - ALIGNMENT_STRENGTH * centre) * stretch

@@ -19,7 +19,7 @@ PIXELS_PER_BATCH = 2**17
 class GISTTransformer(ImageTransformer):
     """GIST: how much texture of each scale and orientation lies in each part of an image.
 
-    The image is resized to a square and its contrast evened out. Each feature is the mean response
+    The image is resized to a square and its contrast normalised. Each feature is the mean response
     to one Gabor filter, in one colour channel, over one cell of a grid. Features are non-negative,
     and agree with those of LEAR's implementation to 1e-4. There is nothing to fit.
 
@@ -75,7 +75,7 @@ class GISTTransformer(ImageTransformer):
             ``shape`` is (channels, filters, cell columns, cell rows), to reshape a row with. For
             each filter, ``scales`` counts from the finest, ``frequencies`` is its peak in cycles
             per pixel, and ``angles`` is the direction of its wave, in radians anticlockwise from
-            the right as the image is seen. It answers to edges at right angles to that.
+            the right as the image is seen. It responds to edges at right angles to that.
 
         Examples
         --------

@@ -1,4 +1,4 @@
-"""GIST of a batch of resized images: even out the contrast, then pool each filter's response."""
+"""GIST of a batch of resized images: normalise the contrast, then pool each filter's response."""
 
 from functools import lru_cache
 from math import prod
@@ -10,7 +10,7 @@ from .._utils import LANES, PRODUCT_ROWS, kernel, multiply
 from ._gist_dft import Dft, plan_dft, pooled_response, real_spectrum
 from ._gist_filters import gabor_filters, low_pass_factors
 
-PAD = 5  # Mirrored pixels round the image while it is blurred.
+PAD = 5  # The image is padded with this many mirrored pixels while it is blurred.
 BLOCK = max(LANES, PRODUCT_ROWS)  # Matrices are padded to whole blocks for `multiply`.
 LOGARITHMS = np.log1p(np.arange(256)).astype(np.float32)
 
@@ -54,19 +54,21 @@ def _plan(size: int, n_blocks: int, orientations: tuple[int, ...]) -> Plan:
         )
         for factor in low_pass_factors(size + 2 * PAD)
     )
-    dft, scrambled = plan_dft(size)
-    gains = _padded(gabor_filters(size, orientations)[:, scrambled[:, None], scrambled], side, side)
+    dft, frequencies = plan_dft(size)
+    gains = _padded(
+        gabor_filters(size, orientations)[:, frequencies[:, None], frequencies], side, side
+    )
     gains[gains < 1e-9] = 0  # Their products would be subnormal, and slow.
 
-    # A second forward DFT stands in for the inverse. It leaves pixel i at -i, times size².
-    places = -np.arange(size) % size
+    # A second forward DFT replaces the inverse. It puts pixel i at index -i, multiplied by size².
+    columns = -np.arange(size) % size
     edges = np.arange(n_blocks + 1) * size // n_blocks
     widths = np.diff(edges)
     cell_sums = _zeros(side, _round_up(n_blocks, LANES))
-    cell_sums[places, np.repeat(np.arange(n_blocks), widths)] = 1
+    cell_sums[columns, np.repeat(np.arange(n_blocks), widths)] = 1
     cell_scale = (1 / (size**2 * np.outer(widths, widths))).astype(np.float32)
     mirrored = np.pad(np.arange(size, dtype=np.uintp), PAD, "symmetric")
-    return Plan(mirrored, low_pass, dft, _strips(gains), (places, edges), cell_sums, cell_scale)
+    return Plan(mirrored, low_pass, dft, _strips(gains), (columns, edges), cell_sums, cell_scale)
 
 
 def _round_up(n: int, step: int) -> int:
@@ -103,7 +105,7 @@ def _gist(
     n_images, n_channels, n_filters, n_blocks, _ = out.shape
     dft, gains, cells = plan.dft, plan.gains, plan.cells
     for i in range(n_images):
-        n_distinct = _even_out(pixels[i], plan.mirrored, plan.low_pass, work)
+        n_distinct = _prefilter(pixels[i], plan.mirrored, plan.low_pass, work)
         for channel in range(n_channels):
             if channel < n_distinct:
                 real_spectrum(dft, scratch, work[channel, PAD:, PAD:], planes)
@@ -118,13 +120,13 @@ def _gist(
 
 
 @kernel()
-def _even_out(pixels: Any, mirrored: Any, low_pass: Any, work: Any) -> int:
+def _prefilter(pixels: Any, mirrored: Any, low_pass: Any, work: Any) -> int:
     """Take logarithms, remove the local mean, and divide by the local contrast.
 
     The padded channels go to the first planes of ``work``. Returns their number: 1 if it is grey.
     """
     size, _, n_channels = pixels.shape
-    half_done, blurred, power = n_channels, n_channels + 1, n_channels + 2
+    intermediate, blurred, power = n_channels, n_channels + 1, n_channels + 2
     flat = work.reshape(len(work), -1)
     count = 1
     for y in range(size):
@@ -135,20 +137,20 @@ def _even_out(pixels: Any, mirrored: Any, low_pass: Any, work: Any) -> int:
             break
 
     for channel in range(count):
-        # An offset cancels out. Removing one first makes a blank image exactly zero.
+        # The high-pass filter removes any constant. Subtracting one makes a blank image exactly 0.
         offset = LOGARITHMS[pixels[0, 0, channel]]
         for y in range(len(mirrored)):
             row = pixels[mirrored[y], :, channel]
             for x in range(len(mirrored)):
                 work[channel, y, x] = LOGARITHMS[row[mirrored[x]]] - offset
-        _blur(work[channel], low_pass, work[half_done], work[blurred])
+        _blur(work[channel], low_pass, work[intermediate], work[blurred])
         for p in range(flat.shape[1]):
             flat[channel, p] -= flat[blurred, p]
 
     for p in range(flat.shape[1]):
         total = flat[0, p] + flat[count // 2, p] + flat[count - 1, p]
         flat[power, p] = total * total * np.float32(1 / 9)
-    _blur(work[power], low_pass, work[half_done], work[blurred])
+    _blur(work[power], low_pass, work[intermediate], work[blurred])
     for p in range(flat.shape[1]):
         flat[power, p] = np.float32(1) / (np.float32(0.2) + np.sqrt(abs(flat[blurred, p])))
     for channel in range(count):
@@ -158,8 +160,8 @@ def _even_out(pixels: Any, mirrored: Any, low_pass: Any, work: Any) -> int:
 
 
 @kernel(inline="always")
-def _blur(image: Any, low_pass: Any, half_done: Any, out: Any) -> None:
+def _blur(image: Any, low_pass: Any, intermediate: Any, out: Any) -> None:
     for left, right in low_pass:
-        multiply(left, image, half_done)
-        multiply(half_done[: len(left)], right, out)
+        multiply(left, image, intermediate)
+        multiply(intermediate[: len(left)], right, out)
         image = out[:]

@@ -1,4 +1,4 @@
-"""The local features that a bag of words counts. Each kind gives descriptors and their places."""
+"""The local features of a bag of words. Each kind gives descriptors and their positions."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +15,7 @@ LocalFeatures = tuple[np.ndarray, np.ndarray | None]
 
 DENSE_STEP = 2  # Pixels between descriptors. A cell is two steps wide.
 CONTRAST_FLOOR = 0.02
-MIN_KEYPOINT_SIDE = 16  # The detectors fail on less.
+MIN_KEYPOINT_SIDE = 16  # The keypoint detectors fail on smaller images.
 
 
 def dense_features(image: ImageLike, size: int) -> LocalFeatures:
@@ -50,11 +50,11 @@ def sift_features(image: ImageLike, size: int) -> LocalFeatures:
 
 
 def custom_features(function: Callable[..., Any], image: ImageLike, size: int) -> LocalFeatures:
-    """What a user's function returns for the RGB pixels, checked."""
+    """Call a user's function on the RGB pixels, and check its result."""
     pixels = np.array(read_image(image, max_side=size))  # A copy, which the function may change.
     result = function(pixels)
-    descriptors, places = result if isinstance(result, tuple) else (result, None)
-    if descriptors is None or len(descriptors) == 0:  # OpenCV gives None.
+    descriptors, positions = result if isinstance(result, tuple) else (result, None)
+    if descriptors is None or len(descriptors) == 0:  # OpenCV gives None for no keypoints.
         return np.empty((0, 0), np.float32), np.empty((0, 2))
     descriptors = np.asarray(descriptors, np.float32)
     if descriptors.ndim != 2 or not descriptors.size or not np.isfinite(descriptors).all():
@@ -62,14 +62,14 @@ def custom_features(function: Callable[..., Any], image: ImageLike, size: int) -
             "local_features must return finite descriptors of shape (n_points, n_dimensions), but "
             f"gave shape {descriptors.shape} with {np.sum(~np.isfinite(descriptors))} NaN or inf."
         )
-    if places is None:
+    if positions is None:
         return descriptors, None
-    if np.shape(places) != (len(descriptors), 2) or not np.isfinite(places).all():
+    if np.shape(positions) != (len(descriptors), 2) or not np.isfinite(positions).all():
         raise ValueError(
             f"local_features gave {len(descriptors)} descriptors, so it must give as many finite "
-            f"(x, y) positions, not an array of shape {np.shape(places)}."
+            f"(x, y) positions, not an array of shape {np.shape(positions)}."
         )
-    return descriptors, np.asarray(places) / pixels.shape[1::-1]
+    return descriptors, np.asarray(positions) / pixels.shape[1::-1]
 
 
 def _scaled_grey(image: ImageLike, size: int) -> np.ndarray:

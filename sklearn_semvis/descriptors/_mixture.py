@@ -1,8 +1,8 @@
-"""A Gaussian mixture that is its own mirror image, and the Fisher vector of an image under it.
+"""A Gaussian mixture that is symmetric under a horizontal flip, and Fisher vectors under it.
 
-Every axis either keeps or changes its sign in a mirror, and the second half of the Gaussians is
-the mirror image of the first. Mirroring an image then only swaps the halves of its Fisher vector,
-so the part that a mirror leaves alone is had without describing the image twice.
+A flip either keeps or negates each axis, and the second half of the Gaussians is the mirror image
+of the first. Flipping an image then only swaps the halves of its Fisher vector, so the sum of the
+halves is flip-invariant, and the image need not be described twice.
 """
 
 from typing import NamedTuple
@@ -13,9 +13,9 @@ from .._utils import signed_root, unit_rows
 from ._vocabulary import kmeans, principal_axes
 
 EM_ITERATIONS = 10
-VARIANCE_FLOOR = 0.02  # Of the components' mean variance.
-TEMPERATURE = 3  # Softer assignments than the mixture's own move less with the image.
-_LEAST_LOG_ODDS = -30  # Anything less would end in denormal numbers, which are slow.
+VARIANCE_FLOOR = 0.02  # This is added to each variance. The PCA components' mean variance is 1.
+TEMPERATURE = 3  # Softened posteriors are more stable under small changes to the image.
+_MIN_LOG_ODDS = -30  # Lower values would lead to subnormal numbers, which are slow.
 
 
 def symmetric_axes(
@@ -27,7 +27,7 @@ def symmetric_axes(
     variances, axes = map(np.hstack, zip(*halves, strict=True))
     kept = np.argsort(-variances, kind="stable")[:n_dimensions]
     signs, variances = np.where(kept < n_dimensions, 1, -1), variances[kept] + 1e-6
-    # Exactly even or odd, also where PCA had a free choice.
+    # Make each axis exactly even or odd, which PCA does not guarantee for repeated eigenvalues.
     axes = (axes[:, kept] + signs * axes[mirror][:, kept]) / 2
     scale = variances ** (-whitening / 2) / np.sqrt(np.mean(variances ** (1 - whitening)))
     return even.mean(axis=0), (axes * scale).astype(np.float32), signs.astype(np.float32)
@@ -44,7 +44,7 @@ class Mixture(NamedTuple):
     def fit(
         cls, X: np.ndarray, signs: np.ndarray, n_pairs: int, random_state: np.random.RandomState
     ) -> "Mixture":
-        """Expectation-maximisation, from k-means on the points that are mirrored to one side."""
+        """Fit by EM, initialised by k-means on the points after flipping them all to the left."""
         one_side = np.where(X[:, -2:-1] > 0, X * signs, X)
         centres = kmeans(one_side, n_pairs, max_iter=EM_ITERATIONS, random_state=random_state)
         centres = np.resize(centres, (n_pairs, X.shape[1]))
@@ -55,7 +55,7 @@ class Mixture(NamedTuple):
             scorer, blocks = mixture.scorer(1), np.array_split(powers, len(X) // 1024 + 1, axis=1)
             sums = np.sum([moments(scorer, block, 1) for block in blocks], axis=0)
             tied = sums[:n_pairs] + sums[n_pairs:] * moment_signs
-            first, second, counts = _split(np.vstack([tied, tied * moment_signs]))
+            first, second, counts = _split_moments(np.vstack([tied, tied * moment_signs]))
             counts = counts + 1e-3
             variances = np.maximum(second / counts - (first / counts) ** 2, 0) + VARIANCE_FLOOR
             mixture = cls(counts / counts.sum(), first / counts, variances)
@@ -69,15 +69,15 @@ class Mixture(NamedTuple):
         return np.hstack(terms) / np.float32(temperature)
 
     def fisher_vectors(self, sums: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From each image's ``moments``: the part that a mirror keeps, and the part it negates."""
+        """The symmetric and the antisymmetric part of the Fisher vectors, from ``moments``."""
         _, means, variances = self
-        first, second, counts = _split(sums)
+        first, second, counts = _split_moments(sums)
         # Sánchez et al. (2013), eq. 17 and 18. The weights cancel as each Gaussian is normalised.
         by_mean = (first - means * counts) / np.sqrt(variances)
-        by_spread = (second - 2 * means * first + (means**2 - variances) * counts) / variances
+        by_variance = (second - 2 * means * first + (means**2 - variances) * counts) / variances
         n_pairs = len(means) // 2
         by_mean[:, n_pairs:] *= signs
-        gradients = np.concatenate([by_mean, by_spread * np.float32(0.5**0.5)], axis=2)
+        gradients = np.concatenate([by_mean, by_variance * np.float32(0.5**0.5)], axis=2)
         gradients = unit_rows(signed_root(gradients)) / np.float32(2 * n_pairs**0.5)
         left, right = gradients.reshape(len(sums), 2, -1).transpose(1, 0, 2)
         return left + right, left - right
@@ -89,12 +89,13 @@ def with_squares(points: np.ndarray) -> np.ndarray:
 
 
 def moments(scorer: np.ndarray, powers: np.ndarray, weights: np.ndarray | float) -> np.ndarray:
-    """For each Gaussian, the weighted sum of ``powers`` over the points that it accounts for."""
+    """The sufficient statistics: ``powers`` summed by weight times each Gaussian's posterior."""
     odds = scorer @ powers
     odds -= odds.max(axis=0)
-    np.exp(np.maximum(odds, _LEAST_LOG_ODDS, out=odds), out=odds)
+    np.exp(np.maximum(odds, _MIN_LOG_ODDS, out=odds), out=odds)
     return odds @ (powers * (weights / odds.sum(axis=0))).T
 
 
-def _split(sums: np.ndarray) -> list[np.ndarray]:
+def _split_moments(sums: np.ndarray) -> list[np.ndarray]:
+    """The first-order, second-order and zeroth-order statistics."""
     return np.split(sums, [sums.shape[-1] // 2, -1], axis=-1)

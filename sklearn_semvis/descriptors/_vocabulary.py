@@ -8,7 +8,7 @@ import numpy as np
 from .._utils import group_sums, parallel_map
 from ..images import ImageLike
 
-_SCORES_PER_BLOCK = 2**17  # Half a megabyte, which stays in the cache until it is searched.
+_SCORES_PER_BLOCK = 2**17  # Half a megabyte of scores stays in the cache until argmax reads it.
 _ROWS_PER_TASK = 4096
 
 
@@ -65,10 +65,10 @@ def kmeans(
     random_state: np.random.RandomState,
     n_jobs: int | None = None,
 ) -> np.ndarray:
-    """Lloyd's algorithm from distinct rows, so with fewer words if ``X`` has few of those.
+    """Lloyd's algorithm, started from distinct rows. Too few of those give fewer than ``n_words``.
 
-    Unlike scikit-learn's, its sums do not depend on the number of threads. Rounding grows from one
-    iteration to the next, and would end in another vocabulary.
+    Unlike scikit-learn's, its sums do not depend on the number of threads. Rounding differences
+    grow from one iteration to the next, and would lead to a different vocabulary.
     """
     as_bytes = np.ascontiguousarray(X).view(f"V{X[0].nbytes}").ravel()
     distinct = np.sort(np.unique(as_bytes, return_index=True)[1])

@@ -14,12 +14,12 @@ from ..pairwise import pairwise_distances
 
 Matrix = NDArray[np.float64]
 _BLOCK_ROWS = 128
-_FAR = 1e30  # Where classmates are put, so that they are never impostors.
-_THREADED_JOB = 4e9  # Multiplications in a Gram matrix, under which threads lose time.
-_PATIENCE = 5  # Iterations over which progress is judged.
-_LOPSIDED = 2.5  # The features' own anisotropy, past which a whitened start is tried too.
-_PROBATION = 20  # Iterations in which the second start must overtake the first.
-_MAX_FLOAT64_SAMPLES = 1500  # Past this, float32 halves the time of products that are worth it.
+_SAME_CLASS_DISTANCE = 1e30  # At this distance, a row of the same class is never an impostor.
+_THREADED_JOB = 4e9  # BLAS threads help only if the Gram matrix needs this many multiplications.
+_PATIENCE = 5  # The stopping rule averages the decrease over this many iterations.
+_RESTART_ANISOTROPY = 2.5  # Features with a higher anisotropy also get a whitened initialisation.
+_RESTART_ITERATIONS = 20  # That second run is stopped if it is not ahead after so many iterations.
+_MAX_FLOAT64_SAMPLES = 1500  # More samples are multiplied in float32, which halves the time.
 
 
 def target_neighbors(X: Matrix, codes: NDArray[Any], n_neighbors: int) -> NDArray[np.intp]:
@@ -46,10 +46,13 @@ def lmnn_loss(
     Z = X @ L.T.astype(X.dtype)
     norms, n_samples = np.einsum("ij,ij->i", Z, Z), len(Z)
     present = targets.T >= 0
-    pulls = np.array([np.square(Z - Z[column]).sum(axis=1) for column in targets.T])
-    perimeters = np.where(present, pulls + 1, -1).astype(Z.dtype)  # Nothing lies inside -1.
+    target_distances = np.array([np.square(Z - Z[column]).sum(axis=1) for column in targets.T])
+    # An impostor is a row of another class within the perimeter: a target's squared distance plus
+    # the margin of 1. A missing target has the perimeter -1, and so no impostors.
+    perimeters = np.where(present, target_distances + 1, -1).astype(Z.dtype)
     n_impostors = np.zeros_like(perimeters)
-    loss, degree, gradient = float(pulls[present].sum()), np.zeros_like(norms), np.zeros_like(Z)
+    loss = float(target_distances[present].sum())
+    degree, gradient = np.zeros_like(norms), np.zeros_like(Z)
     for rows in row_blocks(n_samples, n_samples * Z.itemsize, max_rows=_BLOCK_ROWS):
         later = slice(rows.start, None)
         block = Z[rows] @ Z[later].T
@@ -75,12 +78,12 @@ def _weigh_impostors(
     for row in range(len(block)):
         i = start + row
         block[row, : row + 1] = 0
-        # Slices, since loops vectorise only over indices that start from zero.
+        # The loops run over slices, because they vectorise only if the index starts from zero.
         weights, distances = block[row, row + 1 :], buffer[row + 1 :]
         norm, code, other_norms, other_codes = norms[i], codes[i], norms[i + 1 :], codes[i + 1 :]
         for j in range(len(weights)):
             distance = max(norm + other_norms[j] - real(2) * weights[j], real(0))
-            distances[j] = distance if other_codes[j] != code else real(_FAR)
+            distances[j] = distance if other_codes[j] != code else real(_SAME_CLASS_DISTANCE)
             weights[j] = 0
         for k in range(len(perimeters)):
             own, theirs, their_counts = (
@@ -107,7 +110,7 @@ def _weigh_impostors(
 
 @kernel(fastmath=True)
 def _pull_targets(Z: Any, targets: Any, n_impostors: Any, gradient: Any) -> None:
-    """A target is pulled once for itself, and once for each impostor inside its perimeter."""
+    """Add each target pair's gradient, weighted by 1 plus the number of its impostors."""
     for i in range(len(Z)):
         for k, target in enumerate(targets[i]):
             for d in range(Z.shape[1] if target >= 0 else 0):
@@ -137,8 +140,9 @@ def objective(
     loss, gradient = lmnn_loss(L, X, codes, targets)
     value, gradient = float(np.log1p(loss)), gradient / (1 + loss)
     if strength:
-        penalty, slope = anisotropy(L)
-        return value + strength * np.log1p(penalty), gradient + strength * slope / (1 + penalty)
+        penalty, penalty_gradient = anisotropy(L)
+        value += strength * np.log1p(penalty)
+        gradient += strength * penalty_gradient / (1 + penalty)
     return value, gradient
 
 
@@ -156,13 +160,14 @@ def solve_lmnn(
     The columns of ``X`` are principal components.
     """
     n_samples, size = X.shape
-    strength = alpha * size**2 / n_samples  # Parameters for each sample.
+    strength = alpha * size**2 / n_samples  # The penalty grows with the parameters per sample.
     unit = np.sqrt(X.var(axis=0).sum())
     X = np.ascontiguousarray(X / unit, float if n_samples <= _MAX_FLOAT64_SAMPLES else np.float32)
     variances = X.var(axis=0, dtype=np.float64)
 
-    def descend(diagonal: Matrix, rival: float) -> Any:
-        # L-BFGS moves L / step, in which the curvature is about the same for every column.
+    def descend(diagonal: Matrix, best_value: float) -> Any:
+        # As a diagonal preconditioner, L-BFGS optimises L / step, whose columns have about equal
+        # curvature.
         step = 1 / np.sqrt(variances + 0.04 * strength / size / diagonal**2)
         history: list[float] = []
 
@@ -171,17 +176,17 @@ def solve_lmnn(
             value, gradient = objective(L, X, codes, targets, strength)
             return value, (gradient * step).ravel()
 
-        # SciPy's own rule looks at one iteration, and a kink of the hinge makes one short.
+        # SciPy's stopping rule looks at one step, which may be short because of a hinge's kink.
         def stop(intermediate_result: Any) -> None:
             history.append(value := intermediate_result.fun)
             if len(history) > _PATIENCE and history[-1 - _PATIENCE] - value < _PATIENCE * tol:
                 raise StopIteration
-            if len(history) >= _PROBATION and value > rival - 10 * tol:
+            if len(history) >= _RESTART_ITERATIONS and value > best_value - 10 * tol:
                 raise StopIteration
 
         limits = {"maxiter": max_iter, "maxfun": 20 * max_iter, "maxcor": 6, "ftol": 0, "gtol": 0}
         start = np.diag(diagonal / step).ravel()
-        # NumPy and SciPy each bring a BLAS, whose idle threads spin against the other's.
+        # NumPy and SciPy each bring a BLAS, and the idle threads of one slow down the other.
         with one_blas_thread() if n_samples**2 * size < _THREADED_JOB else nullcontext():
             found = minimize(
                 evaluate, start, jac=True, method="L-BFGS-B", callback=stop, options=limits
@@ -189,12 +194,12 @@ def solve_lmnn(
         return found.fun, found.x.reshape(size, size) * step / unit, found.nit, found.status == 1
 
     best = descend(np.full(size, 2.0), np.inf)
-    # Where a few directions drown the rest, the penalty can hold that start in a local minimum.
-    if strength and np.log(variances.mean()) - np.log(variances).mean() > _LOPSIDED:
+    # If a few directions dominate the variance, the Euclidean start can end in a local minimum.
+    if strength and np.log(variances.mean()) - np.log(variances).mean() > _RESTART_ANISOTROPY:
         other = descend(2 / np.sqrt(size * variances), best[0])
         best = other if other[0] < best[0] else best
-    _, L, n_iter, cut_short = best
-    if cut_short:
+    _, L, n_iter, hit_max_iter = best
+    if hit_max_iter:
         warnings.warn(
             f"LMNN stopped after max_iter={max_iter} iterations, with its loss still falling. "
             "Raise max_iter or tol.",

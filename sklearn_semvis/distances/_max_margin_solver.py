@@ -21,7 +21,7 @@ _MAX_INNER_PASSES = 200
 
 
 class PairSVM(NamedTuple):
-    """The solution: a pair looks alike where ``weights @ Δ < bias``."""
+    """The solution. A pair is predicted to be of one class if ``weights @ Δ < bias``."""
 
     weights: NDArray[np.float64]
     bias: float
@@ -45,12 +45,15 @@ def solve_pair_svm(
 ) -> PairSVM:
     """Minimise ``|scale * w|² / 2 + C * hinge`` over the pairs ``(X[left], X[right])``.
 
-    ``hinge`` is the mean over pairs in which the two kinds count alike, and ``scale`` is
-    ``mean(Δ²) / mean(Δ)`` for each feature. So ``C`` depends neither on how many pairs there are
-    nor on any feature's unit. A standard deviation would make the rare bins of a histogram cheap.
-    It suits features that are whole distances, whose mean says nothing: ``by_spread`` asks for it.
+    Δ is a pair's vector of differences, and ``hinge`` is the mean hinge loss, in which the positive
+    and the negative pairs have equal total weight. ``scale`` is ``mean(Δ²) / mean(Δ)`` for each
+    feature, so ``C`` depends neither on the number of pairs nor on any feature's unit.
+
+    With ``by_spread``, ``scale`` is the standard deviation of Δ. That suits features that are
+    themselves distances, whose mean is uninformative. It does not suit histograms, because the
+    weights of rare bins would hardly be penalised.
     """
-    # Each Δ is homogeneous in its feature, so float32 is given values of order one.
+    # Scaling a feature only scales its Δ, so features are brought to [0, 1] for float32.
     if metric != "chi2":
         X = X - X.min(axis=0)
     unit = X.max(axis=0).astype(np.float64)
@@ -61,8 +64,8 @@ def solve_pair_svm(
         np.ascontiguousarray(right, dtype=np.int64),
         METRICS.index(metric),
     )
-    share = np.where(same, 0.5 / np.sum(same), 0.5 / np.sum(~same))
-    mean, mean_square = _moments(*pairs, share)
+    pair_weights = np.where(same, 0.5 / np.sum(same), 0.5 / np.sum(~same))
+    mean, mean_square = _moments(*pairs, pair_weights)
     if by_spread:
         scale = np.sqrt(np.where(mean_square > mean**2, mean_square - mean**2, 1))
     else:
@@ -72,7 +75,7 @@ def solve_pair_svm(
         pairs,
         (mean.astype(np.float32), (1 / scale).astype(np.float32)),
         np.where(same, -1.0, 1.0),
-        C * share,
+        C * pair_weights,
         0.0 if positive else -np.inf,
         tol,
         max_iter,
@@ -93,22 +96,22 @@ def _descend(
 ) -> tuple[NDArray[np.float64], float, float, int]:
     """Alternate a pass over all pairs with many over those near the margin."""
     n_pairs, n_features = len(sign), pairs[0].shape[1]
-    alpha, slack, total = np.zeros(n_pairs), np.zeros(n_pairs), np.zeros(n_features)
+    alpha, slack, dual_sum = np.zeros(n_pairs), np.zeros(n_pairs), np.zeros(n_features)
     bias = np.zeros(1)
-    # The Lagrangian's penalty. Of the order of a centred |Δ|², it does not slow the steps.
-    stiffness = max(1.0, n_features / 16)
+    # The augmented Lagrangian's penalty is about a centred |Δ|². A larger one would slow the steps.
+    penalty = max(1.0, n_features / 16)
     # The order changes the path and not the optimum, so it needs no random_state.
     rng = np.random.default_rng(0)
 
     def sweep(order: NDArray[Any], update: bool = True) -> tuple[float, float]:
-        """The visited pairs' part of the duality gap, and what a wrong bias may add to it."""
+        """Return these pairs' part of the duality gap, and the violation of Σ sign * alpha = 0."""
         _sweep(
-            *pairs, *standardise, order, sign, cost, floor, stiffness, update,
-            alpha, slack, total, bias,
+            *pairs, *standardise, order, sign, cost, floor, penalty, update,
+            alpha, slack, dual_sum, bias,
         )  # fmt: skip
         residual = sign @ alpha
         if update:
-            bias[0] -= stiffness * residual
+            bias[0] -= penalty * residual
         violation = cost[order] * np.maximum(slack[order], 0) - alpha[order] * slack[order]
         return float(violation.sum()), float(abs(residual))
 
@@ -116,11 +119,12 @@ def _descend(
         previous = slack.copy()
         sweep(rng.permutation(n_pairs))
         gap = sum(sweep(np.arange(n_pairs), update=False))
-        weights = np.maximum(total, floor)
+        weights = np.maximum(dual_sum, floor)
         objective = float(weights @ weights / 2 + cost @ np.maximum(slack, 0))
         if gap <= tol * objective:
             break
-        # A pair is settled if its multiplier is at the right bound by more than it just moved.
+        # Shrinking skips a pair whose multiplier is at a bound, if its slack is on that bound's
+        # side of the margin by more than the slacks changed in the last pass.
         drift = np.std(slack - previous)
         active = np.flatnonzero(
             ((alpha > 0) | (slack > -drift)) & ((alpha < cost) | (slack < drift))
@@ -140,7 +144,7 @@ def _descend(
 
 @kernel(fastmath=True)
 def _difference(x: Any, y: Any, metric: int, out: Any) -> None:
-    """Δ of eq. 7."""
+    """The difference vector Δ of Deselaers and Ferrari's eq. 7."""
     if metric == _CHI2:
         for d in range(len(out)):
             out[d] = (x[d] - y[d]) * (x[d] - y[d]) / max(x[d] + y[d], _TINY)
@@ -153,12 +157,12 @@ def _difference(x: Any, y: Any, metric: int, out: Any) -> None:
 
 
 @kernel(fastmath=True)
-def _moments(X: Any, left: Any, right: Any, metric: int, share: Any) -> tuple[Any, Any]:
+def _moments(X: Any, left: Any, right: Any, metric: int, pair_weights: Any) -> tuple[Any, Any]:
     delta = np.empty(X.shape[1], np.float32)
     mean, mean_square = np.zeros(len(delta)), np.zeros(len(delta))
     for n in range(len(left)):
         _difference(X[left[n]], X[right[n]], metric, delta)
-        weight = share[n]
+        weight = pair_weights[n]
         for d in range(len(delta)):
             term = weight * delta[d]
             mean[d] += term
@@ -166,18 +170,18 @@ def _moments(X: Any, left: Any, right: Any, metric: int, share: Any) -> tuple[An
     return mean, mean_square
 
 
-# Not all of fastmath: `floor` may be infinite.
+# Full fastmath would assume finite values, but `floor` may be -inf.
 @kernel(fastmath={"reassoc", "contract", "nsz"})
 def _sweep(
-    X: Any, left: Any, right: Any, metric: int, centre: Any, gain: Any,
-    order: Any, sign: Any, cost: Any, floor: float, stiffness: float, update: bool,
-    alpha: Any, slack: Any, total: Any, bias: Any,
+    X: Any, left: Any, right: Any, metric: int, centre: Any, inverse_scale: Any,
+    order: Any, sign: Any, cost: Any, floor: float, penalty: float, update: bool,
+    alpha: Any, slack: Any, dual_sum: Any, bias: Any,
 ) -> None:  # fmt: skip
     """Record each pair's slack (eq. 9), and with ``update`` take a step in its multiplier."""
     delta = np.empty(X.shape[1], np.float32)
     weights = np.empty(len(delta), np.float32)
     for d in range(len(delta)):
-        weights[d] = max(total[d], floor)
+        weights[d] = max(dual_sum[d], floor)
     residual = 0.0
     if update:
         for n in range(len(alpha)):
@@ -186,18 +190,18 @@ def _sweep(
         _difference(X[left[n]], X[right[n]], metric, delta)
         distance, curvature = np.float32(0), np.float32(0)
         for d in range(len(delta)):
-            value = (delta[d] - centre[d]) * gain[d]
+            value = (delta[d] - centre[d]) * inverse_scale[d]
             delta[d] = value
             distance += weights[d] * value
             curvature += value * value
-        slack[n] = 1 - sign[n] * (distance - bias[0] + stiffness * residual)
+        slack[n] = 1 - sign[n] * (distance - bias[0] + penalty * residual)
         if not update:
             continue
-        moved = min(max(alpha[n] + slack[n] / (curvature + stiffness), 0.0), cost[n])
-        step = sign[n] * (moved - alpha[n])
+        new_alpha = min(max(alpha[n] + slack[n] / (curvature + penalty), 0.0), cost[n])
+        step = sign[n] * (new_alpha - alpha[n])
         if step != 0:
-            alpha[n] = moved
+            alpha[n] = new_alpha
             residual += step
             for d in range(len(delta)):
-                total[d] += step * delta[d]
-                weights[d] = max(total[d], floor)
+                dual_sum[d] += step * delta[d]
+                weights[d] = max(dual_sum[d], floor)

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.utils import check_random_state
 
-from .._utils import kernel
+from .._utils import check_number, kernel
 
-# Values that differ by less than this share of a matrix's range are ties that rounding has split.
+# Values are rounded to this many decimals of their range, so that float errors cannot split ties.
 TIE_DECIMALS = 12
-LEVEL = 0.05
+SIGNIFICANCE_LEVEL = 0.05
 
 Seed = int | np.random.RandomState | None
 
@@ -97,7 +97,7 @@ def agreement(matrices: Mapping[str, np.ndarray]) -> Agreement:
 def mantel_test(
     a: ArrayLike, b: ArrayLike, *, n_permutations: int = 999, random_state: Seed = 0
 ) -> tuple[float, float]:
-    """Test whether two class-by-class matrices rise together.
+    """Test whether two class-by-class matrices are positively correlated.
 
     Pairs that share a class are not independent, so the usual p-value of a correlation is far too
     small. This test shuffles whole classes: the rows and columns of ``b`` together.
@@ -130,32 +130,31 @@ def mantel_test(
     first, second = _check_symmetric(a, "a"), _check_symmetric(b, "b")
     if first.shape != second.shape:
         raise ValueError(f"a and b must have one shape, not {first.shape} and {second.shape}.")
-    if n_permutations < 1:
-        raise ValueError(f"n_permutations must be at least 1, not {n_permutations}.")
-    fixed, moving = _unit_ranks(above_diagonal(first)), _unit_ranks(above_diagonal(second))
-    rho = float(np.clip(fixed @ moving, -1, 1))
+    check_number(n_permutations, "n_permutations", 1)
+    fixed, permuted = _unit_ranks(above_diagonal(first)), _unit_ranks(above_diagonal(second))
+    rho = float(np.clip(fixed @ permuted, -1, 1))
     if np.isnan(rho):
         return np.nan, np.nan
     square = np.zeros(second.shape)
-    square[~np.tri(len(square), dtype=bool)] = moving
+    square[~np.tri(len(square), dtype=bool)] = permuted
     square += square.T
     rng = check_random_state(random_state)
     shuffled = np.array(
         [_shuffled_rho(fixed, square, rng.permutation(len(square))) for _ in range(n_permutations)]
     )
-    # A shuffle that a hierarchy's symmetry undoes gives the same ρ, summed in another order.
+    # A permutation that is a symmetry of the hierarchy gives the same ρ, but for rounding errors.
     return rho, float(1 + np.sum(shuffled >= rho - 1e-10)) / (1 + n_permutations)
 
 
 class Significance(NamedTuple):
-    """A Mantel test's outcome. ``found`` is None if no data could have made it significant."""
+    """A Mantel test's outcome. ``significant`` is None if no result could have been so."""
 
     p_value: float
-    found: bool | None
+    significant: bool | None
 
 
 def significance(a: np.ndarray, b: np.ndarray, n_permutations: int, seed: Seed) -> Significance:
-    """Whether ``a`` and ``b`` rise together by more than chance."""
+    """Test whether ``a`` and ``b`` have a significant positive correlation."""
     if len(a) < 3:
         return Significance(np.nan, None)
 
@@ -163,10 +162,13 @@ def significance(a: np.ndarray, b: np.ndarray, n_permutations: int, seed: Seed) 
         return mantel_test(first, second, n_permutations=n_permutations, random_state=seed)[1]
 
     p, least = p_value(a, b), 1 / (1 + n_permutations)
-    # Shuffles that leave a matrix as it is always count against it. They are at most 1 / n of all.
-    if len(a) * LEVEL < 1:
+    # Permutations that leave a matrix unchanged raise the smallest attainable p-value. They are at
+    # most 1 / n of all permutations, so they matter only for few classes.
+    if len(a) * SIGNIFICANCE_LEVEL < 1:
         least = max(p_value(a, a), p_value(b, b))
-    return Significance(p, None if np.isnan(p) or least > LEVEL else p <= LEVEL)
+    return Significance(
+        p, None if np.isnan(p) or least > SIGNIFICANCE_LEVEL else p <= SIGNIFICANCE_LEVEL
+    )
 
 
 def _check_symmetric(values: ArrayLike, name: str) -> np.ndarray:

@@ -11,7 +11,7 @@ _THUMBNAIL_SIDE = 160
 
 
 class Mistake(NamedTuple):
-    """Two images with their classes: near if the classes differ, and far if they are one."""
+    """A near pair of images from different classes, or a distant pair from the same class."""
 
     labels: tuple[Any, Any]
     images: tuple[np.ndarray, np.ndarray]

@@ -19,16 +19,17 @@ def measure_overlap(
     """The labels and the near-duplicates that ``X`` and the pool have in common."""
     features = _pool_features(pool, X, n_jobs)
     n_copies = None if features is None else len(set(find_copies(pool, features, n_jobs=n_jobs)[0]))
-    theirs = {normalize(label) for label in pool.classes.tolist()}
-    their_meanings = {_senses(label) for label in pool.classes.tolist()} - {frozenset()}
-    words_and_senses = theirs.union(*their_meanings)
-    # Two plain names must have all their senses in common, as a plural has: one could be chance.
+    pool_names = {normalize(label) for label in pool.classes.tolist()}
+    pool_senses = {_senses(label) for label in pool.classes.tolist()} - {frozenset()}
+    words_and_senses = pool_names.union(*pool_senses)
+    # Two different words match only if they share all their senses, as a plural and its singular
+    # do. A single shared sense could be a coincidence.
     shared = [
         label
         for label in classes.tolist()
         if normalize(label) in words_and_senses
-        or theirs & _senses(label)
-        or _senses(label) in their_meanings
+        or pool_names & _senses(label)
+        or _senses(label) in pool_senses
     ]
     return PoolOverlap(len(pool), len(pool.classes), shared, n_copies)
 
@@ -51,7 +52,7 @@ def overlap_notes(overlap: PoolOverlap, n_classes: int, n_images: int) -> list[s
 
 
 def _pool_features(pool: BackgroundPool, X: np.ndarray, n_jobs: int | None) -> np.ndarray | None:
-    """``X`` as the pool's own features. A method may take others, which cannot be compared."""
+    """``X`` as the pool's kind of features, or None if it cannot be converted to them."""
     if are_images(X) or flattened_shape(X, pool) is not None:
         return None if pool.extractor is None else describe(pool.extractor, X, n_jobs=n_jobs)
     try:

@@ -23,7 +23,7 @@ from ._pairs_result import PairEvaluation
 from ._pairs_scores import auc_by_k, fold_distances, summarise
 
 MAX_DRAW_IMAGES = 12_000  # The 18 million pairs of each half then need about 2 GB.
-_FEW_IMAGES = 500  # Too few for a progress bar.
+_FEW_IMAGES = 500  # Up to this many images are described without a progress bar.
 _N_RESAMPLES = 400
 
 
@@ -92,8 +92,8 @@ def evaluate_pairs(
     X = image_array(X) if are_images(X) else check_array(X)
     y = check_labels(y, len(X))
     classes, codes = np.unique(y, return_inverse=True)
-    if isinstance(random_state, int) and random_state < 0:
-        raise ValueError(f"The seed must not be negative, got {random_state}.")
+    if isinstance(random_state, int):
+        check_number(random_state, "The seed", 0)
     rng = np.random.default_rng(random_state)
     multiplicities = rng.multinomial(
         len(classes), np.full(len(classes), 1 / len(classes)), _N_RESAMPLES
@@ -106,7 +106,7 @@ def evaluate_pairs(
 
     names = [] if isinstance(methods, Mapping) else method_names(methods, X)
     if names and are_images(X):
-        # Most methods start from these rows, and a broken file should not wait for the pool.
+        # Most methods reuse these rows, and a broken file then fails before the pool is built.
         describe(GISTTransformer(), X, n_jobs=n_jobs, verbose=verbose and len(X) > _FEW_IMAGES)
     if background is not None:
         background = as_pool(background, n_jobs=n_jobs, verbose=verbose)

@@ -11,7 +11,7 @@ from ..pool import BackgroundPool
 from ..recipes import MethodUnavailableError, make_method
 from ..recipes._methods import DEFAULT_METHODS, check_method_name, check_pool_takes_images
 
-# On features, the distance that ends each method stands alone.
+# On features, each of these names means the final distance of the given method on images.
 _FEATURE_METHODS = {
     "direct": "gist",
     "learned": "gist-learned",
@@ -61,7 +61,7 @@ def _named_model(
     model = make_method(_FEATURE_METHODS.get(name, name), background, **options)
     distance = unwrap(model)[1]
     if isinstance(distance, MaxMarginDistance | LMNN):
-        distance.set_params(cv=None)  # No threshold is scored, so its extra fits are spared.
+        distance.set_params(cv=None)  # This skips the fits for the threshold, which is not scored.
     if isinstance(distance, LMNN) and not on_images:
         distance.set_params(n_components=min(distance.n_components or X.shape[1], X.shape[1]))
     return model if on_images else distance

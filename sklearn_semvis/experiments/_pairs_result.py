@@ -37,7 +37,7 @@ class MethodResult:
 
 @dataclass(frozen=True)
 class PoolOverlap:
-    """The pool, and what it shares with the images. Both kinds of overlap flatter a result.
+    """The pool, and what it shares with the images. Both kinds of overlap inflate a score.
 
     Attributes
     ----------

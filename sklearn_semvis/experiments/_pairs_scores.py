@@ -24,7 +24,7 @@ def fold_distances(
     """Each fold's distances among its test images."""
     first = model[0] if isinstance(model, Pipeline) else None
     if isinstance(first, ImageTransformer) and not get_tags(first).requires_fit:
-        # It learns nothing, so all folds can share its rows.
+        # This descriptor learns nothing, so all folds can share its rows.
         X, model = describe(first, X, verbose=title is not None), model[1:]
 
     def distances(fold: Fold) -> np.ndarray:

@@ -1,17 +1,17 @@
 """The classifier whose confusions Brust and Denzler study."""
 
 import copy
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_consistent_length, check_random_state, check_scalar
+from sklearn.utils import Tags, check_consistent_length, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._utils import progress_bar, resolve_device
+from .._utils import as_generator, check_number, progress_bar, resolve_device
 from ..images import check_images, read_image
 
 _SIZE = 32
@@ -93,12 +93,12 @@ class ResNet32Classifier(ClassifierMixin, BaseEstimator):
         """Train on the images ``X`` and their classes ``y``."""
         from ._resnet_network import make_network, torch
 
-        check_scalar(self.n_epochs, "n_epochs", Integral, min_val=1)
-        check_scalar(self.batch_size, "batch_size", Integral, min_val=1)
+        check_number(self.n_epochs, "n_epochs", 1)
+        check_number(self.batch_size, "batch_size", 1)
         check_scalar(
             self.learning_rate, "learning_rate", Real, min_val=0, include_boundaries="neither"
         )
-        check_scalar(self.weight_decay, "weight_decay", Real, min_val=0)
+        check_number(self.weight_decay, "weight_decay", 0.0)
         device = resolve_device(torch, self.device)
         images, labels = check_images(X, self.image_shape), column_or_1d(y, warn=True)
         check_consistent_length(images, labels)
@@ -109,7 +109,7 @@ class ResNet32Classifier(ClassifierMixin, BaseEstimator):
 
         pixels = _read(images)
         self.mean_, self.scale_ = _channel_statistics(pixels)
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        rng = as_generator(self.random_state)
         network = make_network(len(classes), seed=int(rng.integers(2**31))).to(device)
         self.loss_curve_ = self._train(network, pixels, codes, rng, device)
         self.network_ = network.cpu().eval()

@@ -8,7 +8,8 @@ torch = import_extra("torch", extra="deep", needed_for="ResNet32Classifier")
 nn = torch.nn
 
 _WIDTHS = (16, 32, 64)
-_BLOCKS_PER_STAGE = 5  # 3 stages x 5 blocks x 2 convolutions, with the first and last layers: 32.
+# Three stages of five blocks have 30 convolutions. The first and the last layer make it 32.
+_BLOCKS_PER_STAGE = 5
 
 
 def _convolution(n_in: int, n_out: int, stride: int = 1) -> list[Any]:
@@ -45,7 +46,7 @@ def make_network(n_classes: int, seed: int) -> Any:
         nn.Flatten(),
         nn.Linear(widths[-1], n_classes),
     )
-    # A generator of its own, since fits on other threads draw from PyTorch's global one.
+    # The generator is private, because fits on other threads may draw from PyTorch's global one.
     generator = torch.Generator().manual_seed(seed)
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d):

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from .._utils import parallel_map
 from ._ssim_kernel import BLOCK, WINDOW, block_terms, sum_windows
 
-BAND_PIXELS = 2**17  # Of X at a time. Their terms, at 24 bytes a pixel, should stay in the cache.
+# X is split into bands of this many pixels, whose statistics (24 bytes a pixel) fit in the cache.
+BAND_PIXELS = 2**17
 
 
 def pairwise_ssim(
@@ -51,7 +52,8 @@ def pairwise_ssim(
     similarity = np.zeros((len(left), len(right)), np.float32)
     height, width, n_channels = left.shape[1:]
     n_windows = (height - WINDOW + 1) * (width - WINDOW + 1) * n_channels
-    # Threads take whole bands. Those of a triangle differ in cost, so it gets more of them.
+    # A thread takes one band at a time. If Y is X, only the upper triangle is computed, so bands
+    # differ in cost, and more of them are needed to balance the load.
     n_bands = effective_n_jobs(n_jobs) * (4 if Y is None else 1)
     step = BLOCK * max(1, min(BAND_PIXELS // (height * width), -(-len(left) // n_bands)) // BLOCK)
 
@@ -59,7 +61,7 @@ def pairwise_ssim(
         first = top if Y is None else 0
         for channel in range(n_channels):
             planes = left[top : top + step, :, :, channel]
-            # Each image's row lies in one piece here, in the order that the kernel reads them.
+            # The transposition makes each image's row contiguous, as the kernel reads it.
             band = [
                 np.ascontiguousarray(block_terms(part)[..., : len(part)].transpose(0, 3, 1, 2))
                 for part in np.split(planes, range(BLOCK, len(planes), BLOCK))

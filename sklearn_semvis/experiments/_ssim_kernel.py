@@ -3,7 +3,7 @@
 The settings are scikit-image's defaults: 7 x 7 uniform windows that lie inside the image, and
 sample covariance. Three things make all pairs cheap:
 
-- Each image's window sums and variances are computed once. Only Σxy belongs to a pair.
+- Each image's window sums and variances are computed once. Only Σxy depends on the pair.
 - Images are interleaved in blocks, so that one vector compares an image with many partners.
 - Pixels are integers and every window sum is under 2²⁴, so running sums in float32 are exact.
 """
@@ -18,7 +18,8 @@ from .._utils import LANES, Array, Total, emitted, kernel, loop
 
 WINDOW = 7
 AREA = WINDOW * WINDOW
-BLOCK = 2 * LANES  # Interleaved images. Two vectors share each number that is broadcast.
+# This many images are interleaved. With two vectors, each broadcast value is used twice.
+BLOCK = 2 * LANES
 PARTS = range(0, BLOCK, LANES)
 
 # The stabilising constants of Wang's eq. 13, for window sums in place of means. Both of its
@@ -26,14 +27,15 @@ PARTS = range(0, BLOCK, LANES)
 HALF_C1 = (0.01 * 255) ** 2 * AREA * AREA / 2
 HALF_C2 = (0.03 * 255) ** 2 * AREA * (AREA - 1) / 2
 
-# An image's terms at one position: the pixel, then for the window that ends there its sum, that
-# sum split into the integers 49 * mean + rest, and its shares of the two denominators.
+# Six terms are stored for each pixel. The first is its value. The others describe the window that
+# ends there: its sum; the integers for which sum = 49 * mean + remainder; and this image's parts of
+# the denominators of the luminance term and of the contrast term.
 N_TERMS = 6
-PIXEL, SUM, MEAN, REST, LUMINANCE, CONTRAST = range(N_TERMS)
+PIXEL, SUM, MEAN, REMAINDER, LUMINANCE, CONTRAST = range(N_TERMS)
 
 
 def block_terms(planes: np.ndarray) -> np.ndarray:
-    """One channel of up to BLOCK images, as (1 + height, term, width, BLOCK). Row 0 is blank."""
+    """One channel of up to BLOCK images, as (1 + height, term, width, BLOCK). Row 0 is zero."""
     shape = (1 + planes.shape[1], N_TERMS, planes.shape[2], BLOCK)
     # Aligned to 64 bytes, so that no vector straddles two cache lines.
     buffer = np.zeros(prod(shape) + 16, np.float32)
@@ -46,7 +48,8 @@ def block_terms(planes: np.ndarray) -> np.ndarray:
 @kernel()
 def _fill_terms(terms: np.ndarray) -> None:
     line, reach = terms.shape[2], (WINDOW - 1) * BLOCK
-    sums, squares = np.zeros(line, np.float32), np.zeros(line, np.float32)  # Down each column.
+    # These are running sums over the last WINDOW rows of each column.
+    sums, squares = np.zeros(line, np.float32), np.zeros(line, np.float32)
     for row in range(1, len(terms)):
         new, old = terms[row, PIXEL], terms[max(row - WINDOW, 0), PIXEL]
         for k in range(line):
@@ -61,7 +64,7 @@ def _fill_terms(terms: np.ndarray) -> None:
             total_squared = np.float64(total) ** 2
             out[SUM, k + reach] = total
             out[MEAN, k + reach] = mean = np.floor(total * np.float32(1 / AREA))
-            out[REST, k + reach] = total - np.float32(AREA) * mean
+            out[REMAINDER, k + reach] = total - np.float32(AREA) * mean
             out[LUMINANCE, k + reach] = (total_squared + HALF_C1) / 2
             out[CONTRAST, k + reach] = (AREA * np.float64(square) - total_squared + HALF_C2) / 2
 
@@ -75,10 +78,10 @@ def sum_windows(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     n_rows, n_images, _, width = x.shape
     totals = np.zeros(n_images * BLOCK, np.float64)
     row_totals = np.empty((n_images, BLOCK), np.float32)
-    products = np.zeros((n_images, width, BLOCK), np.float32)  # Σxy down each column.
+    products = np.zeros((n_images, width, BLOCK), np.float32)  # This is Σxy of each column.
     for row in range(1, n_rows):
-        gone = max(row - WINDOW, 0)
-        _slide_down(x[row], x[gone], y[row], y[gone], products)
+        leaving = max(row - WINDOW, 0)
+        _slide_down(x[row], x[leaving], y[row], y[leaving], products)
         if row >= WINDOW:
             _sum_along(x[row], y[row], products, row_totals)
             flat = row_totals.ravel()
@@ -121,9 +124,10 @@ def _sum_along(_: Any, x: Any, y: Any, products: Any, out: Any) -> Any:
                 for part in PARTS:
                     other = [y[(width * term + last) * BLOCK + part] for term in range(N_TERMS)]
                     sums_xy[part].add(products[(i * width + last) * BLOCK + part])
-                    # 49 Σxy - Σx Σy cancels badly on flat, bright windows. Here that step is exact.
+                    # 49 Σxy - Σx Σy would lose its digits on flat, bright windows. Splitting Σx
+                    # into 49 * mean + remainder makes the large subtraction exact.
                     excess = sums_xy[part].get() - own[MEAN] * other[SUM]
-                    covariance = excess * AREA + (-own[REST] * other[SUM] + HALF_C2)
+                    covariance = excess * AREA + (-own[REMAINDER] * other[SUM] + HALF_C2)
                     numerator = (own[SUM] * other[SUM] + HALF_C1) * covariance
                     luminance, contrast = (own[t] + other[t] for t in (LUMINANCE, CONTRAST))
                     ssims[part].add(numerator / (luminance * contrast))

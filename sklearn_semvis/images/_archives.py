@@ -19,27 +19,30 @@ MAX_NESTING = 3
 SPLITS = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
 
 
-class _Run(NamedTuple):
-    """The images of one class in one archive. Millions of objects would take gigabytes."""
+class _ClassImages(NamedTuple):
+    """The images of one class in one archive, kept as arrays to save memory.
+
+    One Python object for each of millions of images would take gigabytes.
+    """
 
     archive: str
     label: str
     prefix: str
     names: np.ndarray
-    places: np.ndarray
+    byte_ranges: np.ndarray
 
     def member(self, index: int) -> ArchiveMember:
-        offset, size = self.places[index].tolist()
+        offset, size = self.byte_ranges[index].tolist()
         name = self.prefix + os.fsdecode(self.names[index])
         return ArchiveMember(self.archive, offset, size, name)
 
 
 class ArchivedImages(Sequence[ArchiveMember]):
-    """Images in archives, each made when it is asked for."""
+    """A lazy sequence of the images in archives, which creates each item on access."""
 
-    def __init__(self, runs: list[_Run]) -> None:
-        self._runs = runs
-        self._starts = [0, *accumulate(len(run.names) for run in runs)]
+    def __init__(self, groups: list[_ClassImages]) -> None:
+        self._groups = groups
+        self._starts = [0, *accumulate(len(group.names) for group in groups)]
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -50,8 +53,8 @@ class ArchivedImages(Sequence[ArchiveMember]):
         if np.ndim(index):
             return [self[row] for row in np.arange(len(self))[index]]
         row = range(len(self))[index]
-        run = bisect_right(self._starts, row) - 1
-        return self._runs[run].member(row - self._starts[run])
+        group = bisect_right(self._starts, row) - 1
+        return self._groups[group].member(row - self._starts[group])
 
     def __repr__(self) -> str:
         return f"<{len(self):,} images in archives>"
@@ -115,26 +118,27 @@ def list_archives(
     """
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     archives = [archive for given in paths for archive in _archives_at(given)]
-    runs: list[_Run] = []
+    groups: list[_ClassImages] = []
     with progress_bar(None, "Listing", shown=verbose, unit="image") as progress:
         for archive in archives:
             with archive.open("rb") as file:
-                for run in _runs(file, str(archive.absolute()), (), archive.stat().st_size):
-                    runs.append(run)
-                    progress.update(len(run.names))
-    if not runs:
+                size = archive.stat().st_size
+                for group in _list_classes(file, str(archive.absolute()), (), size):
+                    groups.append(group)
+                    progress.update(len(group.names))
+    if not groups:
         raise ValueError(
             f"There are no images in tar archives at {', '.join(map(str, paths))}. Expected "
             "archives such as n01440764.tar, or one archive that holds them."
         )
-    runs.sort(key=lambda run: run.label)
-    labels = np.array([run.label for run in runs])
-    target = np.repeat(labels, [len(run.names) for run in runs])
-    return Bunch(images=ArchivedImages(runs), target=target, target_names=np.unique(labels))
+    groups.sort(key=lambda group: group.label)
+    labels = np.array([group.label for group in groups])
+    target = np.repeat(labels, [len(group.names) for group in groups])
+    return Bunch(images=ArchivedImages(groups), target=target, target_names=np.unique(labels))
 
 
 def _members(file: IO[bytes], name: str, end: int) -> list[tarfile.TarInfo]:
-    """The regular files of the archive that runs from the file's position to ``end``."""
+    """The regular files of the archive that extends from the file's position to ``end``."""
     if name.lower().endswith(COMPRESSED):
         raise ValueError(
             f"{name} is compressed, so its images cannot be read in place. Decompress it to a "
@@ -143,7 +147,7 @@ def _members(file: IO[bytes], name: str, end: int) -> list[tarfile.TarInfo]:
     try:
         with tarfile.open(fileobj=file, mode="r:") as tar:
             members = list(takewhile(lambda member: member.offset < end, tar))
-            # tarfile stops silently at a damaged or missing header; a sound archive ends in zeros.
+            # tarfile stops silently at a damaged or missing header. A valid archive ends in zeros.
             file.seek(tar.offset)
             if tar.offset >= end or file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise tarfile.ReadError("it ends early")
@@ -159,8 +163,11 @@ def _members(file: IO[bytes], name: str, end: int) -> list[tarfile.TarInfo]:
     return [member for member in members if member.isreg() or member.islnk()]
 
 
-def _runs(file: IO[bytes], archive: str, nest: tuple[str, ...], end: int) -> Iterator[_Run]:
-    name = "/".join([archive, *nest])
+def _list_classes(
+    file: IO[bytes], archive: str, nesting: tuple[str, ...], end: int
+) -> Iterator[_ClassImages]:
+    """The images of each class in an archive. ``nesting`` names the inner archives on the way."""
+    name = "/".join([archive, *nesting])
     images = []
     for member in _members(file, name, end):
         path = PurePosixPath(member.name)
@@ -169,10 +176,12 @@ def _runs(file: IO[bytes], archive: str, nest: tuple[str, ...], end: int) -> Ite
         if is_image_name(path.name):
             images.append((path.parts, member.offset_data, member.size))
         elif _is_archive_name(path.name):
-            if len(nest) == MAX_NESTING:
+            if len(nesting) == MAX_NESTING:
                 raise ValueError(f"{name} is nested over {MAX_NESTING} archives deep. Unpack it.")
             file.seek(member.offset_data)
-            yield from _runs(file, archive, (*nest, str(path)), member.offset_data + member.size)
+            yield from _list_classes(
+                file, archive, (*nesting, str(path)), member.offset_data + member.size
+            )
 
     # The class folders are at the first level where the images' paths differ. With no such level,
     # as in ImageNet, the archive is the class.
@@ -193,5 +202,6 @@ def _runs(file: IO[bytes], archive: str, nest: tuple[str, ...], end: int) -> Ite
             "folder of one split."
         )
     for label, found in classes.items():
-        names, places = np.array([row[0] for row in found]), np.array([row[1:] for row in found])
-        yield _Run(archive, label, "".join(f"{inner}/" for inner in nest), names, places)
+        prefix = "".join(f"{inner}/" for inner in nesting)
+        names = np.array([row[0] for row in found])
+        yield _ClassImages(archive, label, prefix, names, np.array([row[1:] for row in found]))

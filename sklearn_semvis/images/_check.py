@@ -27,7 +27,7 @@ def are_images(X: Any) -> bool:
     if issparse(X) or isinstance(X, Mapping):
         return False
     if hasattr(X, "iloc"):
-        X = X.iloc[:1]  # Spares a copy of the whole table.
+        X = X.iloc[:1]  # This avoids a copy of the whole table.
     if hasattr(X, "__array__"):
         X = np.asarray(X)
         if X.dtype.kind not in "OUT" or X.ndim > 2:
@@ -92,7 +92,7 @@ def check_images(X: Any, image_shape: Sequence[int] | None = None) -> Sequence[I
 
 
 def _from_array(array: np.ndarray) -> Any:
-    """A numeric stack, or the list of what a column holds."""
+    """The array itself if it is numeric, or else the items of its one column as a list."""
     if array.ndim == 0:
         raise ValueError(f"Expected a list of images, and got one value. {ONE_IMAGE}")
     if array.dtype.kind in "buif" or array.size == 0:
@@ -164,6 +164,6 @@ def _unflatten(rows: np.ndarray, image_shape: Any) -> np.ndarray:
 
 
 def image_array(X: Any, image_shape: Sequence[int] | None = None) -> np.ndarray:
-    """The images as a 1-D object array, which index arrays select from as they do from features."""
+    """The images as a 1-D object array, so that masks and index arrays can select from them."""
     images = check_images(X, image_shape)
     return np.fromiter(images, dtype=object, count=len(images))

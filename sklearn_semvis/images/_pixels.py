@@ -8,7 +8,7 @@ from PIL import Image
 from ._sources import as_array, check_pixel_count
 
 MAX_CHANNELS = 4
-FLOAT_SLACK = 0.02  # Filters and colour conversions leave floats slightly outside [0, 1].
+FLOAT_TOLERANCE = 0.02  # Filters and colour conversions leave floats slightly outside [0, 1].
 
 
 def picture_from_array(image: Any) -> Image.Image:
@@ -50,12 +50,12 @@ def _to_uint8(array: np.ndarray) -> np.ndarray:
         return array.astype(np.uint8)
     if not (np.isfinite(low) and np.isfinite(high)):
         raise ValueError("it holds NaN or infinity. Replace them, for example with np.nan_to_num")
-    if low < -FLOAT_SLACK or high > 1 + FLOAT_SLACK:
+    if low < -FLOAT_TOLERANCE or high > 1 + FLOAT_TOLERANCE:
         raise ValueError(
             f"its floats run from {low:.4g} to {high:.4g}, and must be in [0, 1]. "
             + (
                 "Undo any normalisation, or clip them"
-                if low < -FLOAT_SLACK
+                if low < -FLOAT_TOLERANCE
                 else "Divide by the value of white (255 for 0-255), or convert to uint8"
             )
         )
@@ -70,22 +70,22 @@ def _round(array: np.ndarray, scale: float) -> np.ndarray:
 def flatten(picture: Image.Image) -> Image.Image:
     """The picture in mode L if it is grey, or else RGB, with anything transparent put on white."""
     if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255.
-        return _from_deep_grey(picture)
+        return _from_high_bit_depth(picture)
     mode = "L" if picture.mode in ("1", "L", "LA", "La") else "RGB"
     if not picture.has_transparency_data:
         return picture if picture.mode == mode else picture.convert(mode)
     layer = picture if picture.mode == f"{mode}A" else picture.convert(f"{mode}A")
-    paper = Image.new(mode, picture.size, "white")
-    paper.paste(layer, mask=layer)
-    return paper
+    background = Image.new(mode, picture.size, "white")
+    background.paste(layer, mask=layer)
+    return background
 
 
-def _from_deep_grey(picture: Image.Image) -> Image.Image:
+def _from_high_bit_depth(picture: Image.Image) -> Image.Image:
     values = np.asarray(picture)
     # Pillow holds 16-bit PGM files, and 16-bit images after some operations, in 32 bits.
     if picture.mode == "I" and values.min() >= 0 and values.max() <= 65535:
-        is_deep = picture.format == "PPM" or values.max() > 255
-        values = values.astype(np.uint16 if is_deep else np.uint8)
+        is_16_bit = picture.format == "PPM" or values.max() > 255
+        values = values.astype(np.uint16 if is_16_bit else np.uint8)
     grey = _to_uint8(values)
     if "transparency" in picture.info:
         grey = np.where(values == picture.info["transparency"], np.uint8(255), grey)

@@ -1,4 +1,4 @@
-"""Decoding one image to upright 8-bit pixels, at no more cost than the wanted size needs."""
+"""Decoding one image to upright 8-bit pixels, at a reduced resolution where that is enough."""
 
 import io
 import os
@@ -23,15 +23,16 @@ from ._sources import (
 
 Box = tuple[float, float, float, float]
 
-# Coarse shrinking (in the JPEG decoder, or by averaging blocks) stops at this many pixels a side,
-# and at this multiple of the wanted size. Any further, and its aliasing shows in the descriptors.
+# Fast downsampling (in the JPEG decoder, or by averaging blocks) stops at this many pixels a side,
+# and at this multiple of the wanted size. Beyond that, aliasing would change the descriptors.
 MIN_COARSE_SIDE = 256
 MIN_COARSE_FACTOR = 4
-# Below this, averaging blocks saves too little to depart from a plain bicubic resize.
+# Smaller images get a plain bicubic resize, because averaging blocks would save little time.
 MIN_PIXELS_TO_REDUCE = 4_000_000
 
-# By EXIF orientation: Pillow's operation, and the same as (transpose, then mirror x, mirror y).
-TURNS = {
+# For each EXIF orientation, the Pillow operation that makes the image upright, and the same
+# operation as three flags: transpose, then mirror x, then mirror y.
+ORIENTATIONS = {
     2: (Image.Transpose.FLIP_LEFT_RIGHT, (False, True, False)),
     3: (Image.Transpose.ROTATE_180, (False, True, True)),
     4: (Image.Transpose.FLIP_TOP_BOTTOM, (False, False, True)),
@@ -86,11 +87,11 @@ def read_image(
         picture, box = _upright(image, coarse_side, square=bool(size))
         if grey and picture.mode != "L":
             picture = picture.convert("L")
-        shape = (size, size) if size else _fit(box[2] - box[0], box[3] - box[1], max_side)
+        shape = (size, size) if size else _fitted_size(box[2] - box[0], box[3] - box[1], max_side)
         if shape != picture.size:
             large = picture.width * picture.height >= MIN_PIXELS_TO_REDUCE
-            gap = coarse_side / side if large and side and coarse_side else None
-            picture = picture.resize(shape, Image.Resampling.BICUBIC, box, gap)
+            reducing_gap = coarse_side / side if large and side and coarse_side else None
+            picture = picture.resize(shape, Image.Resampling.BICUBIC, box, reducing_gap)
         return np.asarray(picture if grey or picture.mode == "RGB" else picture.convert("RGB"))
 
 
@@ -104,7 +105,7 @@ def _is_ready(array: np.ndarray, size: int | None, max_side: int | None, grey: b
     return max_side is None or max(height, width) <= max_side
 
 
-def _fit(width: float, height: float, max_side: int | None) -> tuple[int, int]:
+def _fitted_size(width: float, height: float, max_side: int | None) -> tuple[int, int]:
     scale = min(1, max_side / max(width, height)) if max_side else 1
     return max(1, round(width * scale)), max(1, round(height * scale))
 
@@ -112,7 +113,8 @@ def _fit(width: float, height: float, max_side: int | None) -> tuple[int, int]:
 def _upright(image: ImageLike, coarse_side: int | None, *, square: bool) -> tuple[Image.Image, Box]:
     """The picture in mode L or RGB, and the part of it that the image covers.
 
-    That is all of it, except that a JPEG decoded at a fraction of its size ends in partial pixels.
+    The box is the whole picture, except for a JPEG that was decoded at a reduced scale, whose last
+    row and column may be only partly covered.
     """
     if isinstance(image, str | os.PathLike):
         with open(image, "rb") as file:
@@ -123,14 +125,16 @@ def _upright(image: ImageLike, coarse_side: int | None, *, square: bool) -> tupl
         load_shared(image)
         picture, (width, height) = image, image.size
     else:
-        picture = flatten(_cut(image) if isinstance(image, Crop) else picture_from_array(image))
+        picture = flatten(
+            _read_crop(image) if isinstance(image, Crop) else picture_from_array(image)
+        )
         return picture, (0, 0, *picture.size)
 
-    turn = TURNS.get(orientation(picture))
+    correction = ORIENTATIONS.get(orientation(picture))
     picture = flatten(picture)
-    if turn is None:
+    if correction is None:
         return picture, (0, 0, width, height)
-    operation, (transpose, mirror_x, mirror_y) = turn
+    operation, (transpose, mirror_x, mirror_y) = correction
     picture = picture.transpose(operation)
     if transpose:
         width, height = height, width
@@ -139,7 +143,7 @@ def _upright(image: ImageLike, coarse_side: int | None, *, square: bool) -> tupl
     return picture, (left, top, left + width, top + height)
 
 
-def _cut(crop: Crop) -> Image.Image:
+def _read_crop(crop: Crop) -> Image.Image:
     whole, _ = _upright(crop.image, None, square=False)
     left, top, right, bottom = np.clip(np.rint(crop.box), 0, whole.size * 2).astype(int).tolist()
     if left >= right or top >= bottom:
@@ -161,10 +165,12 @@ def _decode(
             raise UnidentifiedImageError
         drafted = None
         if coarse_side and max(picture.size) >= 2 * coarse_side:
-            least = (coarse_side, coarse_side) if square else _fit(*picture.size, coarse_side)
+            least = (
+                (coarse_side, coarse_side) if square else _fitted_size(*picture.size, coarse_side)
+            )
             drafted = picture.draft(None, least)
         picture.load()
-        orientation(picture)  # Parsed while the file is open.
+        orientation(picture)  # The EXIF block must be parsed while the file is open.
     except UnidentifiedImageError as error:
         file.seek(0)
         raise ValueError(_why_unidentified(file.read(12))) from error
@@ -178,7 +184,7 @@ def _decode(
 
 @cache
 def _load_plugins() -> None:
-    # Left to `open`, which loads plug-ins as it needs them, threads race and miss their format.
+    # `Image.open` loads plug-ins lazily, and concurrent threads can then fail to find their format.
     Image.preinit()
     Image.init()
     with suppress(ImportError):

@@ -1,4 +1,4 @@
-"""The things that stand for an image, and how to tell one from another."""
+"""The types that can represent an image, their content keys, and errors in reading them."""
 
 import hashlib
 import os
@@ -18,7 +18,8 @@ IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".bmp"}
     | {".gif", ".avif", ".heic", ".heif", ".jp2", ".pbm", ".pgm", ".ppm", ".pnm", ".tga"}
 )
-_LOAD_LOCKS = [threading.Lock() for _ in range(61)]  # A prime, since ids are multiples of 16.
+# An image's id() selects its lock. The count is a prime, because ids are multiples of 16.
+_LOAD_LOCKS = [threading.Lock() for _ in range(61)]
 
 
 class UnreadableImageError(OSError, ValueError):
@@ -77,7 +78,7 @@ class Crop:
 
 ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | np.ndarray | ArchiveMember | Crop
 
-# Everything but arrays, which may just as well hold features or many images.
+# Arrays are left out, because an array may also hold feature rows or a stack of images.
 IMAGE_TYPES = (str, os.PathLike, Image.Image, ArchiveMember, Crop)
 
 
@@ -103,7 +104,7 @@ def image_key(image: ImageLike) -> bytes:
     >>> image_key(np.eye(4)) == image_key(np.asfortranarray(np.eye(4)))
     True
     """
-    facts: tuple[Any, ...]
+    metadata: tuple[Any, ...]
     content: Any = b""
     if isinstance(image, str | os.PathLike):
         with reading(image):
@@ -112,22 +113,22 @@ def image_key(image: ImageLike) -> bytes:
         with reading(image):
             return hashlib.sha256(image.read()).digest()[:16]
     if isinstance(image, Crop):
-        facts = image_key(image.image), tuple(map(float, image.box))
+        metadata = image_key(image.image), tuple(map(float, image.box))
     elif isinstance(image, Image.Image):
         with reading(image):
             load_shared(image)
-            looks = image.getpalette(None), image.info.get("transparency"), orientation(image)
-            facts, content = (image.mode, image.size, looks), image.tobytes()
+            appearance = image.getpalette(None), image.info.get("transparency"), orientation(image)
+            metadata, content = (image.mode, image.size, appearance), image.tobytes()
     else:
         content = np.ascontiguousarray(as_array(image))
-        facts = content.shape, content.dtype.str
-    digest = hashlib.sha256(ascii(facts).encode())
+        metadata = content.shape, content.dtype.str
+    digest = hashlib.sha256(ascii(metadata).encode())
     digest.update(content)
     return digest.digest()[:16]
 
 
 def as_array(image: Any) -> np.ndarray:
-    """An array of an array-like. NumPy keeps images of one size in an object array as numbers."""
+    """Convert to an array, and convert an object array of numbers to a numeric dtype."""
     array = np.asarray(image)
     return np.array(array.tolist()) if array.dtype == object else array
 
@@ -136,7 +137,7 @@ def orientation(picture: Image.Image) -> Any:
     """The EXIF orientation of a loaded picture: 1 is upright."""
     try:
         return picture.getexif().get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, struct.error):  # Viewers too show sound pixels under a damaged EXIF block.
+    except (SyntaxError, struct.error):  # Like image viewers, ignore a damaged EXIF block.
         return 1
 
 
@@ -144,7 +145,7 @@ def load_shared(picture: Image.Image) -> None:
     """Decode a caller's Pillow image, which two threads may reach at once."""
     check_pixel_count(picture.width, picture.height)
     with _LOAD_LOCKS[id(picture) % len(_LOAD_LOCKS)]:
-        # Pillow memory-maps a raw TIFF that has a name, and then garbles it if it is on its side.
+        # Pillow memory-maps a raw TIFF that has a name, and then decodes a rotated one wrongly.
         name = getattr(picture, "filename", None) if picture.format == "TIFF" else None
         try:
             if name:
@@ -155,11 +156,11 @@ def load_shared(picture: Image.Image) -> None:
         finally:
             if name:
                 vars(picture)["filename"] = name
-        orientation(picture)  # Parsed on first use too.
+        orientation(picture)  # EXIF is parsed lazily too, so it also needs the lock.
 
 
 def check_pixel_count(width: int, height: int) -> None:
-    """Hold an image in memory to the limit that Pillow sets for files."""
+    """Apply Pillow's limit on the pixels of a file to an image in memory."""
     if not width or not height:
         raise ValueError("it has no pixels. Leave it out")
     if Image.MAX_IMAGE_PIXELS and width * height > 2 * Image.MAX_IMAGE_PIXELS:

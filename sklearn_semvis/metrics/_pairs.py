@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
 
+from .._utils import check_labels
+
 # Distances of some pairs, and their weights if they have any.
 WeightedPairs = tuple[np.ndarray, np.ndarray | None]
 
 
 class OperatingPoint(NamedTuple):
-    """A threshold, and how it fared on the pairs that it was chosen from."""
+    """A threshold, and its rates on the pairs that it was chosen from."""
 
     threshold: float
     """Pairs at this distance or less are called the same category."""
@@ -31,11 +33,10 @@ def all_pairs(distances: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     >>> all_pairs([[0, 1, 5], [1, 0, 4], [5, 4, 0]], ["cat", "cat", "dog"])
     (array([ True, False, False]), array([1, 5, 4]))
     """
-    distances, codes = np.asarray(distances), np.unique(column_or_1d(y), return_inverse=True)[1]
-    if distances.shape != (len(codes), len(codes)):
-        raise ValueError(
-            f"{len(codes)} labels need a square matrix of that size, got shape {distances.shape}."
-        )
+    distances = np.asarray(distances)
+    if distances.ndim != 2 or distances.shape[0] != distances.shape[1]:
+        raise ValueError(f"distances must be a square matrix, not of shape {distances.shape}.")
+    codes = np.unique(check_labels(y, len(distances)), return_inverse=True)[1]
     upper = ~np.tri(len(codes), dtype=bool)
     return (codes[:, None] == codes)[upper], distances[upper]
 
@@ -49,16 +50,16 @@ def pair_auc(same: Any, distances: Any) -> float:
     >>> pair_auc([1, 1, 0, 0], [0.1, 0.5, 0.4, 0.9])
     0.75
     """
-    positives, negatives = _by_kind(same, distances)
+    positives, negatives = _split_by_label(same, distances)
     return streamed_auc((positives, None), [(negatives, None)])
 
 
 def pair_roc_curve(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray]:
     """The false-positive and true-positive rates, as the threshold grows."""
-    _, false_hits, hits = _accepted(same, distances)
-    turns = np.ones(len(hits), bool)  # Points on a straight run add nothing to the curve.
-    turns[2:-1] = np.diff(hits[1:], 2).astype(bool) | np.diff(false_hits[1:], 2).astype(bool)
-    return false_hits[turns] / false_hits[-1], hits[turns] / hits[-1]
+    _, fps, tps = _cumulative_counts(same, distances)
+    corners = np.ones(len(tps), bool)  # Collinear points are dropped.
+    corners[2:-1] = np.diff(tps[1:], 2).astype(bool) | np.diff(fps[1:], 2).astype(bool)
+    return fps[corners] / fps[-1], tps[corners] / tps[-1]
 
 
 def accuracy_at_eer(same: Any, distances: Any) -> float:
@@ -85,13 +86,13 @@ def operating_point(
     OperatingPoint(threshold=3.0, true_positive_rate=1.0, false_positive_rate=0.0)
     """
     check_false_positive_rate(false_positive_rate)
-    levels, false_hits, hits = _accepted(same, distances)
-    fpr, tpr = false_hits / false_hits[-1], hits / hits[-1]
+    levels, fps, tps = _cumulative_counts(same, distances)
+    fpr, tpr = fps / fps[-1], tps / tps[-1]
     if false_positive_rate is None:
         chosen = max(1, int(np.argmin(np.abs(tpr + fpr - 1))))
     else:
         chosen = int(np.searchsorted(fpr, false_positive_rate, side="right")) - 1
-    # Midway between two levels, so that rounding cannot flip a verdict on either.
+    # The threshold lies midway between two distances, so that rounding cannot change a verdict.
     edges = np.concatenate([[-np.inf], levels, levels[-1:]])
     threshold = (edges[chosen] + edges[chosen + 1]) / 2
     return OperatingPoint(float(threshold), float(tpr[chosen]), float(fpr[chosen]))
@@ -111,7 +112,7 @@ def roc_area(fpr: np.ndarray, tpr: np.ndarray) -> float:
 
 
 def equal_error_accuracy(fpr: np.ndarray, tpr: np.ndarray) -> float:
-    """Where a ROC curve crosses ``tpr = 1 - fpr``."""
+    """The true-positive rate at which a ROC curve crosses ``tpr = 1 - fpr``."""
     return float(np.interp(1, fpr + tpr, tpr))
 
 
@@ -121,8 +122,8 @@ def streamed_auc(positives: WeightedPairs, negative_blocks: Iterable[WeightedPai
     below = None if weights is None else np.append(0, np.cumsum(weights))
     wins = total = 0.0
     for block in negative_blocks:
-        distances, block_weights = _sorted(*block)  # Sorted keys keep the searches in cache.
-        for side in ("left", "right"):  # A tie is a win on one side only, so it counts a half.
+        distances, block_weights = _sorted(*block)  # Sorted keys make the searches faster.
+        for side in ("left", "right"):  # A tie counts in one of the two passes, so as a half.
             rank = np.searchsorted(levels, distances, side=side)
             nearer = rank if below is None else below[rank]
             wins += float(nearer.sum() if block_weights is None else nearer @ block_weights)
@@ -150,18 +151,18 @@ def _sorted(distances: np.ndarray, weights: np.ndarray | None) -> WeightedPairs:
     return distances[order], weights[order]
 
 
-def _accepted(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct distances, and how many negative and positive pairs each threshold accepts.
+def _cumulative_counts(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct distances, and the false and the true positives at each as a threshold.
 
     Position 0 of the counts accepts no pair, and position i those up to ``levels[i - 1]``.
     """
-    positives, negatives = _by_kind(same, distances)
+    positives, negatives = _split_by_label(same, distances)
     levels, counts = np.unique(np.concatenate([positives, negatives]), return_counts=True)
-    hits = np.bincount(np.searchsorted(levels, np.sort(positives)), minlength=len(levels))
-    return levels, np.append(0, np.cumsum(counts - hits)), np.append(0, np.cumsum(hits))
+    tps = np.bincount(np.searchsorted(levels, np.sort(positives)), minlength=len(levels))
+    return levels, np.append(0, np.cumsum(counts - tps)), np.append(0, np.cumsum(tps))
 
 
-def _by_kind(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray]:
+def _split_by_label(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray]:
     """The distances of the positive pairs, and those of the negative ones."""
     same, distances = column_or_1d(same), column_or_1d(distances, dtype=np.float64)
     check_consistent_length(same, distances)

@@ -12,8 +12,9 @@ from ._sparse import chi2_rows, compressed, paired_chi2
 from ._tiles import FEW_ROWS, distances_from, tile_shape
 from ._validation import METRICS, check_features
 
-_SMALL_JOB = 2**18  # Features compared, under which any preparation costs more than it saves.
-_THREADED_JOB = 2**24  # The same for starting threads.
+# The size of a job is its number of pairs times its number of features.
+_SMALL_JOB = 2**18  # Below this size, preparing the rows costs more time than it saves.
+_THREADED_JOB = 2**24  # Below this size, starting threads costs more time than it saves.
 
 
 def pairwise_distances(
@@ -93,7 +94,7 @@ def paired_distances(X: Any, Y: Any, *, metric: str) -> np.ndarray:
 
 
 def _check_both(X: Any, Y: Any, metric: str) -> tuple[Any, Any]:
-    """Both sides in one dtype, and both dense or both CSR. One object stays one object."""
+    """Give X and Y one dtype and one format (dense or CSR). If Y is X, that stays so."""
     sides = [check_features(side, metric) for side in ([X] if Y is None or Y is X else [X, Y])]
     X, Y = sides[0], sides[-1]
     if X.shape[1] != Y.shape[1]:
@@ -119,14 +120,14 @@ def _fill_dense(
         height = min(height, max(64, len(X) // 8))
     n_strips = ceil(len(X) / height)
     height = ceil(len(X) / n_strips)
-    # The rows of Y in one task. The tiles ignore n_jobs, so that not even the rounding follows it.
-    reach = width * min(max(n_strips * len(Y) // (32 * width), 1), 8)
+    # Each task covers this many rows of Y. The tiling ignores n_jobs, so the rounding does too.
+    task_width = width * min(max(n_strips * len(Y) // (32 * width), 1), 8)
 
     def fill_strip(corner: tuple[int, int]) -> None:
         top, start = corner
         rows = slice(top, min(top + height, len(X)))
         fill = distances_from(X[rows], metric, direct=len(Y) < FEW_ROWS)
-        for left in range(start, min(start + reach, len(Y)), width):
+        for left in range(start, min(start + task_width, len(Y)), width):
             fill(Y[left : left + width], out, top, left)
             if symmetric:
                 _mirror(out, rows, slice(left, left + width))
@@ -134,7 +135,7 @@ def _fill_dense(
     corners = [
         (top, start)
         for top in range(0, len(X), height)
-        for start in range(top if symmetric else 0, len(Y), reach)
+        for start in range(top if symmetric else 0, len(Y), task_width)
     ]
     parallel_map(fill_strip, corners, n_jobs=n_jobs)
 

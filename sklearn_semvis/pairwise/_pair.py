@@ -1,7 +1,7 @@
 """Each metric's definition, one pair of rows at a time.
 
-`distance` has no cancellation, holds at any scale, and depends on nothing but its two rows. The
-quicker forms in `_tiles` fall back on it, and every search reports its values.
+`distance` is free of catastrophic cancellation and of overflow, and its result depends only on its
+two rows. The faster matrix algorithms fall back on it, and every search reports its values.
 """
 
 import math
@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from .._utils import kernel
-from ._sums import chi2_sum, dot_products, gap_sum, squared_gap_sum
+from ._sums import absolute_difference_sum, chi2_sum, dot_products, squared_difference_sum
 
-CHI2, L1, L2, COSINE = range(4)  # Positions in METRICS.
+CHI2, L1, L2, COSINE = range(4)  # A metric's code is its position in METRICS.
 
 
 @kernel(fastmath=False)
@@ -21,21 +21,21 @@ def chi2_term(x: float, y: float) -> float:
     return (x - y) * ((x - y) / total) if total > 0 else total
 
 
-# _nrt=False: no reference counting, which would cost as much as a short row.
+# _nrt=False turns off reference counting, which would take as long as comparing two short rows.
 @kernel(fastmath=False, _nrt=False)
 def distance(metric: int, X: np.ndarray, i: int, Y: np.ndarray, j: int) -> float:
     """The distance from ``X[i]`` to ``Y[j]``, in C-ordered arrays of one dtype."""
     if metric == CHI2:
         return chi2_sum(X, i, Y, j)[0]
     if metric == L1:
-        return gap_sum(X, i, Y, j)[0]
+        return absolute_difference_sum(X, i, Y, j)[0]
     if metric == L2:
-        return math.sqrt(squared_gap_sum(X, i, Y, j)[0])
+        return math.sqrt(squared_difference_sum(X, i, Y, j)[0])
     xx, yy, xy = dot_products(X, i, Y, j)
-    if xx == 0 or yy == 0:  # A zero row is at 1 from all but another zero row.
+    if xx == 0 or yy == 0:  # A zero row is at distance 1 from every nonzero row.
         return 0.0 if xx == yy else 1.0
     cosine = 1 - xy / (math.sqrt(xx) * math.sqrt(yy))
-    return cosine if cosine > 1e-14 else 0.0  # Less is the rounding error of parallel rows.
+    return cosine if cosine > 1e-14 else 0.0  # Smaller values are rounding errors.
 
 
 @kernel(_nrt=False)

@@ -21,7 +21,7 @@ def compressed(matrix: Any) -> Compressed:
 
 @kernel(_nrt=False)
 def _merged_chi2(X: Compressed, i: int, Y: Compressed, j: int) -> float:
-    """Walk the sorted columns of ``X[i]`` and ``Y[j]`` together."""
+    """χ² by its definition, from a merge of the sorted columns of ``X[i]`` and ``Y[j]``."""
     (x_offsets, x_columns, x), (y_offsets, y_columns, y) = X, Y
     p, q, total = x_offsets[i], y_offsets[j], 0.0
     while p < x_offsets[i + 1] or q < y_offsets[j + 1]:
@@ -48,7 +48,7 @@ def chi2_rows(
     Y: Compressed,
     y_sums: np.ndarray,
     y_by_column: Compressed,
-    dense_place: np.ndarray,
+    dense_index: np.ndarray,
     dense_columns: np.ndarray,
     start: int,
     stop: int,
@@ -57,16 +57,16 @@ def chi2_rows(
 ) -> None:
     """Fill ``out[start:stop]`` by Σx + Σy - 4 Σ xy / (x + y), which visits only shared columns.
 
-    A column of Y with many values is also row ``dense_place[column]`` of ``dense_columns``, which
-    gives the same bits in vector lanes; the others have -1. ``shared`` is scratch space: a zero
-    for each row of Y.
+    A column of Y with many nonzeros is also stored as row ``dense_index[column]`` of
+    ``dense_columns``, where the loop vectorises and gives the same result. Other columns have the
+    index -1. ``shared`` is scratch space that must hold a zero for each row of Y.
     """
     (x_offsets, x_columns, x_values), (y_offsets, y_rows, y_values) = X, y_by_column
     for i in range(start, stop):
         for p in range(x_offsets[i], x_offsets[i + 1]):
             x, column = x_values[p], x_columns[p]
-            if x > 0 and dense_place[column] >= 0:
-                y = dense_columns[dense_place[column]]
+            if x > 0 and dense_index[column] >= 0:
+                y = dense_columns[dense_index[column]]
                 for j in range(len(shared)):
                     shared[j] += x * y[j] / (x + y[j])
             elif x > 0:

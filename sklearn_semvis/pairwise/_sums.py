@@ -37,13 +37,13 @@ def _row_sums(terms: Callable[[Any, Any, Any], list[Any]], count: int = 1) -> An
             zeros = [term.type(None) for term in terms(builder, vector(None), vector(None))]
             sums = [cgutils.alloca_once_value(builder, zero) for zero in zeros]
             with cgutils.for_range_slice(builder, start, stop, width.type(n_lanes)) as (f, _):
-                places = (
+                pointers = (
                     builder.bitcast(builder.gep(row, [f]), vector.as_pointer()) for row in rows
                 )
-                x, y = (builder.load(place, align=1) for place in places)
+                x, y = (builder.load(pointer, align=1) for pointer in pointers)
                 for running, term in zip(sums, terms(builder, x, y), strict=True):
                     builder.store(builder.fadd(builder.load(running), term, flags=_FUSED), running)
-            return [_total(builder, builder.load(running)) for running in sums]
+            return [_sum_lanes(builder, builder.load(running)) for running in sums]
 
         whole = builder.and_(width, width.type(-_LANES))
         parts = partial_sums(width.type(0), whole, _LANES), partial_sums(whole, width, 1)
@@ -58,8 +58,8 @@ def _row_sums(terms: Callable[[Any, Any, Any], list[Any]], count: int = 1) -> An
     return sums
 
 
-def _total(builder: Any, vector: Any) -> Any:
-    """The sum of the lanes, half onto half, as a float64."""
+def _sum_lanes(builder: Any, vector: Any) -> Any:
+    """Sum a vector's lanes by repeatedly adding its two halves, and return a float64."""
     while (half := vector.type.count // 2) > 0:
         masks = (ir.VectorType(_I32, half)(list(range(n, n + half))) for n in (0, half))
         vector = builder.fadd(*(builder.shuffle_vector(vector, vector, mask) for mask in masks))
@@ -67,25 +67,27 @@ def _total(builder: Any, vector: Any) -> Any:
 
 
 def _double(builder: Any, vector: Any) -> Any:
-    """Squares are taken in float64, where those of any float32 fit."""
+    """Convert to float64, in which the square of a float32 cannot overflow."""
     return builder.fpext(vector, ir.VectorType(ir.DoubleType(), vector.type.count))
 
 
 def _chi2(builder: Any, x: Any, y: Any) -> list[Any]:
-    gap, total = builder.fsub(x, y), builder.fadd(x, y)
+    difference, total = builder.fsub(x, y), builder.fadd(x, y)
     positive = builder.fcmp_ordered(">", total, x.type(None))
-    return [builder.select(positive, builder.fmul(gap, builder.fdiv(gap, total)), total)]
+    return [
+        builder.select(positive, builder.fmul(difference, builder.fdiv(difference, total)), total)
+    ]
 
 
-def _gap(builder: Any, x: Any, y: Any) -> list[Any]:
+def _absolute_difference(builder: Any, x: Any, y: Any) -> list[Any]:
     name = f"llvm.fabs.v{x.type.count}{x.type.element.intrinsic_name}"
     fabs = cgutils.get_or_insert_function(builder.module, ir.FunctionType(x.type, [x.type]), name)
     return [builder.call(fabs, [builder.fsub(x, y)])]
 
 
-def _squared_gap(builder: Any, x: Any, y: Any) -> list[Any]:
-    gap = _double(builder, builder.fsub(x, y))
-    return [builder.fmul(gap, gap, flags=_FUSED)]
+def _squared_difference(builder: Any, x: Any, y: Any) -> list[Any]:
+    difference = _double(builder, builder.fsub(x, y))
+    return [builder.fmul(difference, difference, flags=_FUSED)]
 
 
 def _products(builder: Any, x: Any, y: Any) -> list[Any]:
@@ -94,6 +96,6 @@ def _products(builder: Any, x: Any, y: Any) -> list[Any]:
 
 
 chi2_sum = _row_sums(_chi2)
-gap_sum = _row_sums(_gap)
-squared_gap_sum = _row_sums(_squared_gap)
+absolute_difference_sum = _row_sums(_absolute_difference)
+squared_difference_sum = _row_sums(_squared_difference)
 dot_products = _row_sums(_products, 3)

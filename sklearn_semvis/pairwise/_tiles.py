@@ -1,7 +1,7 @@
 """Distances from every row of one block to every row of another, in each metric's quickest form.
 
-χ², L2 and cosine are computed as a small difference of large sums. Wherever too few digits would
-survive that, the pair is recomputed from the definition, so that equal rows are at exactly 0.
+χ², L2 and cosine are computed as a small difference of large sums. Where cancellation would lose
+too many digits, the pair is recomputed from the definition, so that equal rows are at exactly 0.
 """
 
 import math
@@ -16,20 +16,20 @@ from ._validation import METRICS
 # fill(Y, out, top, left) writes the distances to Y's rows into out[top:, left:].
 Fill = Callable[[np.ndarray, np.ndarray, int, int], None]
 
-FEW_ROWS = 6  # Below this, preparing the other side costs more than the quick form saves.
-# Below these widths, vector lanes do better across rows than across features.
+FEW_ROWS = 6  # With fewer rows on one side, the definition is faster than preparing the other side.
+# With fewer features than this, it is faster to vectorise over rows than over features.
 _FEW_FEATURES = {CHI2: 64, L1: 192}
 _LANES = 16
-# Lets LLVM spread a sum over vector lanes, while NaN and infinity keep their meaning.
-_ANY_ORDER = {"reassoc", "contract", "nsz"}
-# By item size: the share of the large sums under which a difference is recomputed...
-_CANCELLED = {4: 0.02, 8: 1e-4}
-# ...and the smallest value whose reciprocal can be raised to the fourth power.
+# These flags let LLVM vectorise a sum, but keep the semantics of NaN and infinity.
+_REASSOCIATE = {"reassoc", "contract", "nsz"}
+# A difference below this share of its operands is recomputed. The key is the float's size in bytes.
+_CANCELLATION_LIMIT = {4: 0.02, 8: 1e-4}
+# Features are raised to this floor, so that the fourth power of a reciprocal cannot overflow.
 _FLOOR = {4: 2.0**-30, 8: 2.0**-250}
 
 
 def tile_shape(metric: str, row_bytes: int) -> tuple[int, int]:
-    """Rows of each side: our kernels keep the first in the L2 cache; BLAS does its own tiling."""
+    """The rows of X and of Y in a tile. For χ² and L1, those of X fit in the L2 cache."""
     if metric in ("chi2", "l1"):
         return int(np.clip(2**19 // row_bytes, 32, 512)), 1024
     rows = int(np.clip(2**24 // row_bytes, 64, 1024))
@@ -77,10 +77,10 @@ def _narrow_tile(
                 row[j] += chi2_term(x, columns[f, j]) if metric == CHI2 else abs(x - columns[f, j])
 
 
-@kernel(fastmath=_ANY_ORDER, _nrt=False)
+@kernel(fastmath=_REASSOCIATE, _nrt=False)
 def _l1_tile(X: np.ndarray, Y: np.ndarray, out: np.ndarray, top: int, left: int) -> None:
     last = len(Y) - 1
-    for j in range(0, len(Y), 4):  # Four rows share each load of X. The last may repeat.
+    for j in range(0, len(Y), 4):  # Four rows of Y share each load of X. The last row may repeat.
         j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
         for i in range(len(X)):
             a = b = c = d = X.dtype.type(0)
@@ -101,14 +101,14 @@ def _harmonic_form(X: np.ndarray) -> Fill:
     inverse, sums = aligned_empty((len(X), width), X.dtype), np.empty(len(X))
     _invert(X, 0, scale, floor, inverse, sums)
     scratch = aligned_empty((4, width), X.dtype), np.empty(4)
-    scratch[0].fill(1)  # Rows that a short Y leaves unwritten must not be slow denormals.
-    limits = scale, floor, _CANCELLED[X.itemsize]
+    scratch[0].fill(1)  # Unused rows must not hold subnormal numbers, which are slow.
+    limits = scale, floor, _CANCELLATION_LIMIT[X.itemsize]
     return lambda Y, *where: _harmonic_tile(
         X, inverse, sums, read_only(Y), *scratch, *limits, *where
     )
 
 
-@kernel(fastmath=_ANY_ORDER, _nrt=False)
+@kernel(fastmath=_REASSOCIATE, _nrt=False)
 def _invert(
     X: np.ndarray, start: int, scale: float, floor: float, inverse: np.ndarray, sums: np.ndarray
 ) -> None:
@@ -133,7 +133,7 @@ def _four_fractions(a: float, b: float, c: float, d: float) -> float:
     return ((a + b) * cd + (c + d) * ab) / (ab * cd)
 
 
-@kernel(fastmath=_ANY_ORDER, _nrt=False)
+@kernel(fastmath=_REASSOCIATE, _nrt=False)
 def _harmonic_tile(
     X: np.ndarray,
     u: np.ndarray,
@@ -148,9 +148,9 @@ def _harmonic_tile(
     top: int,
     left: int,
 ) -> None:
-    """``u`` holds the reciprocals of X; ``v`` takes those of four rows of Y at a time."""
-    quarter = np.uint64(u.shape[1] // 4)  # Unsigned indices need no test for wrapping around.
-    flooring = 1e6 * floor * u.shape[1]  # Under this, the floor would show in the result.
+    """χ² of a tile. ``u`` holds the reciprocals of X, and ``v`` receives those of 4 rows of Y."""
+    quarter = np.uint64(u.shape[1] // 4)  # numba skips its test for a negative index if unsigned.
+    floor_error = 1e6 * floor * u.shape[1]  # The floor would distort a smaller distance.
     unscale = 1.0 / scale
     for j in range(0, len(Y), 4):
         _invert(Y, j, scale, floor, v, y_sums)
@@ -169,7 +169,7 @@ def _harmonic_tile(
             for n in range(min(4, len(Y) - j)):
                 total = x_sums[i] + y_sums[n]
                 value = total - 4.0 * harmonic[n]
-                if value > cancelled * total + flooring:  # False after an overflow too.
+                if value > cancelled * total + floor_error:  # An overflow fails this test too.
                     out[top + i, left + j + n] = value * unscale
                 else:
                     out[top + i, left + j + n] = distance(CHI2, X, i, Y, j + n)
@@ -178,18 +178,18 @@ def _harmonic_tile(
 def _gram_form(X: np.ndarray, metric: int) -> Fill:
     """‖x - y‖² as ‖x‖² + ‖y‖² - 2 x·y, by BLAS. Between unit rows it is twice the cosine distance.
 
-    A large common offset would cancel every pair, so both sides are then moved to the middle of X.
+    A large common offset would cause cancellation in every pair, so both sides are then centred.
     """
     unit, one = metric == COSINE, X.dtype.type(1)
-    # Matrix products add up in one long chain, and so lose more digits than sums over lanes.
-    cancelled = X.dtype.type(4 * _CANCELLED[X.itemsize])
+    # A matrix product accumulates sequentially, and so loses more digits than a vectorised sum.
+    cancelled = X.dtype.type(4 * _CANCELLATION_LIMIT[X.itemsize])
 
     def centred(rows: np.ndarray, centre: np.ndarray, scale: np.floating) -> tuple[np.ndarray, ...]:
         if not unit and scale == 1 and not centre.any():
             return rows, np.einsum("ij,ij->i", rows, rows)
-        moved, squares = np.empty_like(rows), np.empty(len(rows), rows.dtype)
-        _centre(read_only(rows), unit, centre, scale, moved, squares)
-        return moved, squares
+        shifted, squares = np.empty_like(rows), np.empty(len(rows), rows.dtype)
+        _centre(read_only(rows), unit, centre, scale, shifted, squares)
+        return shifted, squares
 
     sample = X[:: -(-len(X) // 32)].copy()
     largest = np.abs(sample).max()
@@ -198,12 +198,12 @@ def _gram_form(X: np.ndarray, metric: int) -> Fill:
     centre = sample.mean(axis=0)
     if np.square(centre).sum() < (1 - 5 * cancelled) * squares.mean():
         centre[:] = 0
-    moved, squares = centred(X, centre, scale)
+    shifted, squares = centred(X, centre, scale)
 
     def fill(Y: np.ndarray, out: np.ndarray, top: int, left: int) -> None:
         others, other_squares = centred(Y, centre, scale)
         with np.errstate(all="ignore"):  # Pairs that overflow are recomputed.
-            np.matmul(moved, others.T, out=out[top : top + len(X), left : left + len(Y)])
+            np.matmul(shifted, others.T, out=out[top : top + len(X), left : left + len(Y)])
         _finish_gram(
             metric, X, squares, read_only(Y), other_squares, one / scale, cancelled, out, top, left
         )
@@ -211,15 +211,16 @@ def _gram_form(X: np.ndarray, metric: int) -> Fill:
     return fill
 
 
-@kernel(fastmath=_ANY_ORDER, _nrt=False)
+@kernel(fastmath=_REASSOCIATE, _nrt=False)
 def _centre(
     X: np.ndarray,
     unit: bool,
     centre: np.ndarray,
     scale: float,
-    moved: np.ndarray,
+    shifted: np.ndarray,
     squares: np.ndarray,
 ) -> None:
+    """Scale each row (to unit length if ``unit``), subtract ``centre``, and sum its squares."""
     for i in range(len(X)):
         length = 0.0
         if unit:
@@ -229,9 +230,9 @@ def _centre(
         factor = X.dtype.type(1 / math.sqrt(length) if unit and usable else scale)
         total = X.dtype.type(0)
         for f in range(X.shape[1]):
-            moved[i, f] = X[i, f] * factor - centre[f]
-            total += moved[i, f] * moved[i, f]
-        squares[i] = total if usable else np.nan  # NaN leaves zero rows to the definition.
+            shifted[i, f] = X[i, f] * factor - centre[f]
+            total += shifted[i, f] * shifted[i, f]
+        squares[i] = total if usable else np.nan  # NaN makes a zero row use the definition.
 
 
 @kernel(_nrt=False)
@@ -249,18 +250,18 @@ def _finish_gram(
 ) -> None:
     """Turn the dot products in ``out`` into distances."""
     real = X.dtype.type
-    # Rows were rounded before they were centred, which shows in differences under this.
+    # Rows were rounded before they were centred, so a smaller squared distance is inaccurate.
     rounding = real(1e-4 if metric == COSINE else 1e-30)
     for i in range(len(X)):
         row, x_square = out[top + i, left:], x_squares[i]
-        n_marked = 0
-        for j in range(len(Y)):  # No calls in this loop, so that it is vectorised.
+        n_inaccurate = 0
+        for j in range(len(Y)):  # This loop calls no function, so that it vectorises.
             total = x_square + y_squares[j]
             square = total - (row[j] + row[j])
             value = square * real(0.5) if metric == COSINE else math.sqrt(square) * unscale
-            sound = square > cancelled * total + rounding
-            row[j] = value if sound else real(-1)
-            n_marked += not sound
-        for j in range(len(Y) if n_marked else 0):
+            accurate = square > cancelled * total + rounding
+            row[j] = value if accurate else real(-1)
+            n_inaccurate += not accurate
+        for j in range(len(Y) if n_inaccurate else 0):
             if row[j] < 0:
                 row[j] = distance(metric, X, i, Y, j)

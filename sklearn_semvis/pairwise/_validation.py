@@ -6,11 +6,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from .._utils import check_choice
+
 METRICS = ("chi2", "l1", "l2", "cosine")
 
 
 def resolve_metric(metric: str, X: Any, *, signed: str = "cosine") -> str:
-    """Settle ``"auto"``: χ² for non-negative features, and ``signed`` for others.
+    """Resolve ``"auto"``: χ² for non-negative features, and ``signed`` for others.
 
     Parameters
     ----------
@@ -31,11 +33,10 @@ def resolve_metric(metric: str, X: Any, *, signed: str = "cosine") -> str:
     >>> resolve_metric("auto", [[0.0, 1.0]]), resolve_metric("auto", [[-1.0, 1.0]])
     ('chi2', 'cosine')
     """
+    check_choice(metric, "metric", ("auto", *METRICS))
     if metric == "auto":
         values = X.tocsr().data if sparse.issparse(X) else np.asarray(X)
         return signed if values.min(initial=0) < 0 else "chi2"
-    if metric not in METRICS:
-        raise ValueError(f"metric must be 'auto' or one of {METRICS}, not {metric!r}.")
     return metric
 
 
@@ -59,10 +60,9 @@ def check_features(X: Any, metric: str) -> Any:
     >>> check_features([[1, 2]], "chi2")
     array([[1., 2.]])
     """
-    if metric not in METRICS:
-        raise ValueError(f"metric must be one of {METRICS}, not {metric!r}.")
+    check_choice(metric, "metric", METRICS)
     floats = (np.float64, np.float32)
-    # check_array takes longer than a small job's distances, so ready arrays skip it.
+    # check_array takes longer than a small job's distances, so float matrices skip it.
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in floats):
         X = check_array(X, accept_sparse="csr", dtype=floats, ensure_all_finite=False)
     if not sparse.issparse(X):
@@ -87,7 +87,7 @@ def check_features(X: Any, metric: str) -> Any:
 
 
 def _plainly_valid(values: np.ndarray, metric: str) -> bool:
-    """A quick test without temporary arrays. Under χ² it also fails the harmless -0.0."""
+    """Test the values without temporary arrays. Under χ², a harmless -0.0 also gives False."""
     if metric != "chi2":
         return bool(np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0)))
     # Read as unsigned integers, NaN and all negative numbers lie above infinity.

@@ -53,8 +53,8 @@ def short(name: object, width: int = 24) -> str:
 
 def line_style(index: int) -> dict[str, str]:
     """A colour for each line, and another dash each time the colours run out."""
-    turn, place = divmod(index, len(COLORS))
-    return {"color": COLORS[place], "linestyle": ("-", "--", ":", "-.")[turn % 4]}
+    cycle, position = divmod(index, len(COLORS))
+    return {"color": COLORS[position], "linestyle": ("-", "--", ":", "-.")[cycle % 4]}
 
 
 def finish_chart(ax: Any, xlabel: str, ylabel: str, lines: list[Any], **legend: Any) -> None:

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
+from .._utils import check_choice
 from ..experiments import Agreement, above_diagonal, ranks
 from ._base import GREY, LITERAL, BaseDisplay, short
-from ._pictures import blank_sheet, draw_picture, write
+from ._pictures import draw_picture, setup_gallery, write
 
 if TYPE_CHECKING:
     from ..experiments import StudyResult
@@ -32,12 +33,6 @@ _MEASURE_NAMES = {
     "SB": "Identity",
 }
 MAX_NAMED_CLASSES = 30
-
-
-def _choose(options: Mapping[str, Any], key: str, name: str) -> Any:
-    if key not in options:
-        raise ValueError(f"{name} must be one of {list(options)}, not {key!r}.")
-    return options[key]
 
 
 def _name_cells(ax: Any, names: Sequence[str], step: int = 1) -> None:
@@ -81,7 +76,8 @@ class AgreementDisplay(BaseDisplay):
             "visual": result.visual_agreement,
             "overview": result.overview,
         }
-        return cls(_choose(kinds, kind, "kind"), diagonal=diagonal).plot(ax)
+        check_choice(kind, "kind", kinds)
+        return cls(kinds[kind], diagonal=diagonal).plot(ax)
 
     @property
     def figsize(self) -> tuple[float, float]:
@@ -116,8 +112,9 @@ class ClassSimilarityDisplay(BaseDisplay):
     @classmethod
     def from_result(cls, result: "StudyResult", measure: str = "V", *, ax: Any = None) -> Self:
         """Plot "V", "S" or one of a study's measures, with related classes side by side."""
-        matrix = _choose(result.aggregates | result.semantic | result.visual, measure, "measure")
-        semantic = result.aggregates["S"]
+        matrices = result.aggregates | result.semantic | result.visual
+        check_choice(measure, "measure", matrices)
+        matrix, semantic = matrices[measure], matrices["S"]
         order = leaves_list(linkage(squareform(semantic.max() - semantic, checks=False), "average"))
         names = list(result.names.values())
         return cls(matrix[np.ix_(order, order)], [names[i] for i in order]).plot(ax)
@@ -179,7 +176,7 @@ class ClassPairsDisplay(BaseDisplay):
         return 6.6, 1.05 * len(self.pairs) + 0.5
 
     def _draw(self, ax: Any) -> None:
-        blank_sheet(ax, 8.8, 1.4 * len(self.pairs) + 0.5)
+        setup_gallery(ax, 8.8, 1.4 * len(self.pairs) + 0.5)
         write(ax, "Similarity, percentile", 7.6, 0.05, color=GREY)
         for row, pair in enumerate(self.pairs):
             y = 1.4 * row + 0.45

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from .._utils import check_choice
 from ._base import GREY, BaseDisplay, finish_chart, line_style, short
 
 if TYPE_CHECKING:
@@ -35,8 +36,8 @@ class PairRocDisplay(BaseDisplay):
         cls, result: "PairEvaluation", *, methods: Sequence[str] | None = None, ax: Any = None
     ) -> Self:
         """Plot the result of ``evaluate_pairs``: all its methods, or those named."""
-        if unknown := [name for name in methods or () if name not in result.methods]:
-            raise ValueError(f"The result has no {unknown}. It has {list(result.methods)}.")
+        for name in methods or ():
+            check_choice(name, "Each of methods", result.methods)
         return cls({name: result.methods[name] for name in methods or result.methods}).plot(ax)
 
     @property
@@ -64,7 +65,7 @@ class NeighborsCurveDisplay(BaseDisplay):
     auc_by_k : mapping of str to mapping of int to float
         For each method, its AUC (a fraction) at each k.
     reference : (str, float), optional
-        A method with no k, and its AUC, drawn as a level line.
+        A method with no k, and its AUC, drawn as a horizontal line.
 
     Examples
     --------

@@ -7,14 +7,14 @@ from sklearn.base import clone
 
 from ..descriptors import GISTTransformer
 from ._base import GREY, BaseDisplay
-from ._pictures import blank_sheet, draw_picture, write
+from ._pictures import draw_picture, setup_gallery, write
 
 
 class GISTDisplay(BaseDisplay):
     """An image beside its GIST descriptor: each filter's mean response in each cell.
 
-    A row is a scale. Under each panel stands the direction of the edges that its filter answers
-    to, anticlockwise from the horizontal.
+    A row is a scale. Each panel is labelled with the direction of the edges that its filter
+    responds to, anticlockwise from the horizontal.
 
     Parameters
     ----------
@@ -61,12 +61,12 @@ class GISTDisplay(BaseDisplay):
 
     def _draw(self, ax: Any) -> None:
         counts = np.bincount(self.scales)
-        left, pitch = 3.5, 1.25
-        blank_sheet(ax, left + counts.max(), max(pitch * len(counts), 3))
+        left, row_height = 3.5, 1.25
+        setup_gallery(ax, left + counts.max(), max(row_height * len(counts), 3))
         draw_picture(ax, self.image, 0, 0, size=3)
         brightest = self.responses.max() or 1
         for scale in range(len(counts)):
-            filters, y = np.flatnonzero(self.scales == scale), pitch * scale + 0.1
+            filters, y = np.flatnonzero(self.scales == scale), row_height * scale + 0.1
             name = {len(counts) - 1: "coarse", 0: "fine"}.get(scale, "")
             write(ax, name, left - 0.2, y + 0.45, rotation=90, va="center", color=GREY)
             for column, index in enumerate(filters[np.argsort(self.edge_angles[filters])]):

@@ -11,9 +11,9 @@ from ..distances import ImageNetDistance
 from ..distances._explanation import Explanation
 from ..images import are_images
 from ._base import BaseDisplay, short
-from ._pictures import blank_sheet, draw_picture, write, write_heading
+from ._pictures import draw_picture, setup_gallery, write, write_heading
 
-_PITCH = 1.6
+_ROW_HEIGHT = 1.6
 
 
 class SharedNeighborsDisplay(BaseDisplay):
@@ -62,22 +62,29 @@ class SharedNeighborsDisplay(BaseDisplay):
     @property
     def figsize(self) -> tuple[float, float]:
         """The width and height in inches that suit this display."""
-        return 0.95 * (self.n_images + 1.4), 0.95 * 3 * _PITCH + 0.4
+        return 0.95 * (self.n_images + 1.4), 0.95 * 3 * _ROW_HEIGHT + 0.4
 
     def _draw(self, ax: Any) -> None:
-        why, left = self.explanation, 1.4
-        blank_sheet(ax, left + self.n_images, 3 * _PITCH)
-        rows = [("A alone", why.only_a), ("both", why.shared), ("B alone", why.only_b)]
+        explanation, left = self.explanation, 1.4
+        setup_gallery(ax, left + self.n_images, 3 * _ROW_HEIGHT)
+        rows = [
+            ("A alone", explanation.only_a),
+            ("both", explanation.shared),
+            ("B alone", explanation.only_b),
+        ]
         for row, (whose, neighbors) in enumerate(rows):
-            y = _PITCH * row + 0.3
+            y = _ROW_HEIGHT * row + 0.3
             write_heading(ax, f"Neighbours of {whose}: {len(neighbors)}", left, y)
             for column, neighbor in enumerate(neighbors[: self.n_images]):
                 draw_picture(ax, neighbor.image, left + column, y)
                 name = textwrap.fill(short(neighbor.name), 12, max_lines=2, placeholder="…")
                 write(ax, name, left + column + 0.5, y + 1)
-        for name, query, y in [("A", why.a, 0.3), ("B", why.b, 2 * _PITCH + 0.3)]:
+        for name, query, y in [
+            ("A", explanation.a, 0.3),
+            ("B", explanation.b, 2 * _ROW_HEIGHT + 0.3),
+        ]:
             write_heading(ax, name, 0, y)
             draw_picture(ax, query if are_images([query]) else None, 0, y)
-        verdict = {True: "\nSame\ncategory", False: "\nDifferent\ncategories", None: ""}[why.same]
-        text = f"Distance\n{why.distance:.3g}\n{verdict}"
-        write(ax, text, 0.5, _PITCH + 0.7, va="center", fontsize=9)
+        verdicts = {True: "\nSame\ncategory", False: "\nDifferent\ncategories", None: ""}
+        text = f"Distance\n{explanation.distance:.3g}\n{verdicts[explanation.same]}"
+        write(ax, text, 0.5, _ROW_HEIGHT + 0.7, va="center", fontsize=9)

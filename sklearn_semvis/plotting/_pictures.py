@@ -7,10 +7,10 @@ import numpy as np
 from ..images import read_image
 from ._base import LITERAL
 
-_SIDE = 0.92  # Of a picture, in a cell of side 1.
+_SIDE = 0.92  # A picture takes up this share of its cell's side.
 
 
-def blank_sheet(ax: Any, width: float, height: float) -> None:
+def setup_gallery(ax: Any, width: float, height: float) -> None:
     """Set coordinates in which a picture's cell is a unit square, counted from the top left."""
     ax.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
     ax.set_axis_off()
@@ -31,5 +31,5 @@ def write(ax: Any, text: str, x: float, y: float, **style: Any) -> None:
 
 
 def write_heading(ax: Any, text: str, x: float, y: float) -> None:
-    """Head the cells whose top left corner is (x, y)."""
+    """Write a heading above the cells whose top left corner is (x, y)."""
     write(ax, text, x + 0.04, y - 0.03, ha="left", va="bottom", fontsize=9, weight="bold")

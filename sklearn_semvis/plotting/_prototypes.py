@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from ._base import BaseDisplay, short
-from ._pictures import blank_sheet, draw_picture, write, write_heading
+from ._pictures import draw_picture, setup_gallery, write, write_heading
 
 if TYPE_CHECKING:
     from ..experiments import HierarchyAnalysis, StudyResult
 
-_PITCH = 1.6
+_ROW_HEIGHT = 1.6
 
 
 class PrototypeDisplay(BaseDisplay):
@@ -49,16 +49,16 @@ class PrototypeDisplay(BaseDisplay):
     @property
     def figsize(self) -> tuple[float, float]:
         """The width and height in inches that suit this display."""
-        return 1.2 * self._n_columns + 0.1, 1.2 * _PITCH * len(self.prototypes)
+        return 1.2 * self._n_columns + 0.1, 1.2 * _ROW_HEIGHT * len(self.prototypes)
 
     @property
     def _n_columns(self) -> int:
         return max([1, *map(len, self.prototypes.values())])
 
     def _draw(self, ax: Any) -> None:
-        blank_sheet(ax, self._n_columns, _PITCH * len(self.prototypes))
+        setup_gallery(ax, self._n_columns, _ROW_HEIGHT * len(self.prototypes))
         for row, (title, records) in enumerate(self.prototypes.items()):
-            y = _PITCH * row + 0.25
+            y = _ROW_HEIGHT * row + 0.25
             write_heading(ax, title, 0, y)
             for x, record in enumerate(records):
                 draw_picture(ax, record["image"], x, y)

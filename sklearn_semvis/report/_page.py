@@ -52,7 +52,7 @@ def write_page(template: str, path: str | os.PathLike[str], **context: Any) -> N
 
 
 def _plot(draw: Callable[..., BaseDisplay], *args: Any, **options: Any) -> str:
-    """The data address of a display, drawn apart from pyplot's windows and the user's style."""
+    """A display as an SVG data URL. It is drawn without pyplot, in Matplotlib's default style."""
     from matplotlib import style
     from matplotlib.figure import Figure
 
@@ -62,16 +62,16 @@ def _plot(draw: Callable[..., BaseDisplay], *args: Any, **options: Any) -> str:
         figure = Figure(layout="constrained")
         figure.set_size_inches(draw(*args, **options, ax=figure.subplots()).figsize)
         figure.savefig(buffer, format="svg", dpi=150, metadata=dict.fromkeys(_SVG_METADATA))
-    return _data_address("image/svg+xml", buffer)
+    return _data_url("image/svg+xml", buffer)
 
 
 def _picture(image: Any) -> str:
     buffer = io.BytesIO()
     Image.fromarray(read_image(image, max_side=160)).save(buffer, "JPEG", quality=92, subsampling=0)
-    return _data_address("image/jpeg", buffer)
+    return _data_url("image/jpeg", buffer)
 
 
-def _data_address(media_type: str, content: io.BytesIO) -> str:
+def _data_url(media_type: str, content: io.BytesIO) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content.getvalue()).decode()}"
 
 

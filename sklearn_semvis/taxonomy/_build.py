@@ -36,9 +36,9 @@ def from_edges(pairs: Any) -> tuple[Graph, Lexicon]:
 
 
 def from_paths(paths: Iterable[str | Sequence[str]], sep: str) -> tuple[Graph, Lexicon]:
-    if hasattr(paths, "itertuples"):  # A column for each level.
+    if hasattr(paths, "itertuples"):  # A data frame has a column for each level.
         paths = paths.itertuples(index=False, name=None)
-    joint = " > " if sep == ">" else sep
+    separator = " > " if sep == ">" else sep
     words: dict[Hashable, list[str]] = {}
     edges = []
     for path in [paths] if isinstance(paths, str) else paths:
@@ -48,9 +48,9 @@ def from_paths(paths: Iterable[str | Sequence[str]], sep: str) -> tuple[Graph, L
         parts = [str(piece).strip() for piece in pieces if not _is_missing(piece)]
         parent = None
         for stop in range(1, len(parts) + 1):
-            node = joint.join(parts[:stop])
+            node = separator.join(parts[:stop])
             if node not in words:
-                # Any ending of a path names it: "Accessories", "Phones > Accessories"...
+                # Every suffix of a path is a name for it, such as "Accessories".
                 endings = [parts[start:stop] for start in reversed(range(stop))]
                 spellings = [
                     s.join(ending) for ending in endings for s in (f" {sep} ", sep.strip())
@@ -63,7 +63,7 @@ def from_paths(paths: Iterable[str | Sequence[str]], sep: str) -> tuple[Graph, L
 
 
 def _is_missing(value: Any) -> bool:
-    """None, blank text, and pandas's marks for an empty cell."""
+    """Whether a value is None, blank text, or one of pandas's missing values."""
     if isinstance(value, str):
         return not value.strip()
     return value is None or str(value) in ("nan", "<NA>")

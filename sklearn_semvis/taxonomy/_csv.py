@@ -97,14 +97,14 @@ def read_edges(path: str | os.PathLike[str]) -> list[tuple[str, str]]:
     edges = list(zip(children, parents, strict=True))
 
     mentions = Counter(concept for edge in edges for concept in edge if concept)
-    apart = [all(mentions[concept] <= 1 for concept in edge) for edge in edges]
-    for row, is_apart in zip(rows, apart, strict=True):
-        if is_apart and not row.cells[1]:
+    isolated = [all(mentions[concept] <= 1 for concept in edge) for edge in edges]
+    for row, is_isolated in zip(rows, isolated, strict=True):
+        if is_isolated and not row.cells[1]:
             raise ValueError(
                 f"{path}, line {row.line}: {row.cells[0]!r} has neither a parent nor children. "
                 "Give it a parent, or remove the line."
             )
-    if not has_header and len(rows) > 1 and apart[0] and not any(apart[1:]):
+    if not has_header and len(rows) > 1 and isolated[0] and not any(isolated[1:]):
         raise ValueError(
             f"{path}, line {rows[0].line}: {rows[0].cells} is linked to nothing else, so it may be "
             "a header. Start the file with the header child,parent."
@@ -118,11 +118,11 @@ def read_edges(path: str | os.PathLike[str]) -> list[tuple[str, str]]:
 
 
 def format_synsets(rows: Iterable[tuple[str, str]]) -> str:
-    """The text of a file for `read_synsets`, in which a spreadsheet finds nothing but text."""
+    """The text of a file for `read_synsets`, escaped so that a spreadsheet reads only text."""
 
     def cell(text: str) -> str:
         text = "'" + text if _NOT_PLAIN_TEXT.match(text) else text
-        # Quoted for every delimiter, since a spreadsheet splits at the one of its own locale.
+        # Any delimiter needs quotes, because the one that a spreadsheet uses depends on its locale.
         needs_quotes = any(character in text for character in _DELIMITERS + '"\r\n')
         return '"' + text.replace('"', '""') + '"' if needs_quotes else text
 
@@ -139,12 +139,12 @@ def _read_columns(
         raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     expected = f"{headings[0][0]},{headings[1][0]}"
 
-    def fitness(delimiter: str) -> tuple[bool, int]:
-        """The right delimiter shows a header, or else splits the most rows."""
+    def delimiter_score(delimiter: str) -> tuple[bool, int]:
+        """Prefer a delimiter that reveals a header, and then the one that splits the most rows."""
         rows = _split(path, text, delimiter, strict=False)
         return _find_header(rows, headings) is not None, sum(row.is_split for row in rows)
 
-    table = _split(path, text, max(_DELIMITERS, key=fitness), strict=True)
+    table = _split(path, text, max(_DELIMITERS, key=delimiter_score), strict=True)
     if header := _find_header(table, headings):
         start, first, seconds = header
         names = list(map(normalize, table[start].cells))
@@ -202,8 +202,8 @@ def _unescaped(cell: str) -> str:
 def _find_header(
     rows: list[_Row], headings: tuple[tuple[str, ...], tuple[str, ...]]
 ) -> tuple[int, int, list[int]] | None:
-    """The header's place in ``rows``, its first column, and the columns that may be its second."""
-    for place, row in enumerate(rows[:20]):
+    """The header's row, the index of the first wanted column, and candidates for the second."""
+    for position, row in enumerate(rows[:20]):
         names = [normalize(cell).strip("#:* ") for cell in row.cells]
         firsts, seconds = (
             [
@@ -215,5 +215,5 @@ def _find_header(
             for side in headings
         )
         if firsts and seconds:
-            return place, firsts[0], seconds
+            return position, firsts[0], seconds
     return None

@@ -27,7 +27,7 @@ class Adjacency(NamedTuple):
         return self.indices[np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum())]
 
     def levels(self, seeds: ArrayLike) -> list[np.ndarray]:
-        """The nodes that lie 0, 1, 2... edges from ``seeds``, by the shortest way."""
+        """The nodes that lie 0, 1, 2... edges from ``seeds``, by breadth-first search."""
         seen = np.zeros(len(self.indptr) - 1, bool)
         levels = []
         level = np.unique(seeds)
@@ -40,12 +40,12 @@ class Adjacency(NamedTuple):
 
 
 class Ancestry(NamedTuple):
-    """The ancestors of some nodes, each node's own self first, in compressed sparse rows."""
+    """The ancestors of some nodes, each list starting with the node, in compressed sparse rows."""
 
     indptr: np.ndarray
-    indices: np.ndarray  # Positions in `nodes`.
+    indices: np.ndarray  # Each ancestor's position in `nodes`.
     steps: np.ndarray  # The shortest path to each ancestor, in edges.
-    nodes: np.ndarray  # Every ancestor, once.
+    nodes: np.ndarray  # The distinct ancestors.
 
 
 class Graph:
@@ -122,10 +122,10 @@ class Graph:
         return [*list(trail)[trail[node] :], node]
 
     def ancestry(self, nodes: Sequence[int] | np.ndarray, *, detours: bool = False) -> Ancestry:
-        """With ``detours``, a path to an ancestor may climb past it and come down again."""
-        from ._kernels import climb  # Loading a taxonomy must not wait for numba.
+        """List the ancestors. With ``detours``, a path may go above an ancestor and back down."""
+        from ._kernels import list_ancestors  # Importing numba here keeps loading a taxonomy quick.
 
-        return Ancestry(*climb(*self.up, np.ascontiguousarray(nodes, np.int64), detours))
+        return Ancestry(*list_ancestors(*self.up, np.ascontiguousarray(nodes, np.int64), detours))
 
     def subtree_sums(self, nodes: np.ndarray, amounts: np.ndarray) -> np.ndarray:
         """Add each amount once to every ancestor of its node, however many paths lead there."""

@@ -42,9 +42,9 @@ def information_content(
         raise ValueError(f"Counts must be finite and not negative, but {concept!r} has {count}.")
     if not counts.any():
         raise ValueError("ic holds no count above zero. Give some, or use ic='intrinsic'.")
-    # Deselaers and Ferrari's p(S): the share of all images that lie in S's subtree.
+    # Deselaers and Ferrari's p(S) is the share of all images that lie in S's subtree.
     totals = graph.subtree_sums(resolve(concepts), counts)
-    return _surprisal(totals[nodes], totals.max(), lambda: counts)
+    return _negative_log_probability(totals[nodes], totals.max(), lambda: counts)
 
 
 def intrinsic(graph: Graph, nodes: np.ndarray) -> np.ndarray:
@@ -58,10 +58,10 @@ def intrinsic(graph: Graph, nodes: np.ndarray) -> np.ndarray:
     return 0.5 * breadth + 0.5 * np.log1p(graph.depth[nodes]) / np.log1p(graph.max_depth)
 
 
-def _surprisal(
+def _negative_log_probability(
     counts: np.ndarray, total: float, all_counts: Callable[[], np.ndarray]
 ) -> np.ndarray:
-    """-log p. What was never seen counts half as much as the rarest thing that was."""
+    """-log(counts / total), with a zero count replaced by half the smallest positive count."""
     if not counts.all():
         seen = all_counts()
         counts = np.where(counts > 0, counts, seen[seen > 0].min() / 2)
@@ -71,7 +71,7 @@ def _surprisal(
 def _from_corpus(
     counts: Mapping[int, float], graph: Graph, lexicon: Lexicon, nodes: np.ndarray
 ) -> np.ndarray:
-    """From NLTK's table: subtree counts by offset, with the total under the key 0."""
+    """I(x) from NLTK's table, which holds subtree counts by offset, and the total under key 0."""
     if not isinstance(lexicon, WordNetLexicon):
         raise ValueError(
             "NLTK's information content describes WordNet only. For this taxonomy, give a mapping "
@@ -91,7 +91,7 @@ def _from_corpus(
                 f"This information content was not counted on WordNet {lexicon.version}: NLTK's "
                 "files are for 3.0. Use Taxonomy.wordnet(), or count anew with reader.ic(corpus)."
             )
-    return _surprisal(
+    return _negative_log_probability(
         look_up(lexicon.offsets[nodes]), counts[0], lambda: np.fromiter(counts.values(), float)
     )
 

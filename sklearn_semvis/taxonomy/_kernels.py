@@ -6,7 +6,7 @@ from .._utils import kernel
 
 
 @kernel()
-def climb(
+def list_ancestors(
     indptr: np.ndarray, parents: np.ndarray, starts: np.ndarray, detours: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """A breadth-first search upwards from each start. Returns the fields of an `Ancestry`."""
@@ -15,7 +15,7 @@ def climb(
     # `found` is both the queue and the result. Numba's lists grow, and its arrays do not.
     found = [0][:0]
     steps = [0][:0]
-    latest = np.zeros(n_nodes, np.int32)  # One past a node's latest place in `found`.
+    latest = np.zeros(n_nodes, np.int32)  # One past a node's latest position in `found`.
     for i in range(len(starts)):
         first = head = len(found)
         found.append(starts[i])
@@ -31,25 +31,25 @@ def climb(
         shortened = detours
         while shortened:
             shortened = False
-            for place in range(first, head):
-                for edge in range(indptr[found[place]], indptr[found[place] + 1]):
+            for position in range(first, head):
+                for edge in range(indptr[found[position]], indptr[found[position] + 1]):
                     from_above = steps[latest[parents[edge]] - 1] + 1
-                    if from_above < steps[place]:
-                        steps[place] = from_above
+                    if from_above < steps[position]:
+                        steps[position] = from_above
                         shortened = True
 
     indices = np.empty(len(found), np.int64)
     lengths = np.empty(len(found), np.float64)
     nodes = np.empty(min(n_nodes, len(found)), np.int64)
     n_distinct = 0
-    for place in range(len(found)):
-        node = found[place]
+    for position in range(len(found)):
+        node = found[position]
         if latest[node] >= 0:  # From here on, a negative entry holds the node's new number.
             nodes[n_distinct] = node
             n_distinct += 1
             latest[node] = -n_distinct
-        indices[place] = -latest[node] - 1
-        lengths[place] = steps[place]
+        indices[position] = -latest[node] - 1
+        lengths[position] = steps[position]
     return bounds, indices, lengths, nodes[:n_distinct]
 
 
@@ -57,7 +57,7 @@ def climb(
 def list_descendants(
     indptr: np.ndarray, indices: np.ndarray, n_ancestors: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Transpose ancestor lists: for each ancestor, the concepts below it, and their entries."""
+    """Transpose the ancestor lists: each ancestor's concepts, and their offsets in ``indices``."""
     bounds = np.zeros(n_ancestors + 2, np.int64)
     for entry in range(indptr[0], indptr[-1]):
         bounds[indices[entry] + 2] += 1
@@ -67,8 +67,8 @@ def list_descendants(
     entries = np.empty(len(concepts), np.int64)
     for concept in range(len(indptr) - 1):
         for entry in range(indptr[concept], indptr[concept + 1]):
-            place = bounds[indices[entry] + 1]
-            concepts[place], entries[place] = concept, entry
+            position = bounds[indices[entry] + 1]
+            concepts[position], entries[position] = concept, entry
             bounds[indices[entry] + 1] += 1
     return bounds[:-1], concepts, entries
 
@@ -84,7 +84,7 @@ def combine_shared(
     add: bool,
     out: np.ndarray,
 ) -> None:
-    """Over the ancestors that a row and a column share: the least, or the total, of value sums.
+    """For each pair, the minimum or the sum of row value + column value over common ancestors.
 
     This is a sparse matrix product, in the (min, +) semiring unless ``add``. A pair costs as many
     operations as it has common ancestors.
@@ -99,7 +99,7 @@ def combine_shared(
             if add:
                 for k in range(len(below)):
                     row[below[k]] += own + values[k]
-            elif len(below) == len(row):  # Above every column: no indirection, so it vectorises.
+            elif len(below) == len(row):  # An ancestor of all columns allows a vectorised loop.
                 for j in range(len(row)):
                     row[j] = min(row[j], own + values[j])
             else:

@@ -20,7 +20,7 @@ _PLURAL_ENDINGS = [
 
 
 def normalize(name: object) -> str:
-    """One spelling for all letter cases, and for spaces, hyphens and underscores."""
+    """Fold the letter case, and treat hyphens and underscores as spaces."""
     text = unicodedata.normalize("NFKC", str(name)).casefold().strip()
     if len(text) > 2:  # At either end, a hyphen is a sign: -1 is not 1.
         text = text[0] + text[1:-1].replace("-", " ") + text[-1]
@@ -28,7 +28,7 @@ def normalize(name: object) -> str:
 
 
 class WordIndex:
-    """Where each normalised word stands in a list. Built without a Python loop over the words."""
+    """The positions of each normalised word in a list. It is built without a Python loop."""
 
     def __init__(self, keys: list[str]) -> None:
         self._last = dict(zip(keys, count()))
@@ -40,12 +40,12 @@ class WordIndex:
         self._previous: list[int] = previous.tolist()
 
     def __getitem__(self, key: str) -> list[int]:
-        places = []
-        place = self._last.get(key, -1)
-        while place >= 0:
-            places.append(place)
-            place = self._previous[place]
-        return places[::-1]
+        positions = []
+        position = self._last.get(key, -1)
+        while position >= 0:
+            positions.append(position)
+            position = self._previous[position]
+        return positions[::-1]
 
 
 class Lexicon:
@@ -70,8 +70,8 @@ class Lexicon:
         return Lexicon, (self.ids, self.words, self.bounds)
 
     def take(self, nodes: np.ndarray) -> "Lexicon":
-        places, bounds = self._places_of(nodes)
-        return Lexicon([self.ids[i] for i in nodes], [self.words[i] for i in places], bounds)
+        positions, bounds = self._word_positions(nodes)
+        return Lexicon([self.ids[i] for i in nodes], [self.words[i] for i in positions], bounds)
 
     def name(self, node: int) -> str:
         return self.words[self.bounds[node]]
@@ -91,7 +91,7 @@ class Lexicon:
         return dict(zip(self.ids, count()))
 
     def exact_nodes(self, concepts: list[Any]) -> list[int | None]:
-        """The quick way, for concepts that are spelt as the lexicon spells them; else None."""
+        """The node of each concept that is spelt exactly as an id, and None for the others."""
         return list(map(self.exact.get, concepts))
 
     def candidates(self, concept: Any) -> list[int]:
@@ -104,9 +104,11 @@ class Lexicon:
     def senses(self, key: str) -> list[int]:
         """The nodes for a normalised name, under the closest spelling that has any."""
         for spellings in self._spellings(key):
-            places = [place for spelling in spellings for place in self._index[spelling]]
-            if places:
-                return list(dict.fromkeys(self._owners[self._in_sense_order(places)].tolist()))
+            positions = [position for spelling in spellings for position in self._index[spelling]]
+            if positions:
+                return list(
+                    dict.fromkeys(self._node_of_word[self._in_sense_order(positions)].tolist())
+                )
         return []
 
     def _spellings(self, key: str) -> Iterator[list[str]]:
@@ -129,15 +131,15 @@ class Lexicon:
         return [key.removesuffix(old) + new for old, new in _PLURAL_ENDINGS if key.endswith(old)]
 
     def _plurals(self, key: str) -> list[str]:
-        """A catalogue tends to say "Pans" where a class is called "pan"."""
+        """Plural spellings, since a catalogue tends to say "Pans" for a class called "pan"."""
         return [key.removesuffix(new) + old for old, new in _PLURAL_ENDINGS if key.endswith(new)]
 
-    def _in_sense_order(self, places: list[int]) -> list[int]:
-        return places
+    def _in_sense_order(self, positions: list[int]) -> list[int]:
+        return positions
 
-    def _places_of(self, nodes: np.ndarray) -> tuple[list[int], np.ndarray]:
+    def _word_positions(self, nodes: np.ndarray) -> tuple[list[int], np.ndarray]:
         spans = [range(self.bounds[node], self.bounds[node + 1]) for node in nodes]
-        return [place for span in spans for place in span], np.cumsum([0, *map(len, spans)])
+        return [position for span in spans for position in span], np.cumsum([0, *map(len, spans)])
 
     def _keys(self) -> list[str]:
         return list(map(normalize, self.words))
@@ -147,5 +149,5 @@ class Lexicon:
         return WordIndex(self._keys())
 
     @cached_property
-    def _owners(self) -> np.ndarray:
+    def _node_of_word(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))

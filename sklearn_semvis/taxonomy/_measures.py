@@ -27,15 +27,17 @@ class Request(NamedTuple):
 
 
 class Formula(NamedTuple):
+    """A measure that is ready to be evaluated, one block of rows at a time."""
+
     fill: Fill
-    # s(x, x) for the rows and for the columns. A distance has none.
+    # This is s(x, x) for the rows and for the columns, or None if the measure is a distance.
     self_similarity: tuple[np.ndarray | float, np.ndarray | float] | None = None
 
 
 def _rada(request: Request) -> Formula:
     """Rada et al. (1989): the shortest path through a common ancestor."""
     pairs = request.pairs()
-    return Formula(pairs.least(pairs.steps, pairs.steps))
+    return Formula(pairs.min_sum(pairs.steps, pairs.steps))
 
 
 def _resnik_depth(request: Request) -> Formula:
@@ -85,18 +87,18 @@ def _sanchez(request: Request) -> Formula:
     return Formula(fill)
 
 
-def _informed(request: Request, factor: float) -> tuple[Fill, np.ndarray, np.ndarray]:
+def _shared_information(request: Request, factor: float) -> tuple[Fill, np.ndarray, np.ndarray]:
     """``-factor * I(m)``, for the most informative common ancestor m; then I(x) and I(y)."""
     pairs = request.pairs()
     information = request.information(pairs.nodes)
     values = -factor * information[pairs.ancestors]
-    shared = pairs.least(values, np.zeros_like(values))
+    shared = pairs.min_sum(values, np.zeros_like(values))
     return shared, information[pairs.rows], information[pairs.columns]
 
 
 def _resnik(request: Request) -> Formula:
     """Resnik (1995)."""
-    shared, rows, columns = _informed(request, 1)
+    shared, rows, columns = _shared_information(request, 1)
 
     def fill(block: slice, out: np.ndarray) -> None:
         shared(block, out)
@@ -110,23 +112,23 @@ def _jcn(request: Request) -> Formula:
     pairs = request.pairs()
     information = request.information(pairs.nodes)
     # I(x) + I(y) - 2 I(m) is the shortest path through an ancestor, measured in information.
-    lost = information[pairs.concepts] - information[pairs.ancestors]
-    return Formula(pairs.least(lost, lost))
+    gained = information[pairs.concepts] - information[pairs.ancestors]
+    return Formula(pairs.min_sum(gained, gained))
 
 
 def _lin(request: Request) -> Formula:
-    """Lin (1998). Two concepts that hold no information are alike."""
-    shared, rows, columns = _informed(request, 2)
-    negated_rows, blank_rows, blank_columns = -rows, rows == 0, np.flatnonzero(columns == 0)
+    """Lin (1998). Two concepts with zero information content have the similarity 1."""
+    shared, rows, columns = _shared_information(request, 2)
+    negated_rows, zero_rows, zero_columns = -rows, rows == 0, np.flatnonzero(columns == 0)
 
     def fill(block: slice, out: np.ndarray) -> None:
         shared(block, out)
         totals = negated_rows[block, None] - columns
-        if blank_columns.size:
-            blank = np.ix_(blank_rows[block], blank_columns)
-            out[blank] = totals[blank] = 1
+        if zero_columns.size:
+            both_zero = np.ix_(zero_rows[block], zero_columns)
+            out[both_zero] = totals[both_zero] = 1
         out /= totals
-        out += 0.0  # No negative zeros.
+        out += 0.0  # This turns -0.0 into 0.0.
 
     return Formula(fill, (1.0, 1.0))
 
@@ -147,12 +149,12 @@ def _wup(request: Request) -> Formula:
     tier = 2 * height[pairs.ancestors] + (pairs.steps > 0)
     preference = (tier << name_bits) + np.argsort(by_name)[pairs.ancestors]
     packed = (preference << length_bits) + pairs.steps
-    orders = pairs.least(packed, pairs.steps), pairs.least(pairs.steps, packed)
+    orders = pairs.min_sum(packed, pairs.steps), pairs.min_sum(pairs.steps, packed)
 
     def fill(block: slice, out: np.ndarray) -> None:
         scores = []
-        for least in orders:
-            least(block, out)
+        for fill_keys in orders:
+            fill_keys(block, out)
             keys = out.astype(np.int64)
             depths = double_depths.take((keys >> length_bits) & (2**name_bits - 1))
             scores.append(depths / (depths + (keys & (2**length_bits - 1))))
@@ -178,6 +180,7 @@ MEASURES = tuple(_FORMULAS)
 
 
 def check_measure(measure: str) -> None:
+    # `check_choice` would import scikit-learn, which a taxonomy does not otherwise need.
     if measure not in MEASURES:
         raise ValueError(f"Unknown measure {measure!r}. Choose one of {', '.join(MEASURES)}.")
 

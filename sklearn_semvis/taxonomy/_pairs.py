@@ -1,4 +1,4 @@
-"""What the rows and columns of a semantic matrix have in common."""
+"""Reductions over the common ancestors of every pair in a semantic matrix."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ class Pairs:
     """All pairs of a row concept and a column concept, seen through their common ancestors.
 
     An *entry* is one concept with one of its ancestors. ``concepts`` and ``ancestors`` (both
-    places in ``nodes``), ``steps`` and the values given to `least` have one element per entry.
+    indices into ``nodes``), ``steps`` and the values given to `min_sum` have one element per entry.
     """
 
     def __init__(
@@ -30,14 +30,14 @@ class Pairs:
             column_indptr, self.ancestors, len(self.nodes)
         )
         self.concepts = np.repeat(self.ancestors[indptr[:-1]], indptr[1:] - indptr[:-1])
-        # Where each concept itself stands in `nodes`, and how many ancestors it has.
+        # These are each concept's own index in `nodes`, and its number of ancestors.
         self.rows = self.ancestors[self._row_indptr[:-1]]
         self.columns = self.ancestors[column_indptr[:-1]]
         self.row_sizes = self._row_indptr[1:] - self._row_indptr[:-1]
         self.column_sizes = column_indptr[1:] - column_indptr[:-1]
 
-    def least(self, row_values: np.ndarray, column_values: np.ndarray) -> Fill:
-        """The least sum of the row's value and the column's, over their common ancestors."""
+    def min_sum(self, row_values: np.ndarray, column_values: np.ndarray) -> Fill:
+        """The smallest sum of the row's value and the column's, over their common ancestors."""
         return self._combine(row_values, column_values, add=False)
 
     def count(self) -> Fill:

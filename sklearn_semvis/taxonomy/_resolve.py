@@ -1,4 +1,4 @@
-"""From what users call their classes to nodes, or to one error that lists all that is unclear."""
+"""Resolving class names to nodes, with one error that lists every name that fails."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
@@ -45,7 +45,7 @@ class Resolver:
         items = [] if mapping is None else list(mapping.items())
         targets = as_list(target for _, target in items)
         self.mapping = {str(name): target for (name, _), target in zip(items, targets, strict=True)}
-        self._respelt: dict[str, list[Any]] | None = None
+        self._by_normalized_key: dict[str, list[Any]] | None = None
 
     def __call__(self, concepts: list[Any]) -> np.ndarray:
         targets = list(map(self._target, concepts)) if self.mapping else concepts
@@ -70,17 +70,16 @@ class Resolver:
         return {concept: self.lexicon.candidates(self._target(concept)) for concept in concepts}
 
     def _target(self, concept: Any) -> Any:
-        """What the mapping says. A spreadsheet may have changed the spelling of its keys."""
+        """Apply the mapping. Its keys match loosely, since a spreadsheet may have respelt them."""
         if str(concept) in self.mapping:
             return self.mapping[str(concept)]
-        if self._respelt is None:
-            self._respelt = {}
+        if self._by_normalized_key is None:
+            self._by_normalized_key = {}
             for key, value in self.mapping.items():
-                self._respelt.setdefault(normalize(key), []).append(value)
-        # The file in our own error message spells out characters that do not print.
-        targets = self._respelt.get(normalize(concept)) or self._respelt.get(
-            normalize(printable(concept)), []
-        )
+                self._by_normalized_key.setdefault(normalize(key), []).append(value)
+        # Keys may come from the CSV text of our own error, which escapes unprintable characters.
+        by_key = self._by_normalized_key
+        targets = by_key.get(normalize(concept)) or by_key.get(normalize(printable(concept)), [])
         return targets[0] if len(set(map(str, targets))) == 1 else concept
 
     def _describe(self, node: int) -> str:

@@ -11,9 +11,9 @@ from ._lexicon import Lexicon, normalize
 from ._measures import Request, semantic_matrix
 from ._wordnet import WordNetLexicon
 
-# Scores are on the scale of Lin's similarity, 0 to 1. The weights rank the evidence, and were not
-# fitted: being a thing outweighs the company that a sense keeps, which outweighs its frequency.
-_KINDS = {
+# Scores are on the scale of Lin's similarity, 0 to 1. The weights were not fitted. They make being
+# a physical object count most, then similarity to the other classes, and then sense frequency.
+_ANCESTOR_WEIGHTS = {
     "physical_entity.n.01": 0.5,
     "object.n.01": 0.1,
     "food.n.01": 0.1,
@@ -21,8 +21,8 @@ _KINDS = {
     "process.n.06": -0.3,
     "person.n.01": -0.15,  # Many things lend their name to a kind of person: tiger, shark, peach.
 }
-_PROPER_NAME = -0.3
-_PER_LOG_RANK = -0.1
+_PROPER_NAME_WEIGHT = -0.3
+_LOG_RANK_WEIGHT = -0.1
 _N_NEAREST = 3
 _MAX_CONTEXT = 500
 _N_ROUNDS = 3
@@ -46,9 +46,9 @@ def choose_senses(graph: Graph, lexicon: Lexicon, candidates: list[list[int]]) -
     nodes, starts = np.concatenate(candidates), np.cumsum(sizes) - sizes
     owners = np.repeat(np.arange(len(sizes)), sizes)
     ranks = np.arange(len(nodes)) - starts[owners]
-    prior = _PER_LOG_RANK * np.log1p(ranks) + _concreteness(graph, lexicon, nodes)
+    prior = _LOG_RANK_WEIGHT * np.log1p(ranks) + _concreteness(graph, lexicon, nodes)
 
-    # The other classes, by their first nodes so that the order of the names does not matter.
+    # The context is a sample of the classes, sorted by node so that the names' order is irrelevant.
     context = np.argsort(nodes[starts], kind="stable")[:: -(-len(sizes) // _MAX_CONTEXT)]
     columns = np.concatenate([np.arange(starts[i], starts[i] + sizes[i]) for i in context])
     request = Request(graph, nodes, nodes[columns], partial(intrinsic, graph), lexicon.unique_names)
@@ -57,9 +57,12 @@ def choose_senses(graph: Graph, lexicon: Lexicon, candidates: list[list[int]]) -
 
     scores = prior
     for _ in range(_N_ROUNDS):
-        # A class supports a sense through its own nearest sense, less how far that one trails.
-        lag = (np.maximum.reduceat(scores, starts)[owners] - scores)[columns].astype(np.float32)
-        support = np.maximum.reduceat(similarity - lag, np.flatnonzero(ranks[columns] == 0), axis=1)
+        # A class's support for a sense is the highest similarity to one of its own senses, each
+        # reduced by the amount by which it scores below the class's best sense.
+        deficit = (np.maximum.reduceat(scores, starts)[owners] - scores)[columns].astype(np.float32)
+        support = np.maximum.reduceat(
+            similarity - deficit, np.flatnonzero(ranks[columns] == 0), axis=1
+        )
         scores = prior + np.sort(support, axis=1)[:, -_N_NEAREST:].mean(axis=1)
     return nodes[np.lexsort((-scores, owners))[starts]].tolist()
 
@@ -68,6 +71,8 @@ def _concreteness(graph: Graph, lexicon: Lexicon, nodes: np.ndarray) -> np.ndarr
     if not isinstance(lexicon, WordNetLexicon):
         return np.zeros(len(nodes))
     ancestry = graph.ancestry(nodes)
-    weights = np.array([_KINDS.get(name, 0.0) for name in lexicon.unique_names(ancestry.nodes)])
+    weights = np.array(
+        [_ANCESTOR_WEIGHTS.get(name, 0.0) for name in lexicon.unique_names(ancestry.nodes)]
+    )
     kinds = np.add.reduceat(weights[ancestry.indices], ancestry.indptr[:-1])
-    return kinds + _PROPER_NAME * np.array([lexicon.is_proper_name(node) for node in nodes])
+    return kinds + _PROPER_NAME_WEIGHT * np.array([lexicon.is_proper_name(node) for node in nodes])

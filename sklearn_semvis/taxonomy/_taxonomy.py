@@ -1,4 +1,4 @@
-"""The public face of a hierarchy of concepts."""
+"""The public class for a hierarchy of concepts."""
 
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -295,7 +295,8 @@ class Taxonomy:
     ) -> np.ndarray:
         check_measure(measure)
         resolve, a = self._resolver(mapping), as_list(a)
-        nodes = resolve(a if b is None else a + as_list(b))  # Together, for one error.
+        # Both sides are resolved together, so that one error lists every unresolved name.
+        nodes = resolve(a if b is None else a + as_list(b))
         rows, columns = (nodes, nodes) if b is None else (nodes[: len(a)], nodes[len(a) :])
         information = partial(self._information, ic, mapping)
         request = Request(self._graph, rows, columns, information, self._lexicon.unique_names)

@@ -22,7 +22,7 @@ _PARTS_OF_SPEECH = {"v": "a verb", "a": "an adjective", "s": "an adjective", "r"
 
 
 class SynsetKey(NamedTuple):
-    """Stands in for an NLTK synset, which hashes like its name but fails when compared with it."""
+    """A dict key for an NLTK synset, which hashes like its name but raises if compared to it."""
 
     name: str
     offset: int
@@ -58,12 +58,12 @@ class WordNetLexicon(Lexicon):
         return WordNetLexicon, (*arrays, self.irregular_plurals, self.version, self.synset_names)
 
     def take(self, nodes: np.ndarray) -> "WordNetLexicon":
-        places, bounds = self._places_of(nodes)
+        positions, bounds = self._word_positions(nodes)
         return WordNetLexicon(
             self.offsets[nodes],
-            [self.words[place] for place in places],
+            [self.words[position] for position in positions],
             bounds,
-            self.sense_numbers[places],
+            self.sense_numbers[positions],
             self.irregular_plurals,
             self.version,
             [self.synset_names[node] for node in nodes],
@@ -98,7 +98,7 @@ class WordNetLexicon(Lexicon):
         )
 
     def exact_nodes(self, concepts: list[Any]) -> list[int | None]:
-        # The first concept tells which table to try, and so spares building the other.
+        # Only the table that suits the first concept is tried, which avoids building the other.
         first = concepts[0] if concepts else None
         if isinstance(first, str) and ".n." in first:
             return list(map(self._by_synset_name.get, concepts))
@@ -108,7 +108,7 @@ class WordNetLexicon(Lexicon):
 
     def candidates(self, concept: Any) -> list[int]:
         if isinstance(concept, SynsetKey):
-            # Both must fit: between versions, names and offsets move independently.
+            # Name and offset must both match, since either can change between WordNet versions.
             node = self._by_synset_name.get(concept.name)
             return [node] if node is not None and self.offsets.item(node) == concept.offset else []
         text = str(concept).strip().lower()
@@ -144,16 +144,16 @@ class WordNetLexicon(Lexicon):
         return absent
 
     def _numbered_sense(self, lemma: str, sense: int) -> list[int]:
-        """Like NLTK, take automobile.n.01 for car.n.01."""
-        places = [p for p in self._index[normalize(lemma)] if self.sense_numbers[p] == sense]
-        literal = [p for p in places if self.words[p].lower() == lemma.replace(" ", "_")]
-        return list(dict.fromkeys(self._owners[literal or places].tolist()))
+        """Find a sense of any lemma, so that automobile.n.01 means car.n.01, as in NLTK."""
+        positions = [p for p in self._index[normalize(lemma)] if self.sense_numbers[p] == sense]
+        literal = [p for p in positions if self.words[p].lower() == lemma.replace(" ", "_")]
+        return list(dict.fromkeys(self._node_of_word[literal or positions].tolist()))
 
     def _plurals(self, key: str) -> list[str]:
         return []  # A WordNet entry in the plural has a meaning of its own.
 
-    def _in_sense_order(self, places: list[int]) -> list[int]:
-        return sorted(places, key=self.sense_numbers.__getitem__)
+    def _in_sense_order(self, positions: list[int]) -> list[int]:
+        return sorted(positions, key=self.sense_numbers.__getitem__)
 
     def _keys(self) -> list[str]:
         # One call on the joined text is several times faster than one for each of 146,000 words.
@@ -200,7 +200,7 @@ def read_nltk(reader: Any, lang: str) -> tuple[Graph, WordNetLexicon]:
 
 
 def _parse_plurals(text: str) -> dict[str, list[str]]:
-    """From lines that read ``mice mouse``."""
+    """Map each irregular plural to its singulars, from lines such as ``mice mouse``."""
     plurals: dict[str, list[str]] = {}
     for plural, *singulars in filter(None, map(str.split, text.splitlines())):
         plurals.setdefault(normalize(plural), []).extend(map(normalize, singulars))
@@ -208,7 +208,7 @@ def _parse_plurals(text: str) -> dict[str, list[str]]:
 
 
 def save(path: Path, graph: Graph, lexicon: WordNetLexicon) -> None:
-    """Write English WordNet. Differences between neighbouring numbers compress best."""
+    """Write English WordNet. Offsets and parents are delta-encoded, which compresses better."""
     plurals = "\n".join(
         " ".join(word.replace(" ", "_") for word in (plural, *singulars))
         for plural, singulars in lexicon.irregular_plurals.items()

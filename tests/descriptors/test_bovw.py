@@ -96,7 +96,7 @@ def test_fit_reads_a_bounded_sample():
     [
         ({"n_words": 0}, "n_words"),
         ({"n_words": 50_000, "pyramid_levels": 5}, "limit"),
-        ({"local_features": "orb"}, "local_features must be"),
+        ({"local_features": "orb"}, "local_features.* must be one of"),
         ({"encoding": "fisher"}, "encoding"),
         ({"image_size": 4}, "image_size"),
         ({"local_features": lambda p: None}, "No local descriptors"),

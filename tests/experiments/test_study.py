@@ -292,7 +292,7 @@ def test_small_files_are_decoded_once_with_the_same_result(tmp_path, monkeypatch
     monkeypatch.setattr(Image, "open", lambda file: opened.append(file.name) or real(file))
     held = study(files, y, **options)
     assert opened.count(str(files[1])) == 1
-    monkeypatch.setattr(_data, "MAX_HELD_BYTES", 0)
+    monkeypatch.setattr(_data, "MAX_PRELOADED_BYTES", 0)
     assert held.to_dict() == study(files, y, **options).to_dict()
 
 
@@ -334,7 +334,7 @@ def test_unknown_names_fail_before_any_image_is_read():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"y": None}, "Pass them as y"),
+        ({"y": None}, "needs labels"),
         ({"y": ["c00"] * 3}, "24 images but 3 labels"),
         ({"y": ["c00", "c01"] * 12}, "at least 3 classes"),
         ({"y": ["c00", "c01", None] * 8}, "none missing"),

@@ -1,12 +1,12 @@
 """Deselaers and Ferrari's sections 3 and 4, for one descriptor over one set of labelled images."""
 
 from dataclasses import dataclass, fields
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state
 
+from ..._utils import check_choice, check_number
 from ...pairwise import METRICS
 from ...taxonomy import MEASURES, Taxonomy
 from .._correlation import Seed
@@ -139,17 +139,15 @@ def analyze_hierarchy(
     >>> result.best_prototypes["name"][0], int(result.best_prototypes["prototype"][0])
     ('cheetah', 1)
     """
-    if metric not in ("sqeuclidean", *METRICS):
-        raise ValueError(f"metric must be 'sqeuclidean' or one of {METRICS}, not {metric!r}.")
-    if measure not in MEASURES:
-        raise ValueError(f"measure must be one of {MEASURES}, not {measure!r}.")
-    check_scalar(n_bins, "n_bins", Integral, min_val=1)
-    check_scalar(n_prototypes, "n_prototypes", Integral, min_val=0)
-    check_scalar(n_permutations, "n_permutations", Integral, min_val=1)
+    check_choice(metric, "metric", ("sqeuclidean", *METRICS))
+    check_choice(measure, "measure", MEASURES)
+    check_number(n_bins, "n_bins", 1)
+    check_number(n_prototypes, "n_prototypes", 0)
+    check_number(n_permutations, "n_permutations", 1)
     data = LabelledRows.of(X, y)
     if min_images is None:
         min_images = int(np.clip(np.median(np.bincount(data.codes)), 2, PAPER_MIN_IMAGES))
-    check_scalar(min_images, "min_images", Integral, min_val=1)
+    check_number(min_images, "min_images", 1)
 
     categories = Categories.of(data, Taxonomy.wordnet() if taxonomy is None else taxonomy, mapping)
     table = _describe(categories, n_jobs)
@@ -217,7 +215,7 @@ def _by_depth(table: Table) -> Table:
 
 
 def _rank_prototypes(table: Table, min_images: int) -> np.ndarray:
-    """Rows by rising q. A parent that only repeats its child has the same row of figures."""
+    """Rows by increasing q. Of categories with the same images, only the deepest is kept."""
     eligible = np.flatnonzero(table["n_images"] >= min_images)
     deepest_first = eligible[np.argsort(-table["depth"][eligible], kind="stable")]
     figures = np.column_stack([table[key][deepest_first] for key in ("q", "prototype", "n_images")])

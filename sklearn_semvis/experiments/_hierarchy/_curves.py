@@ -49,7 +49,7 @@ def visual_distances(
 ) -> Callable[[slice], np.ndarray]:
     """A function that gives rows S of eq. 4: the mean distance from S's mean to T's images."""
     if metric == "sqeuclidean":
-        means = categories.means - categories.means.mean(axis=0)  # Centred, against cancellation.
+        means = categories.means - categories.means.mean(axis=0)  # Centring avoids cancellation.
         norms = np.einsum("ij,ij->i", means, means)
 
         def in_closed_form(block: slice) -> np.ndarray:
@@ -63,7 +63,7 @@ def visual_distances(
     def from_images(block: slice) -> np.ndarray:
         means = categories.means[block]
         totals = np.zeros((categories.membership.shape[0], len(means)))
-        for _, rows, codes in categories.data.runs():
+        for _, rows, codes in categories.data.batches():
             distances = pairwise_distances(rows, means.astype(rows.dtype), metric=metric)
             add_by_class(distances, codes, totals)
         return np.ascontiguousarray((categories.membership.T @ totals).T / categories.n_images)
@@ -84,11 +84,11 @@ def bin_pairs(
     taxonomy, concepts = categories.taxonomy, list(categories.taxonomy)
     above = taxonomy.ancestor_matrix(concepts)
     related = (above + above.T).tocsr()
-    most_rows = int(np.clip(len(concepts) // 8, 64, 512))  # Several blocks, for the threads.
+    most_rows = int(np.clip(len(concepts) // 8, 64, 512))  # Threads need several blocks.
     blocks = row_blocks(len(concepts), 32 * len(concepts), max_rows=most_rows)
 
     def semantic(block: slice) -> np.ndarray:
-        """Eq. 3, with -1 where one category holds the other's images."""
+        """Eq. 3, with -1 to exclude the pairs in which one category contains the other."""
         distances = taxonomy.distance(
             concepts[block], concepts, measure=measure, ic=categories.own_counts, dtype=np.float64
         )
@@ -118,7 +118,7 @@ def _histogram(
     per_unit = (1 - 1e-12) / width
     for i in range(len(semantic)):
         if semantic[i] >= 0:
-            place = min(int(semantic[i] * per_unit), n_bins - 1)
-            n_pairs[place] += 1
-            totals[place] += visual[i]
+            index = min(int(semantic[i] * per_unit), n_bins - 1)
+            n_pairs[index] += 1
+            totals[index] += visual[i]
     return n_pairs, totals

@@ -1,4 +1,4 @@
-"""Labelled features, read in short runs from an array or from a pool."""
+"""Labelled features, read in batches from an array or from a pool."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from ...images import are_images
 from ...pairwise import check_features
 from ...pool import BackgroundPool
 
-_RUN_ROWS = 4096
+_BATCH_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +35,14 @@ class LabelledRows:
         features = check_features(X, "l2")
         return cls(features, features.shape[1], *encode_labels(y, features.shape[0]))
 
-    def runs(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """Each run's first index, its features, and its class codes."""
+    def batches(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """Each batch's first index, its features, and its class codes."""
         pooled = isinstance(self.source, BackgroundPool)
         parts = (shard.read() for shard in self.source.shards) if pooled else [self.source]
         start = 0
         for part in parts:
-            for first in range(0, part.shape[0], _RUN_ROWS):
-                rows = _dense(part[first : first + _RUN_ROWS])
+            for first in range(0, part.shape[0], _BATCH_ROWS):
+                rows = _dense(part[first : first + _BATCH_ROWS])
                 yield start, rows, self.codes[start : start + len(rows)]
                 start += len(rows)
 
@@ -53,10 +53,8 @@ class LabelledRows:
 
 def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's position in them."""
-    if y is None:
-        raise ValueError("The labels are missing: each image needs a class. Pass them as y.")
     labels = check_labels(y, n_rows)
-    if labels.dtype.kind == "f" and (labels % 1 == 0).all():  # Class numbers, as a CSV file loads.
+    if labels.dtype.kind == "f" and (labels % 1 == 0).all():  # A CSV file loads integers as floats.
         labels = labels.astype(np.int64)
     classes, codes = np.unique(labels, return_inverse=True)
     return classes, codes.astype(np.int32)

@@ -10,7 +10,8 @@ from ..._utils import kernel, parallel_map
 from ...taxonomy import Taxonomy
 from ._rows import LabelledRows
 
-# Images this close in distance are tied, as the two of a pair always are, and the first one wins.
+# Distances within this ratio count as tied, and the first image then becomes the prototype. Ties
+# are common, since both images of a category of two are equally far from its mean.
 _TIE = 1 - 1e-9
 
 
@@ -34,7 +35,7 @@ class Categories:
         for concept, count in zip(concepts, class_counts.tolist(), strict=True):
             own_counts[concept] += count
         sums = np.zeros((len(concepts), data.n_features))
-        for _, rows, codes in data.runs():
+        for _, rows, codes in data.batches():
             add_by_class(rows, codes, sums)
         membership = taxonomy.ancestor_matrix(concepts)
         n_images = (membership.T @ class_counts).astype(np.int64)
@@ -49,21 +50,24 @@ def scales_and_prototypes(
     """Eq. 1's scale, eq. 2's prototype and its q-score, from one pass over the images."""
     membership, n_categories = categories.membership, len(categories.means)
 
-    def scan(run: tuple[int, np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return _scan(*run, membership.indptr, membership.indices, categories.means)
+    def scan(
+        batch: tuple[int, np.ndarray, np.ndarray],
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return _scan(*batch, membership.indptr, membership.indices, categories.means)
 
     totals, least = np.zeros(n_categories), np.full(n_categories, np.inf)
     prototypes = np.zeros(n_categories, np.int64)
 
     def merge(found: tuple[np.ndarray, np.ndarray, np.ndarray]) -> None:
-        run_totals, run_least, run_prototypes = found
-        totals[:] += run_totals
-        nearer = run_least < least * _TIE
-        least[nearer], prototypes[nearer] = run_least[nearer], run_prototypes[nearer]
+        batch_totals, batch_least, batch_prototypes = found
+        totals[:] += batch_totals
+        nearer = batch_least < least * _TIE
+        least[nearer], prototypes[nearer] = batch_least[nearer], batch_prototypes[nearer]
 
-    parallel_map(scan, categories.data.runs(), n_jobs=n_jobs, consume=merge)
+    parallel_map(scan, categories.data.batches(), n_jobs=n_jobs, consume=merge)
     scales = totals / categories.n_images
-    # The mean squared distance to any point is the scale plus that point's own from the mean.
+    # q is the mean squared distance to the prototype, which equals the scale plus the prototype's
+    # squared distance to the mean.
     return scales, prototypes, scales + least
 
 
@@ -84,7 +88,7 @@ def _scan(
     ancestors: np.ndarray,
     means: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """By category: the total and the least squared distance to its mean, and the least's row."""
+    """For each category, the sum, the minimum and the argmin of squared distances to its mean."""
     totals, least = np.zeros(len(means)), np.full(len(means), np.inf)
     nearest = np.zeros(len(means), np.int64)
     for i in range(len(rows)):

@@ -2,7 +2,7 @@
 
 Their curves alone cannot say. A broad category pools more images, so its scale is larger and its
 mean nearer to every other, even where the hierarchy has nothing to do with the images. So a
-conclusion holds only if its curve has the paper's shape *and* shuffling the classes loses it.
+conclusion holds only if its curve has the paper's shape *and* a Mantel test is significant.
 """
 
 from typing import Any, NamedTuple
@@ -14,8 +14,10 @@ from .._correlation import Seed, Significance, ranks, significance
 from ._curves import Table
 from ._scale import Categories
 
-_GREATEST_SPANS = 0.9  # The paper excepts "the greatest spans": here, those that join this share.
-_NEARLY_ALL = 0.9
+# The paper excepts "the greatest spans". Here, those are the spans at which more than this share of
+# all pairs lie within one class.
+_MAX_SHARE_WITHIN = 0.9
+_MIN_SEPARABLE_SHARE = 0.9  # Classes must be separable at this share of the other spans.
 
 
 class _Finding(NamedTuple):
@@ -41,9 +43,9 @@ def conclusions(
     classes = [concepts[i] for i in sample]
     # Every class counts once. By image counts a small class is semantically far from all others,
     # and its noisy mean makes it visually far too, so the two would correlate even in pure noise.
-    once = dict.fromkeys(categories.own_counts, 1)
-    semantic = taxonomy.distance(classes, measure=measure, ic=once)
-    shared_domain = -taxonomy.similarity(classes, measure="resnik", ic=once)
+    unit_counts = dict.fromkeys(categories.own_counts, 1)
+    semantic = taxonomy.distance(classes, measure=measure, ic=unit_counts)
+    shared_domain = -taxonomy.similarity(classes, measure="resnik", ic=unit_counts)
     visual = (sampled_visual + sampled_visual.T) / 2
     between_means = squareform(pdist(categories.means[sample], "sqeuclidean"))
 
@@ -79,10 +81,10 @@ def conclusions(
 
 def _verdict(finding: _Finding, test: Significance) -> dict[str, Any]:
     holds, words, p_value = None, finding.words, test.p_value
-    if np.isnan(finding.statistic) or test.found is None:
+    if np.isnan(finding.statistic) or test.significant is None:
         words += " There are too few classes, levels or differences to test this."
     else:
-        holds = bool(finding.as_in_paper and test.found)
+        holds = bool(finding.as_in_paper and test.significant)
         if not finding.as_in_paper:
             words += " That is not the paper's pattern."
         elif holds:
@@ -131,9 +133,9 @@ def _distance_finding(curve: Table) -> _Finding:
 
 
 def _span_finding(curve: Table) -> _Finding:
-    # A span that joins no further pair repeats the comparison before it.
+    # A span that adds no within-class pair would repeat the previous comparison, so it is skipped.
     shares = curve["share_within"]
-    judged = (np.diff(shares, prepend=0) > 0) & (shares <= _GREATEST_SPANS)
+    judged = (np.diff(shares, prepend=0) > 0) & (shares <= _MAX_SHARE_WITHIN)
     separable = curve["difference"][judged] > 0
     if not separable.size:
         return _Finding(np.nan, False, "")
@@ -141,7 +143,7 @@ def _span_finding(curve: Table) -> _Finding:
         f"Distances within classes are below those between them at {separable.sum()} of "
         f"{separable.size} distinct spans, the greatest aside."
     )
-    return _Finding(float(separable.mean()), separable.mean() >= _NEARLY_ALL, words)
+    return _Finding(float(separable.mean()), separable.mean() >= _MIN_SEPARABLE_SHARE, words)
 
 
 def _beyond_typical_span(semantic: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ PCA_COMPONENTS = 512
 class ShrunkDiscriminant(ClassifierMixin, BaseEstimator):
     """Linear discriminant analysis with equal priors and a shrunk, pooled covariance.
 
-    scikit-learn's forms one covariance per class, which takes minutes for a thousand classes.
+    scikit-learn's LDA forms one covariance per class, which takes minutes for a thousand classes.
     """
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
@@ -61,7 +61,7 @@ def default_classifier(features: np.ndarray) -> Pipeline:
 
 
 def check_classifier(classifier: Any) -> None:
-    """Refuse what cross-validation would refuse only after all the other work."""
+    """Refuse anything but a classifier now, and not after the slow part of the study."""
     if isinstance(classifier, type) or not (
         hasattr(classifier, "__sklearn_tags__") and is_classifier(classifier)
     ):
@@ -77,7 +77,7 @@ def reads_images(model: Any) -> bool:
         return reads_images(next(s for _, s in model.steps if s not in (None, "passthrough")))
     if hasattr(model, "transformer_list"):
         return reads_images(model.transformer_list[0][1])
-    if inner := getattr(model, "estimators", None):  # Voting and stacking.
+    if inner := getattr(model, "estimators", None):  # Voting and stacking models have these.
         return reads_images(inner[0][1])
     if getattr(model, "estimator", None) is not None:
         return reads_images(model.estimator)
@@ -87,9 +87,9 @@ def reads_images(model: Any) -> bool:
 def cross_validated_rates(
     classifier: Any, X: Any, classes: np.ndarray, codes: np.ndarray, cv: Any, seed: int
 ) -> np.ndarray:
-    """The share of each class (rows) that is taken for each class, when held out."""
+    """The row-normalised confusion matrix of the held-out predictions."""
     if isinstance(cv, int | np.integer):
-        # StratifiedKFold, except that classes may be smaller than the number of folds.
+        # The folds are stratified. StratifiedKFold would object to classes with too few images.
         order = np.lexsort((np.random.default_rng(seed).random(len(codes)), codes))
         cv = PredefinedSplit(np.argsort(order) % cv)
     predicted = np.searchsorted(classes, cross_val_predict(classifier, X, classes[codes], cv=cv))
@@ -98,7 +98,7 @@ def cross_validated_rates(
 
 
 def check_confusions(confusions: Any, classes: np.ndarray) -> np.ndarray:
-    """The same shares from the sum of a user's matrices, in the order of ``classes``."""
+    """Sum a user's confusion matrices, and normalise the rows, in the order of ``classes``."""
     several = isinstance(confusions, list | tuple) and confusions and np.ndim(confusions[0]) == 2
     given = [_in_class_order(m, classes) for m in (confusions if several else [confusions])]
     shape = (len(classes), len(classes))
@@ -136,5 +136,5 @@ def _in_class_order(matrix: Any, classes: np.ndarray) -> np.ndarray:
 
 
 def _rates(counts: np.ndarray) -> np.ndarray:
-    """In counts, a large class would seem to resemble every other."""
+    """Normalise each row. With raw counts, a large class would seem to resemble every other."""
     return counts / counts.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""A study's input: checked, sampled to a size that can be afforded, and cropped to its boxes."""
+"""A study's input: checked, sampled down to the size limits, and cropped to its boxes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from .._hierarchy._rows import LabelledRows, encode_labels
 
 MIN_CLASSES = 3
 SMALL_SIDE = 256
-MAX_HELD_BYTES = 2**29
+MAX_PRELOADED_BYTES = 2**29
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,8 @@ def sample_classes(codes: np.ndarray, limit: int, rng: np.random.Generator) -> n
 
 def class_cap(sizes: np.ndarray, limit: int) -> int:
     """The most images that a class may keep, if all together may keep ``limit``."""
-    n_larger = np.bincount(sizes)[:0:-1].cumsum()[::-1]  # Classes with over 0, 1, ... images.
+    # n_larger[i] is the number of classes with more than i images.
+    n_larger = np.bincount(sizes)[:0:-1].cumsum()[::-1]
     return int(np.searchsorted(n_larger.cumsum(), limit, side="right"))
 
 
@@ -74,11 +75,11 @@ def sample_evenly(codes: np.ndarray, limit: int, rng: np.random.Generator) -> np
     return sample_per_class(codes, class_cap(np.bincount(codes), limit), rng)
 
 
-def hold_small_images(data: StudyData, rows: np.ndarray, n_jobs: int | None) -> StudyData:
-    """The same data with ``rows`` decoded, if they are small. A study reads each eight times."""
+def preload_small_images(data: StudyData, rows: np.ndarray, n_jobs: int | None) -> StudyData:
+    """Decode the small images among ``rows`` once, since a study reads each eight times."""
     if data.images is None or getattr(data.images, "ndim", 1) > 1:
         return data
-    allowed = MAX_HELD_BYTES // len(rows)
+    allowed = MAX_PRELOADED_BYTES // len(rows)
 
     def decode(image: ImageLike) -> ImageLike:
         pixels = read_image(image, max_side=SMALL_SIDE)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from ..._utils import check_choice
 from ...descriptors import BoVWTransformer, ColorHistTransformer, GISTTransformer
 from ...images import Crop, read_image
 from .._hierarchy import HierarchyAnalysis
@@ -21,7 +22,7 @@ def make_descriptors(descriptors: Any, n_images: int, seed: int, **options: Any)
     """Unfitted transformers by name, from names or from a user's own."""
     if isinstance(descriptors, Mapping):
         return {name: clone(transformer) for name, transformer in descriptors.items()}
-    # A few images need no more local descriptors each than the 1,000 of a large data set give.
+    # k-means gets 100 local descriptors from each image, as it does by default from 1,000 images.
     n_descriptors = 100 * min(n_images, 1000)
     built_in = {
         "gist": GISTTransformer(**options),
@@ -29,11 +30,8 @@ def make_descriptors(descriptors: Any, n_images: int, seed: int, **options: Any)
         "bovw": BoVWTransformer(max_descriptors=n_descriptors, random_state=seed, **options),
     }
     names = [descriptors] if isinstance(descriptors, str) else list(descriptors or ())
-    if unknown := [name for name in names if name not in built_in]:
-        raise ValueError(
-            f"descriptors must be among {tuple(built_in)}, or a dict from names to transformers; "
-            f"got {unknown[0]!r}."
-        )
+    for name in names:
+        check_choice(name, "Each of descriptors, unless they are a dict of transformers,", built_in)
     return {name: built_in[name] for name in names}
 
 
@@ -55,7 +53,7 @@ def analyze_all(
     analyses = {}
     for name, descriptor in descriptors.items():
         measure = partial(analyze, metric=_metric_for(descriptor))
-        # The same GIST as the other half of the study used needs no second pass.
+        # ``features`` already holds the default GIST of these images.
         described = (
             features
             if _is_default_gist(descriptor)
@@ -114,7 +112,7 @@ def prototypes(
 
     first = next(iter(hierarchy.values()))
     best, worst = records(first.best_prototypes), records(first.worst_prototypes)
-    # With few categories the two lists meet. Each then keeps its own half.
+    # With few categories the two lists overlap, so each is cut to half of the categories.
     concepts = {*first.best_prototypes["concept"], *first.worst_prototypes["concept"]}
     return {"best": best[: -(-len(concepts) // 2)], "worst": worst[: len(concepts) // 2]}
 

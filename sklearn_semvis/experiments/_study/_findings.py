@@ -20,7 +20,8 @@ _DESCRIPTORS = {
     "features": "the features",
 }
 _STRENGTHS = ((0.6, "strongly"), (0.3, "moderately"), (0.1, "weakly"), (0, "but barely"))
-_WIDE_GAP = 0.5  # Between a pair's two ranks: half of all pairs lie in it.
+# A pair is reported only if its visual and semantic ranks (each from 0 to 1) differ by this much.
+_WIDE_GAP = 0.5
 
 
 def findings(result: "StudyResult") -> list[str]:

@@ -9,8 +9,8 @@ from .._correlation import aggregate, agreement, significance
 
 SEMANTIC_MEASURES = ("rada", "resnik_depth", "maedche_staab", "sanchez", "jcn")
 
-# Name: the statement, the matrix to explain, the one to explain it by, and whether the paper asks
-# that this explain it better than the identity baseline does.
+# Each hypothesis has its statement, the matrix to explain, the matrix that should predict it, and
+# whether the paper requires that predictor to beat the identity baseline.
 HYPOTHESES = {
     "h1": ("Classes that are close in meaning look alike.", "V", "S", True),
     "h2": ("Classes that look alike are confused by a classifier.", "V5", "V-", False),
@@ -22,13 +22,13 @@ def aggregates(
     visual: Mapping[str, np.ndarray], semantic: Mapping[str, np.ndarray], seed: int
 ) -> dict[str, np.ndarray]:
     """V, S, the semantic noise SN, the identity baseline SB, and V without confusions."""
-    meaning = aggregate(semantic)
-    order = np.random.default_rng(seed).permutation(len(meaning))
+    semantic_mean = aggregate(semantic)
+    order = np.random.default_rng(seed).permutation(len(semantic_mean))
     return {
         "V": aggregate(visual),
-        "S": meaning,
-        "SN": meaning[np.ix_(order, order)],
-        "SB": np.eye(len(meaning)),
+        "S": semantic_mean,
+        "SN": semantic_mean[np.ix_(order, order)],
+        "SB": np.eye(len(semantic_mean)),
         "V-": aggregate({name: m for name, m in visual.items() if name != "confusion"}),
     }
 
@@ -36,25 +36,31 @@ def aggregates(
 def judge_hypotheses(
     matrices: Mapping[str, np.ndarray],
     confusion: np.ndarray,
-    h2_apart: tuple[np.ndarray, np.ndarray] | None,
+    h2_matrices: tuple[np.ndarray, np.ndarray] | None,
     n_permutations: int,
     seed: int,
 ) -> list[dict[str, Any]]:
-    """One record for each of H1 to H3, from :func:`aggregates`. H2's test takes ``h2_apart``."""
+    """One record for each of H1 to H3, from the result of :func:`aggregates`.
+
+    ``h2_matrices`` are the confusions and the visual similarities from disjoint sets of images. If
+    they are given, the Mantel test of H2 uses them.
+    """
     named = {name: matrices[name] for name in ("V", "S", "SB", "V-")} | {"V5": confusion}
     correlations = agreement(named)
-    place = correlations.names.index
+    index_of = correlations.names.index
     records = []
     for name, (statement, explained, predictor, must_beat_baseline) in HYPOTHESES.items():
-        cell = place(explained), place(predictor)
+        cell = index_of(explained), index_of(predictor)
         rho = float(correlations.matrix[cell])
         rho_off_diagonal = float(correlations.matrix_off_diagonal[cell])
-        baseline = float(correlations.matrix[place(explained), place("SB")])
-        tested = h2_apart if name == "h2" and h2_apart else (named[explained], named[predictor])
-        p_value, found = significance(*tested, n_permutations, seed)
-        if found is None or np.isnan(rho_off_diagonal):
+        baseline = float(correlations.matrix[index_of(explained), index_of("SB")])
+        tested = (
+            h2_matrices if name == "h2" and h2_matrices else (named[explained], named[predictor])
+        )
+        p_value, significant = significance(*tested, n_permutations, seed)
+        if significant is None or np.isnan(rho_off_diagonal):
             verdict = "untestable"
-        elif not found or rho_off_diagonal <= 0:
+        elif not significant or rho_off_diagonal <= 0:
             verdict = "not supported"
         else:
             verdict = "weak" if must_beat_baseline and rho <= baseline else "supported"

@@ -4,17 +4,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_scalar
 
+from ..._utils import check_choice, check_number
 from .._correlation import Agreement, above_diagonal, ranks
 from .._hierarchy import HierarchyAnalysis
 from ._findings import findings
 
-# What sorts first for each kind of extreme pair, given the visual rank minus the semantic one.
+# Each kind of extreme pair has a sort key, a function of the visual rank minus the semantic one.
 PAIR_ORDERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "agreeing": np.abs,
     "disagreeing": lambda gap: -np.abs(gap),
@@ -94,7 +93,7 @@ class StudyResult:
 
     @property
     def names(self) -> dict[Any, str]:
-        """Each label as a reader knows it: itself, or for a number or WordNet id its concept."""
+        """A readable name for each label. A number or a WordNet id gets its concept's name."""
         return {
             label: concept if str(label).removeprefix("n").isdecimal() else str(label)
             for label, concept in zip(self.classes.tolist(), self.concepts, strict=True)
@@ -142,9 +141,8 @@ class StudyResult:
         list of dict
             Rows of :attr:`pairs`, the most extreme first.
         """
-        if kind not in PAIR_ORDERS:
-            raise ValueError(f"kind must be one of {tuple(PAIR_ORDERS)}, not {kind!r}.")
-        check_scalar(n, "n", Integral, min_val=0)
+        check_choice(kind, "kind", PAIR_ORDERS)
+        check_number(n, "n", 0)
         keys = PAIR_ORDERS[kind](self.pairs["gap"])
         rows = np.argsort(keys, kind="stable")[:n]
         if kind != "agreeing":

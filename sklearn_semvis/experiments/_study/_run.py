@@ -147,7 +147,7 @@ def study(
 
     given = data  # A user's own estimator may need the files.
     if not own_descriptors:
-        data = _data.hold_small_images(data, rows, n_jobs)
+        data = _data.preload_small_images(data, rows, n_jobs)
     if data.images is None:
         features = data.features_at(rows)
     else:
@@ -167,9 +167,9 @@ def study(
         elif data.images is not None and _confusion.reads_images(classifier):
             inputs = given.images_at(rows)
         rates = _confusion.cross_validated_rates(classifier, inputs, classes, codes, cv, seed)
-        h2_apart = from_separate_images(compared, classifier, inputs, classes, codes, cv, seed)
+        h2_matrices = from_separate_images(compared, classifier, inputs, classes, codes, cv, seed)
     else:
-        rates, h2_apart = confusions[np.ix_(kept, kept)], None
+        rates, h2_matrices = confusions[np.ix_(kept, kept)], None
 
     visual = {
         name: pairs.class_means(*measure, f"Pairs: {name}" if verbose else None)
@@ -208,7 +208,7 @@ def study(
         semantic_agreement=agreement(semantic),
         visual_agreement=agreement(visual),
         overview=agreement({name: means[name] for name in ("V", "S", "SN", "SB")}),
-        hypotheses=judge_hypotheses(means, visual["confusion"], h2_apart, n_permutations, seed),
+        hypotheses=judge_hypotheses(means, visual["confusion"], h2_matrices, n_permutations, seed),
         hierarchy=hierarchy,
         prototypes=_descriptors.prototypes(hierarchy, data),
         examples=_descriptors.examples(features, data, rows),

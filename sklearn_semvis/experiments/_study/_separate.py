@@ -1,7 +1,8 @@
-"""The two sides of H2 from separate images, so that its test is valid.
+"""The two matrices of hypothesis H2, computed from disjoint images so that its test is valid.
 
-Two classes whose images happen to be alike are also confused on those images. From one set of
-images, H2 would come out significant far too often when the labels are random.
+H2 says that classes which look alike are confused. Two classes whose images happen to be alike are
+also confused on those images, so with one set of images and random labels, H2 would be significant
+far too often.
 """
 
 from collections.abc import Mapping
@@ -26,20 +27,20 @@ def from_separate_images(
     cv: Any,
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The confusions among two thirds of each class, and V- of the other third."""
+    """The confusions among two thirds of each class, and the visual similarity of the rest."""
     rng, sizes = np.random.default_rng([seed, 1]), np.bincount(codes)
     large = sizes >= MIN_CLASS_SIZE
     if large.sum() < 3:
         return np.eye(0), np.eye(0)
     order = np.lexsort((rng.random(len(codes)), codes))
-    place = np.argsort(order) - (sizes.cumsum() - sizes)[codes]  # Within its class.
+    rank_in_class = np.argsort(order) - (sizes.cumsum() - sizes)[codes]
     compared, classified = (
-        np.flatnonzero(large[codes] & ((place % 3 == 0) == side)) for side in (True, False)
+        np.flatnonzero(large[codes] & ((rank_in_class % 3 == 0) == side)) for side in (True, False)
     )
     codes = (large.cumsum() - 1)[codes]
     X = X[classified] if isinstance(X, np.ndarray) else [X[row] for row in classified]
     n_folds = cv if isinstance(cv, int | np.integer) else 5  # A splitter may need all the rows.
     rates = cross_validated_rates(classifier, X, classes[large], codes[classified], n_folds, seed)
     pairs = Pairs.choose(codes[compared], MAX_PAIRS, rng)
-    looks = {name: pairs.class_means(m.items[compared], m.compare) for name, m in measures.items()}
-    return (rates + rates.T) / 2, aggregate(looks)
+    visual = {name: pairs.class_means(m.items[compared], m.compare) for name, m in measures.items()}
+    return (rates + rates.T) / 2, aggregate(visual)

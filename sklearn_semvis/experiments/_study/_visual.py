@@ -16,14 +16,14 @@ from ._data import class_cap, map_images
 
 PIXEL_MEASURES = ("mse", "mad", "ssim")
 
-TILE = 2048  # Images a side. Only one tile of image pairs is in memory at a time.
+TILE = 2048  # Only one tile of TILE x TILE image pairs is in memory at a time.
 
 # The similarities within one stack of items, or between two. An item's own similarity is 1.
 Compare = Callable[..., np.ndarray]
 
 
 class Measure(NamedTuple):
-    """What a visual measure sees of each image, and how it compares that."""
+    """Each image's representation under a visual measure, and the function that compares them."""
 
     items: np.ndarray
     compare: Compare
@@ -44,8 +44,9 @@ class Pairs:
     def choose(cls, codes: np.ndarray, max_pairs: int, rng: np.random.Generator) -> "Pairs":
         """All pairs, or about ``max_pairs`` of them.
 
-        A class mean's error comes mostly from which images it sees, and little from which pairs.
-        So many small batches that cover the data do far better than one large sample.
+        The variance of a class mean depends mostly on how many distinct images it includes, and
+        little on how many pairs. Many small batches that cover the data therefore give a far
+        better estimate than all pairs of one large sample.
         """
         sizes = np.bincount(codes)
         n_batches = -(-comb(len(codes), 2) // max_pairs)
@@ -85,7 +86,7 @@ class Pairs:
         parallel_map(add_tile, tiles, n_jobs=1, progress=progress)
         n_pairs = len(self.batches) * (np.outer(taken, taken) - np.diag(taken))
         means = (sums + sums.T) / np.maximum(n_pairs, 1)
-        # Self-pairs get their share of the whole class, not their larger share of a batch.
+        # Self-pairs are weighted by their share among the pairs of the whole class, not of a batch.
         return means + np.diag((1 - means.diagonal()) / sizes)
 
 
@@ -118,7 +119,7 @@ def image_measures(
     """The named ones of V1 to V4."""
     if set(measures) & set(PIXEL_MEASURES):
         pixels = np.stack(map_images(partial(read_image, size=size), images, n_jobs))
-        if (pixels == pixels[..., :1]).all():  # Grey images give the same for a third of the work.
+        if (pixels == pixels[..., :1]).all():  # For grey images, one channel gives the same result.
             pixels = pixels[..., :1]
     return {
         name: Measure(gist, compare_features(n_jobs=n_jobs))
@@ -129,6 +130,6 @@ def image_measures(
 
 
 def feature_measures(features: np.ndarray, n_jobs: int | None) -> dict[str, Measure]:
-    """V4 of any features. The unit is their root mean square distance, so theirs cancels."""
+    """V4 of any features. Distances are divided by their root mean square, to remove the unit."""
     unit = float(np.sqrt(2 * features.var(axis=0, dtype=np.float64).sum())) or 1.0
     return {"features": Measure(features, compare_features(unit=unit, n_jobs=n_jobs))}
