@@ -10,35 +10,52 @@ from sklearn.metrics import RocCurveDisplay, roc_auc_score
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import estimator_checks
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sklearn_semvis as sv
 from tests.distances.synthetic import classes_in_noise, pairs_of
+from tests.matrix_input import MatrixInput
 
 X, y = classes_in_noise(n_classes=12, per_class=5)
 pairs, same = pairs_of(X, y)
 new_pairs, new_same = pairs_of(*classes_in_noise(1, n_classes=12, per_class=5))
 
 
-# Most of these checks pass a matrix, so scikit-learn leaves them out for three-dimensional input.
-@estimator_checks.parametrize_with_checks([sv.PairClassifier(sv.DirectDistance())])
+class RowClassifier(MatrixInput, sv.PairClassifier):
+    """Pairs each row with one reference row: the mean of the second class."""
+
+    def fit(self, X, y):
+        X, classes = self.rows(X, reset=True), None
+        self.reference_ = X[0]
+        # The checks use any two labels. All other targets reach PairClassifier as they are.
+        if y is not None and len(np.unique(y := np.asarray(y))) == 2:
+            classes = np.unique(y)
+            y = y == classes[1]
+            self.reference_ = X[np.resize(y, len(X))].mean(axis=0)
+        super().fit(self.pairs(X), y)
+        self.classes_ = classes
+        return self
+
+    def pairs(self, X):
+        return np.stack(np.broadcast_arrays(X, getattr(self, "reference_", 0)), axis=1)
+
+    def decision_function(self, X):
+        return super().decision_function(self.pairs(self.rows(X)))
+
+    def predict(self, X):
+        return super().predict(self.pairs(self.rows(X)))
+
+
+@parametrize_with_checks(
+    [RowClassifier(sv.DirectDistance("l2")), RowClassifier(sv.MaxMarginDistance("l1"))],
+    expected_failed_checks=lambda _: dict.fromkeys(
+        ["check_classifiers_regression_target", "check_classifier_not_supporting_multiclass"],
+        "these targets are refused, but not in scikit-learn's words",
+    ),
+)
+@pytest.mark.filterwarnings("ignore:Every learned weight is zero")
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
-
-
-@pytest.mark.parametrize(
-    "check",
-    [
-        estimator_checks.check_estimator_repr,
-        estimator_checks.check_get_params_invariance,
-        estimator_checks.check_mixin_order,
-        estimator_checks.check_no_attributes_set_in_init,
-        estimator_checks.check_set_params,
-        estimator_checks.check_estimators_unfitted,
-    ],
-)
-def test_the_checks_that_fit_no_matrix(check):
-    check("PairClassifier", sv.PairClassifier(sv.DirectDistance()))
 
 
 def test_agrees_with_the_distance_fitted_on_classes():

@@ -1,4 +1,4 @@
-"""What every image transformer promises. scikit-learn's own checks skip them."""
+"""What every image transformer promises about images."""
 
 import pickle
 
@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.utils import estimator_checks, get_tags
+from sklearn.utils import get_tags
 
 from sklearn_semvis import descriptors
 from tests.images.forms import lossless_forms, picture, save
@@ -36,19 +36,6 @@ def fitted(request):
 @pytest.fixture(scope="module")
 def rows(fitted):
     return fitted.transform(IMAGES)
-
-
-@pytest.mark.parametrize(
-    "check",
-    [
-        estimator_checks.check_no_attributes_set_in_init,
-        estimator_checks.check_parameters_default_constructible,
-        estimator_checks.check_get_params_invariance,
-        estimator_checks.check_set_params,
-    ],
-)
-def test_parameters(fitted, check):
-    check(type(fitted).__name__, clone(fitted))
 
 
 def test_one_distinct_float32_row_for_each_image(rows):
@@ -119,6 +106,8 @@ def test_bad_input_is_named(fitted, tmp_path):
         fitted.transform([save(IMAGES[0], tmp_path / "good.png"), tmp_path / "empty.jpg"])
     with pytest.raises(ValueError, match="single image"):
         fitted.transform(IMAGES[0])
+    with pytest.raises(ValueError, match="NaN"):
+        fitted.transform([np.full((9, 9), np.nan)])
 
 
 def test_progress_goes_to_standard_error(fitted, capsys):

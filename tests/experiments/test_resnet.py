@@ -5,10 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_semvis import ResNet32Classifier
 from sklearn_semvis.datasets import load_fashion_sample
 from sklearn_semvis.experiments._resnet import augment
+from tests.matrix_input import MatrixInput
 
 torch = pytest.importorskip("torch")
 
@@ -18,6 +20,27 @@ def clothes():
     sample = load_fashion_sample()
     kept = np.isin(sample.target, ["sneaker", "trouser"])
     return sample.images[kept], sample.target[kept]
+
+
+class RowClassifier(MatrixInput, ResNet32Classifier):
+    def fit(self, X, y):
+        return super().fit(self.images(X, reset=True), y)
+
+    def predict_proba(self, X):
+        return super().predict_proba(self.images(X))
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # It trains for one epoch here.
+        return tags
+
+
+@parametrize_with_checks([RowClassifier(n_epochs=1, device="cpu")])
+def test_scikit_learns_checks(estimator, check, monkeypatch):
+    # Smaller images and fewer layers make the dozens of fits quick.
+    monkeypatch.setattr("sklearn_semvis.experiments._resnet._SIZE", 8)
+    monkeypatch.setattr("sklearn_semvis.experiments._resnet_network._BLOCKS_PER_STAGE", 1)
+    check(estimator)
 
 
 def test_it_learns_and_survives_a_pickle(clothes):
