@@ -5,6 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
+
+from sklearn_semvis.datasets import load_fashion_sample
 
 ROOT = Path(__file__).parents[1]
 # A comment on the line before a block exempts it, and must say why.
@@ -19,22 +22,23 @@ PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] 
 
 
 @pytest.fixture(scope="module")
-def files(data, tmp_path_factory):
-    """The folders and files that the pages speak of."""
-    folder = tmp_path_factory.mktemp("files")
-    for name in ("airplanes", "butterfly", "elephant", "laptop", "pizza", "sunflower"):
-        copy(sorted((data.caltech() / name).iterdir())[:8], folder / "photos" / name)
-    for category in sorted((data.tiny_imagenet() / "train").iterdir())[::20]:
-        copy(sorted((category / "images").iterdir())[:30], folder / "background" / category.name)
-    for name, photo in zip("ab", sorted((data.caltech() / "dolphin").iterdir()), strict=False):
-        shutil.copyfile(photo, folder / f"{name}.jpg")
+def files(tmp_path_factory):
+    """The folders and files that the pages speak of, made from the embedded sample."""
+    folder, sample = tmp_path_factory.mktemp("files"), load_fashion_sample()
+    for name in ("bag", "coat", "dress", "sandal", "sneaker", "trouser"):
+        save(sample.images[sample.target == name][:8], folder / "photos" / name)
+    for name, wnid in sample.synsets.items():
+        images = sample.background_images[sample.background_target == name]
+        save(images[:30], folder / "background" / wnid)
+    for name, image in zip("ab", sample.images[sample.target == "shirt"], strict=False):
+        Image.fromarray(image).save(folder / f"{name}.jpg")
     return folder
 
 
-def copy(paths, folder):
+def save(images, folder):
     folder.mkdir(parents=True)
-    for path in paths:
-        shutil.copyfile(path, folder / path.name)
+    for number, image in enumerate(images):
+        Image.fromarray(image).save(folder / f"{number}.jpg")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

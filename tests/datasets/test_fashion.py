@@ -3,6 +3,7 @@ import csv
 import numpy as np
 import pytest
 
+from sklearn_semvis import Taxonomy
 from sklearn_semvis.datasets import load_fashion_sample
 from sklearn_semvis.datasets._bunch import PACKAGE_DATA
 
@@ -25,10 +26,6 @@ def test_names_belong_to_their_images():
 
 
 @pytest.mark.parametrize("table", ["fashion-synsets.csv", "cifar100-synsets.csv"])
-def test_synset_names_and_ids_agree_with_wordnet(data, table):
-    index = next(data.nltk_data().rglob("index.noun")).read_text("utf-8").splitlines()
-    lines = {line.partition(" ")[0]: line for line in index}
-    for row in csv.DictReader((PACKAGE_DATA / table).read_text("utf-8").splitlines()):
-        lemma, _, sense = row["synset"].rsplit(".", 2)
-        fields = lines[lemma].split()
-        assert "n" + fields[-int(fields[2]) :][int(sense) - 1] == row["wnid"]
+def test_synset_names_and_ids_agree_with_wordnet(table):
+    rows = list(csv.DictReader((PACKAGE_DATA / table).read_text("utf-8").splitlines()))
+    assert Taxonomy.wordnet().resolve([row["synset"] for row in rows]) == [r["wnid"] for r in rows]

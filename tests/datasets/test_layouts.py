@@ -70,7 +70,20 @@ def test_imagenet_validation_images_take_their_class_from_the_xml(tmp_path):
         load_imagenet(tmp_path, split="val")
 
 
-def test_tiny_imagenet(data):
+def test_tiny_imagenet(tmp_path):
+    for name in [f"train/{DOG}/images/a", f"train/{DOG}/images/b", f"train/{CAR}/images/c"]:
+        photo(tmp_path / f"{name}.JPEG")
+    photo(tmp_path / "val/images/d.JPEG")
+    (tmp_path / f"train/{DOG}/{DOG}_boxes.txt").write_text("b.JPEG\t14\t2\t54\t49\n")
+    (tmp_path / f"train/{CAR}/{CAR}_boxes.txt").write_text("c.JPEG\t0\t10\t63\t70\n")
+    (tmp_path / "val/val_annotations.txt").write_text(f"d.JPEG\t{CAR}\t0\t32\t44\t62\n")
+    train, val = load_dataset(tmp_path), load_dataset(tmp_path / "val")
+    assert train.target.tolist() == [DOG, DOG, CAR]
+    assert_array_equal(train.boxes, [NONE, [14, 2, 55, 50], [0, 10, 64, 64]])
+    assert (val.target.tolist(), val.boxes.tolist()) == ([CAR], [[0, 32, 45, 63]])
+
+
+def test_the_real_tiny_imagenet(data):
     root = data.tiny_imagenet()
     train, val = load_dataset(root), load_dataset(root / "val")
     assert (len(train.images), len(train.target_names), len(val.images)) == (20000, 200, 400)
@@ -86,7 +99,22 @@ def test_tiny_imagenet_with_a_broken_line(tmp_path):
         load_tiny_imagenet(tmp_path)
 
 
-def test_cifar100(data):
+def test_cifar100(tmp_path):
+    folder = tmp_path / "cifar-100-binary"
+    folder.mkdir()
+    planes = np.random.default_rng(0).integers(0, 256, (2, 3, 32, 32), dtype=np.uint8)
+    records = bytes([1, 0]), planes[0].tobytes(), bytes([0, 1]), planes[1].tobytes()
+    (folder / "test.bin").write_bytes(b"".join(records))
+    (folder / "fine_label_names.txt").write_text("rose\nshark\n")
+    (folder / "coarse_label_names.txt").write_text("fish\nflowers\n")
+    cifar = load_dataset(tmp_path)
+    assert_array_equal(cifar.images, np.moveaxis(planes, 1, -1))
+    assert cifar.target.tolist() == ["rose", "shark"]
+    assert cifar.coarse_target.tolist() == ["flowers", "fish"]
+    assert len(cifar.synsets) == 100
+
+
+def test_the_real_cifar100(data):
     cifar = load_dataset(data.cifar100().parent)
     record = (data.cifar100() / "test.bin").read_bytes()[3074 : 2 * 3074]
     assert cifar.images.shape == (10000, 32, 32, 3)

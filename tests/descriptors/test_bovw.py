@@ -112,6 +112,13 @@ def test_bad_options(options, message):
         sv.BoVWTransformer(**{"n_words": 4, **options}).fit_transform(IMAGES)
 
 
+def test_dense_words_tell_clothes_apart():
+    sample = sv.datasets.load_fashion_sample()
+    words = sv.BoVWTransformer(100, max_descriptors=10_000, random_state=0)
+    rows = words.fit(sample.background_images[::27]).transform(sample.images)
+    assert sv.DirectDistance().fit(rows).score(rows, sample.target) > 0.87
+
+
 def test_dense_words_tell_real_categories_apart(data):
     photos = sorted(data.caltech().glob("*/*.jpg"))[::4]
     classes = [photo.parent.name for photo in photos]

@@ -10,6 +10,7 @@ from PIL import Image
 
 from sklearn_semvis import GISTTransformer
 from sklearn_semvis._utils import LANES
+from sklearn_semvis.datasets import load_fashion_sample
 from sklearn_semvis.descriptors._gist_dft import MAX_PRIME, _radices, plan_dft
 from tests.descriptors import reference
 from tests.images.forms import picture
@@ -17,6 +18,17 @@ from tests.images.forms import picture
 
 def noise(size, n_images=2):
     return np.random.default_rng(size).integers(0, 256, (n_images, size, size, 3), dtype=np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("line", "parameters"), [(0, {}), (1, {"n_blocks": 3, "orientations": (6, 3)})]
+)
+def test_matches_lears_program(line, parameters):
+    lines = Path(__file__).with_name("lear-gist.txt").read_text().splitlines()
+    expected = np.loadtxt(lines[-2:][line].split())
+    image = np.pad(np.dstack(load_fashion_sample().images[[0, 100, 200]]), [(2, 2), (2, 2), (0, 0)])
+    assert_allclose(GISTTransformer(**parameters).transform([image])[0], expected, 0, 1e-4)
+    assert_allclose(reference.gist(image[None], **parameters)[0], expected, 0, 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +40,7 @@ def noise(size, n_images=2):
         ("ops_8_8_8", {"orientations": [8, 8, 8]}),
     ],
 )
-def test_matches_lears_program(data, name, parameters):
+def test_matches_lears_program_on_a_photo(data, name, parameters):
     folder = data.DATA / "gist-reference"
     (row,) = GISTTransformer(96, **parameters).transform([np.load(folder / "scene.npy")])
     assert_allclose(row, np.loadtxt(folder / f"scene.{name}.result"), atol=1e-4, rtol=0)
@@ -50,17 +62,15 @@ def test_other_grids_and_filter_banks(n_blocks, orientations):
 
 def test_every_size_has_a_plan():
     for size in [*range(16, 300), 1021, 2048]:
-        dft, scrambled = plan_dft(size)
+        dft, frequencies = plan_dft(size)
         length = len(dft.roots) // 2
         assert np.prod(_radices(length)) == length and max(_radices(length)) <= MAX_PRIME
         assert length >= 2 * size - 1 if dft.chirps else length == size
-        assert_array_equal(np.sort(scrambled), np.arange(size))
+        assert_array_equal(np.sort(frequencies), np.arange(size))
 
 
-@pytest.mark.parametrize("lanes", [4, 8, 16])
+@pytest.mark.parametrize("lanes", sorted({4, 8, 16} - {LANES}))  # The other tests use LANES.
 def test_every_vector_width(lanes, tmp_path):
-    if lanes == LANES:
-        pytest.skip("this processor's own width, which the other tests use")
     script = (
         "import sys, numpy as np; from sklearn_semvis._utils import _simd as simd;"
         f"simd.LANES = {lanes}; simd._VECTOR = simd.ir.VectorType(simd.ir.FloatType(), {lanes});"
@@ -91,7 +101,7 @@ def test_a_blank_image_is_zero():
     assert not GISTTransformer().transform([np.full((20, 20, 3), [0.1, 0.5, 1])]).any()
 
 
-def test_the_layout_says_what_each_feature_answers_to():
+def test_the_layout_says_what_each_feature_responds_to():
     gist = GISTTransformer(color=False)
     layout = gist.layout()
     down, right = np.mgrid[:32, :32]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from skimage.metrics import structural_similarity
 
-from sklearn_semvis.datasets import load_dataset
+from sklearn_semvis.datasets import load_fashion_sample
 from sklearn_semvis.experiments import pairwise_ssim
 
 
@@ -15,8 +15,8 @@ def noise(*shape, low=0, seed=0):
     return np.random.default_rng(seed).integers(low, 256, shape, dtype=np.uint8)
 
 
-def test_equals_scikit_image_on_photographs(data):
-    images = load_dataset(data.cifar100()).images[:45]
+def test_equals_scikit_image_on_photographs():
+    images = np.stack(np.split(load_fashion_sample().images[:135], 3), axis=-1)
     found = pairwise_ssim(images[:5], images)
     np.testing.assert_allclose(found, reference(images[:5], images), atol=1e-5, rtol=0)
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from sklearn_semvis import Taxonomy
+from sklearn_semvis.datasets._bunch import PACKAGE_DATA
 from sklearn_semvis.taxonomy import UnresolvedConceptsError, read_synsets
 from sklearn_semvis.taxonomy._lexicon import normalize
 
@@ -112,8 +113,8 @@ def test_suggest_prefers_things_and_follows_the_company(wordnet):
     assert wordnet.suggest([]) == {}
 
 
-def test_suggest_beats_the_first_sense_in_any_order(wordnet, data):
-    truth = read_synsets(data.DATA / "cifar100-synsets.csv")
+def test_suggest_beats_the_first_sense_in_any_order(wordnet):
+    truth = read_synsets(PACKAGE_DATA / "cifar100-synsets.csv")
     proposed = wordnet.suggest(list(truth))
     assert proposed == wordnet.suggest(list(truth)[::-1])
     n_first = sum(wordnet.senses(name)[:1] == wordnet.resolve(truth[name]) for name in truth)

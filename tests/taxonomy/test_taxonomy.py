@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_semvis import Taxonomy
+from sklearn_semvis.datasets._bunch import PACKAGE_DATA
 from sklearn_semvis.taxonomy import MEASURES, UnresolvedConceptsError, _wordnet, read_synsets
 
 EDGES = [
@@ -42,8 +43,8 @@ def test_the_tree_keeps_the_parent_with_the_most_children():
     assert set(Taxonomy.from_edges(EDGES).to_tree().edges()) == set(EDGES) - {("dog", "pet")}
 
 
-def test_cifar_100_induces_brust_and_denzlers_graph(wordnet, data):
-    mapping = read_synsets(data.DATA / "cifar100-synsets.csv")
+def test_cifar_100_induces_brust_and_denzlers_graph(wordnet):
+    mapping = read_synsets(PACKAGE_DATA / "cifar100-synsets.csv")
     graph = wordnet.subgraph(list(mapping), mapping)
     assert len(graph) == 262
     assert len(graph.to_tree().edges()) == 261 < len(graph.edges())
