@@ -3,7 +3,7 @@
 from functools import cache
 
 import sklearn_semvis as sv
-from sklearn_semvis.recipes._background import as_pool
+from sklearn_semvis.recipes import as_pool
 from tests import real_data
 
 

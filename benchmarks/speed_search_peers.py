@@ -14,8 +14,8 @@ from pynndescent import NNDescent
 from sklearn.decomposition import PCA
 
 from sklearn_semvis._utils import parallel_map
-from sklearn_semvis.pool._search_exact import measured_keys
-from sklearn_semvis.pool._search_keys import indices_of
+from sklearn_semvis.pool.search._exact import measured_keys
+from sklearn_semvis.pool.search._top_k import indices_of
 
 from . import _descriptors
 from ._timing import race, seconds, speed_row

@@ -15,6 +15,9 @@ from . import taxonomy as taxonomy
 from .adapters import DistanceTransformer as DistanceTransformer
 from .adapters import ImageDisjointKFold as ImageDisjointKFold
 from .adapters import PairClassifier as PairClassifier
+from .adapters import image_distances as image_distances
+from .adapters import pair_auc_scorer as pair_auc_scorer
+from .adapters import same_category as same_category
 from .descriptors import BoVWTransformer as BoVWTransformer
 from .descriptors import ColorHistTransformer as ColorHistTransformer
 from .descriptors import EmbeddingTransformer as EmbeddingTransformer
@@ -27,9 +30,6 @@ from .distances import ImageNetDistance as ImageNetDistance
 from .distances import MaxMarginDistance as MaxMarginDistance
 from .distances import PoolProjection as PoolProjection
 from .distances import SemanticDistance as SemanticDistance
-from .distances import image_distances as image_distances
-from .distances import pair_auc_scorer as pair_auc_scorer
-from .distances import same_category as same_category
 from .experiments import ResNet32Classifier as ResNet32Classifier
 from .model_selection import ClassDisjointKFold as ClassDisjointKFold
 from .pool import BackgroundPool as BackgroundPool

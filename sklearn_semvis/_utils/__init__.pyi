@@ -1,3 +1,5 @@
+from ._atomic import write_json as write_json
+from ._atomic import written_file as written_file
 from ._cache import Arrays as Arrays
 from ._cache import Cache as Cache
 from ._cache import Key as Key
@@ -55,6 +57,8 @@ from ._simd import multiply as multiply
 from ._simd import transposed as transposed
 from ._text import printable as printable
 from ._unwrap import apply_steps as apply_steps
+from ._unwrap import needs_classes as needs_classes
+from ._unwrap import needs_non_negative as needs_non_negative
 from ._unwrap import unfreeze as unfreeze
 from ._unwrap import unwrap as unwrap
 from ._unwrap import with_options as with_options

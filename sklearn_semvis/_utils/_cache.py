@@ -132,9 +132,10 @@ class Cache:
             limit = cache_limit() + (self.allowance if folder.parent == self.beside else 0)
             _trim(folder, limit, newest=path)
 
-    def entries(self) -> list[Path]:
-        """The folders of this scope's entries."""
-        return [path for folder in self.folders for path in folder.glob(f"*-{self._prefix}-*/")]
+    def entries(self, kind: str = "*") -> list[Path]:
+        """The folders of this scope's entries, or of those of one kind."""
+        pattern = f"{kind}-{self._prefix}-*/"
+        return [path for folder in self.folders for path in folder.glob(pattern)]
 
     @property
     def _prefix(self) -> str:
@@ -251,7 +252,7 @@ def _load(path: Path) -> _Stored | None:
         if listing["checksum"] != content_key(listing["names"], list(checksums.values())):
             return None
         # A small array is not worth a file descriptor.
-        mapped = {file: value for file, value in checksums.items() if file.stat().st_size > 2**20}
+        mapped = {file: value for file, value in checksums.items() if file.stat().st_size > 2**16}
         arrays = (np.load(file, "r" if file in mapped else None) for file in checksums)
         named = dict(zip(listing["names"], arrays, strict=True))
         return _Stored(_read_only(named), path, mapped)

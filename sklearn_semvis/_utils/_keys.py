@@ -59,6 +59,8 @@ class _Hasher:
     def digest(self, value: Any) -> bytes:
         if isinstance(value, np.generic) and value.dtype.kind in "biufUS":
             value = value.item()
+        if isinstance(value, Path):
+            value = os.fspath(value)
         if type(value) in _PLAIN:
             return ascii(value).encode() + b"\0"
         if id(value) in self._seen:
@@ -87,8 +89,6 @@ class _Hasher:
             return "set", *sorted(map(self.digest, value))
         if kind in (dict, MappingProxyType):
             return "mapping", *value.items()
-        if isinstance(value, Path):
-            return "path", os.fspath(value)
         if isinstance(value, ModuleType | type | FunctionType):
             return _installed_name(value) or _definition(value)
         if isinstance(value, CodeType):
@@ -121,8 +121,8 @@ def _reduced(value: Any) -> Any:
     except Exception as error:  # A lock, an open file or a network session refuses in its own way.
         raise _NoKeyError from error
     if isinstance(parts, str):  # A global, such as a built-in or a decorated function.
-        wrapped = getattr(value, "__wrapped__", None)
-        return type(value), getattr(value, "__module__", None), parts, wrapped
+        module = getattr(value, "__module__", None)
+        return "global", module, parts, _version(module), getattr(value, "__wrapped__", None)
     return [list(part) if isinstance(part, Iterator) else part for part in parts]
 
 

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from copy import copy
 from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 
 def unwrap(model: Any) -> tuple[list[Any], Any]:
@@ -50,3 +52,19 @@ def _flatten(model: Any) -> list[Any]:
             f"This {type(model).__name__} has no best estimator. Fit it first, with refit on."
         )
     return [model]
+
+
+def needs_classes(model: Any) -> bool:
+    """Whether the unfitted ``model`` is known to need ``y``."""
+    if isinstance(model, Pipeline):
+        return any(needs_classes(step) for _, step in model.steps)
+    if isinstance(model, FrozenEstimator) or not isinstance(model, BaseEstimator):
+        return False
+    return hasattr(model, "refit") or get_tags(model).target_tags.required
+
+
+def needs_non_negative(model: Any) -> bool:
+    """Whether the first step of ``model`` refuses negative features."""
+    while isinstance(model, Pipeline) and model.steps:
+        model = model.steps[0][1]
+    return isinstance(model, BaseEstimator) and get_tags(model).input_tags.positive_only

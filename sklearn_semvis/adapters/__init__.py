@@ -1,7 +1,15 @@
 """Ways from a distance into the rest of scikit-learn."""
 
+from ._access import image_distances, pair_auc_scorer, same_category
 from ._pair_classifier import PairClassifier
 from ._pair_split import ImageDisjointKFold
 from ._transformer import DistanceTransformer
 
-__all__ = ["DistanceTransformer", "ImageDisjointKFold", "PairClassifier"]
+__all__ = [
+    "DistanceTransformer",
+    "ImageDisjointKFold",
+    "PairClassifier",
+    "image_distances",
+    "pair_auc_scorer",
+    "same_category",
+]

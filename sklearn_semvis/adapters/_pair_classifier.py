@@ -9,10 +9,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..distances._access import unwrap_distance
-from ..distances._fitting import SharedSteps, fit_model
-from ..distances._labels import PairLabels
+from ..distances import embed, fit_models, unwrap_distance
 from ..metrics import operating_point
+from ..model_selection import PairLabels
 from ._pairs import check_pair_labels, index_pairs
 
 
@@ -59,13 +58,13 @@ class PairClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """Fit the model and the threshold to the pairs ``X`` and their labels ``y``."""
         items, left, right = index_pairs(X)
         classes, same = check_pair_labels(y, left)
-        shared = SharedSteps()
-        model = fit_model(self.model, items, PairLabels(len(items), left, right, same), shared)
+        (fitted,) = fit_models([self.model], [items], PairLabels(len(items), left, right, same))
+        model = fitted.model
         last = model
         while isinstance(last, Pipeline):
             last = last[-1]
         if isinstance(last, FrozenEstimator):
-            distance, rows = shared.rows(model, items)
+            distance, rows = fitted.embedded()
             distances, rate = distance._listed(rows, left, right), distance.false_positive_rate
             threshold = operating_point(same, distances, false_positive_rate=rate).threshold
         else:
@@ -95,5 +94,5 @@ class PairClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _distances(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         items, left, right = index_pairs(X)
-        distance, rows = SharedSteps().rows(self.model_, items)
+        ((distance, rows),) = embed([self.model_], [items])
         return distance._listed(rows, left, right).astype(np.float64)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from ..distances._held_out import check_numbers, generator
-from ..distances._labels import PairLabels, disjoint_folds
+from .._utils import as_generator, check_number
+from ..model_selection import PairLabels, disjoint_folds
 from ._pairs import check_pair_labels, index_pairs
 
 
@@ -43,7 +43,7 @@ class ImageDisjointKFold(BaseCrossValidator):
         self.n_splits = n_splits
         self.shuffle = shuffle
         self.random_state = random_state
-        check_numbers(self, n_splits=2)
+        check_number(n_splits, "n_splits", 2)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """The number of folds."""
@@ -61,7 +61,7 @@ class ImageDisjointKFold(BaseCrossValidator):
         folds = disjoint_folds(
             PairLabels(len(items), left, right, same),
             self.n_splits,
-            generator(self.random_state) if self.shuffle else None,
+            as_generator(self.random_state) if self.shuffle else None,
             both_kinds=y is not None,
         )
         if not folds:

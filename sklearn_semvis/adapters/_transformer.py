@@ -1,6 +1,5 @@
 """Distances to the training images, for estimators that take precomputed input."""
 
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -14,18 +13,18 @@ from sklearn.base import (
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils import row_blocks
-from ..distances._access import unwrap_distance
-from ..distances._base import MAX_BLOCK_PAIRS
-from ..distances._fitting import (
-    SharedSteps,
-    fit_model,
+from .._utils import (
+    check_choice,
+    check_labels,
+    check_number,
     needs_classes,
     needs_non_negative,
-    validate_input,
+    row_blocks,
 )
-from ..distances._held_out import check_numbers
-from ..distances._labels import ClassLabels
+from ..distances import embed, fit_models, unwrap_distance
+from ..images import validate_inner_input
+from ..metrics import MAX_BLOCK_PAIRS
+from ..model_selection import ClassLabels
 
 _OUTPUTS, _CORRECTIONS = ("distance", "kernel", "graph"), (None, "clip", "flip")
 _MAX_GAMMA_IMAGES = 1000
@@ -93,13 +92,12 @@ class DistanceTransformer(
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model to ``X`` and its classes ``y``, and remember ``X``."""
         self._check_parameters()
-        X = validate_input(self, X, reset=True)
-        shared = SharedSteps()
-        labels = None if y is None else ClassLabels(np.asarray(y))
-        if labels is not None and labels.classes.ndim != 1 and not needs_classes(self.model):
-            labels = None  # Several targets for each image are meant for a later step.
-        self.model_ = fit_model(self.model, X, labels, shared)
-        distance, rows = shared.rows(self.model_, X)
+        X = validate_inner_input(self, X, reset=True)
+        # Several targets for each image are meant for a later step.
+        is_for_model = y is not None and (np.asarray(y).ndim == 1 or needs_classes(self.model))
+        labels = ClassLabels(check_labels(y, len(X))) if is_for_model else None
+        (fitted,) = fit_models([self.model], [X], labels)
+        self.model_, (distance, rows) = fitted.model, fitted.embedded()
         self._fit_rows = rows[np.arange(rows.shape[0])]  # A copy, as these may be the caller's X.
         self.n_samples_fit_ = self._n_features_out = self._fit_rows.shape[0]
         if self.output == "graph" and self.n_neighbors >= self.n_samples_fit_:
@@ -114,9 +112,8 @@ class DistanceTransformer(
     def transform(self, X: Any) -> Any:
         """A row for each image of ``X``, and a column for each training image."""
         check_is_fitted(self)
-        return self._output(
-            SharedSteps().rows(self.model_, validate_input(self, X, reset=False))[1]
-        )
+        X = validate_inner_input(self, X, reset=False)
+        return self._output(embed([self.model_], [X])[0].rows)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and give the training images' square matrix."""
@@ -130,13 +127,10 @@ class DistanceTransformer(
         return tags
 
     def _check_parameters(self) -> None:
-        if self.output not in _OUTPUTS:
-            raise ValueError(f"output must be one of {_OUTPUTS}; got {self.output!r}.")
-        if self.correction not in _CORRECTIONS:
-            raise ValueError(f"correction must be one of {_CORRECTIONS}; got {self.correction!r}.")
-        if self.gamma != "auto" and not (isinstance(self.gamma, Real) and 0 < self.gamma < np.inf):
-            raise ValueError(f"gamma must be 'auto' or a positive number; got {self.gamma!r}.")
-        check_numbers(self, n_neighbors=1)
+        check_choice(self.output, "output", _OUTPUTS)
+        check_choice(self.correction, "correction", _CORRECTIONS)
+        check_number(self.gamma, "gamma", 1e-300, also=["auto"])
+        check_number(self.n_neighbors, "n_neighbors", 1)
 
     def _fit_kernel(self, distance: Any) -> None:
         if self.gamma == "auto":

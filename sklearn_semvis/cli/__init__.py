@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from .. import __version__
 from .._utils import paced_for_a_log
-from . import _compare, _evaluate, _pool, _study
+from . import _cache, _compare, _evaluate, _pool, _study
 
 
 class _Parser(argparse.ArgumentParser):
@@ -22,14 +22,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="semvis", description="Visual and semantic similarity between images.")
     parser.add_argument("--version", action="version", version=f"semvis {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (_evaluate, _compare, _study, _pool):
+    for module in (_evaluate, _compare, _study, _pool, _cache):
         module.add_parser(commands)
     arguments = parser.parse_args(argv)
     try:
         with warnings.catch_warnings(), nullcontext() if sys.stderr.isatty() else paced_for_a_log():
             warnings.showwarning = _show_warning
             arguments.run(arguments)
-    except (ValueError, OSError, ImportError, MemoryError) as error:
+    except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
         print(f"semvis: error: {str(error) or type(error).__name__}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

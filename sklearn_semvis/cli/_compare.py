@@ -34,9 +34,9 @@ def add_parser(commands: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from .._utils import apply_steps
-    from ..distances._access import unwrap_distance
-    from ..distances._described_pool import has_images
-    from ..recipes._background import as_pool
+    from ..distances import unwrap_distance
+    from ..pool import has_images
+    from ..recipes import as_pool
 
     pair = [arguments.a, arguments.b]
     for image in pair:
@@ -60,8 +60,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _fitted(name: str, pair: list[str], pool: Any, mapping: Any) -> Any:
     from .._utils import sample_for_pairs
-    from ..distances._described_pool import has_images
-    from ..recipes._methods import check_pool_takes_images
+    from ..pool import has_images
+    from ..recipes import check_pool_takes_images
 
     try:
         check_pool_takes_images(name, pool)

@@ -89,7 +89,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _method_names(option: str | None) -> list[str] | None:
-    from ..recipes._methods import DEFAULT_METHODS, check_method_name
+    from ..recipes import DEFAULT_METHODS, check_method_name
 
     if option is None:
         return None

@@ -56,10 +56,8 @@ def add_parser(commands: Any) -> None:
 
 def _build(arguments: argparse.Namespace) -> None:
     from .. import descriptors
-    from ..pool import BackgroundPool
-    from ..pool._inputs import SkippedImagesWarning
-    from ..pool._journal import check_free
-    from ..recipes._background import list_background
+    from ..pool import BackgroundPool, SkippedImagesWarning, check_free
+    from ..recipes import list_background
 
     check_free(Path(arguments.path).expanduser())  # Before listing millions of files.
     name, parameters = DESCRIPTORS[arguments.descriptor]
@@ -88,9 +86,9 @@ def _info(arguments: argparse.Namespace) -> None:
 
 
 def _summary(pool: Any) -> dict[str, Any]:
-    from ..pool._manifest import listed_files, read_manifest
+    from ..pool import listed_files, read_manifest
 
-    manifest = read_manifest(pool.path, pool.fingerprint)
+    manifest = read_manifest(pool.path)
     own = (manifest["extractor"] or {}).get("custom")
     extractor = own and f"{own} (not built in: pass it to BackgroundPool.open)"
     if pool.extractor is not None:

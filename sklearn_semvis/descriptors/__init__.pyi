@@ -5,4 +5,12 @@ from ._describe import as_rows as as_rows
 from ._describe import describe as describe
 from ._embedding import EmbeddingTransformer as EmbeddingTransformer
 from ._fisher import FisherVectorTransformer as FisherVectorTransformer
+from ._frozen import FrozenExtractor as FrozenExtractor
+from ._frozen import fit_extractor as fit_extractor
+from ._frozen import freeze as freeze
+from ._frozen import is_fitted as is_fitted
+from ._frozen import is_same_extractor as is_same_extractor
 from ._gist import GISTTransformer as GISTTransformer
+from ._plain import from_plain as from_plain
+from ._plain import to_plain as to_plain
+from ._readable import describe_readable as describe_readable

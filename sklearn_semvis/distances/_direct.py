@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
-from sklearn.utils import Tags
 
 from ..pairwise import check_features, resolve_metric
 from ._base import BaseDistance
@@ -49,11 +48,6 @@ class DirectDistance(OneToOneFeatureMixin, BaseDistance):
         self.metric = metric
         self.false_positive_rate = false_positive_rate
         self.n_jobs = n_jobs
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def _fit(self, X: Any, y: np.ndarray | None) -> None:
         metric = resolve_metric(self.metric, X)

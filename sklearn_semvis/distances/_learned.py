@@ -1,15 +1,17 @@
 """What the distances that learn from features share: a threshold from held-out classes."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from ._base import BaseDistance, LabelledPairs
-from ._held_out import Measure, check_numbers, generator, held_out_distances, require_pairs
-from ._labels import ClassLabels, Labels, PairLabels
+from .._utils import as_generator, check_number
+from ..metrics import require_both_kinds
+from ..model_selection import Labels, as_labels
+from ._base import BaseDistance
+from ._calibration import LabelledPairs, Measure, cross_validated_pairs
 
 
 class LearnedDistance(BaseDistance):
@@ -21,42 +23,34 @@ class LearnedDistance(BaseDistance):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        if tags.transformer_tags:
-            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     @abstractmethod
     def _learn(self, X: np.ndarray, labels: Labels) -> None:
         """Learn from labels that have pairs of both kinds."""
 
-    def _fit(self, X: Any, y: np.ndarray | None) -> None:
-        assert y is not None
-        self._check_and_learn(X, ClassLabels(y))
-
-    def _threshold_pairs(self, X: Any, y: np.ndarray | None) -> LabelledPairs:
-        assert y is not None
-        return self._held_out_pairs(X, ClassLabels(y))
-
-    def _check_and_learn(self, X: np.ndarray, labels: Labels) -> None:
-        check_numbers(self, cv=2)
-        require_pairs(labels)
-        self._learn(X, labels)
-
-    def _held_out_pairs(self, X: np.ndarray, labels: Labels) -> LabelledPairs:
-        def measure_with(model: LearnedDistance) -> Measure:
-            def measure(rows: np.ndarray, pairs: PairLabels) -> np.ndarray:
-                return model._listed(model._embed(X[rows]), pairs.left, pairs.right)[:, None]
-
-            return measure
-
+    def _fit(self, X: Any, y: Any) -> LabelledPairs:
         def refit(rows: np.ndarray) -> Measure:
             model = self._fold_model()
             model._learn(X[rows], labels.subset(rows))
-            return measure_with(model)
+            return model._measure(X)
 
-        rng = generator(self.random_state)
-        same, distances = held_out_distances(labels, measure_with(self), refit, cv=self.cv, rng=rng)
-        return same, distances[:, 0]
+        check_number(self.cv, "cv", 2, also=[None])
+        self._learn(X, labels := require_pairs(as_labels(y)))
+        rng = as_generator(self.random_state)
+        return cross_validated_pairs(labels, self._measure(X), refit, cv=self.cv, rng=rng)
+
+    def _fit_fold(self, X: Any, y: Any) -> Self:
+        self._learn(self._validate(X, reset=True), as_labels(y))
+        return self
+
+
+def require_pairs(labels: Labels) -> Labels:
+    """Refuse labels that nothing can be learned from."""
+    if labels.n_images == 1:
+        raise ValueError("Learning a distance takes pairs, but there is only 1 sample.")
+    require_both_kinds(*labels.counts())
+    return labels
 
 
 class OptionalTransformMixin:

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..descriptors import describe
-from ..distances._queries import flattened_shape
-from ..images import are_images
-from ..pool import BackgroundPool
-from ..pool._copies import find_copies
+from ..distances import flattened_shape, is_flattened
+from ..images import ImageArray
+from ..pool import BackgroundPool, find_copies
 from ..taxonomy import Taxonomy, normalize
 from ._pairs_result import PoolOverlap
 
@@ -53,7 +52,7 @@ def overlap_notes(overlap: PoolOverlap, n_classes: int, n_images: int) -> list[s
 
 def _pool_features(pool: BackgroundPool, X: np.ndarray, n_jobs: int | None) -> np.ndarray | None:
     """``X`` as the pool's kind of features, or None if it cannot be converted to them."""
-    if are_images(X) or flattened_shape(X, pool) is not None:
+    if isinstance(X, ImageArray) or is_flattened(X, flattened_shape(pool)):
         return None if pool.extractor is None else describe(pool.extractor, X, n_jobs=n_jobs)
     try:
         return pool.check_features(X)

@@ -11,11 +11,10 @@ from sklearn.utils import check_array
 from .._utils import check_labels, check_number, sample_per_class
 from ..descriptors import GISTTransformer, describe
 from ..distances import ImageNetDistance
-from ..distances._labels import Fold
-from ..images import are_images, image_array
-from ..model_selection import ClassDisjointKFold
+from ..images import ImageArray, are_images, image_array
+from ..model_selection import ClassDisjointKFold, Fold
 from ..pool import BackgroundPool
-from ..recipes._background import as_pool
+from ..recipes import as_pool
 from ._mistakes import worst_mistakes
 from ._overlap import measure_overlap, overlap_notes
 from ._pairs_methods import method_names, named_models
@@ -105,7 +104,7 @@ def evaluate_pairs(
     folds = [(np.searchsorted(used, train), np.searchsorted(used, test)) for train, test in folds]
 
     names = [] if isinstance(methods, Mapping) else method_names(methods, X)
-    if names and are_images(X):
+    if names and isinstance(X, ImageArray):
         # Most methods reuse these rows, and a broken file then fails before the pool is built.
         describe(GISTTransformer(), X, n_jobs=n_jobs, verbose=verbose and len(X) > _FEW_IMAGES)
     if background is not None:
@@ -125,7 +124,7 @@ def evaluate_pairs(
         matrices = fold_distances(model, X, y, folds, name if verbose else None)
         first, shown = next(matrices), folds[0][1]
         results[name] = summarise(chain([first], matrices), test_codes, multiplicities)
-        if are_images(X) and results[name].auc == max(m.auc for m in results.values()):
+        if isinstance(X, ImageArray) and results[name].auc == max(m.auc for m in results.values()):
             mistakes = worst_mistakes(first, X[shown], y[shown])
         if sweep_k and isinstance(model, ImageNetDistance):
             sweeps[name] = auc_by_k(model, X, y, folds, f"{name} by k" if verbose else None)

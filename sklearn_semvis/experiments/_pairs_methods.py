@@ -6,10 +6,15 @@ import numpy as np
 
 from .._utils import unwrap
 from ..distances import LMNN, MaxMarginDistance
-from ..images import are_images
+from ..images import ImageArray
 from ..pool import BackgroundPool
-from ..recipes import MethodUnavailableError, make_method
-from ..recipes._methods import DEFAULT_METHODS, check_method_name, check_pool_takes_images
+from ..recipes import (
+    DEFAULT_METHODS,
+    MethodUnavailableError,
+    check_method_name,
+    check_pool_takes_images,
+    make_method,
+)
 
 # On features, each of these names means the final distance of the given method on images.
 _FEATURE_METHODS = {
@@ -24,7 +29,7 @@ _FEATURE_METHODS = {
 
 def method_names(methods: Any, X: np.ndarray) -> list[str]:
     """The names that were asked for, or the default ones, checked against the kind of ``X``."""
-    on_images = are_images(X)
+    on_images = isinstance(X, ImageArray)
     if methods is None:
         return list(DEFAULT_METHODS if on_images else _FEATURE_METHODS)
     names = [methods] if isinstance(methods, str) else list(methods)
@@ -56,7 +61,7 @@ def named_models(
 def _named_model(
     name: str, X: np.ndarray, background: BackgroundPool | None, options: dict[str, Any]
 ) -> Any:
-    if on_images := are_images(X):
+    if on_images := isinstance(X, ImageArray):
         check_pool_takes_images(name, background)
     model = make_method(_FEATURE_METHODS.get(name, name), background, **options)
     distance = unwrap(model)[1]

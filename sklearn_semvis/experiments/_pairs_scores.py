@@ -9,10 +9,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from .._utils import parallel_map, progress_bar
+from ..adapters import image_distances
 from ..descriptors import ImageTransformer, describe
-from ..distances import ImageNetDistance, image_distances
-from ..distances._labels import Fold
+from ..distances import ImageNetDistance
 from ..metrics import all_pairs, equal_error_accuracy, pair_roc_curve, resampled_scores, roc_area
+from ..model_selection import Fold
 from ._pairs_result import ROC_GRID, MethodResult
 
 _K_GRID = (1, 3, 10, 25, 50, 100, 200, 400)

@@ -1,8 +1,16 @@
 """Reading images in the forms that people have them. Every descriptor reads through here."""
 
 from ._archives import holds_archives, list_archives
-from ._check import are_images, check_images, image_array
+from ._check import (
+    ImageArray,
+    are_images,
+    check_images,
+    image_array,
+    validate_inner_input,
+    validate_input,
+)
 from ._read import read_image
+from ._references import absolute_image, image_crc, image_name, image_reference, stable_image
 from ._sources import (
     IMAGE_TYPES,
     ArchiveMember,
@@ -17,14 +25,22 @@ __all__ = [
     "IMAGE_TYPES",
     "ArchiveMember",
     "Crop",
+    "ImageArray",
     "ImageLike",
     "UnreadableImageError",
+    "absolute_image",
     "are_images",
     "check_images",
     "holds_archives",
     "image_array",
+    "image_crc",
     "image_key",
+    "image_name",
+    "image_reference",
     "is_image_name",
     "list_archives",
     "read_image",
+    "stable_image",
+    "validate_inner_input",
+    "validate_input",
 ]

@@ -7,11 +7,19 @@ from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.utils.validation import validate_data
 
 from ._pixels import MAX_CHANNELS
 from ._sources import IMAGE_TYPES, ImageLike, as_array
 
 ONE_IMAGE = "Wrap a single image in a list: [image]."
+
+
+class ImageArray(np.ndarray):
+    """Images in a 1-D object array, which index arrays select from as they do from features.
+
+    Input becomes this or a matrix where it enters an estimator, so later code need not guess.
+    """
 
 
 def are_images(X: Any) -> bool:
@@ -163,7 +171,31 @@ def _unflatten(rows: np.ndarray, image_shape: Any) -> np.ndarray:
     return rows.reshape(len(rows), *shape)
 
 
-def image_array(X: Any, image_shape: Sequence[int] | None = None) -> np.ndarray:
-    """The images as a 1-D object array, so that masks and index arrays can select from them."""
+def image_array(X: Any, image_shape: Sequence[int] | None = None) -> ImageArray:
+    """Check a collection of images as `check_images` does, and give it as an `ImageArray`."""
     images = check_images(X, image_shape)
-    return np.fromiter(images, dtype=object, count=len(images))
+    return np.fromiter(images, dtype=object, count=len(images)).view(ImageArray)
+
+
+def validate_input(
+    estimator: Any, X: Any, *, reset: bool, image_shape: Any = None, **row_checks: Any
+) -> Any:
+    """An estimator's input as an `ImageArray`, or else as scikit-learn validates rows.
+
+    With ``image_shape``, rows are flattened images.
+    """
+    if image_shape is None and not are_images(X):
+        return validate_data(estimator, X, reset=reset, **row_checks)
+    if reset:  # Images have no columns, so what an earlier fit on features recorded must go.
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(estimator).pop(name, None)
+    return image_array(X, image_shape)
+
+
+def validate_inner_input(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """The same for a meta-estimator. Its inner model checks the values, and may take a table."""
+    is_table = hasattr(X, "columns")
+    if is_table and X.shape[1] > 1:
+        return validate_data(estimator, X, reset=reset, skip_check_array=True)
+    options = {"skip_check_array": is_table, "ensure_all_finite": False}
+    return validate_input(estimator, X, reset=reset, **options)

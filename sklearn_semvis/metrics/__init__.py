@@ -3,10 +3,10 @@
 A pair is *positive* when both images show the same category, and a low distance predicts that.
 """
 
+from ._all_pairs import MAX_BLOCK_PAIRS, all_pairs_auc
 from ._bootstrap import resampled_scores
 from ._pairs import (
     OperatingPoint,
-    WeightedPairs,
     accuracy_at_eer,
     all_pairs,
     check_false_positive_rate,
@@ -16,14 +16,14 @@ from ._pairs import (
     pair_roc_curve,
     require_both_kinds,
     roc_area,
-    streamed_auc,
 )
 
 __all__ = [
+    "MAX_BLOCK_PAIRS",
     "OperatingPoint",
-    "WeightedPairs",
     "accuracy_at_eer",
     "all_pairs",
+    "all_pairs_auc",
     "check_false_positive_rate",
     "equal_error_accuracy",
     "operating_point",
@@ -32,5 +32,4 @@ __all__ = [
     "require_both_kinds",
     "resampled_scores",
     "roc_area",
-    "streamed_auc",
 ]

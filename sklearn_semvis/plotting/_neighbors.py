@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._utils import apply_steps, unwrap
-from ..distances import ImageNetDistance
-from ..distances._explanation import Explanation
+from ..distances import Explanation, ImageNetDistance
 from ..images import are_images
 from ._base import BaseDisplay, short
 from ._pictures import draw_picture, setup_gallery, write, write_heading

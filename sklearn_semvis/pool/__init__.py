@@ -1,7 +1,28 @@
 """The labelled background images against which queries are searched."""
 
 from ..images import list_archives
-from ._files import DamagedPoolError
-from ._handle import BackgroundPool
+from ._copies import MAX_COPIES, cached_neighbors, count_copies, find_copies
+from ._describe import SkippedImagesWarning
+from ._folder import folder_pool
+from ._handle import BackgroundPool, open_pool
+from ._reader import PoolReader, has_images
+from .storage import DamagedPoolError, check_free, holds_pool, listed_files, read_manifest
 
-__all__ = ["BackgroundPool", "DamagedPoolError", "list_archives"]
+__all__ = [
+    "MAX_COPIES",
+    "BackgroundPool",
+    "DamagedPoolError",
+    "PoolReader",
+    "SkippedImagesWarning",
+    "cached_neighbors",
+    "check_free",
+    "count_copies",
+    "find_copies",
+    "folder_pool",
+    "has_images",
+    "holds_pool",
+    "list_archives",
+    "listed_files",
+    "open_pool",
+    "read_manifest",
+]

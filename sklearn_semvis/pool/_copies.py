@@ -1,12 +1,16 @@
-"""Which of a query's neighbours are copies of it: rescaled, recompressed or the same file."""
+"""A query's neighbours, and which are copies of it: rescaled, recompressed or the same file."""
+
+import hashlib
+from typing import Any
 
 import numpy as np
 
-from .._utils import row_blocks, sample_for_pairs, sample_per_class
+from .._utils import MEMORY, row_blocks, sample_for_pairs, sample_per_class
 from ..pairwise import paired_distances
 from ._handle import BackgroundPool
-from ._remembered import remembered_neighbors
 
+# Every search goes this deep, or a multiple: the paper's k = 400, with room for copies.
+_BASE_DEPTH = 432
 MAX_COPIES = 32
 _LOOK_AHEAD = 9  # The nearest neighbour is judged against the tenth.
 COPY_DEPTH = MAX_COPIES + _LOOK_AHEAD
@@ -16,7 +20,39 @@ COPY_DEPTH = MAX_COPIES + _LOOK_AHEAD
 _RATIOS = {"chi2": 0.3, "cosine": 0.3, "l1": 0.3**0.5, "l2": 0.3**0.5}
 # A projection rounds differently in each batch, so a row is not at exactly zero from itself.
 _ROUNDING = 1e-3
-_TIGHTEST = 0.3  # Of the usual spread. A category that is tighter still may be nothing but copies.
+# The smallest spread of a category, relative to the usual one. Tighter ones may be all copies.
+_TIGHTEST = 0.3
+
+
+def cached_neighbors(
+    pool: BackgroundPool,
+    X: np.ndarray,
+    at_least: int,
+    algorithm: str = "auto",
+    **options: Any,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Distances and indices of ``at_least`` neighbours of each row, or of the whole pool.
+
+    Each row is searched once, however many folds and values of k ask for it.
+    The depth follows from ``at_least`` alone, never from what is cached already, so that an
+    approximate search gives the same answer whatever ran before it.
+    """
+    depth = _BASE_DEPTH
+    while depth < at_least:
+        depth *= 4
+    depth = min(depth, len(pool))
+    X = np.ascontiguousarray(X, dtype=np.float32)
+
+    def search(missing: list[int]) -> np.ndarray:
+        found = np.empty((len(missing), depth), [("distance", np.float32), ("index", np.int64)])
+        found["distance"], found["index"] = pool.kneighbors(
+            X[missing], depth, algorithm=algorithm, check=False, **options
+        )
+        return found
+
+    keys = [hashlib.sha256(row).digest() for row in X]
+    found = MEMORY.rows((pool.fingerprint, pool.metric, algorithm, depth), keys, search)
+    return found["distance"], found["index"]
 
 
 def count_copies(
@@ -41,7 +77,7 @@ def find_copies(
     pool: BackgroundPool, X: np.ndarray, *, n_jobs: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows of the features ``X``, and the rows of the pool that are their copies."""
-    distances, indices = remembered_neighbors(pool, X, COPY_DEPTH, n_jobs=n_jobs)
+    distances, indices = cached_neighbors(pool, X, COPY_DEPTH, n_jobs=n_jobs)
     is_copy = np.arange(indices.shape[1]) < count_copies(pool, distances, indices)[:, None]
     return np.nonzero(is_copy)[0], indices[is_copy]
 
@@ -53,7 +89,7 @@ def _category_spreads(pool: BackgroundPool) -> np.ndarray:
         distances, _ = _within_categories(pool, sample_for_pairs(pool.codes, 1000))
         usual = np.median(distances) if len(distances) else np.inf
         spreads = np.full(len(pool.classes), usual)
-        # In a larger category, the look ahead stays among its members.
+        # In a larger category, the neighbour nine places on is itself a member, and sets the scale.
         small = np.flatnonzero((pool.class_counts <= COPY_DEPTH)[pool.codes])
         chosen = small[sample_per_class(pool.codes[small], 6, np.random.default_rng(0))]
         distances, codes = _within_categories(pool, chosen)
@@ -62,7 +98,7 @@ def _category_spreads(pool: BackgroundPool) -> np.ndarray:
         spreads[present] = np.clip(own, _TIGHTEST * usual, usual)
         return {"spreads": spreads}
 
-    return pool.cached("category-spreads", measure)["spreads"]
+    return pool.cached("category spreads", measure)["spreads"]
 
 
 def _within_categories(pool: BackgroundPool, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,149 +1,157 @@
-"""Pools made from another pool's images or rows, computed once and kept in its cache."""
+"""Stores that live in the cache: a pool's images under another descriptor, or its rows mapped."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
-from .._utils import parallel_map, row_blocks
-from ._build import Job
-from ._cache import Arrays, cached_entry, entry_name, while_others_wait, writable_folder
-from ._describe import as_input, as_rows
-from ._extractors import (
-    PROBE_SIZE,
-    FrozenExtractor,
-    fit_extractor,
-    from_plain,
-    is_fitted,
-    thaw,
-    to_plain,
+from .._utils import Arrays, Cache, Key, content_key, hold, parallel_map, row_blocks, unfreeze
+from ..descriptors import FrozenExtractor, as_rows, fit_extractor, from_plain, is_fitted, to_plain
+from ._describe import ImageJob
+from ._extractors import PROBE_SIZE, reproduces, rows_agree, store_extractor
+from .storage import (
+    JOURNAL,
+    MANIFEST,
+    Chunk,
+    DiskStore,
+    MemoryStore,
+    Schema,
+    Store,
+    building,
+    from_bytes,
+    to_bytes,
 )
-from ._identity import identity, is_ours
-from ._inputs import Contents
-from ._journal import building
-from ._manifest import JOURNAL, MANIFEST
-from ._records import from_bytes, to_bytes
-from ._shards import Chunk
-from ._stores import DiskStore, MemoryStore, Store, open_store
 
-if TYPE_CHECKING:
-    from ._handle import BackgroundPool
+Write = Callable[[Chunk], object]
 
 
-@dataclass(frozen=True)
-class Origin:
-    """How a derived pool is made. It is what a saved model holds, since a cache may be deleted."""
+def cached_store(
+    cache: Cache,
+    key: Key,
+    fill: Callable[[Write, int], None],
+    *,
+    metric: str = "auto",
+    extractor: FrozenExtractor | None = None,
+    is_current: Callable[[Store], bool] = lambda store: True,
+) -> Store:
+    """The store under ``key``. If there is none, ``fill(write, first_row)`` gives its chunks.
 
-    source: "BackgroundPool"
+    It stays in memory if the key holds None, or if there is no cache folder to write to.
+    """
+
+    def load(path: Path) -> DiskStore | None:
+        store = open_cached(cache, path)
+        return store if store is not None and is_current(store) else None
+
+    def build(path: Path) -> DiskStore:
+        if (path / MANIFEST).exists() or not (path / JOURNAL).exists():  # Damaged, not interrupted.
+            shutil.rmtree(path, ignore_errors=True)
+        with building(path, Schema(metric)) as journal:
+            journal.begin({"metric": metric})
+            fill(journal.write, journal.n_done)
+            record = extractor and store_extractor(path, extractor, scratch=journal.folder)
+            hold(path, store := journal.finish(record, place=cache))
+            return store
+
+    if None not in key:
+        if store := cache.find(key, load):
+            return store
+        with cache.writing(key) as path:
+            if path is not None:
+                return load(path) or build(path)  # Another process may have been quicker.
+    chunks: list[Chunk] = []
+    fill(chunks.append, 0)
+    return MemoryStore(chunks, Schema(metric))
+
+
+def open_cached(cache: Cache, path: Path) -> DiskStore | None:
+    """The store in an entry of the cache, or None if it is absent or damaged."""
+    with suppress(OSError, ValueError):
+        hold(path, store := DiskStore.open(path, cache))
+        return store
+    return None
+
+
+@dataclass
+class Derivation:
+    """How a store follows from another. A derived pool keeps this, since a cache may be deleted."""
+
+    source: Callable[[], Store]
     transformer: FrozenExtractor
-    of_images: bool  # Otherwise of the source's rows.
+    of_images: bool  # Otherwise it transforms the source's rows.
     metric: str
-    key: str
+    key: Key = field(init=False)
 
-    @classmethod
-    def of(
-        cls, source: "BackgroundPool", transformer: FrozenExtractor, of_images: bool, metric: str
-    ) -> "Origin":
-        inner, probe = thaw(transformer), None
-        if not is_ours(inner) or (of_images and to_plain(inner) is None):
-            # A user's code can change under the same name, so a few results are part of the key.
-            first = slice(PROBE_SIZE)
-            inputs = (
-                as_input(inner, (source.images or ())[first]) if of_images else source.take(first)
-            )
-            rows = as_rows(inner.transform(inputs), len(inputs))
-            sums = np.random.default_rng(0).normal(size=(2, rows.size)) @ rows.ravel()
-            probe = [f"{value:.3g}" for value in sums]  # Coarse, to ignore rounding.
-        key = f"{type(inner).__name__} {identity([inner, probe, of_images, metric])}"
-        return cls(source, transformer, of_images, metric, key)
+    def __post_init__(self) -> None:
+        self.key = "pool", content_key(unfreeze(self.transformer)), self.of_images, self.metric
 
-    def chunks(self, first: int, n_jobs: int | None, verbose: bool) -> Iterable[Chunk]:
-        if self.of_images:
-            images: Any = self.source.images
-            job = Job(images, self.source.labels, n_jobs=n_jobs, verbose=verbose)
-            return job.chunks(self.transformer, first=first, recorded=images.checksums)
-        return self._mapped(first, n_jobs, verbose)
+    def __call__(self, n_jobs: int | None = None, verbose: bool = False) -> Store:
+        source = self.source()
 
-    def _mapped(self, first: int, n_jobs: int | None, verbose: bool) -> Iterator[Chunk]:
-        def transform(rows: np.ndarray) -> np.ndarray:
-            return as_rows(self.transformer.transform(rows.copy()), len(rows))
+        def fill(write: Write, first: int) -> None:
+            (self._describe if self.of_images else self._map)(source, write, first, n_jobs, verbose)
 
-        classes, codes = self.source.classes, self.source.codes
-        for shard in (shard for shard in self.source.shards if shard.start >= first):
-            rows = shard.read()
+        store = cached_store(
+            source.cache, self.key, fill, metric=self.metric, is_current=self.is_current
+        )
+        if source.root is not None or store.root is None:
+            return store
+        # What is derived from a pool in memory is pickled by value too.
+        chunks = (Chunk(s.read(), store.row_labels(s.start, s.stop)) for s in store.shards)
+        return MemoryStore(chunks, Schema(store.metric))
+
+    def is_current(self, store: Store) -> bool:
+        """Whether the first rows come out again. A user's code may read what no key can cover."""
+        source, first = self.source(), store.shards[0]
+        if not self.of_images:
+            rows = first.read()[:PROBE_SIZE]
+            return rows_agree(self._transform(source.take(slice(len(rows)))), rows)
+        is_built_in = to_plain(self.transformer) is not None
+        return is_built_in or reproduces(self.transformer, first, source.images) is not False
+
+    def _describe(
+        self, source: Store, write: Write, first: int, n_jobs: int | None, verbose: bool
+    ) -> None:
+        images: Any = source.images
+        job = ImageJob(
+            images, source.row_labels(), None, n_jobs, verbose, recorded=images.checksums
+        )
+        job.run(self.transformer, write, first)
+
+    def _map(
+        self, source: Store, write: Write, first: int, n_jobs: int | None, verbose: bool
+    ) -> None:
+        title = "Mapping the pool" if verbose else None
+        for start, rows in source.read(range(first, len(source))):
             blocks = [rows[part] for part in row_blocks(len(rows), rows[0].nbytes, max_rows=2048)]
-            title = "Mapping the pool" if verbose else None
-            mapped = parallel_map(transform, blocks, n_jobs=n_jobs, progress=title)
-            labels = classes[codes[shard.start : shard.stop]]
-            yield Chunk(np.ascontiguousarray(np.concatenate(mapped)), labels)
+            mapped = parallel_map(self._transform, blocks, n_jobs=n_jobs, progress=title)
+            labels = source.row_labels(start, start + len(rows))
+            write(Chunk(np.ascontiguousarray(np.concatenate(mapped)), labels))
+
+    def _transform(self, rows: np.ndarray) -> np.ndarray:
+        return as_rows(self.transformer.transform(rows.copy()), len(rows))
 
 
-def shared_fit(source: "BackgroundPool", extractor: Any, n_jobs: int | None) -> FrozenExtractor:
-    """Fit an extractor to a pool's images. All processes get one fit of a built-in extractor."""
+def fit_to_store(store: Store, extractor: Any, n_jobs: int | None) -> FrozenExtractor:
+    """Fit an extractor to a store's images. All processes share one fit of a built-in extractor."""
 
     def fit() -> FrozenExtractor:
-        return fit_extractor(extractor, source.images or (), source.labels, n_jobs)
+        return fit_extractor(extractor, store.images or (), store.row_labels(), n_jobs)
 
     def fit_to_arrays() -> Arrays:
         plain = to_plain(fit())
-        return {} if plain is None else {"record": to_bytes(plain[0]), **plain[1]}
+        assert plain is not None
+        return {"record": to_bytes(plain[0]), **plain[1]}
 
     if is_fitted(extractor) or to_plain(extractor) is None:
         return fit()
-    arrays = source.cached(f"fitted {identity(extractor, fitted=False)}", fit_to_arrays)
-    if not arrays:
-        return fit()
+    arrays = store.cache.arrays(("extractor", content_key(extractor)), fit_to_arrays)
     record = from_bytes(arrays.pop("record"))
     frozen = from_plain(record, {name: array.copy(order="K") for name, array in arrays.items()})
     given = extractor.get_params(deep=False)
     frozen.estimator.set_params(**{k: v for k, v in given.items() if k not in record["parameters"]})
     return frozen
-
-
-def derive_store(
-    parent: Store, origin: Origin, n_jobs: int | None = None, verbose: bool = False
-) -> Store:
-    def chunks(first: int) -> Iterable[Chunk]:
-        return origin.chunks(first, n_jobs, verbose)
-
-    if isinstance(parent, DiskStore):
-        folders, name = parent.cache_folders(), entry_name(origin.key)
-        for folder in folders:
-            if (store := _open_if_sound(folder / name)) is not None:
-                return store
-        if (writable := writable_folder(folders)) is not None:
-            with FileLock(writable / f"{name}.lock"), while_others_wait():
-                root = writable / name
-                return _open_if_sound(root) or _write(root, chunks, origin.metric)
-
-    def compute() -> Arrays:
-        return {str(number): chunk.rows for number, chunk in enumerate(chunks(0))}
-
-    # Not through the parent's memo, which would keep every derived pool alive.
-    blocks = cached_entry(parent.cache_folders(), origin.key, compute).arrays.values()
-    labels = np.split(parent.labels, np.cumsum([len(rows) for rows in blocks])[:-1])
-    return MemoryStore(map(Chunk, blocks, labels), Contents(origin.metric))
-
-
-def _open_if_sound(root: Path) -> DiskStore | None:
-    with suppress(OSError, ValueError):
-        return open_store(root)
-    return None
-
-
-def _write(root: Path, chunks: Callable[[int], Iterable[Chunk]], metric: str) -> DiskStore:
-    if root.is_symlink():
-        root.unlink()
-    if (root / MANIFEST).exists() or not (root / JOURNAL).exists():  # Damaged, not interrupted.
-        shutil.rmtree(root, ignore_errors=True)
-    with building(root := root.resolve(), Contents(metric)) as journal:
-        journal.agree({"metric": metric})
-        for chunk in chunks(journal.n_done):
-            journal.write(chunk)
-        manifest = journal.finish(None)
-    return DiskStore(root, manifest)

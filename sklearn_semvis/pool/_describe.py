@@ -1,126 +1,149 @@
-"""From images to a stream of chunks, in bounded memory and past unreadable files."""
+"""From images to chunks of rows, in bounded memory and past unreadable files."""
 
-import copy
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from os import PathLike
-from typing import Any, NamedTuple, TypeVar
+from operator import call
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import effective_n_jobs, parallel_config
-from scipy.sparse import issparse
 
-from .._utils import parallel_map, progress_bar
-from ..images import ArchiveMember, Crop, UnreadableImageError, read_image
-from ._identity import is_ours
-from ._records import checksum, image_name, pin
-from ._shards import Chunk, SkippedImage
+from .._utils import parallel_map, progress_bar, unfreeze, with_options
+from ..descriptors import describe_readable
+from ..images import (
+    UnreadableImageError,
+    absolute_image,
+    image_crc,
+    image_name,
+    read_image,
+    stable_image,
+)
+from .storage import SHARD_BYTES, Chunk, SkippedImage
 
-Result = TypeVar("Result")
-
-BATCH = 128
-SHARD_BYTES = 2**26
+_BATCH = 128
 
 
-class Described(NamedTuple):
-    """A batch: the rows and checksums of its readable images, and why the others are not."""
+class SkippedImagesWarning(UserWarning):
+    """A build left out images that it could not read."""
+
+
+class _Described(NamedTuple):
+    """A batch: the rows and CRC-32s of its readable images, and why each other one is not."""
 
     rows: np.ndarray | None
-    reasons: dict[int, str]
+    failures: dict[int, str]
     checksums: list[int]
 
 
-def with_options(estimator: Any, **options: Any) -> Any:
-    """A shallow copy, with those of ``options`` that the estimator has."""
-    known = estimator.get_params(deep=False)
-    return copy.copy(estimator).set_params(**{k: v for k, v in options.items() if k in known})
+@dataclass(frozen=True)
+class ImageJob:
+    """Labelled images to describe.
 
-
-def as_rows(output: Any, n_rows: int) -> np.ndarray:
-    """A transformer's output as a float32 matrix."""
-    rows = np.asarray(output.toarray() if issparse(output) else output, dtype=np.float32)
-    if rows.ndim != 2 or len(rows) != n_rows:
-        raise ValueError(
-            f"The transformer gave an array of shape {rows.shape} for {n_rows} images. It must "
-            "give one row of features for each."
-        )
-    return rows
-
-
-def as_input(extractor: Any, images: Sequence[Any]) -> Any:
-    """Arrays of one kind as a stack, which is what a user's own extractor may count on."""
-    kinds = {(i.shape, i.dtype) if isinstance(i, np.ndarray) else None for i in images}
-    return images if is_ours(extractor) or len(kinds) != 1 or None in kinds else np.stack(images)
-
-
-def on_readable(
-    function: Callable[[list[Any], list[int]], Result], images: list[Any]
-) -> tuple[Result | None, dict[int, str]]:
-    """Call ``function(readable images, their positions)``, and say why the others are not.
-
-    Readable images, the usual case, are decoded only once.
+    Images that a pool already lists come with their ``recorded`` CRC-32s. None of those may be lost
+    or changed, and the chunks do not list them again. ``known`` gives the rows of a span of images
+    that need no describing, by their position in the span.
     """
-    reasons: dict[int, str] = {}
-    try:
-        return function(images, list(range(len(images)))), reasons
-    except Exception:  # A user's own extractor may fail on a bad file in any way.
-        for position, image in enumerate(images):
-            try:
-                read_image(image)
-            except UnreadableImageError as error:
-                reasons[position] = str(error)
-                with suppress(Exception):  # It may also read formats that Pillow does not.
-                    function([image], [position])
-                    del reasons[position]
-        if not reasons:
-            raise
-    kept = [position for position in range(len(images)) if position not in reasons]
-    return function([images[position] for position in kept], kept) if kept else None, reasons
 
+    images: Sequence[Any]
+    labels: np.ndarray
+    shard_size: int | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+    recorded: np.ndarray | None = None
+    known: Callable[[range], dict[int, np.ndarray]] = lambda span: {}
 
-def describe_readable(
-    extractor: Any, images: list[Any]
-) -> tuple[np.ndarray | None, dict[int, str]]:
-    def describe(some: list[Any], _: list[int]) -> np.ndarray:
-        return as_rows(extractor.transform(as_input(extractor, some)), len(some))
+    def run(self, extractor: Any, write: Callable[[Chunk], object], first: int = 0) -> None:
+        """Describe the images from number ``first`` on, and ``write`` a chunk for each shard."""
+        extractor, n_images = unfreeze(extractor), len(self.images)
+        n_jobs = getattr(extractor, "n_jobs", None) if self.n_jobs is None else self.n_jobs
+        describe = partial(_describe_batch, with_options(extractor, n_jobs=1, verbose=False))
+        shards = _split(range(first, n_images), self.shard_size or self._shard_size(extractor))
+        # Few images still make enough batches for every thread. Batches never depend on `n_jobs`,
+        # so a resumed build repeats an uninterrupted one exactly.
+        size = min(_BATCH, 16 * max(1, n_images // 512))
+        spans = [span for shard in shards for span in _split(shard, size)]
+        upcoming, shard_ends = iter(spans), {shard.stop for shard in shards}
+        pieces: list[Chunk] = []
 
-    return on_readable(describe, images)
+        def collect(described: _Described) -> None:
+            pieces.append(self._chunk(span := next(upcoming), described))
+            progress.update(len(span))
+            if span.stop in shard_ends:
+                write(_joined(pieces))
+                pieces.clear()
 
+        counts = {"total": n_images, "initial": first, "unit": "image"}
+        with progress_bar(None, "Describing the pool", shown=self.verbose, **counts) as progress:
+            # A cluster's workers run ahead of the disk, so they get a window of batches at a time.
+            for window in _split(spans, min(32 * effective_n_jobs(n_jobs), 1024)):
+                tasks = [partial(describe, self._located(s), self.known(s)) for s in window]
+                parallel_map(call, tasks, n_jobs=n_jobs, remote=True, consume=collect)
 
-def default_shard_size(images: Sequence[Any], extractor: Any) -> int:
-    """Small enough that an interruption loses little, large enough that there are few files."""
-    width = getattr(extractor, "_n_features_out", 2048)
-    row_bytes = max(4 * width, getattr(images[0], "nbytes", 0))  # An array's pixels are kept too.
-    return BATCH * max(
-        1, min(max(4, len(images) // 16 // BATCH), SHARD_BYTES // row_bytes // BATCH)
-    )
+    def warn_of_skipped(self, n_kept: int) -> None:
+        if n_skipped := len(self.images) - n_kept:
+            counts = f"{n_skipped:,} of {len(self.images):,}"
+            message = f"Skipped {counts} images as unreadable: see pool.skipped."
+            warnings.warn(message, SkippedImagesWarning, stacklevel=3)
 
+    def _shard_size(self, extractor: Any) -> int:
+        """Small enough that an interruption loses little, and large enough to make few files."""
+        width = getattr(extractor, "_n_features_out", 2048)
+        row_bytes = max(4 * width, getattr(self.images[0], "nbytes", 0))  # Pixels are kept too.
+        wanted = max(4, len(self.images) // 16 // _BATCH)
+        return _BATCH * max(1, min(wanted, SHARD_BYTES // row_bytes // _BATCH))
 
-def _described_batches(
-    extractor: Any, images: Sequence[Any], spans: list[range], n_jobs: int | None
-) -> Iterator[tuple[list[Any], Described]]:
-    n_workers = effective_n_jobs(getattr(extractor, "n_jobs", None) if n_jobs is None else n_jobs)
-    describe = partial(_describe_batch, with_options(extractor, n_jobs=1, verbose=False))
-    # Workers run ahead of the disk, so they are given one window of batches at a time.
-    window = min(32 * n_workers, 1024)
-    for first in range(0, len(spans), window):
-        batches = [
-            [_locate(image) for image in images[span.start : span.stop]]
-            for span in spans[first : first + window]
+    def _located(self, span: range) -> list[Any]:
+        return list(map(absolute_image, self.images[span.start : span.stop]))
+
+    def _chunk(self, span: range, described: _Described) -> Chunk:
+        rows, failures, checksums = described
+        rows = np.empty((0, 0), np.float32) if rows is None else rows
+        for offset, reason in failures.items():
+            _confirm_unreadable(self.images[span[offset]], reason)
+        if self.recorded is not None:
+            self._check_unchanged(span, described, self.recorded[span.start : span.stop])
+            return Chunk(rows, self.labels[span.start : span.stop])
+        kept = [row for offset, row in enumerate(span) if offset not in failures]
+        skipped = [
+            SkippedImage(image_name(self.images[span[offset]], span[offset]), reason)
+            for offset, reason in failures.items()
         ]
-        results = parallel_map(describe, batches, n_jobs=n_workers, remote=True)
-        for batch, described in zip(batches, results, strict=True):
-            for position, reason in described.reasons.items():
-                _confirm_unreadable(batch[position], reason)
-            yield batch, described
+        images = [stable_image(self.images[row]) for row in kept]
+        return Chunk(rows, self.labels[kept], images, skipped, np.array(checksums, np.uint32))
+
+    def _check_unchanged(self, span: range, described: _Described, recorded: np.ndarray) -> None:
+        """A row must not get the descriptor of whatever has since taken its image's place."""
+        faults = list(described.failures.values()) or [
+            f"{image_name(self.images[row], row)!r} has changed since the pool was built."
+            for row, old, new in zip(span, recorded.tolist(), described.checksums, strict=True)
+            if old not in (0, new)
+        ]
+        if faults:
+            raise ValueError(
+                f"{faults[0]} Another extractor needs all of the pool's images as they were: put "
+                "this one back, or build a new pool."
+            )
 
 
-def _describe_batch(extractor: Any, images: list[Any]) -> Described:
+def _describe_batch(extractor: Any, images: list[Any], known: dict[int, np.ndarray]) -> _Described:
     with parallel_config(backend="sequential"):  # Dask's backend would ignore n_jobs=1.
-        rows, reasons = describe_readable(extractor, images)
-    readable = (image for position, image in enumerate(images) if position not in reasons)
-    return Described(rows, reasons, list(map(checksum, readable)))
+        rows, failures = describe_readable(extractor, images, known)
+    readable = (image for position, image in enumerate(images) if position not in failures)
+    return _Described(rows, failures, list(map(image_crc, readable)))
+
+
+def _joined(pieces: list[Chunk]) -> Chunk:
+    rows = np.concatenate([piece.rows for piece in pieces if len(piece.rows)] or [pieces[0].rows])
+    labels = np.concatenate([piece.labels for piece in pieces])
+    if pieces[0].images is None:
+        return Chunk(rows, labels)
+    images = [image for piece in pieces for image in piece.images or ()]
+    skipped = [image for piece in pieces for image in piece.skipped]
+    checksums = np.concatenate([np.asarray(piece.checksums) for piece in pieces])
+    return Chunk(rows, labels, images, skipped, checksums if checksums.any() else None)
 
 
 def _confirm_unreadable(image: Any, reason: str) -> None:
@@ -133,77 +156,5 @@ def _confirm_unreadable(image: Any, reason: str) -> None:
         )
 
 
-def _locate(image: Any) -> Any:
-    """Workers have another working directory. Images in memory need no copy to reach them."""
-    if isinstance(image, Crop):
-        return Crop(_locate(image.image), image.box)
-    return pin(image) if isinstance(image, str | PathLike | ArchiveMember) else image
-
-
-def _check_unchanged(images: list[Any], described: Described, recorded: np.ndarray) -> None:
-    """A row must not get the descriptor of whatever has since taken its image's place."""
-    faults = list(described.reasons.values()) or [
-        f"{image_name(images[position], position)!r} has changed since the pool was built."
-        for position in np.flatnonzero((recorded != 0) & (recorded != described.checksums)).tolist()
-    ]
-    if faults:
-        raise ValueError(
-            f"{faults[0]} Another extractor needs all of the pool's images as they were: put this "
-            "one back, or build a new pool."
-        )
-
-
-def describe_chunks(
-    extractor: Any,
-    images: Sequence[Any],
-    labels: np.ndarray,
-    *,
-    shard_size: int,
-    first: int = 0,
-    recorded: np.ndarray | None = None,
-    n_jobs: int | None = None,
-    verbose: bool = False,
-) -> Iterator[Chunk]:
-    """Yield a chunk for each ``shard_size`` images, starting from image ``first``.
-
-    Images that a pool already lists come with their ``recorded`` checksums. None of those may be
-    lost or changed, and the chunks do not list them again.
-    """
-    # Few images are still enough batches for every thread. Batches never depend on ``n_jobs``, so
-    # a resumed build repeats an uninterrupted one exactly.
-    size = min(BATCH, 16 * max(1, len(images) // 512))
-    shards = _split(range(first, len(images)), shard_size)
-    spans = [span for shard in shards for span in _split(shard, size)]
-    results = _described_batches(extractor, images, spans, n_jobs)
-    with progress_bar(
-        None, "Describing the pool", shown=verbose, total=len(images), initial=first, unit="image"
-    ) as progress:
-        for shard in shards:
-            blocks, kept, pinned, skipped, checksums = [], [], [], [], []
-            for span in _split(shard, size):
-                batch, described = next(results)
-                if described.rows is not None:
-                    blocks.append(described.rows)
-                progress.update(len(span))
-                if recorded is not None:
-                    _check_unchanged(batch, described, recorded[span.start : span.stop])
-                    continue
-                checksums += described.checksums
-                for offset, (row, image) in enumerate(zip(span, batch, strict=True)):
-                    if reason := described.reasons.get(offset):
-                        skipped.append(SkippedImage(image_name(image, row), reason))
-                    else:
-                        kept.append(row)
-                        pinned.append(image if isinstance(image, str) else pin(image))
-            rows = np.concatenate(blocks) if blocks else np.empty((0, 0), np.float32)
-            rows = np.ascontiguousarray(rows)
-            if recorded is not None:
-                yield Chunk(rows, labels[shard.start : shard.stop])
-            else:
-                sums = np.array(checksums, np.uint32) if any(checksums) else None
-                yield Chunk(rows, labels[kept], pinned, skipped, sums)
-    next(results, None)  # Lets joblib finish its last call.
-
-
-def _split(rows: range, size: int) -> list[range]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
+def _split(items: Any, size: int) -> list[Any]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

@@ -1,44 +1,35 @@
 """The handle through which a pool is made, opened and searched."""
 
 import os
-from functools import partial
-from inspect import currentframe
-from numbers import Integral
-from operator import call
-from traceback import walk_stack
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from .._utils import Arrays, check_labels, check_number, content_key, pin
+from ..descriptors import FrozenExtractor, freeze, is_fitted, is_same_extractor
 from ..images import are_images, check_images
-from . import _search
-from ._build import Job, add_features, add_images, build_store, store_features
-from ._derive import Origin, derive_store, shared_fit
-from ._extractors import (
-    FrozenExtractor,
-    adopt_extractor,
-    freeze,
-    is_fitted,
-    is_same_extractor,
-    load_extractor,
-    thaw,
-)
-from ._foreign import check_same_extractor
-from ._identity import identity
-from ._inputs import check_labels, check_queries, check_shard_size, feature_chunks, warn_of_skipped
-from ._shards import Chunk
-from ._stores import DiskStore, open_store, resolve
-from ._view import PoolView
+from ._build import add_features, add_images, store_features, store_images
+from ._derive import Derivation, fit_to_store
+from ._describe import ImageJob
+from ._extractor_check import check_same_extractor
+from ._extractors import adopt_extractor, load_extractor
+from ._features import check_queries, feature_chunks
+from .search import kneighbors
+from .storage import MANIFEST, Chunk, DiskStore, Shard, SkippedImage, Store
 
 PathLike = str | os.PathLike[str]
 
 
-class BackgroundPool(PoolView):
+class BackgroundPool:
     """One descriptor over one list of labelled images, in memory or on disk.
 
     Make one with :meth:`build`, :meth:`from_features` or :meth:`open`. A pool never changes:
     ``clone`` and ``deepcopy`` share it, and one on disk pickles as its path and fingerprint.
+    That reference is checked when the pool is first used.
 
     Examples
     --------
@@ -47,6 +38,19 @@ class BackgroundPool(PoolView):
     >>> pool.labels[indices].tolist()
     [['cat', 'dog']]
     """
+
+    def __init__(
+        self,
+        store: Store | None,
+        extractor: FrozenExtractor | None = None,
+        source: "BackgroundPool | None" = None,
+        recipe: Callable[[], Store] | None = None,
+    ) -> None:
+        if not isinstance(store, Store) and recipe is None:
+            raise TypeError("Make a pool with BackgroundPool.build, .from_features or .open.")
+        self._opened, self._extractor = store, extractor
+        self._source = source  # The pool that this one is derived from, which lists the images.
+        self._recipe = recipe  # For a pool that lives in the cache: how to find or remake it.
 
     @classmethod
     def build(
@@ -90,11 +94,11 @@ class BackgroundPool(PoolView):
         BackgroundPool
             The pool.
         """
-        check_shard_size(shard_size)
+        check_number(shard_size, "shard_size", 1, also=[None])
         images = check_images(images, getattr(extractor, "image_shape", None))
-        job = Job(images, check_labels(labels, len(images)), shard_size, n_jobs, verbose)
-        pool = cls(*build_store(job, extractor, None if path is None else resolve(path), metric))
-        warn_of_skipped(len(images) - len(pool), len(images))
+        job = ImageJob(images, check_labels(labels, len(images)), shard_size, n_jobs, verbose)
+        pool = cls(*store_images(job, extractor, _resolve(path), metric))
+        job.warn_of_skipped(len(pool))
         return pool
 
     @classmethod
@@ -123,9 +127,8 @@ class BackgroundPool(PoolView):
         BackgroundPool
             A pool with no ``extractor`` and no ``images``.
         """
-        check_shard_size(shard_size)
-        root = None if path is None else resolve(path)
-        return cls(store_features(feature_chunks(X, labels, shard_size), root, metric))
+        check_number(shard_size, "shard_size", 1, also=[None])
+        return cls(store_features(feature_chunks(X, labels, shard_size), _resolve(path), metric))
 
     @classmethod
     def open(cls, path: PathLike, *, extractor: Any = None) -> "BackgroundPool":
@@ -143,12 +146,11 @@ class BackgroundPool(PoolView):
         BackgroundPool
             The pool, with everything that has been added to it.
         """
-        store = open_store(path)
+        store = DiskStore.open(_resolve(path))
         record = store.manifest["extractor"]
-        frozen = load_extractor(store.root, record)
-        if extractor is not None:
-            frozen = adopt_extractor(extractor, frozen, record, cls(store))
-        return cls(store, frozen)
+        if extractor is None:
+            return cls(store, load_extractor(store.root, record))
+        return cls(store, adopt_extractor(extractor, store, record))
 
     def add(
         self, images: Any, labels: Any, *, n_jobs: int | None = None, verbose: bool = False
@@ -169,25 +171,26 @@ class BackgroundPool(PoolView):
         BackgroundPool
             This pool's rows, followed by the new ones.
         """
-        if self._origin is not None:
+        if self._recipe is not None:
             raise ValueError(
-                "This pool is derived from another. Add to that one, and derive from the result."
+                "This pool is derived from another, or from a folder. Add to that, and derive from "
+                "the result."
             )
         shape = getattr(self._extractor, "image_shape", None)
         flattened = shape is not None and getattr(images, "shape", ())[1:] == (np.prod(shape),)
         if not (flattened or are_images(images)):
             chunks = feature_chunks(images, labels, None)
             checked = (Chunk(self.check_features(chunk.rows), chunk.labels) for chunk in chunks)
-            return BackgroundPool(add_features(self._store, checked), self._extractor)
+            return BackgroundPool(add_features(self._store(), checked), self._extractor)
         if self._extractor is None:
             raise ValueError(
                 "This pool has no extractor to describe images with. Add their features, or pass "
                 "the extractor to BackgroundPool.open."
             )
         images = check_images(images, shape)
-        job = Job(images, check_labels(labels, len(images)), None, n_jobs, verbose)
-        pool = BackgroundPool(add_images(self._store, job, self._extractor), self._extractor)
-        warn_of_skipped(len(self) + len(images) - len(pool), len(images))
+        job = ImageJob(images, check_labels(labels, len(images)), None, n_jobs, verbose)
+        pool = BackgroundPool(add_images(self._store(), job, self._extractor), self._extractor)
+        job.warn_of_skipped(len(pool) - len(self))
         return pool
 
     def with_extractor(
@@ -205,24 +208,20 @@ class BackgroundPool(PoolView):
         BackgroundPool
             A pool with the same rows and labels: this one, if its extractor is equal.
         """
-        fitted = is_fitted(extractor)
-        if self._extractor is not None and is_same_extractor(self._extractor, extractor):
+        if is_same_extractor(self._extractor, extractor):
             return self
-        if self._origin is not None:
-            return self._origin.source.with_extractor(extractor, n_jobs=n_jobs, verbose=verbose)
-        if self.images is None:
-            raise ValueError(
-                "This pool holds features without their images, so no extractor can describe them. "
-                "Make it with BackgroundPool.build, or pass features instead of an extractor."
-            )
+        if self._source is not None:
+            return self._source.with_extractor(extractor, n_jobs=n_jobs, verbose=verbose)
+        require_images(self)
 
         def derive() -> BackgroundPool:
-            frozen = shared_fit(self, extractor, n_jobs)
+            frozen = fit_to_store(self._store(), extractor, n_jobs)
             metric = self.metric if self.metric in ("l1", "l2") else "auto"
-            return _derived(Origin.of(self, frozen, True, metric), n_jobs, verbose)
+            recipe = Derivation(self._store, frozen, True, metric)
+            return BackgroundPool(recipe(n_jobs, verbose), frozen, self, recipe)
 
-        key = f"{id(type(thaw(extractor)))} {identity(extractor, fitted=fitted)}"
-        return self._derived.get(key, derive)
+        key = content_key(extractor)
+        return derive() if key is None else self._store().memory.get(key, derive)
 
     def map_features(
         self,
@@ -248,8 +247,16 @@ class BackgroundPool(PoolView):
         """
         if not is_fitted(transformer):
             raise ValueError(f"{transformer!r} is not fitted. Fit it before mapping a pool.")
-        origin = Origin.of(self, freeze(transformer), False, metric)
-        return self._derived.get(origin.key, partial(_derived, origin, n_jobs, verbose))
+        recipe = Derivation(self._store, freeze(transformer), False, metric)
+
+        def derive() -> BackgroundPool:
+            steps = [("extractor", self._extractor), ("map", recipe.transformer)]
+            both = None if self._extractor is None else FrozenExtractor(Pipeline(steps))
+            return BackgroundPool(recipe(n_jobs, verbose), both, self, recipe)
+
+        if None in recipe.key:
+            return derive()
+        return self._store().memory.get(recipe.key, derive, lambda p: recipe.is_current(p._store()))
 
     def kneighbors(
         self,
@@ -286,87 +293,167 @@ class BackgroundPool(PoolView):
         indices : ndarray of shape (n_queries, n_neighbors)
             Rows of the pool.
         """
-        if not isinstance(n_neighbors, Integral) or not 1 <= int(n_neighbors) <= len(self):
+        check_number(n_neighbors, "n_neighbors", 1)
+        if n_neighbors > len(self):
             raise ValueError(
-                f"n_neighbors must be an integer from 1 to the pool's size, {len(self)}, not "
-                f"{n_neighbors!r}. Ask for fewer, or use a larger pool."
+                f"n_neighbors is {n_neighbors}, which is over the pool's size, {len(self)}. Ask "
+                "for fewer, or use a larger pool."
             )
         if self._extractor is not None and are_images(X):
             X, check = self._extractor.transform(X), False
         queries = self.check_features(X, check=check)
-        return _search.kneighbors(
-            self,
-            queries,
-            int(n_neighbors),
-            algorithm=algorithm,
-            recall=recall,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
+        return kneighbors(self._store(), queries, n_neighbors, algorithm, recall, n_jobs, verbose)
 
     def check_features(self, X: Any, *, check: bool = True) -> np.ndarray:
         """Give ``X`` as float32, unless its width, values or columns do not suit this pool."""
         queries = check_queries(X, self.n_features, self.metric)
         if check:
-            check_same_extractor(self, queries)
+            check_same_extractor(self._store(), queries)
         return queries
 
-    def __sklearn_clone__(self) -> "BackgroundPool":
+    def take(self, indices: Any) -> np.ndarray:
+        """Give a copy of the features of these rows."""
+        return self._store().take(indices)
+
+    def cached(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
+        """Give the read-only arrays of ``compute()``, kept in the pool's cache under ``key``."""
+        return self._store().cache.arrays((key,), compute)
+
+    def pin(self) -> None:
+        """Keep a pool that lives in the cache from being evicted. A stored pool never is."""
+        if self._recipe is not None and self._opened is not None and self._opened.root:
+            pin(self._opened.root)
+        if self._source is not None:
+            self._source.pin()
+
+    @property
+    def extractor(self) -> FrozenExtractor | None:
+        """The fitted and frozen descriptor, if the pool has one."""
+        return self._extractor
+
+    @property
+    def images(self) -> Sequence[Any] | None:
+        """Each row's image, unless some rows came as features."""
+        return self._image_store().images
+
+    @property
+    def skipped(self) -> list[SkippedImage]:
+        """The ``(image, reason)`` of each image that could not be read."""
+        return [image for shard in self._image_store().all_shards for image in shard.skipped()]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each row's category."""
+        labels = self._store().row_labels()
+        labels.flags.writeable = False
+        return labels
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The categories, sorted."""
+        return self._store().labels.classes
+
+    @property
+    def codes(self) -> np.ndarray:
+        """Each row's index into ``classes``."""
+        return self._store().labels.codes
+
+    @property
+    def class_counts(self) -> np.ndarray:
+        """The number of rows in each of ``classes``."""
+        return self._store().labels.counts
+
+    @property
+    def shards(self) -> list[Shard]:
+        """Runs of rows, each with ``start``, ``stop`` and ``read()``."""
+        return list(self._store().shards)
+
+    @property
+    def n_features(self) -> int:
+        """The length of a row."""
+        return self._store().n_features
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the features."""
+        return 4 * len(self) * self.n_features
+
+    @property
+    def metric(self) -> str:
+        """The metric by which rows are searched."""
+        return self._store().metric
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the pool's content."""
+        return self._store().fingerprint
+
+    @property
+    def path(self) -> Path | None:
+        """The pool's folder, or None for a pool in memory."""
+        return self._store().root
+
+    def __len__(self) -> int:
+        return len(self._store())
+
+    def __repr__(self) -> str:
+        if self._opened is None:
+            return "<BackgroundPool in the cache>"
+        if self._opened.root is not None:  # Printing a model must work where its pool is absent.
+            return f"<BackgroundPool at {self._opened.root}>"
+        return f"<BackgroundPool of {len(self):,} x {self.n_features}, {self.metric}, in memory>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BackgroundPool) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __deepcopy__(self, memo: Any = None) -> "BackgroundPool":
         return self
 
-    def __copy__(self) -> "BackgroundPool":
-        return self
-
-    def __deepcopy__(self, memo: Any) -> "BackgroundPool":
-        return self
+    __copy__ = __sklearn_clone__ = __deepcopy__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if not isinstance(self._data, DiskStore):
-            return BackgroundPool, (self._data, self._extractor, self._origin)
-        if self._origin is not None:
-            return _restore, (_derived, self._origin)
-        built_in = "name" in (self._data.manifest["extractor"] or ())
-        own = None if built_in else self._extractor
-        return _restore, (_reopen, str(self.path), self.fingerprint, own)
+        in_cache = self._recipe is not None and isinstance(self._opened, DiskStore)
+        store = None if in_cache else self._opened
+        return BackgroundPool, (store, self._extractor, self._source, self._recipe)
+
+    def _content(self) -> tuple[Any, ...]:
+        return self.fingerprint, self._extractor
+
+    def _store(self) -> Store:
+        store = self._opened
+        if self._recipe and (
+            store is None or (store.root and not (store.root / MANIFEST).exists())
+        ):
+            self._opened = store = self._recipe()
+        assert store is not None
+        return store
+
+    def _image_store(self) -> Store:
+        return self._store() if self._source is None else self._source._image_store()
 
 
-class _Unopened(BackgroundPool):
-    """A pool that opens on first use."""
-
-    def __init__(self, *recipe: Any) -> None:
-        self._recipe = recipe
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("_data", "_extractor", "_origin", "_derived"):
-            raise AttributeError(name)
-        vars(self).update(vars(call(*self._recipe)))
-        return vars(self)[name]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, self._recipe
+def open_pool(background: Any) -> BackgroundPool:
+    """The pool, or the pool at this path."""
+    if isinstance(background, BackgroundPool):
+        return background
+    if not isinstance(background, str | os.PathLike):
+        raise TypeError(
+            f"background must be a BackgroundPool or its path, not {type(background).__name__}. "
+            "Make one with BackgroundPool.build or BackgroundPool.from_features."
+        )
+    return BackgroundPool.open(background)
 
 
-def _restore(*recipe: Any) -> BackgroundPool:
-    """Unpickle a pool on disk.
-
-    Under Dask it opens in the task that uses it: joblib would wait for ever for a task that
-    failed to unpickle, and the scheduler has no need of the files.
-    """
-    callers = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
-    by_dask = any(name.startswith("distributed.") for name in callers)
-    return _Unopened(*recipe) if by_dask else call(*recipe)
+def require_images(pool: BackgroundPool) -> None:
+    if pool.images is None:
+        raise ValueError(
+            "This pool holds features without their images, so no other extractor can describe "
+            "them. Make it with BackgroundPool.build, or use its own features."
+        )
 
 
-def _reopen(path: str, fingerprint: str, own: FrozenExtractor | None) -> BackgroundPool:
-    store = open_store(path, fingerprint)
-    stored = load_extractor(store.root, store.manifest["extractor"])
-    return BackgroundPool(store, own if stored is None else stored)
-
-
-def _derived(origin: Origin, n_jobs: int | None = None, verbose: bool = False) -> BackgroundPool:
-    extractor: FrozenExtractor | None = origin.transformer
-    if not origin.of_images:
-        steps = [("extractor", origin.source.extractor), ("map", origin.transformer)]
-        extractor = None if origin.source.extractor is None else FrozenExtractor(Pipeline(steps))
-    store = derive_store(origin.source._store, origin, n_jobs, verbose)
-    return BackgroundPool(store, extractor, origin)
+def _resolve(path: PathLike | None) -> Any:
+    return None if path is None else Path(path).expanduser().resolve()

@@ -1,4 +1,9 @@
+from ._background import as_pool as as_pool
+from ._background import list_background as list_background
+from ._methods import DEFAULT_METHODS as DEFAULT_METHODS
 from ._methods import METHODS as METHODS
 from ._methods import MethodUnavailableError as MethodUnavailableError
+from ._methods import check_method_name as check_method_name
+from ._methods import check_pool_takes_images as check_pool_takes_images
 from ._methods import make_method as make_method
 from ._semantic import make_semantic_distance as make_semantic_distance

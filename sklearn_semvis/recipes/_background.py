@@ -1,20 +1,15 @@
 """A background pool from whatever the user has: a pool, its path, or a folder of images."""
 
 import os
+from functools import partial
 from pathlib import Path
 
-import joblib
 from sklearn.utils import Bunch
 
-from .. import __version__
-from .._utils import cache_home
 from ..datasets import load_dataset
 from ..descriptors import GISTTransformer
-from ..distances._queries import opened
-from ..images import holds_archives, image_key, list_archives
-from ..pool import BackgroundPool
-from ..pool._cache import writable_folder
-from ..pool._manifest import JOURNAL, MANIFEST
+from ..images import holds_archives, list_archives
+from ..pool import BackgroundPool, folder_pool, holds_pool, open_pool
 
 
 def list_background(path: str | os.PathLike[str], *, verbose: bool = False) -> Bunch:
@@ -33,24 +28,10 @@ def as_pool(
 ) -> BackgroundPool:
     """The pool itself, the pool stored at a path, or a GIST pool of a folder of class folders.
 
-    A folder's pool is kept in the user's cache, so that the next call finds it, and all that was
-    learned from it, unless a file has changed. With no cache to write to, it stays in memory.
+    A folder's pool is kept in the cache, so that the next call finds it and all that was learned
+    from it. With no cache folder to write to, it stays in memory.
     """
-    if not isinstance(background, str | os.PathLike) or any(
-        Path(background, name).expanduser().exists() for name in (MANIFEST, JOURNAL)
-    ):
-        return opened(background)
-    data = list_background(background, verbose=verbose)
-    content = (__version__, b"".join(map(image_key, data.images)), data.target.tolist())
-    pools = (cache_home() / "pools").resolve()
-    path = pools / joblib.hash(content)
-    if (path / MANIFEST).exists():
-        return BackgroundPool.open(path)
-    return BackgroundPool.build(
-        data.images,
-        data.target,
-        extractor=GISTTransformer(),
-        path=path if writable_folder([pools]) else None,
-        n_jobs=n_jobs,
-        verbose=verbose,
-    )
+    if not isinstance(background, str | os.PathLike) or holds_pool(Path(background).expanduser()):
+        return open_pool(background)
+    folder, list_images = Path(background).expanduser(), partial(list_background, verbose=verbose)
+    return folder_pool(folder, list_images, GISTTransformer(), n_jobs=n_jobs, verbose=verbose)

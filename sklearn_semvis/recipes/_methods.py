@@ -5,8 +5,7 @@ from typing import Any
 from sklearn.pipeline import make_pipeline
 
 from .. import descriptors, distances, recipes
-from ..distances._described_pool import has_images
-from ..pool import BackgroundPool
+from ..pool import BackgroundPool, has_images
 from ..taxonomy import Taxonomy, UnresolvedConceptsError
 
 METHODS = {

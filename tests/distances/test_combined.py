@@ -250,3 +250,12 @@ def test_a_member_with_a_small_spread_is_not_underrated():
 
     model = sv.CombinedDistance([("weak", on(slice(4))), ("good", on(slice(4, None)))]).fit(X, y)
     assert model.score(X, y) > model.named_members_["good"].score(X, y) - 0.005
+
+
+def test_a_members_memory_is_kept_and_used(tmp_path):
+    member = make_pipeline(StandardScaler(), PCA(3), sv.DirectDistance(), memory=str(tmp_path))
+    model = sv.CombinedDistance([("a", member)]).fit(X, y)
+    assert model.named_members_.a.memory == str(tmp_path)
+    assert len(list(tmp_path.rglob("output.pkl"))) == 6  # Two steps, on all rows and two folds.
+    assert sv.DistanceTransformer(member).fit(X[:20]).model_.memory == str(tmp_path)
+    assert len(list(tmp_path.rglob("output.pkl"))) == 8

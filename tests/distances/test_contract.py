@@ -65,7 +65,22 @@ def test_no_distance_is_left_out():
     assert distances - {base} == set(map(type, [*MODELS, *SPECIAL.values()]))
 
 
-@parametrize_with_checks(MODELS)
+class SemanticDistanceOfAnyWidth(sv.SemanticDistance):
+    """scikit-learn's checks pass rows of many widths, and a pool has only one."""
+
+    def __init__(self, *, pool_weight="auto", false_positive_rate=None, n_jobs=None):
+        self.pool_weight, self.false_positive_rate = pool_weight, false_positive_rate
+        self.n_jobs = n_jobs
+
+    extractor, projection, shrinkage, prototypes, verbose = None, None, 1.0, True, False
+
+    @property
+    def background(self):
+        rows = np.random.default_rng(0).normal(size=(60, getattr(self, "n_features_in_", 1)))
+        return sv.BackgroundPool.from_features(rows, np.arange(60) % 6)
+
+
+@parametrize_with_checks([*MODELS, SemanticDistanceOfAnyWidth()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -164,9 +179,12 @@ def test_bad_input(model):
     with pytest.raises(ValueError, match="false_positive_rate"):
         clone(model).set_params(false_positive_rate=5).fit(X, y)
     for odd in (None, np.nan, pd.NA, 7):
-        with pytest.raises(ValueError, match="y contains NaN"):
-            clone(model).fit(X, pd.Series([odd, *y[1:]]))
+        for container in (pd.Series, list, tuple):
+            with pytest.raises(ValueError, match="y contains NaN"):
+                clone(model).fit(X, container([odd, *y[1:]]))
     model = clone(model).fit(X, y)
+    with pytest.raises(ValueError, match="y contains NaN"):
+        model.score(X, [np.nan, *y[1:]])
     with pytest.raises(ValueError, match="requires y"):
         model.score(X, None)
     with pytest.raises(ValueError, match=r"no positive pair.*ClassDisjointKFold"):

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import additive_chi2_kernel, cosine_distances
 from sklearn.model_selection import GridSearchCV
 
 import sklearn_semvis as sv
+from sklearn_semvis.distances import BaseDistance
 
 X = np.random.default_rng(0).random((20, 6))
 
@@ -32,3 +34,22 @@ def test_refusals():
         sv.image_distances(sv.GISTTransformer(), ["a.jpg"])
     with pytest.raises(ValueError, match="Fit it first"):
         sv.image_distances(GridSearchCV(sv.DirectDistance(), {}), X)
+
+
+def test_a_new_distance_needs_only_fit_and_embed():
+    class Standardised(BaseDistance):
+        metric_ = "l2"
+
+        def __init__(self, false_positive_rate=None, n_jobs=None):
+            self.false_positive_rate, self.n_jobs = false_positive_rate, n_jobs
+
+        def _fit(self, X, y):
+            self.scale_ = X.std(axis=0)
+
+        def _embed(self, X):
+            return X / self.scale_
+
+    X, y = np.array([[0, 0], [1, 900], [10, 400], [11, 500]]), list("aabb")
+    model = Standardised().fit(X, y)
+    np.testing.assert_allclose(model.pairwise_distances(X), cdist(X, X, "seuclidean", V=X.var(0)))
+    assert model.predict_pairs(X[[2, 0]], X[[3, 3]]).tolist() == [True, False]

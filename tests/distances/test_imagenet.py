@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
 from sklearn_semvis._utils import MEMORY
-from sklearn_semvis.distances._histograms import suitable_n_neighbors
-from sklearn_semvis.pool._copies import find_copies
+from sklearn_semvis.distances._imagenet._histograms import suitable_n_neighbors
+from sklearn_semvis.pool import find_copies
 from sklearn_semvis.taxonomy import MEASURES
 
 WNIDS = np.array(["n02958343", "n02084071", "n02121620", "n04490091", "n07739125"])

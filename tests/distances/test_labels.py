@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from sklearn_semvis.distances._labels import ClassLabels, disjoint_folds
+from sklearn_semvis.model_selection import ClassLabels, disjoint_folds
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,4 +1,5 @@
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -7,8 +8,8 @@ from scipy import linalg
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sklearn_semvis as sv
-from sklearn_semvis.distances import _described_pool
-from sklearn_semvis.distances._scatter import ClassSums
+from sklearn_semvis.distances._projection import _statistics
+from sklearn_semvis.distances._projection._discriminant import ClassSums
 
 
 def labelled(seed, n_classes=12, per_class=30, width=40):
@@ -76,7 +77,7 @@ def test_copies_of_the_training_images_are_left_out():
 
 def test_the_pool_is_read_once(tmp_path, monkeypatch):
     expected = sv.PoolProjection(pool_of(path=tmp_path)).fit_transform(X)
-    monkeypatch.setattr(ClassSums, "updated", None)
+    monkeypatch.setattr(ClassSums, "add", None)
     assert sv.PoolProjection(tmp_path, 3).fit(X).n_components_ == 3
     monkeypatch.setattr(ClassSums, "discriminant", None)
     again = pickle.loads(pickle.dumps(sv.PoolProjection(tmp_path).fit(X)))
@@ -84,21 +85,19 @@ def test_the_pool_is_read_once(tmp_path, monkeypatch):
 
 
 def test_wide_features_are_split_into_blocks(monkeypatch):
-    monkeypatch.setattr(_described_pool, "MAX_BLOCK_COLUMNS", 15)
+    monkeypatch.setattr(_statistics, "MAX_BLOCK_COLUMNS", 15)
     pool = pool_of()
     projection = sv.PoolProjection(pool).fit(X)
     assert projection.components_.shape == (11, 40) and projection.components_.all()
-    source = _described_pool.DescribedPool(pool, None, None, None, False)
-    assert (
-        max(len(array) for name, array in source._sums([]).arrays.items() if "prod" in name) == 14
-    )
+    sums = sv.PoolProjection(pool).learn(X).sums()
+    assert max(len(array) for name, array in sums.arrays.items() if "prod" in name) == 14
 
 
 def test_a_large_pool_is_sampled_by_whole_categories():
     pool = pool_of(*labelled(3, n_classes=30, per_class=60))
     assert sv.PoolProjection(pool, max_images=500).fit(X).n_components_ == 9
-    many = _described_pool.DescribedPool(pool_of(*labelled(3, 5000, 2)), None, 30_000, None, False)
-    assert many._sums([]).arrays["counts"].tolist() == [2] * 2000
+    many = sv.PoolProjection(pool_of(*labelled(3, 5000, 2)), max_images=30_000).learn(X)
+    assert many.sums().arrays["counts"].tolist() == [2] * 2000
 
 
 def test_images_and_another_extractor():
@@ -140,3 +139,12 @@ def test_bad_input(options, rows, message):
 def test_a_background_of_another_type():
     with pytest.raises(TypeError, match="BackgroundPool or its path"):
         sv.PoolProjection(POOL_X).fit(X)
+
+
+def test_a_saved_projection_works_without_its_pool(tmp_path):
+    projection = sv.PoolProjection(pool_of(path=tmp_path / "pool")).fit(X)
+    saved = pickle.dumps(projection)
+    shutil.rmtree(tmp_path / "pool")
+    loaded = pickle.loads(saved)
+    assert "PoolProjection" in repr(loaded)
+    assert_allclose(loaded.transform(X), projection.transform(X))

@@ -1,7 +1,7 @@
-import gc
 import os
 import pickle
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -99,16 +99,6 @@ def test_processes_share_one_fit_and_one_description(pool, tmp_path):
     assert found[0] == found[1] == work(pool, own)
     assert found[2] == found[3] == work(pool, words())
     assert len(logged(own.log)) < 2 * len(pool)
-
-
-def test_a_pool_in_memory_leaves_nothing_behind():
-    pool = BackgroundPool.build(IMAGES[:9], LABELS[:9], extractor=ColorHistTransformer())
-    pickle.loads(pickle.dumps(pool)).with_extractor(GISTTransformer())
-    folder = cache_home() / "in-use" / pool.fingerprint
-    assert any(folder.iterdir())
-    del pool
-    gc.collect()
-    assert not folder.exists()
 
 
 def test_changed_code_is_not_served_from_the_cache(pool):
@@ -227,3 +217,37 @@ def test_a_users_extractor_may_count_on_a_stack(tmp_path):
     assert_allclose(rows_of(pool), flatten.fit_transform(IMAGES), atol=1e-6)
     means = pool.with_extractor(FunctionTransformer(lambda X: X.mean(axis=(1, 2))))
     assert_allclose(rows_of(means), IMAGES.mean(axis=(1, 2)), rtol=1e-6)
+
+
+def test_private_state_is_part_of_a_transformers_key(pool):
+    rows = rows_of(pool)
+    for fitted_on in (rows[:5], rows[5:10]):
+        transformer = sv.DistanceTransformer(sv.DirectDistance()).fit(fitted_on)
+        assert_allclose(rows_of(pool.map_features(transformer)), transformer.transform(rows))
+
+
+def test_an_edited_function_is_not_served_from_the_cache(pool):
+    """The edits leave the first rows alone, and the name too."""
+    rows = rows_of(pool)
+    for body, scale in [("X * SCALE", 2), ("X * SCALE", 3), ("X + SCALE", 3)]:
+        module = {"__name__": "users_module", "np": np, "SCALE": scale, "FIRST": rows[:4]}
+        exec(f"def helper(X): return {body}", module)
+        exec("def edit(X): return X if np.array_equal(X, FIRST) else helper(X)", module)
+        mapped = pool.map_features(FunctionTransformer(module["edit"]))
+        assert_allclose(rows_of(mapped)[4:], module["edit"](rows)[4:])
+
+
+def test_a_function_that_reads_a_file_is_not_served_stale_rows(pool, tmp_path):
+    transformer = FunctionTransformer(lambda X: X * float((tmp_path / "scale").read_text()))
+    for scale in (2, 3):
+        (tmp_path / "scale").write_text(str(scale))
+        assert_allclose(rows_of(pool.map_features(transformer)), scale * rows_of(pool))
+
+
+def test_what_has_no_key_is_not_cached(pool):
+    lock, scale = threading.Lock(), [1]
+    transformer = FunctionTransformer(lambda X: X * scale[0] * bool(lock))
+    for scale[0] in (2, 3):
+        mapped = pool.map_features(transformer)
+        assert mapped.path is None
+        assert_allclose(rows_of(mapped), scale[0] * rows_of(pool))

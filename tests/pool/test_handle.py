@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 
 from sklearn_semvis import BackgroundPool, ColorHistTransformer, GISTTransformer
 from sklearn_semvis.images import Crop
-from sklearn_semvis.pool import _inputs
+from sklearn_semvis.pool import _features
 
 from .helpers import files_of, pictures, rows_of, save
 
@@ -232,13 +232,14 @@ def test_a_pool_on_disk_pickles_as_a_reference(tmp_path):
     images, labels = pictures(40)
     pool = BackgroundPool.build(images, labels, extractor=GISTTransformer(), path=tmp_path / "a")
     saved = pickle.dumps(pool)
-    assert len(saved) < 600
+    assert len(saved) < 1000
     shutil.move(tmp_path / "a", tmp_path / "b")
+    assert repr(pickle.loads(saved)) == f"<BackgroundPool at {tmp_path / 'a'}>"
     with pytest.raises(FileNotFoundError, match=r"a/manifest.json is missing. Move it back"):
-        pickle.loads(saved)
+        len(pickle.loads(saved))
     BackgroundPool.from_features(X, Y, path=tmp_path / "a")
     with pytest.raises(ValueError, match="has been replaced"):
-        pickle.loads(saved)
+        len(pickle.loads(saved))
     shutil.rmtree(tmp_path / "a")
     (tmp_path / "a").symlink_to(tmp_path / "b")
     assert_array_equal(pickle.loads(saved).labels, labels)
@@ -253,7 +254,7 @@ def test_an_addition_of_nothing_is_refused(path):
 
 
 def test_a_failed_addition_takes_back_its_shards_but_not_the_pools(tmp_path, monkeypatch):
-    monkeypatch.setattr(_inputs, "SHARD_BYTES", X[:10].nbytes)
+    monkeypatch.setattr(_features, "SHARD_BYTES", X[:10].nbytes)
     pool = BackgroundPool.from_features(X[:10], Y[:10], path=tmp_path)
     before = files_of(tmp_path)
     with pytest.raises(ValueError, match="negative"):
@@ -281,3 +282,21 @@ def test_a_handle_leaves_room_to_move_its_pool_back(tmp_path):
 def test_labels_in_bytes_are_strings(path):
     pool = BackgroundPool.from_features(X[:1], ["a"], path=path).add(X[:1], ["é".encode()])
     assert pool.labels.tolist() == ["a", "é"]
+
+
+def test_a_pools_size_grows_in_proportion_to_its_additions(tmp_path):
+    pool = BackgroundPool.from_features(X[:1], Y[:1], path=tmp_path)
+    saved, sizes = [], []
+    for row in range(1, 41):
+        saved.append(pickle.dumps(pool := pool.add(X[row, None], Y[row, None])))
+        sizes.append(sum(file.stat().st_size for file in tmp_path.rglob("*") if file.is_file()))
+    assert sizes[39] < 2.05 * sizes[19]
+    for count, state in enumerate(saved, 2):
+        assert_array_equal(rows_of(pickle.loads(state)), X[:count])
+
+
+def test_images_take_the_indices_of_a_search(path):
+    images, labels = pictures(8)
+    pool = BackgroundPool.build(images, labels, extractor=ColorHistTransformer(), path=path)
+    indices = pool.kneighbors(images[:3], 2)[1]
+    assert_array_equal(pool.images[indices], images[indices])

@@ -1,6 +1,6 @@
 import numpy as np
 
-from sklearn_semvis.pool import _nndescent
+from sklearn_semvis.pool.search import _graph
 from tests.pool.test_search import assert_same, features, make_pool
 
 
@@ -20,7 +20,7 @@ def test_missing_neighbours_are_never_returned(monkeypatch):
             rows = np.r_[0:5, 77, np.full(k - 6, -1)]
             return rows[None], np.r_[np.ones(5), np.full(k - 5, np.inf)][None]
 
-    monkeypatch.setattr(_nndescent, "_build_graph", lambda pool: Island())
+    monkeypatch.setattr(_graph, "_build_graph", lambda pool: Island())
     rows = features(2000, seed=5)
     pool, X = make_pool(rows), rows[[77, -1]]
     assert pool.kneighbors(X, 5, algorithm="nndescent")[1].max() == 4

@@ -9,11 +9,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sklearn_semvis import GISTTransformer
+from sklearn_semvis._utils import MEMORY
 from sklearn_semvis.pairwise import METRICS, paired_distances
-from sklearn_semvis.pool import BackgroundPool, _search, _search_tasks, _shortlist, _shortlist_index
-from sklearn_semvis.pool._files import DamagedPoolError
-from sklearn_semvis.pool._shortlist_codes import Codes
-from sklearn_semvis.pool._shortlist_scan import Panels, paired_scores
+from sklearn_semvis.pool import BackgroundPool, DamagedPoolError
+from sklearn_semvis.pool.search import _index, _kneighbors, _shortlist, _tasks
+from sklearn_semvis.pool.search._codes import Codes
+from sklearn_semvis.pool.search._scan import Panels, paired_scores
 from tests.pool.test_search import assert_same, features, make_pool
 
 
@@ -127,7 +128,7 @@ def test_a_rare_cluster_that_the_components_miss_is_found():
     assert recall(make_pool(rows[np.arange(12_000) % 6 > 0], metric="l2"), rows[:1200:12], 5) == 1
 
 
-def test_recall_among_clumps_of_near_variants():
+def test_recall_among_clusters_of_near_duplicates():
     rng = np.random.default_rng(0)
     distinct = rng.normal(size=(100, 20))
     rows = np.repeat(distinct, 200, axis=0) + rng.normal(size=(20_000, 20)) / 1000
@@ -138,7 +139,7 @@ def test_a_pool_of_several_parts(monkeypatch, tmp_path):
     rows, X = features(9000), features(40, seed=1)
     names = "exact", "shortlist"
     expected = [make_pool(rows).kneighbors(X, 150, algorithm=name) for name in names]
-    for module in _search_tasks, _shortlist, _shortlist_index:
+    for module in _tasks, _shortlist, _index:
         monkeypatch.setattr(module, "PART_ROWS", 1280)
     pool = make_pool(rows, path=tmp_path / "pool", shard_size=1000)
     for name, neighbors in zip(names, expected, strict=True):
@@ -150,7 +151,7 @@ def test_auto_indexes_only_a_large_pool_and_only_once(tmp_path):
         files = (tmp_path / name).glob("cache/**/shortlist*/*.npy")
         return {file: file.stat().st_mtime_ns for file in files}
 
-    rows, X = features(_search.SMALL_POOL, 8), features(3, 8, 1)
+    rows, X = features(_kneighbors.SMALL_POOL, 8), features(3, 8, 1)
     make_pool(rows[1:], path=tmp_path / "small").kneighbors(X, 5)
     assert not index_files("small")
     expected = make_pool(rows, path=tmp_path / "large").kneighbors(X, 5)
@@ -162,7 +163,7 @@ def test_auto_indexes_only_a_large_pool_and_only_once(tmp_path):
 
 def test_an_index_of_the_wrong_shape_is_refused(tmp_path):
     pool = make_pool(features(4000), path=tmp_path / "pool")
-    pool.cached(f"{_shortlist_index._KEY}-codes-0", Panels.of(random_codes(9, 8))._asdict)
+    pool._store().cache.arrays(("shortlist codes", 0, 4000), Panels.of(random_codes(9, 8))._asdict)
     with pytest.raises(DamagedPoolError, match="Delete the pool's cache"):
         pool.kneighbors(features(2, seed=1), 5, algorithm="shortlist")
 
@@ -186,3 +187,19 @@ def test_recall_sets_how_many_rows_are_measured(monkeypatch):
     assert first_limits[0] < first_limits[1] < first_limits[2]
     with pytest.raises(ValueError, match="recall must be"):
         pool.kneighbors(X, 5, recall=1)
+
+
+@pytest.mark.parametrize("kind", ["codes", "encoder", "index"])
+def test_a_damaged_index_is_rebuilt(tmp_path, kind):
+    pool, X = make_pool(features(12_000, 150), path=tmp_path / "pool"), features(20, 150, 1)
+    expected = pool.kneighbors(X, 100, algorithm="shortlist")
+    file = max(pool.path.glob(f"cache/shortlist-{kind}*/*.npy"), key=lambda f: f.stat().st_size)
+    status, sound = file.stat(), file.read_bytes()
+    with file.open("r+b") as stream:  # The size and the modification time stay as they were.
+        stream.seek(256)
+        stream.write(sound[:255:-1])
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert_same(pool.kneighbors(X, 100, algorithm="shortlist"), expected)
+    MEMORY.clear()  # As in another process.
+    assert_same(BackgroundPool.open(pool.path).kneighbors(X, 100, algorithm="shortlist"), expected)
+    assert file.read_bytes() == sound

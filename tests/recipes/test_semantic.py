@@ -15,9 +15,8 @@ from sklearn.preprocessing import FunctionTransformer
 
 import sklearn_semvis as sv
 from sklearn_semvis.descriptors import FisherVectorTransformer
-from sklearn_semvis.distances._adaptation import Whitening
-from sklearn_semvis.distances._described_pool import DescribedPool
-from sklearn_semvis.distances._looks import cut_out
+from sklearn_semvis.distances._semantic._nuisance import cut_out
+from sklearn_semvis.distances._whitening import Whitening
 from sklearn_semvis.metrics import all_pairs
 from tests.distances.test_projection import labelled, pool_of
 
@@ -39,7 +38,7 @@ def test_whitening_matches_the_matrix_root():
     ridge = 2 * np.sum(residuals**2) / len(X)
     expected = rows @ linalg.inv(linalg.sqrtm(residuals.T @ residuals + ridge * np.eye(40)))
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
-    assert_allclose(Whitening.fit(X, y, X.mean(axis=0), 2)(X), expected, atol=1e-4)
+    assert_allclose(Whitening.fit(X, y, X.mean(axis=0), 2, 40)(X), expected, atol=1e-4)
 
 
 def test_a_distance_depends_on_its_pair_alone(model):
@@ -105,7 +104,7 @@ def test_bad_options(model, options):
 
 
 def test_a_folder_is_described_once_and_then_not_needed(tmp_path, monkeypatch):
-    monkeypatch.setattr("sklearn_semvis.recipes._background.cache_home", lambda: tmp_path)
+    monkeypatch.setenv("SEMVIS_CACHE", str(tmp_path))
     data, folder = sv.datasets.load_fashion_sample(), tmp_path / "background"
     for k, label in list(enumerate(data.background_target))[::19]:
         (category := folder / str(label).replace("/", " ")).mkdir(parents=True, exist_ok=True)
@@ -163,7 +162,9 @@ def test_a_white_ground_does_not_make_images_alike(on_photos, monkeypatch):
         return np.mean(model.pairwise_distances(on_white) <= model.threshold_)
 
     rate = accepted(best.background)
-    monkeypatch.setattr(DescribedPool, "look_shifts", lambda self: None)
+    monkeypatch.setattr(
+        "sklearn_semvis.distances._semantic._distance.nuisance_directions", lambda _: None
+    )
     assert rate < accepted(best.background) - 0.2
 
 
@@ -224,3 +225,26 @@ def test_a_saved_search_opens_without_its_pool(tmp_path):
     assert loaded.score(*TEST) == search.score(*TEST)
     with pytest.raises(FileNotFoundError, match="pool"):
         loaded.estimator.fit(*TRAIN)
+
+
+def test_a_saved_model_never_adopts_another_pool(tmp_path):
+    model = sv.make_semantic_distance(pool_of(path=tmp_path / "pool")).fit(*TRAIN)
+    saved = pickle.dumps(model)
+    shutil.rmtree(tmp_path / "pool")
+    saved = pickle.dumps(pickle.loads(saved))  # Saved again where the pool is absent.
+    pool_of(*labelled(5), path=tmp_path / "pool")
+    assert_array_equal(pickle.loads(saved).transform(TEST[0]), model.transform(TEST[0]))
+    with pytest.raises(ValueError, match="has been replaced"):
+        pickle.loads(saved).fit(*TRAIN)
+
+
+def test_the_parameters_of_a_default_part_can_be_set():
+    model = sv.SemanticDistance(POOL).set_params(projection__n_components=3)
+    assert model.fit(*TRAIN).projection_.n_components_ == 3
+    pool = sv.BackgroundPool.build(GARMENTS, KINDS, extractor=sv.GISTTransformer())
+    for kind in (sv.SemanticDistance, sv.PoolProjection, sv.ImageNetDistance):
+        assert kind(pool).set_params(extractor__n_blocks=2).extractor.n_blocks == 2
+        with pytest.raises(ValueError, match="no extractor to vary"):
+            kind(POOL).set_params(extractor__n_blocks=2)
+    with pytest.raises(ValueError, match="no projection to vary"):
+        sv.ImageNetDistance(POOL).set_params(projection__power=1)

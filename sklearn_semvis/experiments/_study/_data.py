@@ -10,7 +10,7 @@ from ..._utils import parallel_map, row_blocks, sample_per_class
 from ...datasets import clip_boxes
 from ...images import Crop, ImageLike, are_images, check_images, read_image
 from ...pool import BackgroundPool
-from .._hierarchy._rows import LabelledRows, encode_labels
+from .._hierarchy import LabelledRows, encode_labels
 
 MIN_CLASSES = 3
 SMALL_SIDE = 256

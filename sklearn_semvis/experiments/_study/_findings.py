@@ -1,11 +1,8 @@
 """A study's results in plain words, for the command line and the report alike."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from ._result import StudyResult
 
 _QUESTIONS = {
     "h1": "Do classes that are close in meaning look alike?",
@@ -24,7 +21,7 @@ _STRENGTHS = ((0.6, "strongly"), (0.3, "moderately"), (0.1, "weakly"), (0, "but 
 _WIDE_GAP = 0.5
 
 
-def findings(result: "StudyResult") -> list[str]:
+def findings(result: Any) -> list[str]:
     """The hypotheses, the sharpest disagreements, then the first analysis of the hierarchy."""
     sentences = [f"{_QUESTIONS[h['name']]} {_answer(h)}" for h in result.hypotheses]
     names = result.names

@@ -1,0 +1,31 @@
+"""Writing a file whole or not at all."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+from uuid import uuid4
+
+
+@contextmanager
+def written_file(folder: Path, write: Callable[[IO[bytes]], object]) -> Iterator[Path]:
+    """A complete temporary file, flushed to disk. It is removed unless the caller renames it."""
+    partial = folder / f".{uuid4().hex}.partial"
+    try:
+        with partial.open("xb") as file:
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        yield partial
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_json(path: Path, value: Any, *, scratch: Path | None = None) -> None:
+    """Replace ``path`` atomically, by way of a temporary file in ``scratch`` or beside it."""
+    content = json.dumps(value, indent=1).encode() + b"\n"
+    with written_file(scratch or path.parent, lambda file: file.write(content)) as partial:
+        partial.replace(path)

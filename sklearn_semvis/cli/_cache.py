@@ -1,0 +1,62 @@
+"""``semvis cache info`` and ``semvis cache clear``."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from .._utils import printable
+
+
+def add_parser(commands: Any) -> None:
+    about = "inspect or clear the results that can be computed again"
+    cache = commands.add_parser("cache", help=about, description=about.capitalize() + ".")
+    actions = cache.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    info = actions.add_parser("info", help="show the cache's folder, size and limit")
+    clear = actions.add_parser("clear", help="remove all results that no saved model needs")
+    for parser, run in ((info, _info), (clear, _clear)):
+        parser.add_argument(
+            "pool", nargs="?", type=Path, metavar="POOL", help="this pool's cache, not the user's"
+        )
+        parser.set_defaults(run=run)
+    clear.add_argument("--all", action="store_true", help="also remove those that one needs")
+
+
+def _info(arguments: argparse.Namespace) -> None:
+    from .._utils import cache_limit, list_entries
+
+    folder = _folder(arguments.pool)
+    entries = list_entries(folder)
+    limit = f"{cache_limit() / 1e9:g} GB (SEMVIS_CACHE_GB)"
+    facts = {
+        "Folder": printable(folder),
+        "Results": _amount([entry for entry in entries if not entry.pinned]),
+        "Pinned": f"{_amount([entry for entry in entries if entry.pinned])}, for saved models",
+        "Limit": f"{limit}, plus four times the pool's size" if arguments.pool else limit,
+    }
+    print("\n".join(f"{name:<8} {text}" for name, text in facts.items()))
+
+
+def _clear(arguments: argparse.Namespace) -> None:
+    from .._utils import evict, list_entries
+
+    folder = _folder(arguments.pool)
+    removed = [e for e in list_entries(folder) if evict(e.path, even_if_pinned=arguments.all)]
+    print(f"Removed {_amount(removed)}.")
+    if kept := list_entries(folder):
+        hint = "" if arguments.all else " --all removes those that saved models need."
+        print(f"Kept {_amount(kept)}, pinned or in use.{hint}")
+
+
+def _folder(pool: Path | None) -> Path:
+    from .._utils import Cache
+
+    if pool is not None:
+        from ..pool import read_manifest
+
+        read_manifest(pool := pool.expanduser().resolve())  # This refuses any other folder.
+    return Cache(beside=pool).folders[0]
+
+
+def _amount(entries: list[Any]) -> str:
+    count = f"{len(entries):,} {'entry' if len(entries) == 1 else 'entries'}"
+    return f"{sum(entry.n_bytes for entry in entries) / 1e6:,.1f} MB in {count}"

@@ -1,0 +1,99 @@
+"""What the estimators that use a background pool share: its parameters, and their input."""
+
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags
+
+from .._utils import check_labels, unfreeze
+from ..descriptors import GISTTransformer, describe
+from ..images import ImageArray, UnreadableImageError, validate_input
+from ..pool import BackgroundPool, open_pool
+
+
+class BackgroundMixin:
+    """For an estimator that takes images, flattened images or the features of its pool."""
+
+    background: Any
+    extractor: Any
+    n_jobs: int | None
+    verbose: bool
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of a default or frozen part are set on an unfitted copy of it."""
+        for part in {name.partition("__")[0] for name in params if "__" in name}:
+            value = params.get(part, getattr(self, part, False))
+            if value is None:
+                value = self._default_part(part, params.get("background", self.background))
+                params[part] = value
+            if isinstance(value, FrozenEstimator):
+                params[part] = clone(unfreeze(value))
+        return super().set_params(**params)  # type: ignore[misc]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.target_tags.required = self.background is None
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _default_part(self, name: str, background: Any) -> Any:
+        """The estimator that None stands for in the parameter ``name``."""
+        default = None
+        if name == "extractor":
+            default = GISTTransformer() if background is None else open_pool(background).extractor
+        if default is None:
+            raise ValueError(f"There is no {name} to vary. Set {name} before its parameters.")
+        return default
+
+    def _validate(self, X: Any, *, reset: bool) -> Any:
+        if reset:
+            pool = None if self.background is None else open_pool(self.background)
+            self._image_shape = flattened_shape(pool, self.extractor)
+        shape = self._image_shape
+        if self.background is not None and not is_flattened(X, shape):
+            shape = None
+        return validate_input(self, X, reset=reset, image_shape=shape, dtype=np.float32, order="C")
+
+    def _pool(self, X: np.ndarray, y: Any) -> BackgroundPool:
+        """The background, or else a pool of the training data."""
+        if self.background is not None:
+            return open_pool(self.background)
+        if not isinstance(X, ImageArray):
+            return BackgroundPool.from_features(X, check_labels(y, len(X)))
+        extractor = GISTTransformer() if self.extractor is None else self.extractor
+        options: dict[str, Any] = {"n_jobs": self.n_jobs, "verbose": self.verbose}
+        pool = BackgroundPool.build(X, y, extractor=extractor, **options)
+        if pool.skipped:  # A build goes on without an unreadable image, but a fit must not.
+            raise UnreadableImageError(pool.skipped[0].reason)
+        return pool
+
+
+def flattened_shape(pool: BackgroundPool | None, extractor: Any = None) -> Any:
+    """The ``image_shape`` of flattened images, if the extractor or else the pool's has one.
+
+    Rows as wide as the pool's are its features, unless an ``extractor`` given here says otherwise.
+    """
+    shape = getattr(extractor, "image_shape", None)
+    if shape is not None or pool is None:
+        return shape
+    shape = getattr(pool.extractor, "image_shape", None)
+    return None if shape is None or prod(shape) == pool.n_features else shape
+
+
+def is_flattened(X: Any, image_shape: Any) -> bool:
+    """Whether the rows of ``X`` have the length of such an image."""
+    if image_shape is None or not hasattr(X, "__len__") or not len(X):
+        return False
+    return np.shape(getattr(X, "iloc", X)[0]) == (prod(image_shape),)
+
+
+def describe_queries(extractor: Any, images: ImageArray, **options: Any) -> np.ndarray:
+    if extractor is None:
+        raise ValueError(
+            "X holds images, but this pool has no extractor to describe them with. Pass features "
+            "like the pool's, or make the pool with BackgroundPool.build."
+        )
+    return describe(extractor, images, **options)

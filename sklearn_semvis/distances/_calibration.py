@@ -1,0 +1,128 @@
+"""Thresholds and their error rates, from pairs that a distance was not fitted on.
+
+On its own training pairs a learner looks better than it is. So a distance that learns from labels
+returns pairs from held-out classes, and one that has no labels returns pairs from its pool.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..metrics import OperatingPoint, operating_point
+from ..model_selection import Labels, PairLabels, disjoint_folds
+
+# Takes row numbers and pairs among those rows, and gives each pair's distance. It may give a
+# column of distances for each of several models.
+Measure = Callable[[np.ndarray, PairLabels], np.ndarray]
+
+MAX_IMAGES = 1500  # Their million pairs place a threshold well enough.
+_MAX_FOLD_PAIRS = 200_000
+_SCALE_IMAGES, _SCALE_PAIRS = 300, 10_000
+
+
+class LabelledPairs(NamedTuple):
+    """Whether each pair is of one class, and its distance."""
+
+    same: np.ndarray
+    distances: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Iterable["LabelledPairs"]) -> "LabelledPairs":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def has_both_kinds(self) -> bool:
+        return bool(self.same.any() and not self.same.all())
+
+    def weighted(self, weights: np.ndarray | list[float]) -> "LabelledPairs":
+        """The pairs under a weighted sum of their columns of distances."""
+        return self._replace(distances=self.distances @ weights)
+
+
+def calibrate(
+    pairs: LabelledPairs | None, false_positive_rate: float | None
+) -> OperatingPoint | None:
+    """The threshold and its error rates, or None without pairs of both kinds."""
+    if pairs is None or not pairs.has_both_kinds:
+        return None
+    return operating_point(*pairs, false_positive_rate=false_positive_rate)
+
+
+def measured_pairs(
+    labels: Labels,
+    measure: Measure,
+    *,
+    among: np.ndarray | None = None,
+    max_images: int = MAX_IMAGES,
+    max_pairs: int = 2**62,
+    rng: np.random.Generator | None = None,
+) -> LabelledPairs:
+    """The pairs within a sample of the labelled rows, or of those ``among`` them."""
+    rows, pairs = _sample(labels, among, max_images, max_pairs, rng or np.random.default_rng(0))
+    return LabelledPairs(pairs.same, measure(rows, pairs))
+
+
+def cross_validated_pairs(
+    labels: Labels,
+    final: Measure,
+    refit: Callable[[np.ndarray], Measure],
+    *,
+    cv: int | None,
+    rng: np.random.Generator,
+) -> LabelledPairs:
+    """Pairs of held-out classes on the scale of the final fit, or without folds the training pairs.
+
+    ``final`` measures with the models fitted on all rows, and ``refit`` fits them on some.
+    """
+    folds = [] if cv is None else disjoint_folds(labels, cv, rng)
+    if not folds:
+        return measured_pairs(labels, final, max_pairs=_MAX_FOLD_PAIRS, rng=rng)
+    parts, log_ratios, max_pairs = [], [], _MAX_FOLD_PAIRS // len(folds)
+    for train, test in folds:
+        measure = refit(train)
+        rows, seen = _sample(labels, train, _SCALE_IMAGES, _SCALE_PAIRS, rng)
+        source, target = measure(rows, seen)[~seen.same], final(rows, seen)[~seen.same]
+        same, unseen = measured_pairs(labels, measure, among=test, max_pairs=max_pairs, rng=rng)
+        learns = ~np.isclose(source, target, rtol=1e-4, atol=0).all(axis=0)
+        signed = np.concatenate([unseen, source, target]).min(axis=0) < 0
+        parts.append(LabelledPairs(same, _rescale(unseen, source, target, signed)))
+        # Medians throughout: a few images that are far from all others would decide a mean.
+        ratio = _ratio(np.median(unseen[~same], axis=0), np.median(source, axis=0))
+        log_ratios.append(np.log(np.where(learns & ~signed, ratio, 1)))
+    # New images lie nearer together than training images do, for example because PCA keeps less of
+    # them. The difference falls as 1 / n, so the final fit shows only a part of what a fold does.
+    same, distances = LabelledPairs.joined(parts)
+    return LabelledPairs(same, distances / np.exp(np.mean(log_ratios, axis=0) / len(folds)))
+
+
+def _sample(
+    labels: Labels,
+    rows: np.ndarray | None,
+    max_images: int,
+    max_pairs: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, PairLabels]:
+    rows = np.arange(labels.n_images) if rows is None else rows
+    rows = rows[labels.subset(rows).sample(max_images)]
+    pairs = labels.subset(rows).pairs(max_pairs, rng)
+    if labels.classes is not None:
+        return rows, pairs
+    used = np.union1d(pairs.left, pairs.right)  # Listed pairs may leave most images out.
+    return rows[used], pairs.subset(used)
+
+
+def _rescale(
+    distances: np.ndarray, source: np.ndarray, target: np.ndarray, signed: np.ndarray
+) -> np.ndarray:
+    """Carry a fold's distances to the final scale, going by negative pairs that both fits saw."""
+    old, new = np.median(source, axis=0), np.median(target, axis=0)
+    # Unconstrained weights give zero no special meaning, so there the spreads are matched instead.
+    spreads = np.abs(target - new).mean(axis=0), np.abs(source - old).mean(axis=0)
+    factor = np.where(signed, _ratio(*spreads), _ratio(new, old))
+    return factor * distances + (new - factor * old)
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """``above / below``, or one unless both are positive."""
+    return np.divide(above, below, out=np.ones(np.shape(above)), where=(above > 0) & (below > 0))

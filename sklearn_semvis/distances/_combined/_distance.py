@@ -1,0 +1,270 @@
+"""The estimator: its members as parameters, their weights, and their sum."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Bunch, Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ..._utils import (
+    as_generator,
+    check_input_features,
+    check_number,
+    needs_classes,
+    needs_non_negative,
+)
+from ...images import validate_inner_input
+from ...model_selection import PairLabels, as_labels
+from .._base import BaseDistance
+from .._calibration import LabelledPairs, cross_validated_pairs
+from .._learned import OptionalTransformMixin, require_pairs
+from .._max_margin import solve_pair_svm
+from .._pipelines import embed, unwrap_distance
+from ._members import MemberRows, Members
+
+_MAX_SVM_PAIRS = 40_000
+
+
+class _SideBySide(BaseDistance):
+    """Holds ``transform`` where scikit-learn wraps it, below the mixin that may hide it."""
+
+    def transform(self, X: Any) -> np.ndarray:
+        return self._rows(X).toarray()
+
+
+class CombinedDistance(OptionalTransformMixin, _SideBySide):
+    """A sum of several distances, with non-negative weights from a linear SVM.
+
+    The SVM sees each member's distances between classes that the member was not fitted on (between
+    such images, where classes are too few), so a member that overfits is not overrated.
+    ``transform`` gives the members' outputs side by side.
+
+    Parameters
+    ----------
+    members : list of (str, estimator)
+        Named distances, or pipelines that end in one. All take the same ``X``, images or features.
+        Equal leading steps are fitted and applied once. A member's parameters are
+        ``name__parameter``, and ``"drop"`` in its place leaves it out.
+    weights : array-like of shape (n_members,) or None, default=None
+        Fixed weights, in place of the SVM's. With them, ``y`` is needed only by members that learn.
+    normalize : bool, default=True
+        Divide each member by its mean training distance before applying fixed ``weights``.
+    C : float, default=100.0
+        The SVM's weight of the mean hinge loss, with each member in units of its spread.
+    cv : int or None, default=2
+        The number of folds for the weights and the threshold. ``None`` uses the training pairs,
+        which is right only if no member learns from ``y``.
+    false_positive_rate : float or None, default=None
+        The share of different-category pairs that the threshold may accept. By default the
+        threshold is the equal-error point.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds and the sample of pairs.
+    n_jobs : int or None, default=None
+        Number of threads for the members' descriptors.
+
+    Attributes
+    ----------
+    members_ : list of (str, estimator)
+        The members, fitted on all training images. ``named_members_`` has them by name.
+    weights_ : ndarray of shape (n_members,)
+        The factor of each member's own distance in the sum.
+    shares_ : ndarray of shape (n_members,)
+        Each member's share of the sum's spread, which compares members of different scales.
+    threshold_ : float
+        The largest distance that is called the same category.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn_semvis import LMNN, CombinedDistance, DirectDistance
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = CombinedDistance([("plain", DirectDistance("l2")), ("lmnn", LMNN())]).fit(X, y)
+    >>> bool(model.shares_[1] > model.shares_[0])
+    True
+    """
+
+    _takes_pairs = True
+
+    def __init__(
+        self,
+        members: Sequence[tuple[str, Any]],
+        *,
+        weights: Any = None,
+        normalize: bool = True,
+        C: float = 100.0,
+        cv: int | None = 2,
+        false_positive_rate: float | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.members = members
+        self.weights = weights
+        self.normalize = normalize
+        self.C = C
+        self.cv = cv
+        self.false_positive_rate = false_positive_rate
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def named_members_(self) -> Bunch:
+        """The fitted members, by name."""
+        return Bunch(**dict(self.members_))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters, and with ``deep`` each member and its parameters."""
+        params = super().get_params(deep=False)
+        for name, model in self._named().items() if deep else ():
+            params[name] = model
+            if hasattr(model, "get_params"):
+                params |= {f"{name}__{key}": value for key, value in model.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, replace a member by its name, or set ``name__parameter``."""
+        self.members = params.pop("members", self.members)
+        if replaced := {name: params.pop(name) for name in self._named() if name in params}:
+            self.members = [(name, replaced.get(name, model)) for name, model in self.members]
+        return super().set_params(**params)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Each member's output names, as ``member__name``."""
+        check_is_fitted(self)
+        check_input_features(self, input_features)
+        names = [
+            f"{name}__{feature}"
+            for name, model in self.members_
+            for feature in _names_out(model, input_features)
+        ]
+        return np.array(names, dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, models = super().__sklearn_tags__(), self._named().values()
+        tags.target_tags.required = self.weights is None or any(map(needs_classes, models))
+        tags.input_tags.positive_only = any(map(needs_non_negative, models))
+        if tags.transformer_tags:
+            tags.transformer_tags.preserves_dtype = ["float64"]
+        return tags
+
+    def _named(self) -> dict[str, Any]:
+        """The members by name. Cloning and printing must work before ``fit`` has checked them."""
+        try:
+            return dict(self.members)
+        except (TypeError, ValueError):
+            return {}
+
+    def _has_transform(self) -> bool:
+        return all(
+            hasattr(model, "transform") for model in self._named().values() if model != "drop"
+        )
+
+    def _validate(self, X: Any, *, reset: bool) -> Any:
+        return validate_inner_input(self, X, reset=reset)
+
+    def _fit(self, X: Any, y: Any) -> LabelledPairs | None:
+        check_number(self.C, "C", 1e-12)
+        check_number(self.cv, "cv", 2, also=[None])
+        templates, fixed = self._checked_members()
+        labels = None if y is None else as_labels(y)
+        if fixed is None:
+            require_pairs(as_labels(y))
+        elif self.normalize and len(X) < 2:
+            raise ValueError(
+                "The members' mean distances cannot be found from 1 sample. Fit on more images, "
+                "or set normalize=False."
+            )
+        members = Members(list(templates.values()), X, labels, self.n_jobs)
+        self.members_ = list(zip(templates, members.models, strict=True))
+
+        rng, pairs = as_generator(self.random_state), None
+        if labels is not None and all(labels.counts()):
+            pairs = cross_validated_pairs(
+                labels, members.measure, members.refit, cv=self.cv, rng=rng
+            )
+        pairs = pairs or members.pool_pairs(rng)
+
+        if fixed is None:
+            assert pairs is not None
+            self.weights_ = self._svm_weights(*pairs, rng)
+        elif self.normalize:
+            typical = np.abs(members.training_distances(rng)).mean(axis=0)
+            self.weights_ = fixed / np.where(typical > 0, typical, 1)
+        else:
+            self.weights_ = fixed
+        sample = members.training_distances(rng) if pairs is None else pairs.distances
+        spread = self.weights_ * (sample.std(axis=0) if len(sample) else 0)
+        self.shares_ = spread / (spread.sum() or 1)
+        return pairs and pairs.weighted(self.weights_)
+
+    def _checked_members(self) -> tuple[dict[str, Any], np.ndarray | None]:
+        """The members that are not dropped, and their fixed weights if there are any."""
+        named = self._named()
+        reserved = self.get_params(deep=False)
+        if not named or not isinstance(self.members, list | tuple):
+            raise ValueError(f"members must be a list of (name, model); got {self.members!r:.80}.")
+        if len(named) < len(self.members) or any(
+            not isinstance(name, str) or "__" in name or name in reserved for name in named
+        ):
+            raise ValueError(
+                "The members' names must be distinct strings, without '__' and other than "
+                f"{', '.join(reserved)}; got {[name for name, _ in self.members]}."
+            )
+        kept = np.array([model != "drop" for model in named.values()])
+        if not kept.any():
+            raise ValueError("All members are dropped. Keep at least one.")
+        members = {name: model for name, model in named.items() if model != "drop"}
+        if self.weights is None:
+            return members, None
+        weights = np.asarray(self.weights, dtype=np.float64)
+        valid = weights.shape == kept.shape and np.isfinite(weights).all() and weights.min() >= 0
+        if not (valid and weights[kept].any()):
+            raise ValueError(
+                f"weights must be {len(kept)} non-negative numbers, one for each member and not "
+                f"all zero; got {self.weights!r}."
+            )
+        return members, weights[kept]
+
+    def _svm_weights(self, same: Any, distances: Any, rng: np.random.Generator) -> np.ndarray:
+        # A pair's distances are its L1 differences from an extra row that lies below them all.
+        n_pairs = len(same)
+        table = np.vstack([distances, distances.min(axis=0)])
+        pairs = PairLabels(n_pairs + 1, np.arange(n_pairs), np.full(n_pairs, n_pairs), same)
+        pairs = pairs.pairs(_MAX_SVM_PAIRS, rng)
+        solution = solve_pair_svm(
+            table, pairs.left, pairs.right, pairs.same,
+            metric="l1", C=float(self.C), positive=True, tol=1e-4, max_iter=1000, by_spread=True,
+        )  # fmt: skip
+        # Where no member did better than chance, none is preferred.
+        return solution.weights if solution.weights.any() else 1 / solution.scale
+
+    def _embed(self, X: Any) -> MemberRows:
+        models = [model for _, model in self.members_]
+        return MemberRows([rows for _, rows in embed(models, [X] * len(models), self.n_jobs)])
+
+    def _pairwise(self, first: Any, second: Any = None) -> np.ndarray:
+        return self._sum("_pairwise", first, second)
+
+    def _paired(self, first: Any, second: Any) -> np.ndarray:
+        return self._sum("_paired", first, second)
+
+    def _sum(self, method: str, first: MemberRows, second: MemberRows | None) -> np.ndarray:
+        total = None
+        for k in np.flatnonzero(self.weights_).tolist():
+            measure = getattr(unwrap_distance(self.members_[k][1])[1], method)
+            part = measure(first.parts[k], None if second is None else second.parts[k])
+            part *= part.dtype.type(self.weights_[k])
+            total = part if total is None else total + part
+        assert total is not None
+        return total
+
+
+def _names_out(model: Any, names: Any) -> Any:
+    """A member's output names, which need not come from every one of its steps."""
+    steps, distance = unwrap_distance(model)
+    for step in steps:
+        try:
+            names = step.get_feature_names_out(names)
+        except AttributeError:
+            names = None
+    return distance.get_feature_names_out(names)

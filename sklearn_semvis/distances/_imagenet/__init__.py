@@ -1,0 +1,6 @@
+"""The ImageNet distance of Deselaers and Ferrari (section 5.1)."""
+
+from ._distance import ImageNetDistance
+from ._explanation import Explanation
+
+__all__ = ["Explanation", "ImageNetDistance"]

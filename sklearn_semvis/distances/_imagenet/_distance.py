@@ -1,0 +1,251 @@
+"""The estimator: describe an image, find its neighbours in the pool, and count their categories."""
+
+import os
+from collections.abc import Mapping
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from ..._utils import check_choice, check_input_features, check_number, row_blocks
+from ...images import IMAGE_TYPES, ImageArray, are_images, image_array
+from ...model_selection import ClassLabels, PairLabels, as_labels
+from ...pool import MAX_COPIES, BackgroundPool, cached_neighbors, count_copies
+from ...taxonomy import MEASURES, Taxonomy
+from .._background import BackgroundMixin, describe_queries, is_flattened
+from .._base import BaseDistance
+from .._calibration import LabelledPairs, measured_pairs
+from ._explanation import Explanation, readable_names, sort_neighbors, weigh_categories
+from ._histograms import Neighbors, category_histograms, suitable_n_neighbors
+from ._semantic_sum import SemanticSum
+
+
+class ImageNetDistance(BackgroundMixin, BaseDistance):
+    """Compare two images by the categories of their nearest neighbours in a labelled pool.
+
+    ``X`` holds images, or features from the pool's extractor. ``transform`` gives the category
+    histograms: the number of an image's neighbours in each of ``pool_.classes``.
+
+    Parameters
+    ----------
+    background : BackgroundPool, path of one, or None, default=None
+        The pool. By default the training data is the pool, and ``fit`` needs ``y``.
+    extractor : transformer or None, default=None
+        Describes both the queries and the pool's images. By default it is the pool's own, or GIST
+        if the training images are the pool. ``extractor__image_size`` and the like vary that.
+    n_neighbors : int or "auto", default="auto"
+        The paper's k. ``"auto"`` grows with the pool's size and number of categories, up to 400.
+    method : str, default="histogram"
+        ``"histogram"`` is χ² between the histograms (eq. 6). ``"jcn"``, or any other measure of
+        :class:`Taxonomy`, sums the semantic distance over all pairs of neighbours (eq. 5), and is
+        not zero from an image to itself.
+    taxonomy : Taxonomy or None, default=None
+        The hierarchy for a semantic ``method``; WordNet by default.
+    mapping : mapping or None, default=None
+        The concept of each pool label that is not one itself, or is ambiguous.
+    projection : transformer or None, default=None
+        Search in this transformer's output, by cosine. A :class:`PoolProjection` is given the pool.
+    exclude_copies : bool, default=True
+        Leave a query's own copies (up to 32: identical, rescaled, recompressed) out of its
+        neighbours. When the training data is the pool, identical ones are always left out.
+    algorithm : {"auto", "exact", "shortlist", "nndescent"}, default="auto"
+        See :meth:`BackgroundPool.kneighbors`.
+    false_positive_rate : float or None, default=None
+        The share of different-category pairs that the threshold may accept. By default the
+        threshold is the equal-error point.
+    n_jobs : int or None, default=None
+        Number of threads.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    pool_ : BackgroundPool
+        The pool in use. Its ``extractor`` describes the queries.
+    projection_ : transformer or None
+        The fitted projection.
+    n_neighbors_ : int
+        The k in use.
+    threshold_ : float
+        The largest distance that is called the same category. It comes from the training pairs,
+        or from the pool's own categories if there are none.
+
+    Examples
+    --------
+    >>> import sklearn_semvis as sv
+    >>> data = sv.datasets.load_fashion_sample()
+    >>> pool = sv.BackgroundPool.build(
+    ...     data.background_images, data.background_target, extractor=sv.GISTTransformer()
+    ... )
+    >>> model = sv.ImageNetDistance(pool).fit(data.images)
+    >>> model.score(data.images, data.target) > 0.95
+    True
+    """
+
+    metric_ = "chi2"  # Between histograms. The pool has the metric between descriptors.
+
+    def __init__(
+        self,
+        background: BackgroundPool | str | os.PathLike[str] | None = None,
+        extractor: Any = None,
+        n_neighbors: int | str = "auto",
+        method: str = "histogram",
+        *,
+        taxonomy: Taxonomy | None = None,
+        mapping: Mapping[Any, Any] | None = None,
+        projection: Any = None,
+        exclude_copies: bool = True,
+        algorithm: str = "auto",
+        false_positive_rate: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.background = background
+        self.extractor = extractor
+        self.n_neighbors = n_neighbors
+        self.method = method
+        self.taxonomy = taxonomy
+        self.mapping = mapping
+        self.projection = projection
+        self.exclude_copies = exclude_copies
+        self.algorithm = algorithm
+        self.false_positive_rate = false_positive_rate
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The category histogram of each image. Each row sums to ``n_neighbors_``."""
+        return self._rows(X).toarray()
+
+    def explain(self, a: Any, b: Any) -> Explanation:
+        """The categories and pool images that bring two images together or keep them apart.
+
+        Parameters
+        ----------
+        a, b : one image or one row of features each
+        """
+        check_is_fitted(self)
+        a, b = _one_query(a), _one_query(b)
+        is_image = are_images([a, b]) or is_flattened([a, b], self._image_shape)
+        # Two rows of a DataFrame are Series, and their column names are not checked.
+        pair = image_array([a, b], self._image_shape) if is_image else np.vstack([a, b])
+        neighbors = self._neighbors(self._search_features(pair))
+        histograms = category_histograms(self.pool_, neighbors, self.n_neighbors_)
+        labels, names = self.pool_.classes.tolist(), readable_names(self.pool_, self._semantic)
+        return Explanation(
+            a,
+            b,
+            float(self._paired(histograms[[0]], histograms[[1]])[0]),
+            self.operating_point_,
+            *weigh_categories(labels, names, histograms, self._semantic, self.operating_point_),
+            *sort_neighbors(self.pool_, names, neighbors),
+        )
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The pool's categories, which are the columns of ``transform``."""
+        check_is_fitted(self)
+        check_input_features(self, input_features)
+        return self.pool_.classes.astype(str).astype(object)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if hasattr(self, "pool_"):
+            self.pool_.pin()  # A saved model needs its pool, even if the images are gone by then.
+        return super().__getstate__()
+
+    @property
+    def _takes_pairs(self) -> bool:  # type: ignore[override]
+        return self.background is not None
+
+    def _fit(self, X: Any, y: Any) -> LabelledPairs | None:
+        check_choice(self.method, "method", ("histogram", *MEASURES))
+        check_number(self.n_neighbors, "n_neighbors", 1, also=["auto"])
+        self.pool_ = pool = self._pool(X, y)
+        if self.background is not None and self.extractor is not None:
+            options: dict[str, Any] = {"n_jobs": self.n_jobs, "verbose": self.verbose}
+            self.pool_ = pool = pool.with_extractor(self.extractor, **options)
+        k = self.n_neighbors
+        self.n_neighbors_ = suitable_n_neighbors(pool) if k == "auto" else int(k)
+        if self.n_neighbors_ > len(pool):
+            raise ValueError(f"n_neighbors={k} is over the pool's size (n_samples = {len(pool)}).")
+
+        self._semantic = None
+        if self.method != "histogram":
+            taxonomy = Taxonomy.wordnet() if self.taxonomy is None else self.taxonomy
+            self._semantic = SemanticSum(pool, self.method, taxonomy, self.mapping)
+        self.projection_, self._searched = None, pool
+        if self.projection is not None:
+            self.projection_ = self._fitted_projection(X, None if isinstance(y, PairLabels) else y)
+            self._searched = pool.map_features(self.projection_, metric="cosine")
+        else:  # Input that does not suit the pool should fail here, not later.
+            self._features(X[:1] if isinstance(X, ImageArray) else X)
+
+        if y is not None and all(as_labels(y).counts()):
+            return None  # Nothing was learned from these labels, so the training pairs serve.
+        return measured_pairs(ClassLabels(pool.codes), self._measure_in_pool)
+
+    def _fitted_projection(self, X: Any, y: np.ndarray | None) -> Any:
+        projection = clone(self.projection)
+        if "background" in projection.get_params(deep=False):
+            projection.set_params(background=self.pool_)
+            if self.background is None:  # Every pool row is a copy of a training image.
+                projection.set_params(exclude_copies=False)
+        return projection.fit(self._features(X), y)
+
+    def _measure_in_pool(self, rows: np.ndarray, pairs: PairLabels) -> np.ndarray:
+        histograms = self._histograms(self._searched.take(rows), in_pool=True)
+        return self._listed(histograms, pairs.left, pairs.right)
+
+    def _features(self, X: Any) -> np.ndarray:
+        if not isinstance(X, ImageArray):
+            return self.pool_.check_features(X, check=self.background is not None)
+        return describe_queries(self.pool_.extractor, X, n_jobs=self.n_jobs, verbose=self.verbose)
+
+    def _search_features(self, X: Any) -> np.ndarray:
+        features = self._features(X)
+        return features if self.projection_ is None else self.projection_.transform(features)
+
+    def _neighbors(self, features: np.ndarray, *, in_pool: bool = False) -> Neighbors:
+        options = {"n_jobs": self.n_jobs, "verbose": self.verbose}
+        depth = self.n_neighbors_ + MAX_COPIES
+        distances, indices = cached_neighbors(
+            self._searched, features, depth, self.algorithm, **options
+        )
+        first = np.zeros(len(distances), int)
+        if self.exclude_copies or in_pool or self.background is None:
+            identical = not self.exclude_copies
+            first = count_copies(self._searched, distances, indices, identical=identical)
+        first = np.minimum(first, distances.shape[1] - 1)  # At least one neighbour must count.
+        place = np.arange(distances.shape[1]) - first[:, None]
+        return Neighbors(distances, indices, (place >= 0) & (place < self.n_neighbors_))
+
+    def _histograms(self, features: np.ndarray, *, in_pool: bool = False) -> sparse.csr_array:
+        features, k = np.asarray(features), self.n_neighbors_
+        blocks = [
+            category_histograms(self.pool_, self._neighbors(features[block], in_pool=in_pool), k)
+            for block in row_blocks(len(features), 256 * max(k, 400))
+        ]
+        return sparse.vstack(blocks, format="csr")
+
+    def _embed(self, X: Any) -> sparse.csr_array:
+        return self._histograms(self._search_features(X))
+
+    def _pairwise(self, first: Any, second: Any = None) -> np.ndarray:
+        if self._semantic is None:
+            return super()._pairwise(first, second)
+        return self._semantic.pairwise(first, second)
+
+    def _paired(self, first: Any, second: Any) -> np.ndarray:
+        if self._semantic is None:
+            return super()._paired(first, second)
+        return self._semantic.paired(first, second)
+
+
+def _one_query(query: Any) -> Any:
+    """One image or row, which may come as a batch of one."""
+    if isinstance(query, IMAGE_TYPES) or len(query) != 1:
+        return query
+    inner = getattr(query, "iloc", query)[0]
+    return query if isinstance(inner, Number) else inner

@@ -1,0 +1,38 @@
+"""A query's neighbours in the pool, and the histogram of their categories."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ...pool import BackgroundPool
+
+
+class Neighbors(NamedTuple):
+    """Each query's nearest pool rows. ``counted`` marks those that vote, which are not copies."""
+
+    distances: np.ndarray
+    indices: np.ndarray
+    counted: np.ndarray
+
+
+def suitable_n_neighbors(pool: BackgroundPool) -> int:
+    """A k that grows slowly with the pool, and is smaller where a few categories share the votes.
+
+    It passes through 10 for 2,700 images in 10 categories, 100 for 20,000 in 200, and stops at the
+    400 that Deselaers and Ferrari chose for millions.
+    """
+    k = 100 * (len(pool) / 20_000) ** 0.25 * (min(len(pool.classes), 200) / 200) ** 0.6
+    return max(1, min(round(k), 400, len(pool) // 4))
+
+
+def category_histograms(pool: BackgroundPool, neighbors: Neighbors, k: int) -> sparse.csr_array:
+    """The number of each query's neighbours in each category (``h`` in eq. 6)."""
+    query, rank = np.nonzero(neighbors.counted)
+    histograms = sparse.csr_array(
+        (np.ones(len(query), np.float32), (query, pool.codes[neighbors.indices[query, rank]])),
+        shape=(len(neighbors.indices), len(pool.classes)),
+    )
+    # Leaving copies out of a small pool can leave fewer than k. Every row still sums to k.
+    histograms.data *= np.repeat(k / neighbors.counted.sum(axis=1), np.diff(histograms.indptr))
+    return histograms

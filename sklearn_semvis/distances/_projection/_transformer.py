@@ -1,0 +1,218 @@
+"""The transformer onto the directions that separate a pool's categories."""
+
+import os
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ..._utils import check_number, row_blocks, signed_root
+from ...descriptors import GISTTransformer
+from ...images import ImageArray
+from ...pairwise import check_features
+from ...pool import BackgroundPool, PoolReader, find_copies
+from .._background import BackgroundMixin, describe_queries
+from ._statistics import PoolStatistics
+
+
+class PoolProjection(
+    BackgroundMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+):
+    """Project onto the directions that tell a pool's categories apart. Compare rows by cosine.
+
+    This is regularised linear discriminant analysis, on square roots if the features are
+    histograms. Its statistics are streamed over the pool once and kept in the pool's cache. The
+    training data, images or features, only gives the origin and needs no labels.
+
+    Parameters
+    ----------
+    background : BackgroundPool, path of one, or None, default=None
+        The pool. By default the training data is the pool, and ``fit`` needs ``y``.
+    n_components : int, default=100
+        The most directions to keep. There is at most one fewer than there are categories.
+    extractor : transformer or None, default=None
+        Describes both the queries and the pool's images. By default it is the pool's own.
+    shrinkage : float, default=1.0
+        This many times its mean eigenvalue is added to the within-category covariance.
+    power : float, default=0.15
+        Each direction is scaled by its eigenvalue to this power.
+    max_images : int or None, default=None
+        Learn from a sample of about this many of the pool's images, in at most 2,000 categories.
+        By default, from all.
+    exclude_copies : bool, default=True
+        Leave the pool's copies of the training images out, so that those are as new to the
+        projection as later images are.
+    n_jobs : int or None, default=None
+        Number of threads.
+    verbose : bool, default=False
+        Show progress while the pool is described.
+
+    Attributes
+    ----------
+    n_components_ : int
+        The number of directions found.
+    components_ : ndarray of shape (``n_components_``, n_columns)
+        The directions. Of a Fisher vector they cover the columns that a mirror leaves alone.
+    strengths_ : ndarray of shape (``n_components_``,)
+        Their eigenvalues, relative to the first.
+    mean_ : ndarray of shape (``n_components_``,)
+        The training data's mean, which ``transform`` subtracts.
+    pool_mean_ : ndarray of shape (n_features,)
+        The mean of the pool's :meth:`features`.
+    within_factors_ : list of ndarray
+        For each block of those features, the ``D`` for which ``I - DᵀD`` whitens it within the
+        pool's categories.
+    square_root_ : bool
+        Whether square roots of the features are projected.
+    n_copies_ : int
+        The pool rows that were left out.
+    pool_ : BackgroundPool
+        The pool. ``transform`` does not read it.
+    extractor_ : transformer or None
+        What describes images.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> pool = BackgroundPool.from_features(X[y < 6], y[y < 6])
+    >>> PoolProjection(pool).fit_transform(X[y >= 6]).shape
+    (714, 5)
+    """
+
+    def __init__(
+        self,
+        background: BackgroundPool | str | os.PathLike[str] | None = None,
+        n_components: int = 100,
+        *,
+        extractor: Any = None,
+        shrinkage: float = 1.0,
+        power: float = 0.15,
+        max_images: int | None = None,
+        exclude_copies: bool = True,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.background = background
+        self.n_components = n_components
+        self.extractor = extractor
+        self.shrinkage = shrinkage
+        self.power = power
+        self.max_images = max_images
+        self.exclude_copies = exclude_copies
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the directions from the pool, and the origin from ``X``.
+
+        Parameters
+        ----------
+        X : sequence of images, or array-like of shape (n_images, n_features)
+            The training data.
+        y : array-like or None, default=None
+            Its classes. They are used only if there is no ``background``.
+
+        Returns
+        -------
+        self : object
+            This transformer.
+        """
+        self.learn(X, y)
+        if not self.n_components_:
+            raise ValueError(
+                "A projection needs two categories with different features, but the pool has "
+                f"{len(self.pool_.classes)} class(es) and no direction separates them."
+            )
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Project images or features.
+
+        Parameters
+        ----------
+        X : sequence of images, or array-like of shape (n_images, n_features)
+            What to project.
+
+        Returns
+        -------
+        ndarray of float32, of shape (n_images, ``n_components_``)
+            The coordinates about the training data's mean.
+        """
+        check_is_fitted(self, "mean_")
+        return self._projected(self._validate(X, reset=False)) - self.mean_
+
+    def learn(self, X: Any, y: Any = None) -> PoolStatistics:
+        """Fit even if no direction separates the categories, and give the pool's statistics."""
+        check_number(self.n_components, "n_components", 1)
+        check_number(self.shrinkage, "shrinkage", 0.0)
+        check_number(self.power, "power", 0.0)
+        check_number(self.max_images, "max_images", 4, also=[None])
+        X = self._validate(X, reset=True)
+        self.pool_ = self._pool(X, y)
+        reader = PoolReader(self.pool_, self.extractor, self.n_jobs, self.verbose)
+        settings = int(self.n_components), float(self.shrinkage), float(self.power)
+        statistics = PoolStatistics(reader, self.max_images, settings)
+        self.extractor_, self.square_root_ = reader.extractor, statistics.square_root
+        if not isinstance(X, ImageArray) and reader.is_stored:
+            self.pool_.check_features(X)
+
+        copies = self._copies(statistics, X)
+        found = statistics.discriminant(without=copies)
+        self.pool_mean_, self.components_, self.strengths_, self.within_factors_ = found
+        self.n_components_ = self._n_features_out = len(self.components_)
+        self.n_copies_ = len(copies)
+        self.mean_ = self._projected(X).mean(axis=0, dtype=np.float64).astype(np.float32)
+        return statistics
+
+    def features(self, X: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+        """Validated input as the rows that ``components_`` apply to."""
+        if isinstance(X, ImageArray):
+            X = describe_queries(self.extractor_, X, n_jobs=n_jobs)
+        elif X.shape[1] != len(self.pool_mean_):
+            raise ValueError(
+                f"X has {X.shape[1]} features, but the projection was learned from "
+                f"{len(self.pool_mean_)}. Describe the images with its extractor_."
+            )
+        elif self.square_root_:
+            check_features(X, "chi2")
+        return signed_root(X) if self.square_root_ else X
+
+    def project(self, features: np.ndarray) -> np.ndarray:
+        """The coordinates of :meth:`features` along ``components_``, not centred."""
+        return features[:, : self.components_.shape[1]] @ self.components_.T
+
+    def _projected(self, X: np.ndarray) -> np.ndarray:
+        blocks = row_blocks(len(X), 16 * len(self.pool_mean_), max_rows=1024)
+        # In float32, BLAS would round a row differently at another place in its batch.
+        batches = (self.features(X[block], self.n_jobs).astype(np.float64) for block in blocks)
+        return np.vstack(list(map(self.project, batches)), dtype=np.float32)
+
+    def _copies(self, statistics: PoolStatistics, X: np.ndarray) -> np.ndarray:
+        """The pool's rows that are copies of ``X``, going by the features that the pool stores."""
+        pool = self.pool_
+        if self.background is None or not self.exclude_copies:
+            return np.empty(0, np.intp)
+        if isinstance(X, ImageArray):
+            if pool.extractor is None and pool.images is not None:  # A user's own is not stored.
+                with statistics.reader.needing_images():
+                    pool = pool.with_extractor(GISTTransformer(), n_jobs=self.n_jobs)
+            X = describe_queries(pool.extractor, X, n_jobs=self.n_jobs)
+        elif not statistics.reader.is_stored:
+            raise ValueError(
+                "Copies are found by the pool's own features, which cannot be had from those of "
+                "another extractor. Fit on images, or set exclude_copies=False."
+            )
+        copies = np.intersect1d(find_copies(pool, X, n_jobs=self.n_jobs)[1], statistics.rows)
+        left = pool.codes[np.setdiff1d(statistics.rows, copies, assume_unique=True)]
+        if len(np.unique(left)) < min(2, len(statistics.categories)):
+            warnings.warn(
+                "The pool holds little but copies of the training images, so the projection learns "
+                "from those, and they will look better separated than new images. Use a pool of "
+                "other images, or set exclude_copies=False if this is meant.",
+                stacklevel=4,
+            )
+            return copies[:0]
+        return copies

@@ -1,0 +1,5 @@
+"""The distance behind ``best``: a descriptor beside its projection through the pool."""
+
+from ._distance import SemanticDistance
+
+__all__ = ["SemanticDistance"]

@@ -1,0 +1,230 @@
+"""The estimator: learn from the pool, then adapt to the training images."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
+
+from ..._utils import check_number, row_blocks
+from ...images import ImageArray
+from ...model_selection import Fold, Labels, PairLabels, as_labels
+from ...pool import BackgroundPool
+from .._background import BackgroundMixin
+from .._base import BaseDistance
+from .._calibration import MAX_IMAGES, LabelledPairs
+from .._projection import PoolProjection, PoolStatistics
+from .._whitening import whiten_in_place
+from ._adaptation import Adaptation, Parts, Prototypes
+from ._held_out import (
+    HELD_OUT_CATEGORIES,
+    best_weight,
+    class_folds,
+    count_classes,
+    fold_pairs,
+    pool_pairs,
+)
+from ._nuisance import nuisance_directions
+
+MIN_IMAGES_TO_CENTRE = 20  # The mean of fewer unlabelled images would reflect their own classes.
+IMAGES_PER_CLASS = 10  # So many unlabelled images count as one class.
+# In choosing `pool_weight`, a pool with enough categories counts as this many training classes.
+POOL_PRIOR_CLASSES = 6
+
+
+class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDistance):
+    """The cosine distance between descriptors, mixed with that between their pool projections.
+
+    Both parts are centred on the training data, and whitened within its classes. ``transform``
+    gives them side by side, as rows of unit length whose cosine distance is this distance.
+    :func:`make_semantic_distance` gives one with the recommended settings.
+
+    Parameters
+    ----------
+    background : BackgroundPool or path of one
+        The pool.
+    extractor : transformer or None, default=None
+        Describes images, the pool's too. By default, and if ``X`` holds features, the pool's own
+        features are used.
+    projection : PoolProjection or None, default=None
+        The projection's settings. Its background and extractor are replaced by the above.
+    pool_weight : float or "auto", default="auto"
+        The projection's share of the distance. ``"auto"`` takes the best on held-out pool
+        categories, and moves to the best on held-out training classes as those grow many.
+    shrinkage : float or None, default=1.0
+        The larger, the less the whitening within training classes does. ``None`` turns it off.
+    prototypes : bool, default=True
+        Also compare how two images resemble each training class.
+    false_positive_rate : float or None, default=None
+        The share of different-category pairs that the threshold may accept. By default the
+        threshold is the equal-error point.
+    n_jobs : int or None, default=None
+        Number of threads.
+    verbose : bool, default=False
+        Show progress while the pool is described.
+
+    Attributes
+    ----------
+    extractor_ : transformer or None
+        The fitted descriptor.
+    projection_ : PoolProjection
+        The fitted projection.
+    pool_ : BackgroundPool
+        The pool. Only ``fit`` reads it, so a saved model works where the pool is absent.
+    pool_weight_ : float
+        The share in use. It is 0 if nothing separates the pool's categories.
+    threshold_ : float
+        The largest distance that is called the same category, from the same held-out pairs.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = SemanticDistance(BackgroundPool.from_features(X[y < 6], y[y < 6])).fit(X[y >= 6])
+    >>> model.score(X[y >= 6], y[y >= 6]) > 0.85
+    True
+    """
+
+    metric_ = "cosine"
+    _takes_pairs = True
+
+    def __init__(
+        self,
+        background: BackgroundPool | str | os.PathLike[str],
+        extractor: Any = None,
+        *,
+        projection: PoolProjection | None = None,
+        pool_weight: float | str = "auto",
+        shrinkage: float | None = 1.0,
+        prototypes: bool = True,
+        false_positive_rate: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.background = background
+        self.extractor = extractor
+        self.projection = projection
+        self.pool_weight = pool_weight
+        self.shrinkage = shrinkage
+        self.prototypes = prototypes
+        self.false_positive_rate = false_positive_rate
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._adaptation.n_features
+
+    def _default_part(self, name: str, background: Any) -> Any:
+        return PoolProjection() if name == "projection" else super()._default_part(name, background)
+
+    def _check_target(self, y: Any, n_images: int) -> Any:
+        if self.background is None:
+            raise ValueError("SemanticDistance needs a background: a BackgroundPool or its path.")
+        return super()._check_target(y, n_images)
+
+    def _fit(self, X: Any, y: Any) -> LabelledPairs:
+        check_number(self.shrinkage, "shrinkage", 1e-6, also=[None])
+        check_number(self.pool_weight, "pool_weight", 0.0, 1.0, also=["auto"])
+        if not isinstance(self.projection, PoolProjection | None):
+            raise ValueError(f"projection must be a PoolProjection; got {self.projection!r}.")
+        X, labels = _training_sample(X, y)
+        folds = [] if labels is None else class_folds(labels)
+        # A few unlabelled images, such as the two to be compared, must not move the model.
+        adapts = bool(folds) or len(X) >= MIN_IMAGES_TO_CENTRE
+
+        self.projection_ = clone(self.projection or PoolProjection()).set_params(
+            background=self.background,
+            extractor=self.extractor if isinstance(X, ImageArray) else None,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        self.projection_.exclude_copies &= adapts
+        statistics = self.projection_.learn(X)
+        self.pool_, self.extractor_ = self.projection_.pool_, self.projection_.extractor_
+
+        parts = self._parts(self.projection_.features(X, self.n_jobs))
+        if labels is not None and folds:
+            return self._adapt_to_classes(parts, labels, folds, statistics)
+        pairs = pool_pairs(statistics)
+        self.pool_weight_ = weight = self._weight(lambda: best_weight(pairs))
+        centring = self._centring(parts, adapts * len(X) / IMAGES_PER_CLASS)
+        self._adaptation = replace(centring, pool_weight=weight)
+        if (directions := nuisance_directions(statistics)) is not None:
+            # Otherwise any two images that are blurred, or on a plain ground, would look alike.
+            self._adaptation = self._adaptation.without(self._parts(directions))
+        return pairs.weighted([1 - weight, weight])
+
+    def _adapt_to_classes(
+        self, parts: Parts, labels: Labels, folds: list[Fold], statistics: PoolStatistics
+    ) -> LabelledPairs:
+        """Learn from the training classes, and again without each fold in order to score it."""
+
+        def at(rows: np.ndarray) -> Parts:
+            return [part[rows] for part in parts]
+
+        def whiten(rows: np.ndarray) -> Adaptation:
+            some, codes = at(rows), labels.subset(rows).codes
+            centring = self._centring(some, codes.max() + 1)
+            return centring.whitened(some, codes, self.shrinkage) if self.shrinkage else centring
+
+        def complete(whitened: Adaptation, rows: np.ndarray, weight: float | None) -> Adaptation:
+            mixed = replace(whitened, pool_weight=self.pool_weight_)
+            if not self.prototypes:
+                return mixed
+            prototypes = Prototypes.fit(mixed(at(rows)), labels.subset(rows).codes, weight)
+            return replace(mixed, prototypes=prototypes)
+
+        def held_out(models: list[Callable[[Parts], Any]]) -> LabelledPairs:
+            both = zip(models, folds, strict=True)
+            return LabelledPairs.joined(fold_pairs(parts, labels, test, m) for m, (_, test) in both)
+
+        def choose_weight() -> float:
+            # Half of a small pool says little about the whole, and underrates its projection.
+            prior = POOL_PRIOR_CLASSES * min(1, len(self.pool_.classes) / 2 / HELD_OUT_CATEGORIES)
+            sources = pool_pairs(statistics), held_out([model.each for model in per_fold])
+            weights = prior, count_classes(labels)
+            return float(np.average(list(map(best_weight, sources)), weights=weights))
+
+        per_fold, everything = [whiten(train) for train, _ in folds], np.arange(labels.n_images)
+        self.pool_weight_ = self._weight(choose_weight)
+        self._adaptation = complete(whiten(everything), everything, None)
+        # The prototypes' weight shifts all distances, so the folds take that of the final fit.
+        weight = getattr(self._adaptation.prototypes, "weight", None)
+        return held_out([complete(m, f[0], weight) for m, f in zip(per_fold, folds, strict=True)])
+
+    def _weight(self, choose: Callable[[], float]) -> float:
+        """The projection's share of the distance."""
+        if not self.projection_.n_components_:
+            return 0.0
+        return choose() if self.pool_weight == "auto" else float(self.pool_weight)
+
+    def _centring(self, parts: Parts, n_classes: float) -> Adaptation:
+        pool_means = [mean[0] for mean in self._parts(self.projection_.pool_mean_[None])]
+        return Adaptation.centring(parts, pool_means, n_classes)
+
+    def _parts(self, features: np.ndarray) -> Parts:
+        whitened = whiten_in_place(features.copy(), self.projection_.within_factors_)
+        return whitened, self.projection_.project(features)
+
+    def _embed(self, X: Any) -> np.ndarray:
+        rows = np.empty((len(X), self._n_features_out), np.float32)
+        for block in row_blocks(len(X), 32 * rows.shape[1], max_rows=256):
+            features = self.projection_.features(X[block], self.n_jobs)
+            rows[block] = self._adaptation(self._parts(features))
+        return rows
+
+
+def _training_sample(X: Any, y: Any) -> tuple[Any, Labels | None]:
+    """At most ``MAX_IMAGES`` of the training images, and their labels."""
+    rng = np.random.default_rng(0)
+    if y is None:
+        return X[np.sort(rng.permutation(len(X))[:MAX_IMAGES])], None
+    labels = as_labels(y)
+    rows = labels.sample(MAX_IMAGES)
+    if isinstance(labels, PairLabels) and len(X) > MAX_IMAGES:
+        some = labels.pairs(MAX_IMAGES // 2, rng)
+        rows = np.union1d(some.left, some.right)
+    return X[rows], labels.subset(rows)

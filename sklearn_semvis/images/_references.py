@@ -1,0 +1,67 @@
+"""Referring to an image from elsewhere: from a worker, a stored record or a message."""
+
+import os
+import zlib
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image
+
+from ._read import read_image
+from ._sources import ArchiveMember, Crop, UnreadableImageError, image_key
+
+
+def absolute_image(image: Any) -> Any:
+    """The same image, with any path in it made independent of the working directory."""
+    if isinstance(image, str | os.PathLike):
+        path = os.fspath(image)
+        return str(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    if isinstance(image, ArchiveMember):
+        return ArchiveMember(absolute_image(image.archive), image.offset, image.size, image.name)
+    return Crop(absolute_image(image.image), image.box) if isinstance(image, Crop) else image
+
+
+def stable_image(image: Any) -> Any:
+    """The same, with a read-only copy of any pixels in memory, which the caller may change."""
+    if isinstance(image, Crop):
+        return Crop(stable_image(image.image), image.box)
+    if isinstance(image, str | os.PathLike | ArchiveMember):
+        return absolute_image(image)
+    pixels = np.array(read_image(image) if isinstance(image, Image) else image, order="C")
+    if pixels.dtype.hasobject:
+        pixels = np.array(pixels.tolist())
+    pixels.flags.writeable = False
+    return pixels
+
+
+def image_name(image: Any, position: int) -> str:
+    """What to call an image in a message."""
+    if isinstance(image, Crop):
+        return image_name(image.image, position)
+    is_file = isinstance(image, str | os.PathLike | ArchiveMember)
+    return str(absolute_image(image)) if is_file else f"image {position}"
+
+
+def image_reference(image: Any) -> str:
+    """Text that tells images apart without reading any file: a name, or else the content key."""
+    if isinstance(image, Crop):
+        return f"{image_reference(image.image)} {np.asarray(image.box).tolist()}"
+    if isinstance(image, str | os.PathLike | ArchiveMember):
+        return image_name(image, 0)
+    with suppress(UnreadableImageError):
+        return image_key(image).hex()
+    return "unreadable"
+
+
+def image_crc(image: Any) -> int:
+    """The CRC-32 of the file that an image is read from, or 0 if there is none."""
+    if isinstance(image, Crop):
+        return image_crc(image.image)
+    with suppress(OSError):
+        if isinstance(image, str | os.PathLike):
+            with open(image, "rb", buffering=0) as file:
+                return zlib.crc32(file.read())
+        if isinstance(image, ArchiveMember):
+            return zlib.crc32(image.read())
+    return 0

@@ -1,0 +1,57 @@
+"""The AUC over all pairs of some images, without holding all their distances at once."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+
+from .._utils import check_labels, row_blocks
+from ._pairs import WeightedPairs, require_both_kinds, streamed_auc
+
+MAX_BLOCK_PAIRS = 2**22
+
+Pairwise = Callable[[Any, Any], np.ndarray]
+
+
+def all_pairs_auc(pairwise: Pairwise, rows: Any, y: Any, sample_weight: Any = None) -> float:
+    """The AUC of ``pairwise(rows, rows)``. A pair weighs the product of its images' weights."""
+    codes = np.unique(check_labels(y, rows.shape[0]), return_inverse=True)[1]
+    order, weights = np.argsort(codes, kind="stable"), None
+    if sample_weight is not None:
+        weights = column_or_1d(check_array(sample_weight, ensure_2d=False, dtype=np.float64))
+        check_consistent_length(codes, weights)
+        if (weights < 0).any():
+            raise ValueError("sample_weight has negative values.")
+        order = order[weights[order] > 0]
+        weights = weights[order]
+    rows, codes = rows[order], codes[order]
+    sizes = np.bincount(codes)
+    n_positive = int(sizes @ (sizes - 1)) // 2
+    require_both_kinds(n_positive, len(codes) * (len(codes) - 1) // 2 - n_positive)
+    positives = _pair_blocks(pairwise, rows, codes, weights, same=True)
+    distances, pair_weights = zip(*positives, strict=True)
+    return streamed_auc(
+        (np.concatenate(distances), None if weights is None else np.concatenate(pair_weights)),
+        _pair_blocks(pairwise, rows, codes, weights, same=False),
+    )
+
+
+def _pair_blocks(
+    pairwise: Pairwise, rows: Any, codes: np.ndarray, weights: np.ndarray | None, *, same: bool
+) -> Iterator[WeightedPairs]:
+    """The positive or the negative pairs of rows sorted by class, a block at a time."""
+    n_rows = len(codes)
+    class_end = np.searchsorted(codes, codes, side="right")
+    for block in row_blocks(n_rows, 40 * n_rows, max_rows=max(1, MAX_BLOCK_PAIRS // n_rows)):
+        ends = class_end[block, None]
+        span = slice(block.start, ends[-1, 0]) if same else slice(ends[0, 0], n_rows)
+        columns = np.arange(span.start, span.stop)
+        if not len(columns):
+            continue
+        later = columns > np.arange(block.start, block.stop)[:, None]
+        kept = later & (columns < ends) if same else columns >= ends
+        yield (
+            pairwise(rows[block], rows[span])[kept],
+            None if weights is None else np.outer(weights[block], weights[span])[kept],
+        )

@@ -1,0 +1,90 @@
+"""Where each row's image is: a path, a place in an archive, or else the pixels themselves."""
+
+import json
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ...images import ArchiveMember, Crop
+
+
+def to_bytes(value: Any) -> np.ndarray:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def from_bytes(array: np.ndarray) -> Any:
+    return json.loads(array.tobytes())
+
+
+def encode_images(images: Iterable[Any]) -> dict[str, np.ndarray]:
+    """Stable images as two byte arrays: a JSON list, and the pixels that it points into."""
+    pixels = bytearray()
+
+    def encode(image: Any) -> Any:
+        if isinstance(image, str):
+            return image
+        if isinstance(image, ArchiveMember):
+            return {"member": [image.archive, int(image.offset), int(image.size), image.name]}
+        if isinstance(image, Crop):
+            return {"crop": [encode(image.image), np.asarray(image.box).tolist()]}
+        offset = len(pixels)
+        pixels.extend(image.tobytes())
+        return {"array": [offset, image.dtype.str, image.shape]}
+
+    listing = to_bytes([encode(image) for image in images])
+    return {"images": listing, "pixels": np.frombuffer(pixels, np.uint8)}
+
+
+def decode_images(listing: np.ndarray, pixels: np.ndarray) -> list[Any]:
+    pixels.flags.writeable = False
+
+    def decode(record: Any) -> Any:
+        match record:
+            case {"member": [archive, offset, size, name]}:
+                return ArchiveMember(archive, offset, size, name)
+            case {"crop": [image, box]}:
+                return Crop(decode(image), tuple(box))
+            case {"array": [offset, dtype, shape]}:
+                return np.frombuffer(pixels, dtype, prod(shape), offset).reshape(shape)
+        return str(record)
+
+    return [decode(record) for record in from_bytes(listing)]
+
+
+class RecordedImages(Sequence[Any]):
+    """A pool's images, read from its shards as they are asked for."""
+
+    def __init__(self, shards: Sequence[Any]) -> None:
+        self._shards = shards
+        self._starts = [shard.start for shard in shards]
+
+    def __len__(self) -> int:
+        return self._shards[-1].stop
+
+    @property
+    def checksums(self) -> np.ndarray:
+        """Each image's CRC-32 when it joined the pool."""
+        return np.concatenate([shard.checksums() for shard in self._shards])
+
+    def __iter__(self) -> Iterator[Any]:
+        for shard in self._shards:
+            yield from shard.images()
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[row] for row in range(len(self))[index]]
+        if np.ndim(index) > 1:  # Such as the indices from a search: a list for each query.
+            return [self[inner] for inner in np.asarray(index)]
+        if np.ndim(index):
+            rows = np.arange(len(self))[index]
+            found = {row: self[row] for row in np.unique(rows)}  # In order: each shard once.
+            return [found[row] for row in rows]
+        row = range(len(self))[index]
+        shard = self._shards[bisect_right(self._starts, row) - 1]
+        return shard.images()[row - shard.start]
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} images of a pool>"

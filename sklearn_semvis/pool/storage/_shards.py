@@ -1,0 +1,176 @@
+"""A run of a pool's rows with their labels and images, in memory or in two files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, NamedTuple, Self
+from zipfile import BadZipFile
+
+import numpy as np
+
+from ..._utils import MemoryCache, content_key
+from ._files import RESTORE, DamagedPoolError, StoredFile, listed_file, write_file
+from ._records import decode_images, encode_images, from_bytes, to_bytes
+
+SHARDS = "shards"
+# Memory maps and lists of images. A large pool has more shards than a process may keep open.
+_OPEN_FILES = MemoryCache()
+
+
+class SkippedImage(NamedTuple):
+    """An image that a build could not read."""
+
+    image: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """The content of one shard. It owns its arrays."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    images: Sequence[Any] | None = None
+    skipped: Sequence[SkippedImage] = ()
+    checksums: np.ndarray | None = None  # If some images are files.
+
+    @cached_property
+    def key(self) -> str | None:
+        return content_key(self.rows, ascii(self.labels.tolist()), self.images, self.checksums)
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryShard:
+    """Rows ``start`` to ``stop`` of a pool in memory."""
+
+    start: int
+    stop: int
+    chunk: Chunk = field(repr=False)
+
+    @property
+    def has_images(self) -> bool:
+        return self.chunk.images is not None
+
+    @property
+    def n_features(self) -> int:
+        return self.chunk.rows.shape[1]
+
+    def read(self) -> np.ndarray:
+        self.chunk.rows.flags.writeable = False  # Here, since unpickling makes arrays writable.
+        return self.chunk.rows
+
+    def labels(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.unique(self.chunk.labels, return_inverse=True)
+
+    def images(self) -> Sequence[Any]:
+        return self.chunk.images or ()
+
+    def skipped(self) -> Sequence[SkippedImage]:
+        return self.chunk.skipped
+
+    def checksums(self) -> np.ndarray:
+        found = self.chunk.checksums
+        return np.zeros(self.stop - self.start, np.uint32) if found is None else found
+
+
+@dataclass(frozen=True)
+class DiskShard:
+    """Rows ``start`` to ``stop`` of a pool on disk."""
+
+    start: int
+    stop: int
+    n_features: int
+    has_images: bool
+    features: StoredFile
+    records: StoredFile
+
+    @classmethod
+    def of(cls, root: Path, entry: dict[str, Any], start: int = 0) -> Self:
+        """The shard of a manifest entry."""
+        files = listed_file(root, entry["features"]), listed_file(root, entry["records"])
+        return cls(start, start + entry["n_rows"], entry["n_features"], entry["has_images"], *files)
+
+    def read(self) -> np.ndarray:
+        self.features.verify()  # Reading the map of a truncated file would crash the process.
+        return _OPEN_FILES.get(("rows", self), self._map)
+
+    def labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """The shard's own classes, and each row's index into them."""
+        classes, codes = self._records("classes", "codes")
+        in_range = codes.dtype.kind == "i" and ((codes >= 0) & (codes < len(classes))).all()
+        if codes.shape != (self.stop - self.start,) or not in_range:
+            raise _malformed(self.records.path)
+        return classes, codes
+
+    def images(self) -> Sequence[Any]:
+        def decode() -> tuple[Any, ...]:
+            arrays = self._records("images", "pixels")
+            return decode_images(*arrays), *arrays  # The arrays give the cache the size.
+
+        return _OPEN_FILES.get(("images", self), decode)[0]
+
+    def skipped(self) -> Sequence[SkippedImage]:
+        return [SkippedImage(*pair) for pair in from_bytes(*self._records("skipped"))]
+
+    def checksums(self) -> np.ndarray:
+        return self._records("checksums", absent=np.zeros(self.stop - self.start, np.uint32))[0]
+
+    def _map(self) -> np.ndarray:
+        try:
+            rows = np.lib.format.open_memmap(self.features.path, mode="r")
+        except ValueError as error:
+            raise _malformed(self.features.path) from error
+        shape = self.stop - self.start, self.n_features
+        if rows.shape != shape or rows.dtype != np.float32 or not rows.flags.c_contiguous:
+            raise _malformed(self.features.path)
+        return np.asarray(rows)
+
+    def _records(self, *names: str, absent: np.ndarray | None = None) -> list[np.ndarray]:
+        self.records.verify()
+        try:
+            with np.load(self.records.path, allow_pickle=False) as arrays:
+                return [arrays[n] if absent is None or n in arrays else absent for n in names]
+        except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+            raise _malformed(self.records.path) from error
+
+
+Shard = MemoryShard | DiskShard
+
+
+def _malformed(path: Path) -> DamagedPoolError:
+    return DamagedPoolError(f"The pool's file {path} does not follow the pool format. {RESTORE}")
+
+
+def _write_rows(file: IO[bytes], rows: np.ndarray) -> None:
+    # np.save would bypass the file object, and lose the reason when a write fails.
+    np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
+    file.write(rows.data)
+
+
+def write_shard(root: Path, chunk: Chunk, *, scratch: Path) -> dict[str, Any]:
+    """Write a chunk's two files, and return their manifest entry."""
+    classes, codes = np.unique(chunk.labels, return_inverse=True)
+    records: dict[str, Any] = {
+        "classes": classes,
+        "codes": codes.astype(np.int32),
+        "skipped": to_bytes(chunk.skipped),
+    }
+    if chunk.images is not None:
+        records |= encode_images(chunk.images)
+    if chunk.checksums is not None:
+        records["checksums"] = chunk.checksums
+    (root / SHARDS).mkdir(exist_ok=True)
+    name = f"{SHARDS}/{{}}"
+    return {
+        "n_rows": chunk.rows.shape[0],
+        "n_features": chunk.rows.shape[1],
+        "n_skipped": len(chunk.skipped),
+        "has_images": chunk.images is not None,
+        "features": write_file(
+            root, f"{name}.npy", lambda file: _write_rows(file, chunk.rows), scratch=scratch
+        ),
+        "records": write_file(
+            root, f"{name}.npz", lambda file: np.savez(file, **records), scratch=scratch
+        ),
+    }
