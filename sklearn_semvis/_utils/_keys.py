@@ -5,11 +5,13 @@ A pickle would not do: it names a function without its code, and differs between
 """
 
 import copyreg
+import dis
 import hashlib
 import os
 import sys
 from collections.abc import Iterator
 from functools import cache, cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
@@ -30,8 +32,8 @@ def content_key(*values: Any) -> str | None:
 
     An estimator counts by its class and all of its attributes, private ones too. A user's function
     or class counts by its code and by the variables that the code names. Installed code counts by
-    its name and version. An object that stands for content held elsewhere, such as a pool or a
-    network's weights, returns that content or its checksum from a method ``_content()``.
+    its name and version. A class of this package that stands for content held elsewhere, such as a
+    pool or a network's weights, returns that content or its checksum from a method ``_content()``.
 
     Examples
     --------
@@ -100,7 +102,7 @@ class _Hasher:
             return "cached property", value.func
         if isinstance(value, staticmethod | classmethod):
             return kind, value.__func__
-        if hasattr(kind, "_content"):
+        if _library(getattr(getattr(kind, "_content", None), "__module__", None)) == _PACKAGE:
             return kind, value._content()
         if hasattr(kind, "get_params") and hasattr(value, "__dict__"):
             return kind, estimator_state(value)
@@ -120,10 +122,20 @@ def _reduced(value: Any) -> Any:
         parts = reduce(value) if reduce else value.__reduce_ex__(4)
     except Exception as error:  # A lock, an open file or a network session refuses in its own way.
         raise _NoKeyError from error
-    if isinstance(parts, str):  # A global, such as a built-in or a decorated function.
-        module = getattr(value, "__module__", None)
-        return "global", module, parts, _version(module), getattr(value, "__wrapped__", None)
+    if isinstance(parts, str):
+        return _global(value, parts)
     return [list(part) if isinstance(part, Iterator) else part for part in parts]
+
+
+def _global(value: Any, name: str) -> tuple[Any, ...]:
+    """An object that pickle stores by name, such as a built-in or a decorated function."""
+    module, wrapped = getattr(value, "__module__", None), getattr(value, "__wrapped__", None)
+    for home in ("numpy", "scipy.special") if isinstance(value, np.ufunc) else ():
+        if getattr(sys.modules.get(home), name, None) is value:  # A ufunc may not name its module.
+            module = home
+    if callable(value) and wrapped is None and not _version(module):
+        raise _NoKeyError  # It is a user's compiled code.
+    return "global", module, name, _version(module), wrapped
 
 
 def _installed_name(value: Any) -> tuple[str, ...] | None:
@@ -137,18 +149,29 @@ def _installed_name(value: Any) -> tuple[str, ...] | None:
     return (module, name, version) if version and _version(written_in) and "<" not in name else None
 
 
+def _library(module: str | None) -> str:
+    return str(module).partition(".")[0]
+
+
 @cache
 def _version(module: str | None) -> str | None:
     """None unless the module is part of this package, of Python or of an installed library."""
-    library = str(module).partition(".")[0]
     file = getattr(sys.modules.get(str(module)), "__file__", None) or ""
+    checksum = _installed_checksum(_library(module), file)
+    return (
+        checksum and f"{getattr(sys.modules.get(_library(module)), '__version__', '')} {checksum}"
+    )
+
+
+def _installed_checksum(library: str, file: str) -> str | None:
+    """What changes when a library's file is upgraded, or None if the file is a user's own."""
     if library == _PACKAGE:
         return source_checksum()
     if library in sys.stdlib_module_names and (not file or file.startswith(sys.base_prefix)):
         return str(sys.version_info[:2])
     if {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts) or library == "__main__":
         return None
-    return f"{getattr(sys.modules.get(library), '__version__', '')} {file_checksum(file)}"
+    return file_checksum(file)
 
 
 def _definition(value: Any) -> Any:
@@ -156,12 +179,28 @@ def _definition(value: Any) -> Any:
     if not isinstance(value, FunctionType):
         members = [item for item in sorted(vars(value).items()) if _is_defined(*item)]
         return value.__name__, getattr(value, "__bases__", ()), members
-    used = [(name, value.__globals__.get(name)) for name in _names(value.__code__)]
+    codes = _with_nested(value.__code__)
+    used = [(name, value.__globals__.get(name)) for code in codes for name in code.co_names]
+    if not _version(value.__globals__.get("__name__")):
+        steps = (step for code in codes for step in dis.get_instructions(code))
+        used += [_imported(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
     try:
         closure = [cell.cell_contents for cell in value.__closure__ or ()]
     except ValueError as error:  # A variable that has no value yet.
         raise _NoKeyError from error
     return value.__code__, value.__defaults__, value.__kwdefaults__, closure, used, vars(value)
+
+
+def _imported(module: str) -> tuple[str, str]:
+    """A library that a function imports as it runs. A user's module would have to be run too."""
+    try:
+        spec = find_spec(library := _library(module))
+    except ValueError as error:  # A relative import, or a module that no file backs.
+        raise _NoKeyError from error
+    checksum = spec and _installed_checksum(library, str(spec.origin) if spec.has_location else "")
+    if not checksum:
+        raise _NoKeyError
+    return module, checksum
 
 
 def _is_defined(name: str, member: Any) -> bool:
@@ -171,6 +210,6 @@ def _is_defined(name: str, member: Any) -> bool:
     return True
 
 
-def _names(code: CodeType) -> list[str]:
+def _with_nested(code: CodeType) -> list[CodeType]:
     inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return [*code.co_names, *(name for nested in inner for name in _names(nested))]
+    return [code, *(each for nested in inner for each in _with_nested(nested))]

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
@@ -106,3 +106,27 @@ def test_compiled_kernels_follow_the_source(tmp_path, disabled):
             assert "cannot run with NUMBA_DISABLE_JIT set" in done.stderr
         else:
             assert done.stdout.strip() == value and list(package.glob("__pycache__/outer.f*.nbi"))
+
+
+def test_code_that_cannot_be_read_has_no_key():
+    assert content_key(np.frompyfunc(lambda x: x + 1, 1, 1)) is None
+    assert content_key(special.expit) not in (None, content_key(special.logit))
+
+
+@pytest.mark.parametrize(
+    ("statement", "has_key"),
+    [
+        ("import tests.pool.helpers", False),
+        ("from . import helpers", False),
+        ("import not_installed_anywhere", False),
+        ("import math, scipy.special; from sklearn_semvis.images import read_image", True),
+    ],
+)
+def test_a_function_that_imports_a_users_module_has_no_key(statement, has_key):
+    for source in (f"def f(x): {statement}", f"def f(x):\n  def g(): {statement}"):
+        assert (content_key(defined(source)) is not None) == has_key
+
+
+def test_a_users_names_are_not_taken_for_ours():
+    source = "class A:\n  def _content(self): return 0\nf = A()\nf.n = "
+    assert content_key(defined(f"{source}1")) != content_key(defined(f"{source}2"))
