@@ -6,10 +6,7 @@ from typing import Any
 
 from .._utils import content_key, unfreeze
 from ..descriptors import FrozenExtractor, fit_extractor, to_plain
-from ..images import (
-    image_crc,
-    image_reference,
-)
+from ..images import image_crc, image_reference
 from ._describe import ImageJob
 from ._extractors import load_extractor, reproduces, store_extractor
 from .storage import (
@@ -17,7 +14,6 @@ from .storage import (
     DiskStore,
     Journal,
     MemoryStore,
-    RecordedImages,
     Schema,
     Store,
     adding,
@@ -33,7 +29,7 @@ def store_images(
         frozen = fit_extractor(extractor, job.images, job.labels, job.n_jobs)
         return MemoryStore(_chunks(job, frozen), schema), frozen
     with building(root, schema) as journal:
-        # A user's extractor may be mended between two runs, so it is judged by its rows below.
+        # A user may fix their extractor between two runs, so its rows are compared, not its code.
         name = content_key(to_plain(extractor) or type(unfreeze(extractor)).__name__)
         shard_size = job.shard_size and int(job.shard_size)
         journal.begin({"extractor": name, **plan(job), "metric": metric, "shard_size": shard_size})
@@ -56,7 +52,7 @@ def store_features(chunks: Iterable[Chunk], root: Path | None, metric: str) -> S
     with building(root, schema) as journal:
         journal.begin({"extractor": None, "metric": metric})
         journal.write_stream(chunks)
-        return journal.finish(None)
+        return journal.finish()
 
 
 def add_images(store: Store, job: ImageJob, frozen: FrozenExtractor) -> Store:
@@ -66,7 +62,7 @@ def add_images(store: Store, job: ImageJob, frozen: FrozenExtractor) -> Store:
     with adding(store, content_key(planned)) as journal:
         journal.begin(planned)
         _describe_rest(journal, job, frozen)
-        return journal.finish(store.manifest["extractor"], store)
+        return journal.finish(base=store)
 
 
 def add_features(store: Any, chunks: Iterable[Chunk]) -> Store:
@@ -75,7 +71,7 @@ def add_features(store: Any, chunks: Iterable[Chunk]) -> Store:
         return MemoryStore([*store.chunks, *added.chunks], Schema(store.metric))
     with adding(store) as journal:
         journal.write_stream(chunks)
-        return journal.finish(store.manifest["extractor"], store)
+        return journal.finish(base=store)
 
 
 def plan(job: ImageJob) -> dict[str, str | None]:
@@ -94,10 +90,9 @@ def _chunks(job: ImageJob, frozen: FrozenExtractor) -> list[Chunk]:
 
 def _describe_rest(journal: Journal, job: ImageJob, frozen: FrozenExtractor) -> None:
     """Describe the images that the journal lacks, unless its shards are out of date."""
-    if shards := [shard for shard in journal.shards if shard.stop]:
-        done = RecordedImages(shards)
-        if list(map(image_crc, done)) != done.checksums.tolist():
-            raise journal.refusal("images")
-        if reproduces(frozen, shards[-1]) is False:
-            raise journal.refusal("extractor")
+    shards = [shard for shard in journal.shards if shard.stop]
+    if any(list(map(image_crc, each.images())) != each.checksums().tolist() for each in shards):
+        raise journal.refusal("images")
+    if shards and reproduces(frozen, shards[-1].images(), shards[-1].read()) is False:
+        raise journal.refusal("extractor")
     job.run(frozen, journal.write, first=journal.n_done)

@@ -48,7 +48,8 @@ def cached_store(
         return store if store is not None and is_current(store) else None
 
     def build(path: Path) -> DiskStore:
-        if (path / MANIFEST).exists() or not (path / JOURNAL).exists():  # Damaged, not interrupted.
+        # An interrupted build is resumed. Anything else here is damaged or out of date.
+        if (path / MANIFEST).exists() or not (path / JOURNAL).exists():
             shutil.rmtree(path, ignore_errors=True)
         with building(path, Schema(metric)) as journal:
             journal.begin({"metric": metric})
@@ -106,12 +107,12 @@ class Derivation:
 
     def is_current(self, store: Store) -> bool:
         """Whether the first rows come out again. A user's code may read what no key can cover."""
-        source, first = self.source(), store.shards[0]
-        if not self.of_images:
-            rows = first.read()[:PROBE_SIZE]
-            return rows_agree(self._transform(source.take(slice(len(rows)))), rows)
-        is_built_in = to_plain(self.transformer) is not None
-        return is_built_in or reproduces(self.transformer, first, source.images) is not False
+        if to_plain(self.transformer) is not None:
+            return True
+        source, rows = self.source(), store.shards[0].read()[:PROBE_SIZE]
+        if self.of_images:
+            return reproduces(self.transformer, source.images or (), rows) is not False
+        return rows_agree(self._transform(source.take(slice(len(rows)))), rows)
 
     def _describe(
         self, source: Store, write: Write, first: int, n_jobs: int | None, verbose: bool

@@ -33,6 +33,7 @@ class SkippedImagesWarning(UserWarning):
 class _Described(NamedTuple):
     """A batch: the rows and CRC-32s of its readable images, and why each other one is not."""
 
+    span: range
     rows: np.ndarray | None
     failures: dict[int, str]
     checksums: list[int]
@@ -65,21 +66,21 @@ class ImageJob:
         # so a resumed build repeats an uninterrupted one exactly.
         size = min(_BATCH, 16 * max(1, n_images // 512))
         spans = [span for shard in shards for span in _split(shard, size)]
-        upcoming, shard_ends = iter(spans), {shard.stop for shard in shards}
-        pieces: list[Chunk] = []
+        shard_ends = {shard.stop for shard in shards}
+        batches: list[_Described] = []
 
-        def collect(described: _Described) -> None:
-            pieces.append(self._chunk(span := next(upcoming), described))
-            progress.update(len(span))
-            if span.stop in shard_ends:
-                write(_joined(pieces))
-                pieces.clear()
+        def collect(batch: _Described) -> None:
+            batches.append(batch)
+            progress.update(len(batch.span))
+            if batch.span.stop in shard_ends:
+                write(self._chunk(batches))
+                batches.clear()
 
         counts = {"total": n_images, "initial": first, "unit": "image"}
         with progress_bar(None, "Describing the pool", shown=self.verbose, **counts) as progress:
-            # A cluster's workers run ahead of the disk, so they get a window of batches at a time.
+            # A cluster describes faster than the disk writes, so it gets few batches at a time.
             for window in _split(spans, min(32 * effective_n_jobs(n_jobs), 1024)):
-                tasks = [partial(describe, self._located(s), self.known(s)) for s in window]
+                tasks = [partial(describe, s, self._located(s), self.known(s)) for s in window]
                 parallel_map(call, tasks, n_jobs=n_jobs, remote=True, consume=collect)
 
     def warn_of_skipped(self, n_kept: int) -> None:
@@ -98,27 +99,28 @@ class ImageJob:
     def _located(self, span: range) -> list[Any]:
         return list(map(absolute_image, self.images[span.start : span.stop]))
 
-    def _chunk(self, span: range, described: _Described) -> Chunk:
-        rows, failures, checksums = described
-        rows = np.empty((0, 0), np.float32) if rows is None else rows
-        for offset, reason in failures.items():
-            _confirm_unreadable(self.images[span[offset]], reason)
+    def _chunk(self, batches: list[_Described]) -> Chunk:
+        found = [batch.rows for batch in batches if batch.rows is not None]
+        rows = np.concatenate(found) if found else np.empty((0, 0), np.float32)
+        failures = {b.span[offset]: why for b in batches for offset, why in b.failures.items()}
+        kept = [row for batch in batches for row in batch.span if row not in failures]
+        checksums = [checksum for batch in batches for checksum in batch.checksums]
+        for row, reason in failures.items():
+            _confirm_unreadable(self.images[row], reason)
         if self.recorded is not None:
-            self._check_unchanged(span, described, self.recorded[span.start : span.stop])
-            return Chunk(rows, self.labels[span.start : span.stop])
-        kept = [row for offset, row in enumerate(span) if offset not in failures]
-        skipped = [
-            SkippedImage(image_name(self.images[span[offset]], span[offset]), reason)
-            for offset, reason in failures.items()
-        ]
+            self._check_unchanged(kept, self.recorded[kept], checksums, failures)
+            return Chunk(rows, self.labels[kept])
         images = [stable_image(self.images[row]) for row in kept]
-        return Chunk(rows, self.labels[kept], images, skipped, np.array(checksums, np.uint32))
+        skipped = [SkippedImage(image_name(self.images[n], n), why) for n, why in failures.items()]
+        return Chunk(rows, self.labels[kept], images, skipped, checksums)
 
-    def _check_unchanged(self, span: range, described: _Described, recorded: np.ndarray) -> None:
+    def _check_unchanged(
+        self, rows: list[int], recorded: np.ndarray, checksums: list[int], failures: dict[int, str]
+    ) -> None:
         """A row must not get the descriptor of whatever has since taken its image's place."""
-        faults = list(described.failures.values()) or [
+        faults = list(failures.values()) or [
             f"{image_name(self.images[row], row)!r} has changed since the pool was built."
-            for row, old, new in zip(span, recorded.tolist(), described.checksums, strict=True)
+            for row, old, new in zip(rows, recorded.tolist(), checksums, strict=True)
             if old not in (0, new)
         ]
         if faults:
@@ -128,22 +130,13 @@ class ImageJob:
             )
 
 
-def _describe_batch(extractor: Any, images: list[Any], known: dict[int, np.ndarray]) -> _Described:
+def _describe_batch(
+    extractor: Any, span: range, images: list[Any], known: dict[int, np.ndarray]
+) -> _Described:
     with parallel_config(backend="sequential"):  # Dask's backend would ignore n_jobs=1.
         rows, failures = describe_readable(extractor, images, known)
     readable = (image for position, image in enumerate(images) if position not in failures)
-    return _Described(rows, failures, list(map(image_crc, readable)))
-
-
-def _joined(pieces: list[Chunk]) -> Chunk:
-    rows = np.concatenate([piece.rows for piece in pieces if len(piece.rows)] or [pieces[0].rows])
-    labels = np.concatenate([piece.labels for piece in pieces])
-    if pieces[0].images is None:
-        return Chunk(rows, labels)
-    images = [image for piece in pieces for image in piece.images or ()]
-    skipped = [image for piece in pieces for image in piece.skipped]
-    checksums = np.concatenate([np.asarray(piece.checksums) for piece in pieces])
-    return Chunk(rows, labels, images, skipped, checksums if checksums.any() else None)
+    return _Described(span, rows, failures, list(map(image_crc, readable)))
 
 
 def _confirm_unreadable(image: Any, reason: str) -> None:

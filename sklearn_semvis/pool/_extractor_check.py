@@ -132,13 +132,13 @@ def _is_foreign(X: np.ndarray, learned: Arrays) -> bool:
     ):
         return False
 
-    # A pool that never uses some columns knows nothing of a richer or a much poorer domain.
+    # If the pool leaves columns unused, it cannot judge rows that are denser or much sparser.
     narrow = learned["coverage"][0] < 0.9
     if narrow and not 0.4 < np.median(active) / learned["active"][0] < 1.2:
         return False
 
-    # Clip art in arbitrary colours fills a histogram's bins at random. Shuffled photos would still
-    # resemble one another.
+    # Images in arbitrary colours, such as clip art, fill a histogram's bins at random and so look
+    # shuffled. Unlike shuffled photos, they do not resemble one another.
     sparse = learned["active"][0] < 0.9 * rows.shape[1]
     if (
         sparse

@@ -17,20 +17,18 @@ from ..descriptors import (
     is_same_extractor,
     to_plain,
 )
-from .storage import DamagedPoolError, Shard, Store, listed_file, write_file
+from .storage import DamagedPoolError, Store, listed_file, write_file
 
 PROBE_SIZE = 4
 
 
-def reproduces(
-    frozen: FrozenExtractor, shard: Shard, images: Sequence[Any] | None = None
-) -> bool | None:
-    """Whether the extractor gives a shard's first rows again; None if their images are gone."""
-    first = list((images or shard.images())[: min(PROBE_SIZE, shard.stop - shard.start)])
+def reproduces(frozen: FrozenExtractor, images: Sequence[Any], stored: np.ndarray) -> bool | None:
+    """Whether the extractor gives the first stored rows again; None if their images are gone."""
+    first = list(images[:PROBE_SIZE])
     rows, failures = describe_readable(unfreeze(frozen), first, {}) if first else (None, {})
     if rows is None:
         return None
-    return rows_agree(rows, np.delete(shard.read()[: len(first)], list(failures), axis=0))
+    return rows_agree(rows, np.delete(stored[: len(first)], list(failures), axis=0))
 
 
 def rows_agree(rows: np.ndarray, stored: np.ndarray) -> bool:
@@ -47,7 +45,7 @@ def adopt_extractor(given: Any, store: Store, record: dict[str, Any] | None) -> 
         if store.images is None and not is_fitted(given):
             raise ValueError(f"The pool has no images to fit {given!r} on. Pass it fitted.")
         frozen = fit_extractor(given, store.images or (), store.row_labels(), None)
-        verdict = reproduces(frozen, store.shards[0])
+        verdict = reproduces(frozen, store.shards[0].images(), store.shards[0].read())
         by_name = record is None or record["custom"] == type(unfreeze(given)).__name__
         same = by_name if verdict is None else verdict
     if not same:

@@ -34,7 +34,7 @@ def folder_pool(
     """
     recipe = _FolderRecipe(folder.resolve(), list_images, freeze(extractor))
     job, recipe.key = recipe.survey(n_jobs, verbose)
-    store = recipe.store(job)
+    store = recipe(job)
     job.warn_of_skipped(len(store))
     return BackgroundPool(store, recipe.extractor, recipe=recipe)
 
@@ -52,16 +52,28 @@ class _FolderRecipe:
     def cache(self) -> Cache:
         return Cache(str(content_key(self.folder, self.extractor)))
 
-    def __call__(self) -> Store:
-        if store := self.cache.find(self.key, lambda path: open_cached(self.cache, path)):
-            return store
-        job, key = self.survey(None, False)
-        if key != self.key:
-            raise ValueError(
-                f"The images in {self.folder} have changed since this model was made, and their "
-                "former pool has left the cache. Make the model again from the folder."
-            )
-        return self.store(job)
+    def __call__(self, listed: ImageJob | None = None) -> Store:
+        """The store. The folder is listed only if it is not cached and ``listed`` is not given."""
+
+        def fill(write: Write, first: int) -> None:
+            job, key = (listed, self.key) if listed else self.survey(None, False)
+            if key != self.key:
+                raise ValueError(
+                    f"The images in {self.folder} have changed since this model was made, and "
+                    "their former pool has left the cache. Make the model again from the folder."
+                )
+            # Saved models may have pinned older pools of this folder, which have fewer of its rows.
+            paths = sorted(self.cache.entries("pool"), key=os.path.getmtime, reverse=True)
+            if former := next(filter(None, (open_cached(self.cache, p) for p in paths)), None):
+                job = replace(job, known=self._known(job, former))
+                outdated.extend([former.root, *former.cache.entries()])
+            job.run(self.extractor, write, first)
+
+        outdated: list[Path] = []
+        store = cached_store(self.cache, self.key, fill, extractor=self.extractor)
+        for path in outdated:
+            evict(path)
+        return store
 
     def survey(self, n_jobs: int | None, verbose: bool) -> tuple[ImageJob, Key]:
         """The folder's images, and the key of their pool."""
@@ -69,21 +81,6 @@ class _FolderRecipe:
         labels = check_labels(data.target, len(data.images))
         job = ImageJob(data.images, labels, None, n_jobs, verbose)
         return job, ("pool", content_key(plan(job), self._checksums(job.images)))
-
-    def store(self, job: ImageJob) -> Store:
-        def fill(write: Write, first: int) -> None:
-            paths = self.cache.entries("pool")
-            former = next(filter(None, (open_cached(self.cache, path) for path in paths)), None)
-            reusing = job if former is None else replace(job, known=self._known(job, former))
-            reusing.run(self.extractor, write, first)
-            if former is not None:
-                outdated.extend([former.root, *former.cache.entries()])
-
-        outdated: list[Path] = []
-        store = cached_store(self.cache, self.key, fill, extractor=self.extractor)
-        for path in outdated:
-            evict(path)
-        return store
 
     def _checksums(self, images: Sequence[Any]) -> np.ndarray:
         """Each image's CRC-32. The files are read only if the status of one has changed."""

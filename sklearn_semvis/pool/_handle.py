@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .._utils import Arrays, check_labels, check_number, content_key, pin
+from .._utils import Arrays, Key, check_labels, check_number, content_key, pin
 from ..descriptors import FrozenExtractor, freeze, is_fitted, is_same_extractor
 from ..images import are_images, check_images
 from ._build import add_features, add_images, store_features, store_images
@@ -19,9 +19,10 @@ from ._extractor_check import check_same_extractor
 from ._extractors import adopt_extractor, load_extractor
 from ._features import check_queries, feature_chunks
 from .search import kneighbors
-from .storage import MANIFEST, Chunk, DiskStore, Shard, SkippedImage, Store
+from .storage import MANIFEST, Chunk, DamagedPoolError, DiskStore, Shard, SkippedImage, Store
 
 PathLike = str | os.PathLike[str]
+Result = TypeVar("Result")
 
 
 class BackgroundPool:
@@ -220,8 +221,7 @@ class BackgroundPool:
             recipe = Derivation(self._store, frozen, True, metric)
             return BackgroundPool(recipe(n_jobs, verbose), frozen, self, recipe)
 
-        key = content_key(extractor)
-        return derive() if key is None else self._store().memory.get(key, derive)
+        return self._derived((content_key(extractor),), derive)
 
     def map_features(
         self,
@@ -254,9 +254,7 @@ class BackgroundPool:
             both = None if self._extractor is None else FrozenExtractor(Pipeline(steps))
             return BackgroundPool(recipe(n_jobs, verbose), both, self, recipe)
 
-        if None in recipe.key:
-            return derive()
-        return self._store().memory.get(recipe.key, derive, lambda p: recipe.is_current(p._store()))
+        return self._derived(recipe.key, derive)
 
     def kneighbors(
         self,
@@ -302,18 +300,18 @@ class BackgroundPool:
         if self._extractor is not None and are_images(X):
             X, check = self._extractor.transform(X), False
         queries = self.check_features(X, check=check)
-        return kneighbors(self._store(), queries, n_neighbors, algorithm, recall, n_jobs, verbose)
+        return self._read(kneighbors, queries, n_neighbors, algorithm, recall, n_jobs, verbose)
 
     def check_features(self, X: Any, *, check: bool = True) -> np.ndarray:
         """Give ``X`` as float32, unless its width, values or columns do not suit this pool."""
         queries = check_queries(X, self.n_features, self.metric)
         if check:
-            check_same_extractor(self._store(), queries)
+            self._read(check_same_extractor, queries)
         return queries
 
     def take(self, indices: Any) -> np.ndarray:
         """Give a copy of the features of these rows."""
-        return self._store().take(indices)
+        return self._read(Store.take, indices)
 
     def cached(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
         """Give the read-only arrays of ``compute()``, kept in the pool's cache under ``key``."""
@@ -430,6 +428,24 @@ class BackgroundPool:
             self._opened = store = self._recipe()
         assert store is not None
         return store
+
+    def _read(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """``function(store, *arguments)``. A cached pool that proves damaged is made again."""
+        try:
+            return function(self._store(), *arguments)
+        except (DamagedPoolError, FileNotFoundError):
+            if self._recipe is None:
+                raise
+        self._opened = self._recipe()
+        return function(self._opened, *arguments)
+
+    def _derived(self, key: Key, derive: Callable[[], "BackgroundPool"]) -> "BackgroundPool":
+        """The pool that ``derive`` gave before under this key, if its first rows still hold."""
+
+        def is_current(pool: Any) -> bool:
+            return pool._read(pool._recipe.is_current)
+
+        return derive() if None in key else self._store().memory.get(key, derive, is_current)
 
     def _image_store(self) -> Store:
         return self._store() if self._source is None else self._source._image_store()

@@ -18,6 +18,7 @@ import sklearn_semvis as sv
 from sklearn_semvis import BackgroundPool, BoVWTransformer, ColorHistTransformer, GISTTransformer
 from sklearn_semvis._utils import cache_home
 from sklearn_semvis.images import ArchiveMember, Crop
+from sklearn_semvis.pool._extractors import PROBE_SIZE
 
 from .helpers import Thumbnail, logged, pictures, rows_of, save
 
@@ -84,7 +85,7 @@ def test_with_extractor_describes_the_images_once(pool, tmp_path):
     derived = pool.with_extractor(extractor)
     count = len(logged(extractor.log))
     assert clone(pool).with_extractor(clone(extractor)) is derived
-    assert len(logged(extractor.log)) == count < 2 * len(pool)
+    assert len(logged(extractor.log)) == count + PROBE_SIZE < 2 * len(pool)
     assert_array_equal(rows_of(derived), Thumbnail().transform(IMAGES))
     assert_array_equal(derived.labels, LABELS)
     assert derived.with_extractor(ColorHistTransformer()) is pool
@@ -251,3 +252,10 @@ def test_what_has_no_key_is_not_cached(pool):
         mapped = pool.map_features(transformer)
         assert mapped.path is None
         assert_allclose(rows_of(mapped), scale[0] * rows_of(pool))
+
+
+def test_a_pool_of_features_opens_with_the_extractor_that_made_them(tmp_path):
+    extractor = ColorHistTransformer()
+    BackgroundPool.from_features(extractor.transform(IMAGES), LABELS, path=tmp_path)
+    pool = BackgroundPool.open(tmp_path, extractor=extractor)
+    assert_array_equal(pool.kneighbors(IMAGES[:5], 1)[1].ravel(), range(5))

@@ -27,7 +27,7 @@ _MAX_SVM_PAIRS = 40_000
 
 
 class _SideBySide(BaseDistance):
-    """Holds ``transform`` where scikit-learn wraps it, below the mixin that may hide it."""
+    """Defines ``transform`` in a base class, so that ``OptionalTransformMixin`` can hide it."""
 
     def transform(self, X: Any) -> np.ndarray:
         return self._rows(X).toarray()

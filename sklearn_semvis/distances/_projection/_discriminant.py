@@ -1,4 +1,4 @@
-"""Linear discriminant analysis from sums, to which rows can be added and from which taken away."""
+"""Linear discriminant analysis from running sums, so that rows can be added and removed."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -9,8 +9,9 @@ from scipy import linalg
 from ..._utils import Arrays, group_sums
 from .._whitening import leading_axes, whitening_factor
 
-_ROUNDING = 1e-4  # Of a float32 scatter matrix's mean eigenvalue, a safe bound on its errors.
-_COLUMNS_PER_DIRECTION, _WHITENING_SHRINKAGE = 30, 4
+_ROUNDING = 1e-4  # A float32 scatter matrix errs by less than this share of its mean eigenvalue.
+_COLUMNS_PER_DIRECTION = 30  # Whitening shrinks one direction for this many columns.
+_WHITENING_SHRINKAGE = 4  # Its ridge is this many times the mean eigenvalue.
 
 
 class ClassSums:
@@ -75,7 +76,7 @@ class ClassSums:
             within[np.diag_indices(len(within))] += ridge
             factor = linalg.cholesky(within, overwrite_a=True, check_finite=False)
             spread = linalg.solve_triangular(factor, offsets[:, block].T.astype("f4"), trans="T")
-            # Each block keeps the weight that its variance gave it.
+            # Whitening would equalise the blocks, so each is weighted by its variance again.
             gain = np.float32(np.sqrt(variance / (np.sum(spread**2) or 1)))
             factors.append((factor, gain))
             whitened.append(spread * gain)

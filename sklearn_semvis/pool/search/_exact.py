@@ -25,7 +25,7 @@ def exact_search(store: Store, X: np.ndarray, count: int, run: Run) -> np.ndarra
 
 def measured_keys(store: Store, X: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """Sorted keys of ``candidates[i]``, distinct rows of the store, at their distance from X[i]."""
-    # Row after row, so that each is fetched from memory once for all the queries that list it.
+    # Pairs are sorted by row, so that each row is fetched from memory once for all its queries.
     pairs = np.sort(candidates << 32 | np.arange(candidates.size).reshape(candidates.shape), None)
     rows, places = pairs >> 32, pairs & 0xFFFFFFFF
     queries, metric = places // candidates.shape[1], METRICS.index(store.metric)

@@ -14,10 +14,10 @@ _GRAPH_DEGREE = 30
 
 
 def _build_graph(store: Store) -> Any:
-    from pynndescent import NNDescent  # Takes many seconds.
+    from pynndescent import NNDescent  # Importing it takes many seconds.
 
     codes = codes_at(store, np.arange(len(store))).values.astype(np.float32)
-    # On one thread, because the graph changes with their number.
+    # It is built on one thread, because the graph changes with the number of threads.
     graph = NNDescent(codes, n_neighbors=_GRAPH_DEGREE, random_state=0, n_jobs=1)
     graph.prepare()
     return graph
@@ -26,14 +26,14 @@ def _build_graph(store: Store) -> Any:
 def nndescent_search(store: Store, X: np.ndarray, count: int, run: Run) -> np.ndarray:
     """The sorted keys of about each query's ``count`` nearest rows."""
     index = open_index(store, run)
-    # Longer than a shortlist, since the graph sees no residuals and no query goes further.
+    # The list is longer than a shortlist, since the graph ignores residuals and is asked only once.
     length = max(int(1.5 * index.length_for(max(count, MIN_DEPTH))), count)
     if length >= len(store):
         return exact_search(store, X, count, run)
     # A graph can be saved only by pickling, which a pool never reads, so it stays in memory.
     graph = store.memory.get("graph", lambda: _build_graph(store))
     keys, short = np.empty((len(X), count), np.int64), np.zeros(len(X), bool)
-    # One at a time, because the queries of a batch would share random numbers.
+    # Queries go one at a time, because those of a batch would share random numbers.
     for i, code in enumerate(index.encode(X, store.metric, run.n_jobs).values.astype(np.float32)):
         rows, distances = graph.query(code[None], k=length)
         # A missing neighbour is at infinity. Its index is -1, or -1 mapped to some real row.

@@ -2,11 +2,12 @@
 
 import math
 from functools import partial
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._utils import one_blas_thread, parallel_map, row_blocks, sample_rows
+from ..._utils import Arrays, one_blas_thread, parallel_map, row_blocks, sample_rows
 from ..storage import DamagedPoolError, Store
 from ._codes import Codes, Encoder
 from ._scan import Panels
@@ -56,7 +57,7 @@ class Index(NamedTuple):
 
 
 def _encoder(store: Store) -> Encoder:
-    def fit() -> dict[str, np.ndarray]:
+    def fit() -> Arrays:
         sample = store.take(
             sample_rows(len(store), np.clip(2**23 // store.n_features, 256, 4096), 0)
         )
@@ -70,7 +71,7 @@ def codes_of_part(store: Store, number: int, n_jobs: int | None = 1) -> Panels:
     """The codes of the ``PART_ROWS`` rows from ``number * PART_ROWS`` on."""
     part = parts(len(store))[number]
 
-    def encode() -> dict[str, np.ndarray]:
+    def encode() -> Arrays:
         encoder = _encoder(store)
         panels = Panels.empty(len(part), encoder.basis.shape[1])
         step = max(64, 2**19 // store.n_features)
@@ -84,15 +85,13 @@ def codes_of_part(store: Store, number: int, n_jobs: int | None = 1) -> Panels:
         parallel_map(put, part[::step], n_jobs=n_jobs)
         return panels._asdict()
 
-    return _checked(
-        store,
-        Panels(**store.cache.arrays(("shortlist codes", part.start, part.stop), encode)),
-        len(part),
-    )
+    stored = store.cache.arrays(("shortlist codes", part.start, part.stop), encode)
+    return _checked(store, stored, len(part))
 
 
-def _checked(store: Store, panels: Panels, n_rows: int) -> Panels:
+def _checked(store: Store, stored: Arrays, n_rows: int) -> Panels:
     """The scan checks no bounds, and a cache may have come with a pool from elsewhere."""
+    panels = Panels(stored["codes"], stored["norms"])
     if not panels.holds(n_rows, _encoder(store).basis.shape[1]):
         raise DamagedPoolError(
             f"The search index of the pool at {store.root} is damaged. Delete the pool's cache "
@@ -110,24 +109,24 @@ def codes_at(store: Store, rows: np.ndarray) -> Codes:
 
 
 def _store_part(store: Store, n_jobs: int | None, number: int) -> None:
-    codes_of_part(store, number, n_jobs)
+    codes_of_part(store, number, n_jobs)  # The codes stay in the cache, and are not sent back.
 
 
 def open_index(store: Store, run: Run) -> Index:
     stored = store.cache.arrays(("shortlist index",), partial(_build, store, run))
     n_sampled = int(stored["n_sampled"][0])
-    sample = _checked(store, Panels(stored["codes"], stored["norms"]), n_sampled)
+    sample = _checked(store, stored, n_sampled)
     measured = stored["lengths"], float(stored["margin"][0])
     return Index(_encoder(store), sample, n_sampled, len(store) / n_sampled, *measured)
 
 
-def _build(store: Store, run: Run) -> dict[str, np.ndarray]:
+def _build(store: Store, run: Run) -> Arrays:
     run = Run(run.n_jobs, run.progress and "Indexing the pool")
     n_parts = len(parts(len(store)))
     local_jobs = run.n_jobs if n_parts == 1 else 1  # A larger pool's parts may go to a cluster.
     # The encoder is fitted on one thread, which leaves the others for the trial.
     steps: list[Any] = [partial(_encoder, store), partial(search_trial, store, run)]
-    encoder, trial = parallel_map(lambda step: step(), steps, n_jobs=local_jobs)
+    encoder, trial = parallel_map(call, steps, n_jobs=local_jobs)
     encode, remote = partial(_store_part, store, local_jobs), store.root is not None
     parallel_map(encode, range(n_parts), n_jobs=run.n_jobs, remote=remote, progress=run.progress)
     sampled = sample_rows(len(store), np.clip(len(store) // 16, 2**11, 2**17), 1)

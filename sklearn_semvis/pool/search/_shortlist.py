@@ -28,7 +28,7 @@ _LONGEST = 0.2  # The share of the pool from which exact search is quicker.
 
 
 def shortlist_search(
-    store: Store, X: np.ndarray, count: int, run: Run, recall: float = RECALL
+    store: Store, X: np.ndarray, count: int, run: Run, recall: float
 ) -> np.ndarray:
     """The sorted keys of each query's ``count`` nearest rows, but for a rare miss."""
     index, depth = open_index(store, run), max(count, MIN_DEPTH)

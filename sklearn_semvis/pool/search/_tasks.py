@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import product
 from operator import call
 
 import numpy as np
 from joblib import effective_n_jobs
+from sklearn.utils import gen_even_slices
 
 from ..._utils import parallel_map
 from ..storage import Store
@@ -30,11 +31,6 @@ def parts(n_rows: int) -> list[range]:
     return [range(start, min(start + PART_ROWS, n_rows)) for start in range(0, n_rows, PART_ROWS)]
 
 
-def _split(whole: range, n_pieces: int) -> list[range]:
-    edges = [whole.start + len(whole) * n // n_pieces for n in range(n_pieces + 1)]
-    return [range(start, stop) for start, stop in pairwise(edges) if start < stop]
-
-
 def run_tasks(
     search: Callable[..., np.ndarray],
     store: Store,
@@ -49,18 +45,13 @@ def run_tasks(
     n_queries = len(per_query[0])
     n_worthwhile = n_queries * len(store) * cost_per_pair // _SMALLEST_TASK
     n_workers = max(1, min(effective_n_jobs(run.n_jobs), n_worthwhile))
-    blocks = _split(range(n_queries), -(-n_queries // block_rows))
-    whole_parts = parts(len(store))
+    blocks = list(gen_even_slices(n_queries, -(-n_queries // block_rows)))
     # Few tasks are cut further, so that each worker gets an equal share.
     n_tasks = len(blocks) * max(1, len(store) // PART_ROWS)
     cuts = 1 if n_tasks >= 4 * n_workers else n_workers // np.gcd(n_tasks, n_workers)
-    # Span after span, so that a pool larger than memory is read from disk once.
-    plan = [
-        (span, slice(block.start, block.stop))
-        for part in whole_parts
-        for span in _split(part, int(cuts))
-        for block in blocks
-    ]
+    # The tasks go span by span, so that a pool larger than memory is read from disk once.
+    spans = [part[cut] for part in parts(len(store)) for cut in gen_even_slices(len(part), cuts)]
+    plan = list(product(spans, blocks))
     # The arrays are bound to the tasks, since Dask loses scattered arguments when a worker dies.
     tasks = [
         partial(search, store, span, count, *(array[block] for array in per_query))

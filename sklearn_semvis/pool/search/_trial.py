@@ -18,7 +18,7 @@ _N_QUERIES = 48
 RECALL = 0.999
 # A row is in a cluster if so many others are within a third of the distance of the near rows.
 _CLUSTER_ROWS = 32
-# In standard errors. Among clusters, only the margin keeps a whole cluster from being missed.
+# Margins are in standard errors. Only the margin keeps a whole cluster from being missed.
 _MARGIN, _MARGIN_AMONG_CLUSTERS = 3.5, 6
 
 
@@ -41,7 +41,7 @@ def measure_codes(
     weights, zeros = -queries.values, zero_scores(queries)
     distinct, places = np.unique(indices_of(keys).ravel(), return_inverse=True)
     codes, ranks = codes_at(distinct), np.empty(keys.shape)
-    # Near rows, but not so near as to be variants of the query or of each other.
+    # The error is measured on near rows, but not so near as to be variants of the query.
     near_ranks = (np.linspace(0.01, 0.1, 32) * len(sampled)).astype(int)
     implied, true = np.empty((2, len(X), len(near_ranks)))
     for query, own in enumerate(places.reshape(keys.shape)):

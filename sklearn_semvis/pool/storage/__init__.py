@@ -3,7 +3,7 @@
 from ._files import DamagedPoolError, listed_file, write_file
 from ._journal import Journal, adding, building, check_free
 from ._manifest import JOURNAL, MANIFEST, holds_pool, listed_files, read_manifest
-from ._records import RecordedImages, from_bytes, to_bytes
+from ._records import from_bytes, to_bytes
 from ._schema import SHARD_BYTES, Schema
 from ._shards import Chunk, Shard, SkippedImage
 from ._stores import DiskStore, MemoryStore, Store
@@ -17,7 +17,6 @@ __all__ = [
     "DiskStore",
     "Journal",
     "MemoryStore",
-    "RecordedImages",
     "Schema",
     "Shard",
     "SkippedImage",

@@ -17,7 +17,14 @@ from filelock import FileLock, Timeout
 
 from ..._utils import Cache, write_json
 from ._files import DamagedPoolError, listed_file
-from ._manifest import JOURNAL, MANIFEST, earlier_manifest, make_manifest, read_manifest
+from ._manifest import (
+    JOURNAL,
+    MANIFEST,
+    earlier_manifest,
+    empty_manifest,
+    read_manifest,
+    with_shards,
+)
 from ._schema import Schema
 from ._shards import Chunk, DiskShard, write_shard
 from ._stores import DiskStore
@@ -47,11 +54,10 @@ class Journal:
     def __init__(self, root: Path, folder: Path, schema: Schema) -> None:
         self.root, self.folder, self.schema = root, folder, schema
         self.receipts: list[dict[str, Any]] = []
-        self._first_failure: str | None = None
         folder.mkdir(exist_ok=True)
         for leftover in folder.glob(".*.partial"):
             leftover.unlink()
-        while (receipt := self._read(str(len(self.receipts)))) and self._is_intact(receipt):
+        while (receipt := self.recall(str(len(self.receipts)))) and self._is_intact(receipt):
             self.receipts.append(receipt)
 
     @property
@@ -67,11 +73,10 @@ class Journal:
     def begin(self, plan: dict[str, Any]) -> None:
         """Record what is being built, or check that it is what the receipts are for."""
         if not self.receipts:
-            for stale in self.folder.glob("*.json"):
-                stale.unlink()
+            self.discard()
             self.note("plan", plan)
             return
-        earlier = self._read("plan")
+        earlier = self.recall("plan")
         for name, value in plan.items():
             if earlier.get(name) != value:
                 raise self.refusal(name)
@@ -87,12 +92,11 @@ class Journal:
         write_json(self.folder / f"{name}.json", value)
 
     def recall(self, name: str) -> Any:
-        """A note of the interrupted run, if there is anything to resume."""
-        return self._read(name) if self.receipts else None
+        """What was noted under this name, or None."""
+        path = self.folder / f"{name}.json"
+        return json.loads(path.read_bytes()) if path.exists() else None
 
     def write(self, chunk: Chunk, key: str | None = None) -> None:
-        if chunk.skipped and not self._first_failure:
-            self._first_failure = chunk.skipped[0].reason
         shard = write_shard(self.root, self.schema.admit(chunk), scratch=self.folder)
         receipt = {"shard": shard, "key": key, "schema": asdict(self.schema)}
         self.note(str(len(self.receipts)), receipt)
@@ -121,15 +125,14 @@ class Journal:
         self.receipts = []
 
     def finish(
-        self, extractor: Any, base: DiskStore | None = None, place: Cache | None = None
+        self, extractor: Any = None, base: DiskStore | None = None, place: Cache | None = None
     ) -> DiskStore:
         """Publish the shards, after those of ``base``. ``place`` is as in `DiskStore`."""
-        shards = [receipt["shard"] for receipt in self.receipts]
-        if not any(shard["n_rows"] for shard in shards):
-            self.discard()  # Nothing here is worth resuming.
-            self.schema = Schema()
-        metric = self.schema.final_metric(self._first_failure)
-        listed = [] if base is None else read_manifest(self.root)["shards"]
+        if self.schema.is_empty:
+            self.discard()  # There is nothing to resume, and the next line refuses an empty pool.
+        metric, shards = self.schema.final_metric(), [each["shard"] for each in self.receipts]
+        latest = empty_manifest(metric, extractor) if base is None else read_manifest(self.root)
+        listed = latest["shards"]
         positions = [] if base is None else list(base.positions)
         # Another handle may have added since ``base`` was opened, and the folder keeps its rows
         # too. If they are these very shards, they are not listed twice.
@@ -139,15 +142,10 @@ class Journal:
         else:
             positions += range(len(listed), len(listed) + len(shards))
             listed += shards
-        latest = make_manifest(metric, extractor, listed)
-        write_json(self.root / MANIFEST, latest, scratch=self.folder)
+        write_json(self.root / MANIFEST, with_shards(latest, listed), scratch=self.folder)
         shutil.rmtree(self.folder)
-        own = make_manifest(metric, extractor, [listed[n] for n in positions])
+        own = with_shards(latest, [listed[n] for n in positions])
         return DiskStore(self.root, own["fingerprint"], positions, place).checked()
-
-    def _read(self, name: str) -> Any:
-        path = self.folder / f"{name}.json"
-        return json.loads(path.read_bytes()) if path.exists() else None
 
     def _is_intact(self, receipt: dict[str, Any]) -> bool:
         try:
@@ -184,18 +182,15 @@ def building(root: Path, schema: Schema) -> Iterator[Journal]:
     check_free(root)
     with _explaining_failed_writes(root):
         root.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(root / LOCK)
         try:
-            lock.acquire(timeout=0)
+            locked = FileLock(root / LOCK).acquire(timeout=0)
         except Timeout:
             raise FileExistsError(
                 f"Another build is writing to {root}. Wait for it, or choose another path."
             ) from None
-        try:
+        with locked:
             check_free(root)
             yield Journal(root, root / JOURNAL, schema)
-        finally:
-            lock.release()
 
 
 @contextmanager
@@ -206,7 +201,8 @@ def adding(base: DiskStore, name: str | None = None) -> Iterator[Journal]:
     earlier_manifest(root, base.fingerprint, base.positions)
     folder = root / f"unfinished-add-{name or uuid4().hex}"
     with _explaining_failed_writes(root), FileLock(root / LOCK):
-        journal = Journal(root, folder, base.schema())
+        schema = Schema(base.metric, base.n_features, base.labels.classes.dtype.kind == "U")
+        journal = Journal(root, folder, schema)
         try:
             yield journal
         except BaseException:

@@ -17,14 +17,14 @@ JOURNAL = "unfinished-build"
 Manifest = dict[str, Any]
 
 
-def make_manifest(metric: str, extractor: Any, shards: list[dict[str, Any]]) -> Manifest:
-    content = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "metric": metric,
-        "extractor": extractor,
-        "shards": shards,
-    }
+def empty_manifest(metric: str, extractor: Any) -> Manifest:
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION}
+    return header | {"metric": metric, "extractor": extractor, "shards": []}
+
+
+def with_shards(manifest: Manifest, shards: list[dict[str, Any]]) -> Manifest:
+    """The same pool with other shards. Keys that a later release added are kept."""
+    content = manifest | {"shards": shards}
     return content | {"fingerprint": _fingerprint(content)}
 
 
@@ -65,8 +65,7 @@ def earlier_manifest(root: Path, fingerprint: str, positions: Sequence[int]) -> 
         )
     latest = read_manifest(root)
     shards = [latest["shards"][n] for n in positions if n < len(latest["shards"])]
-    earlier = latest | {"shards": shards, "fingerprint": fingerprint}
-    if _fingerprint(earlier) != fingerprint:
+    if (earlier := with_shards(latest, shards))["fingerprint"] != fingerprint:
         raise DamagedPoolError(
             f"The pool in {root} has been replaced since this handle or model was made. Put the "
             "original back, or open this one and fit the model again."

@@ -19,6 +19,8 @@ class Schema:
     n_features: int | None = None
     text_labels: bool | None = None
     signed: bool = False
+    is_empty: bool = True
+    first_failure: str | None = None
 
     def __post_init__(self) -> None:
         check_choice(self.metric, "metric", ("auto", *METRICS))
@@ -40,14 +42,17 @@ class Schema:
             self.check_form(chunk.rows.shape[1], chunk.labels)
             check_features(chunk.rows, "l2" if self.metric == "auto" else self.metric)
             self.signed = self.signed or bool(chunk.rows.min() < 0)
+            self.is_empty = False
+        elif chunk.skipped:
+            self.first_failure = self.first_failure or chunk.skipped[0].reason
         return chunk
 
-    def final_metric(self, first_failure: str | None) -> str:
-        """The metric for all rows admitted. If there were none, ``first_failure`` says why."""
-        if self.n_features is None:
+    def final_metric(self) -> str:
+        """The metric for all rows admitted, of which there must be some."""
+        if self.is_empty:
             raise ValueError(
-                f"None of the images could be read. The first: {first_failure}"
-                if first_failure
+                f"None of the images could be read. The first: {self.first_failure}"
+                if self.first_failure
                 else "A pool needs at least one image, and none was given."
             )
         if self.metric != "auto":

@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from ..._utils import MemoryCache, content_key
+from ..._utils import MemoryCache, content_key, file_stamp
 from ._files import RESTORE, DamagedPoolError, StoredFile, listed_file, write_file
 from ._records import decode_images, encode_images, from_bytes, to_bytes
 
@@ -33,11 +33,11 @@ class Chunk:
     labels: np.ndarray
     images: Sequence[Any] | None = None
     skipped: Sequence[SkippedImage] = ()
-    checksums: np.ndarray | None = None  # If some images are files.
+    checksums: Sequence[int] = ()  # Each image's CRC-32, which is 0 unless it is a file.
 
     @cached_property
     def key(self) -> str | None:
-        return content_key(self.rows, ascii(self.labels.tolist()), self.images, self.checksums)
+        return content_key(self.rows, ascii((self.labels.tolist(), self.checksums)), self.images)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +70,7 @@ class MemoryShard:
         return self.chunk.skipped
 
     def checksums(self) -> np.ndarray:
-        found = self.chunk.checksums
-        return np.zeros(self.stop - self.start, np.uint32) if found is None else found
+        return np.array(self.chunk.checksums, np.uint32)
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,8 @@ class DiskShard:
 
     def read(self) -> np.ndarray:
         self.features.verify()  # Reading the map of a truncated file would crash the process.
-        return _OPEN_FILES.get(("rows", self), self._map)
+        # Once the file has been replaced, an older map would still show the former one.
+        return _OPEN_FILES.get((self, file_stamp(self.features.path)), self._map)
 
     def labels(self) -> tuple[np.ndarray, np.ndarray]:
         """The shard's own classes, and each row's index into them."""
@@ -108,7 +108,7 @@ class DiskShard:
             arrays = self._records("images", "pixels")
             return decode_images(*arrays), *arrays  # The arrays give the cache the size.
 
-        return _OPEN_FILES.get(("images", self), decode)[0]
+        return _OPEN_FILES.get((self, "images"), decode)[0] if self.has_images else ()
 
     def skipped(self) -> Sequence[SkippedImage]:
         return [SkippedImage(*pair) for pair in from_bytes(*self._records("skipped"))]
@@ -158,8 +158,8 @@ def write_shard(root: Path, chunk: Chunk, *, scratch: Path) -> dict[str, Any]:
     }
     if chunk.images is not None:
         records |= encode_images(chunk.images)
-    if chunk.checksums is not None:
-        records["checksums"] = chunk.checksums
+    if any(chunk.checksums):
+        records["checksums"] = np.array(chunk.checksums, np.uint32)
     (root / SHARDS).mkdir(exist_ok=True)
     name = f"{SHARDS}/{{}}"
     return {

@@ -32,7 +32,7 @@ class Store:
     root: Path | None
     fingerprint: str
     metric: str
-    all_shards: Sequence[Shard]  # With those in which every image was skipped.
+    all_shards: Sequence[Shard]  # Unlike `shards`, this includes those that have no rows.
     cache: Cache
 
     def __len__(self) -> int:
@@ -77,10 +77,6 @@ class Store:
         has_images = all(shard.has_images for shard in self.shards)
         return RecordedImages(self.shards) if has_images else None
 
-    def schema(self) -> Schema:
-        """What further rows must agree with."""
-        return Schema(self.metric, self.n_features, self.labels.classes.dtype.kind == "U")
-
     def take(self, indices: Any) -> np.ndarray:
         """The rows that an integer array, a mask or a slice picks, with each shard read once."""
         size = len(self)
@@ -114,8 +110,7 @@ class MemoryStore(Store):
 
     def __init__(self, chunks: Iterable[Chunk], schema: Schema) -> None:
         self.chunks = [schema.admit(chunk) for chunk in chunks]
-        failures = (image.reason for chunk in self.chunks for image in chunk.skipped)
-        self.metric = schema.final_metric(next(failures, None))
+        self.metric = schema.final_metric()
         self.all_shards, start = [], 0
         for chunk in self.chunks:
             self.all_shards.append(MemoryShard(start, start := start + len(chunk.rows), chunk))
