@@ -1,12 +1,16 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import correlate1d
 from scipy.spatial.distance import cdist
+from skimage.feature import SIFT
 from sklearn.cluster import KMeans
 
 import sklearn_semvis as sv
 from sklearn_semvis.descriptors._dense import orientation_maps
+from sklearn_semvis.descriptors._local_features import CONTRAST_FLOOR, dense_features, sift_features
 from sklearn_semvis.descriptors._vocabulary import kmeans
+from sklearn_semvis.images import read_image
 from tests.images.forms import picture
 
 IMAGES = [picture(60 + seed, 80, seed) for seed in range(6)]
@@ -26,6 +30,26 @@ def test_orientation_maps_add_up_to_the_strongest_gradient():
     directions = np.exp(0.25j * np.pi * np.arange(8))
     assert_allclose(np.einsum("yox,o->yx", maps, directions), strongest, atol=1e-6)
     assert maps.min() >= 0 and np.count_nonzero(maps, axis=1).max() == 2
+
+
+def test_dense_features_are_root_sift_with_bilinear_cells():
+    grey = read_image(IMAGES[0], size=32, grey=True)
+    maps = orientation_maps(np.float32(grey[None] / 255)).transpose(0, 2, 1)
+    # A triangle that reaches 4 pixels to each side, centred between pixels 2i and 2i + 1.
+    triangle = np.array([1, 3, 5, 7, 7, 5, 3, 1]) / 32
+    cells = correlate1d(correlate1d(maps, triangle, 0), triangle, 1)[1::2, 1::2]
+    roots = np.sqrt(cells[3:11:2, 5:13:2]).ravel()
+    descriptors, positions = dense_features(grey, 32)
+    expected = roots / np.sqrt(roots @ roots + 16 * CONTRAST_FLOOR)
+    assert_allclose(descriptors.reshape(10, 10, 128)[3, 5], expected, atol=1e-5)
+    assert_allclose(32 * positions.reshape(10, 10, 2)[3, 5], [17, 13])
+
+
+def test_keypoint_features_are_root_sift():
+    grey, sift = read_image(IMAGES[0], size=64, grey=True), SIFT(upsampling=1)
+    sift.detect_and_extract(grey * np.float32(1 / 255))
+    expected = sift.descriptors / sift.descriptors.sum(axis=1, keepdims=True)
+    assert_allclose(sift_features(grey, 64)[0] ** 2, expected, atol=1e-6)
 
 
 def test_kmeans_is_as_tight_as_scikit_learns():
@@ -61,6 +85,12 @@ def test_vlad_matches_brute_force():
     roots = np.sign(sums) * np.sqrt(np.abs(sums))
     roots /= np.linalg.norm(roots, axis=1, keepdims=True).clip(1e-9)
     assert_allclose(model.transform(IMAGES[:1])[0], roots.ravel() / np.linalg.norm(roots), 1e-3)
+
+
+def test_a_vlad_pyramid_shares_its_squared_norm_by_the_level_weights():
+    model = sv.BoVWTransformer(4, pixels_and_places, "vlad", pyramid_levels=3, random_state=0)
+    levels = np.split(model.fit_transform(IMAGES[:1])[0], [12, 60])
+    assert_allclose([level @ level for level in levels], [0.25, 0.25, 0.5], 1e-5)
 
 
 @pytest.mark.parametrize("kind", ["dense", "surf", "sift"])

@@ -12,6 +12,7 @@ from sklearn_semvis.metrics import (
     pair_roc_curve,
 )
 from sklearn_semvis.metrics._bootstrap import resampled_scores
+from sklearn_semvis.metrics._pairs import streamed_auc
 
 
 def noisy_pairs(seed, n=400, decimals=1):
@@ -24,6 +25,14 @@ def noisy_pairs(seed, n=400, decimals=1):
 def test_auc_equals_scikit_learns_with_ties(seed):
     same, distances = noisy_pairs(seed)
     assert pair_auc(same, distances) == pytest.approx(roc_auc_score(same, -distances), abs=1e-12)
+
+
+def test_weighted_auc_in_blocks_equals_scikit_learns():
+    same, distances = noisy_pairs(0)
+    weights = np.random.default_rng(1).exponential(size=len(same))
+    blocks = [(distances[rows], weights[rows]) for rows in np.array_split(np.flatnonzero(~same), 3)]
+    expected = roc_auc_score(same, -distances, sample_weight=weights)
+    assert streamed_auc((distances[same], weights[same]), blocks) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("decimals", [0, 1, 6])
@@ -59,6 +68,11 @@ def test_operating_point_is_the_best_by_brute_force(seed, rate):
         assert point[1:] == max(option for option in options if option[1] <= rate)
 
 
+def test_the_rate_may_be_reached_exactly_and_the_threshold_lies_midway():
+    point = operating_point([1, 0, 1, 0, 0, 0], [1, 2, 3, 5, 6, 7], false_positive_rate=0.25)
+    assert point == (4, 1, 0.25)
+
+
 @pytest.mark.parametrize(
     ("same", "distances", "message"),
     [
@@ -82,9 +96,11 @@ def test_resampled_classes_equal_weighted_pairs(n):
     scores = resampled_scores(matrix, codes, drawn)
     same, distances = all_pairs(matrix, codes)
     first, second = (codes[side] for side in np.triu_indices(120, 1))
-    for counts, (auc, _) in zip(drawn[:-1], scores, strict=False):
+    for counts, (auc, accuracy) in zip(drawn[:-1], scores, strict=False):
         weights = np.where(same, counts[first], counts[first] * counts[second])
         assert auc == pytest.approx(
             roc_auc_score(same, -distances, sample_weight=weights), abs=1e-3
         )
+        fpr, tpr, _ = roc_curve(same, -distances, sample_weight=weights)
+        assert accuracy == pytest.approx(np.interp(1, fpr + tpr, tpr), abs=0.01)
     assert np.isnan(scores[-1]).all()  # One class alone has no negative pair.
