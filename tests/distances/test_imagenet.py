@@ -14,6 +14,7 @@ from sklearn_semvis._utils import MEMORY
 from sklearn_semvis.distances._imagenet._histograms import suitable_n_neighbors
 from sklearn_semvis.pool import find_copies
 from sklearn_semvis.taxonomy import MEASURES
+from tests.photos import objects, thumbnails
 
 WNIDS = np.array(["n02958343", "n02084071", "n02121620", "n04490091", "n07739125"])
 rng = np.random.default_rng(0)
@@ -157,20 +158,17 @@ def test_small_tight_categories_are_not_mistaken_for_copies():
     np.testing.assert_array_equal(model.transform(X[50:]), 5 * np.eye(10))
 
 
-def test_rescaled_and_recompressed_photos_are_copies(data):
-    photos = sv.datasets.load_image_folder(data.caltech())
-    pool = sv.BackgroundPool.build(
-        photos.images[::2], photos.target[::2], extractor=sv.GISTTransformer()
-    )
+def test_rescaled_and_recompressed_photos_are_copies():
+    photos, classes = objects(2)
+    pool = sv.BackgroundPool.build(photos, classes, extractor=sv.GISTTransformer())
     copies = []
-    for path in photos.images[::20]:
-        with Image.open(path) as image:
-            image.resize((image.width // 2, image.height // 2)).save(file := io.BytesIO(), "JPEG")
+    for photo in photos[::10]:
+        image = Image.fromarray(sv.images.read_image(photo))
+        image.resize((image.width // 2, image.height // 2)).save(file := io.BytesIO(), "JPEG")
         copies.append(Image.open(file))
     queries, rows = find_copies(pool, pool.extractor.transform(copies))
     assert np.count_nonzero(rows == 10 * queries) >= 0.95 * len(copies)
-    strangers = sorted((data.tiny_imagenet() / "train").glob("*/images/*_1.JPEG"))
-    assert len(strangers) > 20
+    strangers = thumbnails(200)[0]
     assert not len(find_copies(pool, pool.extractor.transform(strangers))[0])
 
 
@@ -217,16 +215,11 @@ def test_shared_categories_pull_and_unshared_ones_push():
     assert {c.name for c in why.apart} == {"low", "high"}
 
 
-def test_both_forms_of_the_search_agree_on_photos(data, tmp_path):
-    background = sv.datasets.load_image_folder(data.tiny_imagenet() / "train")
-    pool = sv.BackgroundPool.build(
-        background.images[::40],
-        background.target[::40],
-        extractor=sv.GISTTransformer(),
-        path=tmp_path / "pool",
-    )
-    mine = sv.datasets.load_image_folder(data.caltech())
-    X, y, cv, ks = mine.images[:160:2], mine.target[:160:2], sv.ClassDisjointKFold(2), [25, 100]
+def test_both_forms_of_the_search_agree(tmp_path):
+    data = sv.datasets.load_fashion_sample()
+    background = data.background_images[::9], data.background_target[::9]
+    pool = sv.BackgroundPool.build(*background, extractor=sv.GISTTransformer(), path=tmp_path)
+    X, y, cv, ks = data.images[::4], data.target[::4], sv.ClassDisjointKFold(2), [25, 100]
     plain = GridSearchCV(sv.ImageNetDistance(pool), {"n_neighbors": ks}, cv=cv).fit(X, y)
     pipeline = make_pipeline(pool.extractor, sv.ImageNetDistance(pool))
     piped = GridSearchCV(pipeline, {"imagenetdistance__n_neighbors": ks}, cv=cv, n_jobs=2).fit(X, y)

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from sklearn_semvis import BackgroundPool, BoVWTransformer, ColorHistTransformer, GISTTransformer
-from sklearn_semvis.datasets import load_dataset, load_fashion_sample
+from sklearn_semvis.datasets import load_fashion_sample
 from sklearn_semvis.images import read_image
+from tests.photos import objects
 
 from .helpers import clip_art, drawings
 
@@ -13,11 +14,11 @@ def words(seed):
 
 
 @pytest.fixture(scope="module")
-def domains(data):
-    caltech, fashion = load_dataset(data.caltech(), boxes=False), load_fashion_sample()
-    photos = np.stack([read_image(path, size=64) for path in caltech.images[::8]])
+def domains():
+    (photos, classes), fashion = objects(8), load_fashion_sample()
+    photos = np.stack([read_image(photo, size=64) for photo in photos])
     return {
-        "photos": (photos[:200], caltech.target[::8][:200]),
+        "photos": (photos[:200], classes[:200]),
         "other photos": (photos[200:], None),
         "grey": (photos[200:, ..., 1], None),
         "fashion": (fashion.background_images[::10], fashion.background_target[::10]),

@@ -15,6 +15,7 @@ from sklearn_semvis.pool import BackgroundPool, DamagedPoolError
 from sklearn_semvis.pool.search import _index, _kneighbors, _shortlist, _tasks
 from sklearn_semvis.pool.search._codes import Codes
 from sklearn_semvis.pool.search._scan import Panels, paired_scores
+from tests.photos import objects, thumbnails
 from tests.pool.test_search import assert_same, features, make_pool
 
 
@@ -77,10 +78,9 @@ def test_recall_without_help_from_exact_search(metric, sent_to_exact):
     assert not sent_to_exact
 
 
-def test_recall_on_real_descriptors_from_another_domain(data, sent_to_exact):
+def test_recall_on_real_descriptors_from_another_domain(sent_to_exact):
     gist = GISTTransformer(n_jobs=2)
-    rows = gist.transform(sorted(data.tiny_imagenet().glob("train/*/images/*.JPEG"))[::4])
-    X = gist.transform(sorted(data.caltech().glob("*/*.jpg"))[::20])
+    rows, X = gist.transform(thumbnails(4)[0]), gist.transform(objects(20)[0])
     assert recall(make_pool(rows), X, 100) >= 0.999
     assert sum(sent_to_exact) < len(X) / 10
 

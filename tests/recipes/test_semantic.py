@@ -19,6 +19,7 @@ from sklearn_semvis.distances._semantic._nuisance import cut_out
 from sklearn_semvis.distances._whitening import Whitening
 from sklearn_semvis.metrics import all_pairs
 from tests.distances.test_projection import labelled, pool_of
+from tests.photos import objects, thumbnails
 
 POOL = pool_of(*labelled(1, n_classes=60))
 TRAIN, TEST = labelled(2, 40, 8), labelled(3, 60, 8)
@@ -128,17 +129,15 @@ def test_a_folder_is_described_once_and_then_not_needed(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def on_photos(data):
-    background = sorted(data.tiny_imagenet().glob("train/*/images/*"))[:6000:10]
-    wnids = [path.parents[1].name for path in background]
-    pool = sv.BackgroundPool.build(background, wnids, extractor=sv.GISTTransformer())
-    photos = sorted(data.caltech().glob("*/*.jpg"))[::5]
+def on_photos():
+    background, categories = (part[:600] for part in thumbnails(10))
+    pool = sv.BackgroundPool.build(background, categories, extractor=sv.GISTTransformer())
+    photos, classes = objects(5)
     images = [sv.images.read_image(photo, size=48) for photo in photos]
-    classes = [photo.parent.name for photo in photos]
     return sv.make_semantic_distance(pool).set_params(**SMALL), images, classes
 
 
-def test_it_beats_gist_on_unseen_real_classes(on_photos):
+def test_it_beats_gist_on_unseen_real_classes(data, on_photos):
     best, images, classes = on_photos
     models = {"gist": sv.recipes.make_method("gist"), "best": best}
     result = sv.experiments.evaluate_pairs(images, classes, methods=models, draws=1)
