@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
+from math import gcd
 from operator import call
 
 import numpy as np
 from joblib import effective_n_jobs
-from sklearn.utils import gen_even_slices
 
 from ..._utils import parallel_map
 from ..storage import Store
@@ -31,6 +31,11 @@ def parts(n_rows: int) -> list[range]:
     return [range(start, min(start + PART_ROWS, n_rows)) for start in range(0, n_rows, PART_ROWS)]
 
 
+def _even_slices(length: int, n_slices: int) -> list[slice]:
+    edges = [length * n // n_slices for n in range(n_slices + 1)]
+    return [slice(start, stop) for start, stop in pairwise(edges) if start < stop]
+
+
 def run_tasks(
     search: Callable[..., np.ndarray],
     store: Store,
@@ -45,12 +50,12 @@ def run_tasks(
     n_queries = len(per_query[0])
     n_worthwhile = n_queries * len(store) * cost_per_pair // _SMALLEST_TASK
     n_workers = max(1, min(effective_n_jobs(run.n_jobs), n_worthwhile))
-    blocks = list(gen_even_slices(n_queries, -(-n_queries // block_rows)))
+    blocks = _even_slices(n_queries, -(-n_queries // block_rows))
     # Few tasks are cut further, so that each worker gets an equal share.
     n_tasks = len(blocks) * max(1, len(store) // PART_ROWS)
-    cuts = 1 if n_tasks >= 4 * n_workers else n_workers // np.gcd(n_tasks, n_workers)
+    cuts = 1 if n_tasks >= 4 * n_workers else n_workers // gcd(n_tasks, n_workers)
     # The tasks go span by span, so that a pool larger than memory is read from disk once.
-    spans = [part[cut] for part in parts(len(store)) for cut in gen_even_slices(len(part), cuts)]
+    spans = [part[cut] for part in parts(len(store)) for cut in _even_slices(len(part), cuts)]
     plan = list(product(spans, blocks))
     # The arrays are bound to the tasks, since Dask loses scattered arguments when a worker dies.
     tasks = [
