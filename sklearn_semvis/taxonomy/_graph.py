@@ -7,6 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+# Every measure lists each concept's ancestors, so the cost of a chain is the square of its depth.
+MAX_DEPTH = 2000
+_BLOCK_ANCESTORS = 2**20
+
 
 class Adjacency(NamedTuple):
     """Each node's neighbours, in compressed sparse rows."""
@@ -78,6 +82,11 @@ class Graph:
         waiting = np.diff(self.up.indptr)
         level, steps = self.roots, 0
         while level.size:
+            if steps > MAX_DEPTH:
+                raise ValueError(
+                    f"The taxonomy's depth is over the limit of {MAX_DEPTH:,} edges. Check that "
+                    "each concept is paired with its parent, and not with the one listed before it."
+                )
             depth[level] = steps
             children, arrivals = np.unique(self.down.of(level), return_counts=True)
             waiting[children] -= arrivals
@@ -94,6 +103,11 @@ class Graph:
         for steps, level in enumerate(self.down.levels(self.roots)):
             depth[level] = steps
         return depth
+
+    @cached_property
+    def height(self) -> np.ndarray:
+        """The longest path down to a leaf."""
+        return Graph(self.n_nodes, self.parent, self.child).depth
 
     @cached_property
     def subtree_sizes(self) -> np.ndarray:
@@ -129,9 +143,12 @@ class Graph:
 
     def subtree_sums(self, nodes: np.ndarray, amounts: np.ndarray) -> np.ndarray:
         """Add each amount once to every ancestor of its node, however many paths lead there."""
-        ancestry = self.ancestry(nodes)
-        spread = np.repeat(amounts, np.diff(ancestry.indptr))
-        return np.bincount(ancestry.nodes[ancestry.indices], spread, self.n_nodes)
+        sums, step = np.zeros(self.n_nodes), _BLOCK_ANCESTORS // (self.max_depth + 1)
+        for start in range(0, len(nodes), step):
+            ancestry = self.ancestry(nodes[start : start + step])
+            spread = np.repeat(amounts[start : start + step], np.diff(ancestry.indptr))
+            sums[ancestry.nodes] += np.bincount(ancestry.indices, spread)
+        return sums
 
     def restricted_to(self, nodes: np.ndarray) -> "Graph":
         """The graph on ``nodes``, which hold all their own ancestors, numbered in that order."""

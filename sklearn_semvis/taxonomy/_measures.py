@@ -40,6 +40,19 @@ def _rada(request: Request) -> Formula:
     return Formula(pairs.min_sum(pairs.steps, pairs.steps))
 
 
+def _lca_height(request: Request) -> Formula:
+    """The least height of a common ancestor, and 0 from a concept to itself."""
+    pairs = request.pairs()
+    heights = request.graph.height[pairs.nodes[pairs.ancestors]].astype(np.float64)
+    lowest = pairs.min_sum(heights, np.zeros_like(heights))
+
+    def fill(block: slice, out: np.ndarray) -> None:
+        lowest(block, out)
+        out[pairs.rows[block, None] == pairs.columns] = 0
+
+    return Formula(fill)
+
+
 def _resnik_depth(request: Request) -> Formula:
     """Brust and Denzler's eq. 1, on the reduced tree."""
     tree = request.graph.tree
@@ -175,6 +188,7 @@ _FORMULAS = {
     "resnik": _resnik,
     "lch": _lch,
     "wup": _wup,
+    "lca_height": _lca_height,
 }
 MEASURES = tuple(_FORMULAS)
 

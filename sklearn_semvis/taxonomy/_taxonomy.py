@@ -114,7 +114,7 @@ class Taxonomy:
             ``b`` defaults to ``a``.
         measure : str
             "rada" (or "path"), "resnik_depth", "maedche_staab", "sanchez", "jcn", "lin",
-            "resnik", "lch" or "wup".
+            "resnik", "lch", "wup" or "lca_height".
         ic : "intrinsic", mapping, BackgroundPool or path, default="intrinsic"
             The information content for "jcn", "lin" and "resnik": Zhou's formula; each concept's
             own number of images, in a mapping or a pool; or NLTK's, loaded or as a file.

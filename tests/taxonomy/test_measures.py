@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn_semvis import BackgroundPool, Taxonomy
 from sklearn_semvis.taxonomy import MEASURES
 
-DISTANCES = {"rada", "path", "sanchez", "jcn"}
+DISTANCES = {"rada", "path", "sanchez", "jcn", "lca_height"}
 PETS = Taxonomy.from_edges({"cat": "pet", "dog": "pet", "pet": "animal", "eel": "animal"})
 
 
@@ -76,7 +76,9 @@ def definitions(taxonomy, counts):
         m = min(shared(x, y), key=lambda m: (-min(up(m)[taxonomy.root]), m != x, str(m)))
         return 2 * (depth[m] + 1) / (2 * (depth[m] + 1) + d(x, m) + d(y, m))
 
+    height = {x: max(max(up(y)[x]) for y in below[x]) for x in taxonomy}
     return {
+        "lca_height": lambda x, y: 0 if x == y else min(map(height.get, shared(x, y))),
         "rada": d,
         "path": d,
         "resnik_depth": lambda x, y: 2 * tree_depth - tree_d(x, y),
@@ -140,6 +142,21 @@ def test_smallest_and_deepest_taxonomies(measure):
     assert PETS.distance([], ["cat"], measure=measure).shape == (0, 1)
     chain = Taxonomy.from_edges((i + 1, i) for i in range(1100))  # Past the recursion limit.
     assert (np.diff(chain.distance(1100, [1100, 1000, 10], measure=measure)) > 0).all()
+
+
+def test_lca_height_on_wordnet_and_among_its_classes(wordnet):
+    classes = ["cheetah", "tiger.n.02", "wolf.n.01"]
+    # Below the big cats is the tiger, and below that the Bengal tiger.
+    assert wordnet.distance(classes[0], classes[:2], measure="lca_height").tolist() == [[0, 2]]
+    among = wordnet.subgraph(classes).distance(classes[0], classes, measure="lca_height")
+    assert among.tolist() == [[0, 1, 3]]
+
+
+def test_a_depth_beyond_the_limit_is_refused():
+    deepest = Taxonomy.from_edges((i + 1, i) for i in range(2000))
+    assert deepest.information_content([0, 2000]).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="limit of 2,000"):
+        Taxonomy.from_edges((i + 1, i) for i in range(2001))
 
 
 def test_counts_come_from_a_dict_a_series_or_a_pool():
