@@ -10,7 +10,7 @@ def add_background_options(parser: argparse.ArgumentParser) -> None:
         "--background",
         metavar="FOLDER_OR_POOL",
         type=Path,
-        help="labelled images to look up in: a folder of class folders, or a pool",
+        help="labelled images to look up in: class folders, a table, or a pool",
     )
     parser.add_argument(
         "--synsets",

@@ -1,8 +1,8 @@
-"""``semvis evaluate``: the pair protocol on a folder of class folders."""
+"""``semvis evaluate``: the pair protocol on labelled images."""
 
 import argparse
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import sklearn_semvis as sv
 
 from ._background import add_background_options, read_mapping
 from ._cluster import add_scheduler_option, scheduler
+from ._images import LABELLED_HELP, add_label_option, load_labelled, skipping_unreadable
 from ._table import format_table
 
 _SAMPLE_METHODS = ("gist", "imagenet-jc", "imagenet-ch")
@@ -27,7 +28,14 @@ def add_parser(commands: Any) -> None:
         "of the other half, and swap.",
     )
     add = parser.add_argument
-    add("images", nargs="?", type=Path, metavar="IMAGES", help="class folders (default: a sample)")
+    add(
+        "images",
+        nargs="?",
+        type=Path,
+        metavar="IMAGES",
+        help=f"{LABELLED_HELP} (default: a sample)",
+    )
+    add_label_option(parser)
     add_background_options(parser)
     add("--methods", metavar="a,b", help="such as gist,imagenet-ch,best,deep; all is all but deep")
     add("--paper", action="store_true", help="SURF words, k = 400 and unconstrained weights")
@@ -45,10 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.report:
         sv.report.check_report_path(arguments.report)
     on_sample = arguments.images is None
-    if on_sample:
-        data = sv.datasets.load_fashion_sample()
-    else:
-        data = sv.datasets.load_dataset(arguments.images, boxes=False)
+    data = load_labelled(arguments)
     with scheduler(arguments.scheduler):
         pool, mapping = arguments.background, read_mapping(arguments)
         on_sample_pool = on_sample and pool is None
@@ -61,24 +66,27 @@ def run(arguments: argparse.Namespace) -> None:
             )
             mapping, methods = mapping or data.synsets, methods or list(_SAMPLE_METHODS)
         per_class = 30 if on_sample else 10  # The sample has few classes, so all of it is used.
-        result = sv.experiments.evaluate_pairs(
-            data.images,
-            data.target,
-            background=pool,
-            methods=methods,
-            paper=arguments.paper,
-            per_class=per_class if arguments.per_class is None else arguments.per_class,
-            draws=arguments.draws,
-            random_state=arguments.seed,
-            mapping=mapping,
-            n_jobs=-1,
-            verbose=True,
-        )
+
+        def evaluate(data: Any) -> Any:
+            return sv.experiments.evaluate_pairs(
+                data.images,
+                data.target,
+                background=pool,
+                methods=methods,
+                paper=arguments.paper,
+                per_class=per_class if arguments.per_class is None else arguments.per_class,
+                draws=arguments.draws,
+                random_state=arguments.seed,
+                mapping=mapping,
+                n_jobs=-1,
+                verbose=True,
+            )
+
+        result, notes = skipping_unreadable(evaluate, data)
     if not result.methods:
         name, reason = next(iter(result.absent.items()))
         raise ValueError(f"{name} cannot run: {reason}.")
-    if on_sample_pool:
-        result = replace(result, notes=[*result.notes, _SAMPLE_NOTE])
+    result.notes.extend([_SAMPLE_NOTE] if on_sample_pool else notes)
     if arguments.json:
         figures = {key: value for key, value in asdict(result).items() if key != "mistakes"}
         print(json.dumps(figures, default=lambda array: array.round(5).tolist()))

@@ -10,6 +10,7 @@ from typing import Any
 
 from .._utils import printable
 from ._cluster import add_scheduler_option, scheduler
+from ._images import LABELLED_HELP, add_label_option
 
 DESCRIPTORS: dict[str, tuple[str, dict[str, Any]]] = {
     "gist": ("GISTTransformer", {}),
@@ -33,7 +34,7 @@ def add_parser(commands: Any) -> None:
     build.add_argument(
         "images",
         metavar="IMAGES",
-        help="a folder of class folders, a known data set, a tar archive, or a folder of them",
+        help=f"{LABELLED_HELP}; or a tar archive, or a folder of them",
     )
     build.add_argument("path", metavar="PATH", help="a new or empty folder for the pool")
     build.add_argument("--descriptor", choices=DESCRIPTORS, default="gist", help="default: gist")
@@ -43,6 +44,7 @@ def add_parser(commands: Any) -> None:
         default="auto",
         help="default: chi2 for non-negative features, else cosine",
     )
+    add_label_option(build)
     add_scheduler_option(build)
     build.set_defaults(run=_build)
 
@@ -64,7 +66,7 @@ def _build(arguments: argparse.Namespace) -> None:
     start = time.perf_counter()
     with scheduler(arguments.scheduler), warnings.catch_warnings():
         warnings.simplefilter("ignore", SkippedImagesWarning)  # The summary lists them.
-        data = list_background(Path(arguments.images).expanduser(), verbose=True)
+        data = list_background(arguments.images, label_column=arguments.label_column, verbose=True)
         pool = BackgroundPool.build(
             data.images,
             data.target,

@@ -12,6 +12,7 @@ from typing import Any
 import sklearn_semvis as sv
 
 from .._utils import printable
+from ._images import LABELLED_HELP, add_label_option, load_labelled, skipping_unreadable
 from ._table import format_table
 
 _WIDTH = 100
@@ -41,13 +42,14 @@ def add_parser(commands: Any) -> None:
         nargs="?",
         type=Path,
         metavar="IMAGES",
-        help="class folders, or CIFAR-100, Tiny ImageNet or ImageNet (default: a sample)",
+        help=f"{LABELLED_HELP} (default: a sample)",
     )
     add("--synsets", type=Path, metavar="CSV", help="each class's concept, as label,synset")
     add("--taxonomy", type=Path, metavar="CSV", help="your own child,parent (default: WordNet)")
     add("--seed", type=int, default=0, metavar="N", help="seeds samples and shuffles (default: 0)")
     add("--json", action="store_true", help="print JSON, with the curves, in place of the summary")
     add("--report", type=Path, metavar="FILE", help="also write an HTML page (extra: plot)")
+    add_label_option(parser)
     parser.set_defaults(run=run)
 
 
@@ -58,20 +60,21 @@ def run(arguments: argparse.Namespace) -> None:
         sv.report.check_report_path(arguments.report)
     taxonomy = Taxonomy.from_csv(arguments.taxonomy) if arguments.taxonomy else None
     given = read_synsets(arguments.synsets) if arguments.synsets else {}
-    if arguments.images is None:
-        data = sv.datasets.load_fashion_sample()
-    else:
-        data = sv.datasets.load_dataset(arguments.images)
-    result = sv.experiments.study(
-        data.images,
-        data.target,
-        taxonomy=taxonomy,
-        mapping=_mapping(given, data.synsets or {}, taxonomy),
-        boxes=data.get("boxes"),
-        random_state=arguments.seed,
-        n_jobs=-1,
-        verbose=True,
-    )
+
+    def study(data: Any) -> Any:
+        return sv.experiments.study(
+            data.images,
+            data.target,
+            taxonomy=taxonomy,
+            mapping=_mapping(given, data.synsets or {}, taxonomy),
+            boxes=data.get("boxes"),
+            random_state=arguments.seed,
+            n_jobs=-1,
+            verbose=True,
+        )
+
+    result, notes = skipping_unreadable(study, load_labelled(arguments, boxes=True))
+    result.notes.extend(notes)
     if arguments.images is None:
         result.notes.append(
             "This is the embedded Fashion-MNIST sample. Name a folder to study yours."

@@ -1,4 +1,4 @@
-"""Labelled images: folders of your own, the standard data sets, and an embedded sample."""
+"""Labelled images: your own folders and tables, the standard data sets, and an embedded sample."""
 
 from ._boxes import clip_boxes
 from ._cifar import load_cifar100
@@ -7,17 +7,22 @@ from ._fetch import fetch_caltech101, fetch_cifar100, fetch_tiny_imagenet
 from ._folder import load_image_folder
 from ._imagenet import load_imagenet
 from ._layouts import load_dataset
+from ._table import is_table, load_image_table
 from ._tiny_imagenet import load_tiny_imagenet
+from ._unreadable import drop_unreadable
 
 __all__ = [
     "clip_boxes",
+    "drop_unreadable",
     "fetch_caltech101",
     "fetch_cifar100",
     "fetch_tiny_imagenet",
+    "is_table",
     "load_cifar100",
     "load_dataset",
     "load_fashion_sample",
     "load_image_folder",
+    "load_image_table",
     "load_imagenet",
     "load_tiny_imagenet",
 ]

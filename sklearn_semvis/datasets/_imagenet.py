@@ -145,8 +145,11 @@ def _read_boxes(
         if not own:
             continue
         largest = max(own, key=lambda o: max(o.box[2] - o.box[0], 0) * (o.box[3] - o.box[1]))
-        with Image.open(image) as opened:
-            sizes[row] = opened.size
+        try:
+            with Image.open(image) as opened:
+                sizes[row] = opened.size
+        except OSError:  # The image stays listed, and reading it names the cause.
+            continue
         scale = sizes[row] / largest.size if min(largest.size) > 0 else np.ones(2)
         boxes[row] = largest.box * np.tile(scale, 2)
     return clip_boxes(boxes, sizes, images) if sizes.any() else None

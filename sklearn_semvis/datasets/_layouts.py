@@ -8,29 +8,35 @@ from sklearn.utils import Bunch
 from . import _cifar, _tiny_imagenet
 from ._folder import existing_folder, load_image_folder
 from ._imagenet import has_wnid_folders, load_imagenet, split_folder
+from ._table import is_table, load_image_table
 
 # The folders that the official archives unpack to.
 _WRAPPERS = ("caltech-101", "101_ObjectCategories", "tiny-imagenet-200", "cifar-100-binary")
 
 
-def load_dataset(path: str | os.PathLike[str], *, boxes: bool = True) -> Bunch:
-    """Read a folder of labelled images, whichever common layout it has.
+def load_dataset(
+    path: str | os.PathLike[str], *, boxes: bool = True, label_column: str | None = None
+) -> Bunch:
+    """Read labelled images, whichever common layout they have.
 
-    It recognises CIFAR-100 (the test images where present), Tiny ImageNet and ImageNet (the
-    training images, unless ``path`` is another split's folder), and otherwise reads class folders.
+    It recognises a CSV or Parquet table, CIFAR-100 (the test images where present), Tiny ImageNet
+    and ImageNet (the training images, unless ``path`` is another split's folder). Anything else is
+    read as class folders.
 
     Parameters
     ----------
     path : str or path-like
-        The data set's folder, as its archive unpacks.
+        The data set's folder, as its archive unpacks, or a table for :func:`load_image_table`.
     boxes : bool, default=True
         Whether to give bounding boxes. ImageNet's take minutes to read.
+    label_column : str, optional
+        A table's column of classes.
 
     Returns
     -------
     Bunch
         images : ndarray
-            Paths, or for CIFAR-100 the pixels.
+            Paths, or else the files in a Parquet table or CIFAR-100's pixels.
         target : ndarray of str
             The class name of each image.
         target_names : ndarray of str
@@ -41,6 +47,8 @@ def load_dataset(path: str | os.PathLike[str], *, boxes: bool = True) -> Bunch:
         synsets : dict or None
             Class names to WordNet 3.0 ids, where the data set's names need and have them.
     """
+    if is_table(path):
+        return load_image_table(path, label_column=label_column)
     folder = unwrapped(existing_folder(path))
     for split in _cifar.SPLITS:
         if (folder / f"{split}.bin").is_file():

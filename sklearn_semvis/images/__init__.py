@@ -9,27 +9,36 @@ from ._check import (
     validate_inner_input,
     validate_input,
 )
+from ._errors import UnreadableImageError
 from ._read import read_image
-from ._references import absolute_image, image_crc, image_name, image_reference, stable_image
+from ._references import (
+    absolute_image,
+    image_crc,
+    image_key,
+    image_name,
+    image_reference,
+    stable_image,
+)
 from ._sources import (
-    IMAGE_TYPES,
     ArchiveMember,
     Crop,
+    EncodedImage,
     ImageLike,
-    UnreadableImageError,
-    image_key,
+    as_image,
+    is_image,
     is_image_name,
 )
 
 __all__ = [
-    "IMAGE_TYPES",
     "ArchiveMember",
     "Crop",
+    "EncodedImage",
     "ImageArray",
     "ImageLike",
     "UnreadableImageError",
     "absolute_image",
     "are_images",
+    "as_image",
     "check_images",
     "holds_archives",
     "image_array",
@@ -37,6 +46,7 @@ __all__ = [
     "image_key",
     "image_name",
     "image_reference",
+    "is_image",
     "is_image_name",
     "list_archives",
     "read_image",

@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
 from ._pixels import MAX_CHANNELS
-from ._sources import IMAGE_TYPES, ImageLike, as_array
+from ._sources import ImageLike, as_array, as_image, is_image
 
 ONE_IMAGE = "Wrap a single image in a list: [image]."
 
@@ -30,7 +30,7 @@ def are_images(X: Any) -> bool:
     >>> are_images(["a.jpg"]), are_images(np.zeros((5, 28, 28))), are_images(np.zeros((5, 784)))
     (True, True, False)
     """
-    if isinstance(X, (*IMAGE_TYPES, Iterator)):
+    if is_image(X) or isinstance(X, Iterator):
         return True
     if issparse(X) or isinstance(X, Mapping):
         return False
@@ -38,15 +38,15 @@ def are_images(X: Any) -> bool:
         X = X.iloc[:1]  # This avoids a copy of the whole table.
     if hasattr(X, "__array__"):
         X = np.asarray(X)
-        if X.dtype.kind not in "OUT" or X.ndim > 2:
+        if X.dtype.kind not in "OUTS" or X.ndim > 2:
             return X.ndim > 2
         X = X.flat[:1]
     if not hasattr(X, "__getitem__") or not len(X):
         return False
     first = X[0]
     if isinstance(first, list | tuple) and first:
-        return isinstance(first[0], IMAGE_TYPES) or np.ndim(first[0]) > 0
-    return isinstance(first, IMAGE_TYPES) or np.ndim(first) > 1
+        return is_image(first[0]) or np.ndim(first[0]) > 0
+    return is_image(first) or np.ndim(first) > 1
 
 
 def check_images(X: Any, image_shape: Sequence[int] | None = None) -> Sequence[ImageLike]:
@@ -63,19 +63,19 @@ def check_images(X: Any, image_shape: Sequence[int] | None = None) -> Sequence[I
     Returns
     -------
     images : list, array or other sequence
-        No file is opened.
+        No path is opened, and no image is decoded.
 
     Examples
     --------
     >>> check_images(np.zeros((5, 784)), image_shape=(28, 28)).shape
     (5, 28, 28)
     """
-    if isinstance(X, IMAGE_TYPES):
+    if is_image(X):
         raise ValueError(
             f"Expected a list of images, and got one {type(X).__name__}. {ONE_IMAGE} "
             "List a folder's images with datasets.load_image_folder."
         )
-    if issparse(X) or isinstance(X, Mapping | Set | bytes) or not isinstance(X, Iterable):
+    if issparse(X) or isinstance(X, Mapping | Set) or not isinstance(X, Iterable):
         raise ValueError(
             f"Expected a list, a column or a dense array of images, and got a {type(X).__name__}. "
             "Of a data set, pass its .images."
@@ -106,6 +106,8 @@ def _from_array(array: np.ndarray) -> Any:
     if array.dtype.kind in "buif" or array.size == 0:
         return array
     if array.shape[1:] in ((), (1,)):
+        if array.dtype.kind == "S":  # NumPy would drop the zeros at the end of a file's bytes.
+            array = array.view(f"V{array.itemsize}")
         return array.ravel().tolist()
     if isinstance(array.flat[0], Number | np.bool_):
         return _from_array(as_array(array)) if as_array(array).dtype.kind in "buif" else list(array)
@@ -116,13 +118,13 @@ def _from_array(array: np.ndarray) -> Any:
 
 
 def _check_item(item: Any, position: int, image_shape: Sequence[int] | None) -> ImageLike:
-    if isinstance(item, IMAGE_TYPES):
+    if is_image(item := as_image(item)):
         return item
     array = as_array(item)
     if array.ndim == 0 or array.dtype.kind not in "buif":
         raise ValueError(
             f"Item {position} is not an image but {item!r:.60}. "
-            "Pass paths, Pillow images or arrays of numbers, and drop missing values."
+            "Pass paths, bytes, Pillow images or arrays of numbers, and drop missing values."
         )
     return _unflatten(array[None], image_shape)[0] if array.ndim == 1 else array
 

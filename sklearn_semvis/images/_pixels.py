@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ._sources import as_array, check_pixel_count
+from ._pillow import check_pixel_count
+from ._sources import as_array
 
 MAX_CHANNELS = 4
 FLOAT_TOLERANCE = 0.02  # Filters and colour conversions leave floats slightly outside [0, 1].
@@ -16,8 +17,8 @@ def picture_from_array(image: Any) -> Image.Image:
     array = as_array(image)
     if array.ndim not in (2, 3) or array.dtype.kind not in "buif":
         raise ValueError(
-            "an image is a path, a Pillow image, or an array of numbers of shape (height, width) "
-            "or (height, width, channels). For flattened rows, set image_shape"
+            "an image is a path, a file's bytes, a Pillow image, or an array of numbers of shape "
+            "(height, width) or (height, width, channels). For flattened rows, set image_shape"
         )
     if array.ndim == 3 and not 1 <= array.shape[2] <= MAX_CHANNELS:
         raise ValueError(

@@ -10,16 +10,10 @@ from typing import IO
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from ._errors import reading
+from ._pillow import check_pixel_count, load_shared, orientation
 from ._pixels import flatten, picture_from_array
-from ._sources import (
-    ArchiveMember,
-    Crop,
-    ImageLike,
-    check_pixel_count,
-    load_shared,
-    orientation,
-    reading,
-)
+from ._sources import ArchiveMember, Crop, EncodedImage, ImageLike, as_image
 
 Box = tuple[float, float, float, float]
 
@@ -51,9 +45,10 @@ def read_image(
 
     Parameters
     ----------
-    image : path, Pillow image, array, ArchiveMember or Crop
-        An array is (height, width) or (height, width, channels), and holds uint8, uint16, bool, or
-        floats in [0, 1]. Of an animation, the first frame is read.
+    image : path, bytes, binary file object, record, Pillow image, array, ArchiveMember or Crop
+        A record is Hugging Face's ``{"bytes": ..., "path": ...}``. An array is (height, width) or
+        (height, width, channels), and holds uint8, uint16, bool, or floats in [0, 1]. Of an
+        animation, the first frame is read.
     size : int, default=None
         Resize to a square of this side with the bicubic filter, whatever the image's shape.
     max_side : int, default=None
@@ -81,6 +76,7 @@ def read_image(
             with reading(image):
                 check_pixel_count(*image.shape[:2])
         return np.ascontiguousarray(image)
+    image = as_image(image)
     side = size or max_side
     coarse_side = max(MIN_COARSE_SIDE, MIN_COARSE_FACTOR * side) if side else None
     with reading(image):
@@ -119,7 +115,7 @@ def _upright(image: ImageLike, coarse_side: int | None, *, square: bool) -> tupl
     if isinstance(image, str | os.PathLike):
         with open(image, "rb") as file:
             picture, (width, height) = _decode(file, coarse_side, square)
-    elif isinstance(image, ArchiveMember):
+    elif isinstance(image, ArchiveMember | EncodedImage):
         picture, (width, height) = _decode(io.BytesIO(image.read()), coarse_side, square)
     elif isinstance(image, Image.Image):
         load_shared(image)

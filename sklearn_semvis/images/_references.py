@@ -1,5 +1,6 @@
-"""Referring to an image from elsewhere: from a worker, a stored record or a message."""
+"""Referring to an image from elsewhere: from a cache, a worker, a stored record or a message."""
 
+import hashlib
 import os
 import zlib
 from contextlib import suppress
@@ -8,12 +9,50 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
+from .._utils import file_checksum
+from ._errors import UnreadableImageError, reading
+from ._pillow import load_shared, orientation
 from ._read import read_image
-from ._sources import ArchiveMember, Crop, UnreadableImageError, image_key
+from ._sources import ArchiveMember, Crop, EncodedImage, ImageLike, as_array, as_image
+
+
+def image_key(image: ImageLike) -> bytes:
+    """The content key of an image: a digest of its file's bytes, or of its pixels in memory.
+
+    A file keeps its key when it is renamed, copied or has its permissions changed.
+
+    Examples
+    --------
+    >>> image_key(np.eye(4)) == image_key(np.asfortranarray(np.eye(4)))
+    True
+    """
+    image = as_image(image)
+    metadata: tuple[Any, ...]
+    content: Any = b""
+    if isinstance(image, str | os.PathLike):
+        with reading(image):
+            return bytes.fromhex(file_checksum(image))[:16]
+    if isinstance(image, ArchiveMember | EncodedImage):
+        with reading(image):
+            return hashlib.sha256(image.read()).digest()[:16]
+    if isinstance(image, Crop):
+        metadata = image_key(image.image), tuple(map(float, image.box))
+    elif isinstance(image, Image):
+        with reading(image):
+            load_shared(image)
+            appearance = image.getpalette(None), image.info.get("transparency"), orientation(image)
+            metadata, content = (image.mode, image.size, appearance), image.tobytes()
+    else:
+        content = np.ascontiguousarray(as_array(image))
+        metadata = content.shape, content.dtype.str
+    digest = hashlib.sha256(ascii(metadata).encode())
+    digest.update(content)
+    return digest.digest()[:16]
 
 
 def absolute_image(image: Any) -> Any:
     """The same image, with any path in it made independent of the working directory."""
+    image = as_image(image)
     if isinstance(image, str | os.PathLike):
         path = os.fspath(image)
         return str(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
@@ -24,9 +63,10 @@ def absolute_image(image: Any) -> Any:
 
 def stable_image(image: Any) -> Any:
     """The same, with a read-only copy of any pixels in memory, which the caller may change."""
+    image = as_image(image)
     if isinstance(image, Crop):
         return Crop(stable_image(image.image), image.box)
-    if isinstance(image, str | os.PathLike | ArchiveMember):
+    if isinstance(image, str | os.PathLike | ArchiveMember | EncodedImage):
         return absolute_image(image)
     pixels = np.array(read_image(image) if isinstance(image, Image) else image, order="C")
     if pixels.dtype.hasobject:
@@ -37,6 +77,9 @@ def stable_image(image: Any) -> Any:
 
 def image_name(image: Any, position: int) -> str:
     """What to call an image in a message."""
+    image = as_image(image)
+    if isinstance(image, EncodedImage) and image.name:
+        return image.name
     if isinstance(image, Crop):
         return image_name(image.image, position)
     is_file = isinstance(image, str | os.PathLike | ArchiveMember)
@@ -45,6 +88,7 @@ def image_name(image: Any, position: int) -> str:
 
 def image_reference(image: Any) -> str:
     """Text that tells images apart without reading any file: a name, or else the content key."""
+    image = as_image(image)
     if isinstance(image, Crop):
         return f"{image_reference(image.image)} {np.asarray(image.box).tolist()}"
     if isinstance(image, str | os.PathLike | ArchiveMember):
@@ -56,6 +100,7 @@ def image_reference(image: Any) -> str:
 
 def image_crc(image: Any) -> int:
     """The CRC-32 of the file that an image is read from, or 0 if there is none."""
+    image = as_image(image)
     if isinstance(image, Crop):
         return image_crc(image.image)
     with suppress(OSError):

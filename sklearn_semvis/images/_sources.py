@@ -1,33 +1,23 @@
-"""The types that can represent an image, their content keys, and errors in reading them."""
+"""The types that can represent an image."""
 
-import hashlib
+import io
 import os
-import struct
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import IO, Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from PIL import ExifTags, Image
-
-from .._utils import file_checksum
+from PIL import Image
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".bmp"}
     | {".gif", ".avif", ".heic", ".heif", ".jp2", ".pbm", ".pgm", ".ppm", ".pnm", ".tga"}
 )
-# An image's id() selects its lock. The count is a prime, because ids are multiples of 16.
-_LOAD_LOCKS = [threading.Lock() for _ in range(61)]
-
-
-class UnreadableImageError(OSError, ValueError):
-    """An image cannot be read. The message names the image, the cause and the remedy."""
-
-
-class MissingImageError(UnreadableImageError, FileNotFoundError):
-    """An image's file does not exist."""
+_STREAM_LOCK = threading.Lock()
+# A stream that cannot be rewound gives its bytes once, but `fit` and `transform` both need them.
+_DRAINED: WeakKeyDictionary[Any, bytes] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,12 +50,42 @@ class ArchiveMember:
 
 
 @dataclass(frozen=True, slots=True)
+class EncodedImage:
+    """The content of an image file, in memory.
+
+    Bytes, binary file objects and ``{"bytes": ..., "path": ...}`` records become this on input.
+
+    Parameters
+    ----------
+    content : bytes
+        The whole file, such as a JPEG.
+    name : str, default=""
+        What to call it in messages.
+    """
+
+    content: bytes = field(repr=False)
+    name: str = ""
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the file."""
+        return len(self.content)
+
+    def read(self) -> bytes:
+        """The bytes of the image's file."""
+        return self.content
+
+    def __str__(self) -> str:
+        return self.name or f"an image file of {self.nbytes:,} bytes"
+
+
+@dataclass(frozen=True, slots=True)
 class Crop:
     """A rectangle of another image, cut out when it is read.
 
     Parameters
     ----------
-    image : path, Pillow image or array
+    image : image
         The whole image.
     box : tuple of int
         ``(left, top, right, bottom)`` in pixels of the upright image, without the right and bottom
@@ -75,11 +95,62 @@ class Crop:
     image: "ImageLike"
     box: tuple[int, int, int, int]
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "image", as_image(self.image))
 
-ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | np.ndarray | ArchiveMember | Crop
 
-# Arrays are left out, because an array may also hold feature rows or a stack of images.
-IMAGE_TYPES = (str, os.PathLike, Image.Image, ArchiveMember, Crop)
+_Reference: TypeAlias = str | os.PathLike[str] | ArchiveMember | EncodedImage | Crop
+ImageLike: TypeAlias = _Reference | Image.Image | np.ndarray | bytes | IO[bytes] | Mapping[str, Any]
+
+_BUFFERS = (bytes, bytearray, memoryview)
+_OWN_TYPES = (str, os.PathLike, Image.Image, ArchiveMember, EncodedImage, Crop)
+
+
+def is_image(item: Any) -> bool:
+    """Whether this is one image by its type. An array is not, since it may also hold features."""
+    return isinstance(item, _OWN_TYPES + _BUFFERS) or _is_record(item) or _is_file_object(item)
+
+
+def as_image(item: Any) -> Any:
+    """Bytes, a file object or a record as an `EncodedImage` or a path, and all else unchanged."""
+    if isinstance(item, _OWN_TYPES):
+        return item
+    if isinstance(item, _BUFFERS):
+        return EncodedImage(bytes(item))
+    if _is_record(item):
+        content, path = item.get("bytes"), item.get("path")
+        return EncodedImage(bytes(content), str(path or "")) if content is not None else path
+    if _is_file_object(item):
+        name = getattr(item, "name", "")
+        return EncodedImage(_whole_content(item), name if isinstance(name, str) else "")
+    return item
+
+
+def _is_record(item: Any) -> bool:
+    """Whether this is an image as Hugging Face's data sets store one."""
+    return isinstance(item, Mapping) and bool(item) and item.keys() <= {"bytes", "path"}
+
+
+def _is_file_object(item: Any) -> bool:
+    return hasattr(item, "read") and not hasattr(item, "shape")  # Some arrays on disk have both.
+
+
+def _whole_content(file: Any) -> bytes:
+    """A file object's bytes from its start, as Pillow reads it. Its position is left as it was."""
+    if isinstance(file, io.TextIOBase):
+        raise ValueError(f"{file!r} is open as text. Open it with mode 'rb', or pass its path.")
+    with _STREAM_LOCK:
+        if file in _DRAINED:
+            return _DRAINED[file]
+        if getattr(file, "closed", False):
+            raise ValueError(f"{file!r} is closed. Keep it open, or pass its path or its bytes.")
+        if not (hasattr(file, "seekable") and file.seekable()):
+            return _DRAINED.setdefault(file, file.read())
+        position = file.tell()
+        file.seek(0)
+        content = file.read()
+        file.seek(position)
+        return content
 
 
 def is_image_name(name: str | os.PathLike[str]) -> bool:
@@ -94,109 +165,7 @@ def is_image_name(name: str | os.PathLike[str]) -> bool:
     return not base.startswith(".") and os.path.splitext(base)[1].lower() in IMAGE_SUFFIXES
 
 
-def image_key(image: ImageLike) -> bytes:
-    """The content key of an image: a digest of its file's bytes, or of its pixels in memory.
-
-    A file keeps its key when it is renamed, copied or has its permissions changed.
-
-    Examples
-    --------
-    >>> image_key(np.eye(4)) == image_key(np.asfortranarray(np.eye(4)))
-    True
-    """
-    metadata: tuple[Any, ...]
-    content: Any = b""
-    if isinstance(image, str | os.PathLike):
-        with reading(image):
-            return bytes.fromhex(file_checksum(image))[:16]
-    if isinstance(image, ArchiveMember):
-        with reading(image):
-            return hashlib.sha256(image.read()).digest()[:16]
-    if isinstance(image, Crop):
-        metadata = image_key(image.image), tuple(map(float, image.box))
-    elif isinstance(image, Image.Image):
-        with reading(image):
-            load_shared(image)
-            appearance = image.getpalette(None), image.info.get("transparency"), orientation(image)
-            metadata, content = (image.mode, image.size, appearance), image.tobytes()
-    else:
-        content = np.ascontiguousarray(as_array(image))
-        metadata = content.shape, content.dtype.str
-    digest = hashlib.sha256(ascii(metadata).encode())
-    digest.update(content)
-    return digest.digest()[:16]
-
-
 def as_array(image: Any) -> np.ndarray:
     """Convert to an array, and convert an object array of numbers to a numeric dtype."""
     array = np.asarray(image)
     return np.array(array.tolist()) if array.dtype == object else array
-
-
-def orientation(picture: Image.Image) -> Any:
-    """The EXIF orientation of a loaded picture: 1 is upright."""
-    try:
-        return picture.getexif().get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, struct.error):  # Like image viewers, ignore a damaged EXIF block.
-        return 1
-
-
-def load_shared(picture: Image.Image) -> None:
-    """Decode a caller's Pillow image, which two threads may reach at once."""
-    check_pixel_count(picture.width, picture.height)
-    with _LOAD_LOCKS[id(picture) % len(_LOAD_LOCKS)]:
-        # Pillow memory-maps a raw TIFF that has a name, and then decodes a rotated one wrongly.
-        name = getattr(picture, "filename", None) if picture.format == "TIFF" else None
-        try:
-            if name:
-                vars(picture)["filename"] = ""
-            picture.load()
-        except (AssertionError, AttributeError) as error:
-            raise ValueError("its file was closed before it was loaded. Pass the path") from error
-        finally:
-            if name:
-                vars(picture)["filename"] = name
-        orientation(picture)  # EXIF is parsed lazily too, so it also needs the lock.
-
-
-def check_pixel_count(width: int, height: int) -> None:
-    """Apply Pillow's limit on the pixels of a file to an image in memory."""
-    if not width or not height:
-        raise ValueError("it has no pixels. Leave it out")
-    if Image.MAX_IMAGE_PIXELS and width * height > 2 * Image.MAX_IMAGE_PIXELS:
-        raise Image.DecompressionBombError
-
-
-def _name(image: Any) -> str:
-    if isinstance(image, Crop):
-        return _name(image.image)
-    if isinstance(image, Image.Image):
-        filename = getattr(image, "filename", "")
-        return _name(filename) if filename else f"a {image.width} x {image.height} Pillow image"
-    if isinstance(image, np.ndarray):
-        return f"a {image.dtype} array of shape {image.shape}"
-    if isinstance(image, IMAGE_TYPES):
-        return repr(os.fspath(image) if isinstance(image, os.PathLike) else str(image))
-    return f"a {type(image).__name__}"
-
-
-@contextmanager
-def reading(image: Any) -> Iterator[None]:
-    """Turn a failure to read ``image`` into an error that names it."""
-    try:
-        yield
-    except (UnreadableImageError, MemoryError):
-        raise
-    except FileNotFoundError as error:
-        message = f"Cannot read {_name(image)}: there is no such file. Check the path."
-        raise MissingImageError(message) from error
-    except Exception as error:  # Pillow's decoders raise errors of many kinds on damaged data.
-        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
-        if isinstance(error, IsADirectoryError):
-            cause = "it is a folder. List its images with datasets.load_image_folder"
-        elif isinstance(error, Image.DecompressionBombError):
-            cause = (
-                f"it is over the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels. Shrink "
-                "it, or raise PIL.Image.MAX_IMAGE_PIXELS (half the limit) if you trust it"
-            )
-        raise UnreadableImageError(f"Cannot read {_name(image)}: {cause}.") from error

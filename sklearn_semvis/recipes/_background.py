@@ -6,18 +6,20 @@ from pathlib import Path
 
 from sklearn.utils import Bunch
 
-from ..datasets import load_dataset
+from ..datasets import is_table, load_dataset
 from ..descriptors import GISTTransformer
 from ..images import holds_archives, list_archives
 from ..pool import BackgroundPool, folder_pool, holds_pool, open_pool
 
 
-def list_background(path: str | os.PathLike[str], *, verbose: bool = False) -> Bunch:
-    """The labelled images in class folders, a known data set or tar archives."""
+def list_background(
+    path: str | os.PathLike[str], *, label_column: str | None = None, verbose: bool = False
+) -> Bunch:
+    """The labelled images in class folders, a table, a known data set or tar archives."""
     path = Path(path).expanduser()
-    if holds_archives(path):
+    if not is_table(path) and holds_archives(path):
         return list_archives(path, verbose=verbose)
-    return load_dataset(path, boxes=False)
+    return load_dataset(path, boxes=False, label_column=label_column)
 
 
 def as_pool(
@@ -26,7 +28,7 @@ def as_pool(
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> BackgroundPool:
-    """The pool itself, the pool stored at a path, or a GIST pool of a folder of class folders.
+    """The pool itself, the pool stored at a path, or a GIST pool of class folders or a table.
 
     A folder's pool is kept in the cache, so that the next call finds it and all that was learned
     from it. With no cache folder to write to, it stays in memory.

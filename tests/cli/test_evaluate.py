@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -97,14 +98,35 @@ def test_a_background_folder_with_no_cache_to_write_to(semvis, folders, monkeypa
     assert "Pool: 300 images" in semvis("evaluate", folders["photos"], *arguments).out
 
 
-def test_an_unreadable_image_is_one_line(semvis, folders, tmp_path):
-    photos = shutil.copytree(folders["photos"], tmp_path / "photos")
+def test_a_corrupt_file_is_skipped_and_named(semvis, folders, tmp_path):
+    photos = shutil.copytree(folders["wnids"], tmp_path / "photos")
     (next(photos.iterdir()) / "broken.jpg").write_bytes(b"not an image")
-    background = shutil.copytree(folders["skus"], tmp_path / "not described yet")
-    out, err = semvis("evaluate", photos, "--background", background, "--per-class", 99, status=1)
-    assert not out
-    assert len(err.splitlines()) == 1
-    assert "broken.jpg" in err
+    options = ["--methods", "gist", "--per-class", 99, "--draws", 1, "--json"]
+    out, err = semvis("evaluate", photos, *options)
+    clean = json.loads(semvis("evaluate", folders["wnids"], *options).out)
+    assert json.loads(out)["methods"] == clean["methods"]
+    assert "Skipped 1 of 301" in err and "broken.jpg" in err
+    assert "broken.jpg" in json.loads(out)["notes"][-1]
+    studied = json.loads(semvis("study", photos, "--json").out)
+    assert studied["n_images"] == 300 and "broken.jpg" in studied["notes"][-1]
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_table_serves_wherever_class_folders_do(semvis, folders, tmp_path, kind):
+    def table(name, column="label"):
+        data, path = sv.datasets.load_dataset(folders[name]), tmp_path / f"{name}.{kind}"
+        records = [{"bytes": Path(file).read_bytes(), "path": None} for file in data.images]
+        images = data.images if kind == "csv" else records
+        frame = pd.DataFrame({"image": images, "size": 28, column: data.target})
+        getattr(frame, f"to_{kind}")(path)
+        return path
+
+    options = ["--methods", "imagenet-ch", "--draws", 1, "--json", "--background"]
+    expected = semvis("evaluate", folders["photos"], *options, folders["skus"]).out
+    photos = [table("photos", "garment"), "--label-column", "garment"]
+    assert semvis("evaluate", *photos, *options, table("skus")).out == expected
+    semvis("pool", "build", table("skus"), tmp_path / "pool")
+    assert semvis("evaluate", *photos, *options, tmp_path / "pool").out == expected
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from ..._utils import check_choice, check_input_features, check_number, row_blocks
-from ...images import IMAGE_TYPES, ImageArray, are_images, image_array
+from ...images import ImageArray, are_images, image_array, is_image
 from ...model_selection import ClassLabels, PairLabels, as_labels
 from ...pool import MAX_COPIES, BackgroundPool, cached_neighbors, count_copies
 from ...taxonomy import MEASURES, Taxonomy
@@ -129,9 +129,9 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         """
         check_is_fitted(self)
         a, b = _one_query(a), _one_query(b)
-        is_image = are_images([a, b]) or is_flattened([a, b], self._image_shape)
+        as_images = are_images([a, b]) or is_flattened([a, b], self._image_shape)
         # Two rows of a DataFrame are Series, and their column names are not checked.
-        pair = image_array([a, b], self._image_shape) if is_image else np.vstack([a, b])
+        pair = image_array([a, b], self._image_shape) if as_images else np.vstack([a, b])
         neighbors = self._neighbors(self._search_features(pair))
         histograms = category_histograms(self.pool_, neighbors, self.n_neighbors_)
         labels, names = self.pool_.classes.tolist(), readable_names(self.pool_, self._semantic)
@@ -245,7 +245,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
 
 def _one_query(query: Any) -> Any:
     """One image or row, which may come as a batch of one."""
-    if isinstance(query, IMAGE_TYPES) or len(query) != 1:
+    if is_image(query) or len(query) != 1:
         return query
     inner = getattr(query, "iloc", query)[0]
     return query if isinstance(inner, Number) else inner

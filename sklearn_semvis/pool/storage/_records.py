@@ -1,4 +1,4 @@
-"""Where each row's image is: a path, a place in an archive, or else the pixels themselves."""
+"""Where each row's image is: a path, a place in an archive, or else its bytes or pixels."""
 
 import json
 from bisect import bisect_right
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...images import ArchiveMember, Crop
+from ...images import ArchiveMember, Crop, EncodedImage
 
 
 def to_bytes(value: Any) -> np.ndarray:
@@ -31,6 +31,9 @@ def encode_images(images: Iterable[Any]) -> dict[str, np.ndarray]:
         if isinstance(image, Crop):
             return {"crop": [encode(image.image), np.asarray(image.box).tolist()]}
         offset = len(pixels)
+        if isinstance(image, EncodedImage):
+            pixels.extend(image.content)
+            return {"array": [offset, "|u1", [image.nbytes]], "file": image.name}
         pixels.extend(image.tobytes())
         return {"array": [offset, image.dtype.str, image.shape]}
 
@@ -47,6 +50,8 @@ def decode_images(listing: np.ndarray, pixels: np.ndarray) -> list[Any]:
                 return ArchiveMember(archive, offset, size, name)
             case {"crop": [image, box]}:
                 return Crop(decode(image), tuple(box))
+            case {"array": [offset, _, [size]], "file": name}:
+                return EncodedImage(pixels[offset : offset + size].tobytes(), name)
             case {"array": [offset, dtype, shape]}:
                 return np.frombuffer(pixels, dtype, prod(shape), offset).reshape(shape)
         return str(record)
