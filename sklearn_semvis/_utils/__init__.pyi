@@ -18,6 +18,8 @@ from ._csv import CsvRow as CsvRow
 from ._csv import read_csv_rows as read_csv_rows
 from ._device import resolve_device as resolve_device
 from ._extras import import_extra as import_extra
+from ._frames import axis_labels as axis_labels
+from ._frames import in_label_order as in_label_order
 from ._int8_simd import CODE_STEP as CODE_STEP
 from ._int8_simd import PANEL as PANEL
 from ._int8_simd import QUAD as QUAD

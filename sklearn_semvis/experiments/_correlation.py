@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.utils import check_random_state
 
-from .._utils import check_number, kernel
+from .._utils import axis_labels, check_number, in_label_order, kernel
 
 # Values are rounded to this many decimals of their range, so that float errors cannot split ties.
 TIE_DECIMALS = 12
@@ -105,7 +105,8 @@ def mantel_test(
     Parameters
     ----------
     a, b : array-like of shape (n_classes, n_classes)
-        Symmetric matrices over at least three classes. Their diagonals are ignored.
+        Symmetric matrices over at least three classes. Their diagonals are ignored. Two data
+        frames are aligned on their labels.
     n_permutations : int, default=999
         The number of shuffles. The least possible p-value is ``1 / (1 + n_permutations)``.
     random_state : int, RandomState or None, default=0
@@ -127,7 +128,8 @@ def mantel_test(
     >>> np.round(mantel_test(gaps, np.sqrt(gaps)), 3).tolist()
     [1.0, 0.001]
     """
-    first, second = _check_symmetric(a, "a"), _check_symmetric(b, "b")
+    first = _check_symmetric(in_label_order(a, None, "a"), "a")
+    second = _check_symmetric(in_label_order(b, axis_labels(a), "b"), "b")
     if first.shape != second.shape:
         raise ValueError(f"a and b must have one shape, not {first.shape} and {second.shape}.")
     check_number(n_permutations, "n_permutations", 1)

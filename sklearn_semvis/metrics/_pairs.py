@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
 
-from .._utils import check_labels
+from .._utils import axis_labels, check_labels, in_label_order
 
 # Distances of some pairs, and their weights if they have any.
 WeightedPairs = tuple[np.ndarray, np.ndarray | None]
@@ -27,13 +27,17 @@ class OperatingPoint(NamedTuple):
 def all_pairs(distances: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Turn a square distance matrix and the images' classes into ``(same, distances)`` by pair.
 
+    A data frame's columns, and a series ``y``, are aligned on the labels of its rows.
+
     Examples
     --------
     >>> from sklearn_semvis.metrics import all_pairs
     >>> all_pairs([[0, 1, 5], [1, 0, 4], [5, 4, 0]], ["cat", "cat", "dog"])
     (array([ True, False, False]), array([1, 5, 4]))
     """
-    distances = np.asarray(distances)
+    if (labels := axis_labels(distances)) is not None and np.ndim(y) == 1:
+        y = in_label_order(y, labels, "y")
+    distances = np.asarray(in_label_order(distances, None, "distances"))
     if distances.ndim != 2 or distances.shape[0] != distances.shape[1]:
         raise ValueError(f"distances must be a square matrix, not of shape {distances.shape}.")
     codes = np.unique(check_labels(y, len(distances)), return_inverse=True)[1]

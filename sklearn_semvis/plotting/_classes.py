@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from .._utils import check_choice
+from .._utils import axis_labels, check_choice, in_label_order
 from ..experiments import Agreement, above_diagonal, ranks
 from ._base import GREY, LITERAL, BaseDisplay, short
 from ._pictures import draw_picture, setup_gallery, write
@@ -125,7 +125,10 @@ class ClassSimilarityDisplay(BaseDisplay):
         return 5.2, 4.2
 
     def _draw(self, ax: Any) -> None:
-        order = ranks(above_diagonal(self.similarity))
+        # The names may be other words for a data frame's labels, in the frame's own order.
+        are_labels = set(map(str, axis_labels(self.similarity) or ())) == set(map(str, self.names))
+        matrix = in_label_order(self.similarity, self.names if are_labels else None, "similarity")
+        order = ranks(above_diagonal(matrix))
         shades = squareform(100 * (order - 1) / max(len(order) - 1, 1))
         np.fill_diagonal(shades, np.nan)
         self.im_ = ax.imshow(

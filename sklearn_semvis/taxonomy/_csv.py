@@ -1,4 +1,4 @@
-"""The two CSV files that users write: class names with their synsets, and a child-parent table."""
+"""The two CSV files that users write: class names with their synsets, and a hierarchy."""
 
 import csv
 import io
@@ -6,32 +6,26 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
+from ._build import Parts
+from ._cells import restored_together
+from ._edge_table import from_edge_table
+from ._headings import CHILD, PARENT, Field, child_and_parent, level_fields, read_fields
+from ._layout import ADVICE, from_table
 from ._lexicon import normalize
+from ._table import Table, one_spelling
 
 _DELIMITERS = ",;\t|"
-# The headings of each file's two columns. Where a file has several, the earliest here is read.
+_MAX_TITLE_ROWS = 20
+_SAMPLE_LENGTH = 2**16  # The characters that show a file's delimiter.
+# The headings of a synsets file's two columns. Where a file has several, the earliest here is read.
 _SYNSET_HEADINGS = (
     ("label", "class", "class name", "category", "name", "folder"),
     ("synset", "wnid", "concept", "synset id", "wordnet id", "wordnet", "id"),
-)
-_EDGE_HEADINGS = (
-    (
-        "child",
-        "children",
-        "hyponym",
-        "subclass",
-        "subcategory",
-        "node",
-        "label",
-        "class",
-        "concept",
-    ),
-    ("parent", "hypernym", "superclass", "supercategory"),
 )
 # A spreadsheet takes such a cell for a formula, a number, a date or a truth value.
 _NOT_PLAIN_TEXT = re.compile(r"(?!(0|[1-9]\d{0,8})$)[\W\d]|(true|false)$", re.IGNORECASE)
@@ -42,8 +36,12 @@ class _Row(NamedTuple):
     cells: list[str]
 
     @property
-    def is_split(self) -> bool:
-        return sum(map(bool, self.cells)) > 1
+    def n_filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def names(self) -> list[str]:
+        return [cell.casefold() for cell in self.cells]
 
 
 def read_synsets(path: str | os.PathLike[str]) -> dict[str, str]:
@@ -69,52 +67,44 @@ def read_synsets(path: str | os.PathLike[str]) -> dict[str, str]:
     >>> read_synsets(path)
     {'tiger': 'tiger.n.02'}
     """
-    first_rows: dict[str, _Row] = {}
-    for row in _read_columns(path, _SYNSET_HEADINGS)[0]:
-        label, synset = row.cells
-        if synset:
-            earlier = first_rows.setdefault(label, row)
-            if earlier.cells[1].casefold() != synset.casefold():
-                raise ValueError(
-                    f"{path}: {label!r} is {earlier.cells[1]!r} on line {earlier.line} and "
-                    f"{synset!r} on line {row.line}. Keep one of the two."
-                )
-    return {label: row.cells[1] for label, row in first_rows.items()}
-
-
-def read_edges(path: str | os.PathLike[str]) -> list[tuple[str, str]]:
-    """The (child, parent) pairs of a CSV file."""
-    rows, has_header = _read_columns(path, _EDGE_HEADINGS)
-    # "Animal" and "animal" are one concept, not a second root. Single letters keep their case.
-    spellings: dict[str, str] = {}
-
-    def spelling(name: str) -> str:
-        key = normalize(name).rstrip(".") if len(name) > 1 else name
-        return spellings.setdefault(key, name)
-
-    children = [spelling(row.cells[0]) for row in rows]
-    parents = [row.cells[1] and spelling(row.cells[1]) for row in rows]
-    edges = list(zip(children, parents, strict=True))
-
-    mentions = Counter(concept for edge in edges for concept in edge if concept)
-    isolated = [all(mentions[concept] <= 1 for concept in edge) for edge in edges]
-    for row, is_isolated in zip(rows, isolated, strict=True):
-        if is_isolated and not row.cells[1]:
+    table = _read_table(path, _is_synsets_header, ("label", "synset"), "label,synset")
+    labels, synsets = _synset_columns(table.header) if table.header else ([0], [1])
+    found: dict[str, tuple[str, str]] = {}
+    columns = [table.columns[column] for column in (labels[0], *synsets)]
+    for place, label, *given in zip(table.places, *columns, strict=True):
+        if not (synset := next(filter(None, given), None)):
+            continue
+        if not label:
+            raise ValueError(f"{place}: {synset!r} has no label. Add it.")
+        line = place.rpartition(", ")[2]
+        earlier, earlier_line = found.setdefault(label, (synset, line))
+        if earlier.casefold() != synset.casefold():
             raise ValueError(
-                f"{path}, line {row.line}: {row.cells[0]!r} has neither a parent nor children. "
-                "Give it a parent, or remove the line."
+                f"{path}: {label!r} is {earlier!r} on {earlier_line} and {synset!r} on {line}. "
+                "Keep one of the two."
             )
-    if not has_header and len(rows) > 1 and isolated[0] and not any(isolated[1:]):
+    return {label: synset for label, (synset, _) in found.items()}
+
+
+def read_hierarchy(path: str | os.PathLike[str]) -> Parts:
+    table = _read_table(path, _is_hierarchy_header, ("child", "parent"), ADVICE)
+    if table.header:
+        return from_table(table)
+    children, parents = one_spelling(*restored_together(*table.columns))
+    mentions = Counter(children + parents)
+    edges = zip(children, parents, strict=True)
+    isolated = [all(mentions[concept] == 1 for concept in edge if concept) for edge in edges]
+    if len(isolated) > 1 and isolated[0] and not any(isolated[1:]):
         raise ValueError(
-            f"{path}, line {rows[0].line}: {rows[0].cells} is linked to nothing else, so it may be "
-            "a header. Start the file with the header child,parent."
+            f"{table.places[0]}: {[children[0], parents[0]]} is linked to nothing else, so it may "
+            f"be a header. Start the file with the header {ADVICE}."
         )
-    if not has_header and len(set(parents) - set(children)) > len(set(children) - set(parents)):
+    if len(set(parents) - {None, *children}) > len(set(children) - set(parents)):
         raise ValueError(
             f"{path} has more roots than leaves, so its first column may hold the parents. Start "
             "the file with the header child,parent or parent,child."
         )
-    return edges
+    return from_edge_table(table, Field("child", [0]), Field("parent", [1]))
 
 
 def format_synsets(rows: Iterable[tuple[str, str]]) -> str:
@@ -129,64 +119,70 @@ def format_synsets(rows: Iterable[tuple[str, str]]) -> str:
     return "label,synset\n" + "".join(f"{cell(label)},{cell(synset)}\n" for label, synset in rows)
 
 
-def _read_columns(
-    path: str | os.PathLike[str], headings: tuple[tuple[str, ...], tuple[str, ...]]
-) -> tuple[list[_Row], bool]:
-    """The rows of the two columns, and whether a header named them."""
+def _read_table(
+    path: str | os.PathLike[str],
+    is_header: Callable[[_Row, list[_Row]], bool],
+    usual_headings: tuple[str, str],
+    expected: str,
+) -> Table:
+    """The rows below the header. A file without one has two columns, and an empty ``header``."""
     try:
         text = unicodedata.normalize("NFC", Path(path).read_text("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    expected = f"{headings[0][0]},{headings[1][0]}"
 
-    def delimiter_score(delimiter: str) -> tuple[bool, int]:
+    def find_header(rows: list[_Row]) -> _Row | None:
+        """A title may also hold the words of a header, but is seldom as wide."""
+        headers = [row for row in rows[:_MAX_TITLE_ROWS] if is_header(row, rows)]
+        return max(headers, key=lambda row: row.n_filled, default=None)
+
+    def delimiter_score(delimiter: str) -> tuple[int, int]:
         """Prefer a delimiter that reveals a header, and then the one that splits the most rows."""
-        rows = _split(path, text, delimiter, strict=False)
-        return _find_header(rows, headings) is not None, sum(row.is_split for row in rows)
+        rows = _split(path, text[:_SAMPLE_LENGTH], delimiter, strict=False)
+        header, n_split = find_header(rows), sum(row.n_filled > 1 for row in rows)
+        n_headings = header.n_filled if header else 0
+        return n_headings, -n_split if n_headings == 1 else n_split
 
     table = _split(path, text, max(_DELIMITERS, key=delimiter_score), strict=True)
-    if header := _find_header(table, headings):
-        start, first, seconds = header
-        names = list(map(normalize, table[start].cells))
-        rows = [row for row in table[start + 1 :] if list(map(normalize, row.cells)) != names]
-        width = len(names)
+    if header := find_header(table):
+        names = header.names
+        rows = [row for row in table if row.line > header.line and row.names != names]
+        columns = range(len(header.cells))
     else:
-        rows = list(dropwhile(lambda row: not row.is_split, table))
+        rows = list(dropwhile(lambda row: row.n_filled < 2, table))
         first = min((next(i for i, cell in enumerate(r.cells) if cell) for r in rows), default=0)
-        seconds, width = [first + 1], first + 2
+        columns = range(first, first + 2)
         opening = next(iter(rows or table), None)
-        if opening and {side[0] for side in headings} & set(map(normalize, opening.cells)):
+        if opening and set(usual_headings) & set(opening.names):
             raise ValueError(
                 f"{path}, line {opening.line}: {opening.cells} looks like a header, but does not "
                 f"name both columns. Start the file with the header {expected}."
             )
     if not rows:
         raise ValueError(f"{path} has no rows of {expected}. Write one for each class.")
-
-    pairs = []
     for line, cells in rows:
-        if any(cells[width:]):
+        if any(cells[columns.stop :]):
             raise ValueError(
                 f"{path}, line {line}: too many cells in {cells}. Name the columns in a header "
                 f"({expected}), and put quotes round a name that holds the delimiter."
             )
-        cells = cells + [""] * (width - len(cells))
-        pair = [cells[first], next(filter(None, (cells[second] for second in seconds)), "")]
-        if pair[0]:
-            pairs.append(_Row(line, pair))
-        elif pair[1]:
-            raise ValueError(f"{path}, line {line}: {pair[1]!r} has no {headings[0][0]}. Add it.")
-    return pairs, header is not None
+    return Table(
+        str(path),
+        header.cells if header else [],
+        [[row.cells[i] if i < len(row.cells) else "" for row in rows] for i in columns],
+        [f"{path}, line {row.line}" for row in rows],
+        from_file=True,
+    )
 
 
 def _split(path: str | os.PathLike[str], text: str, delimiter: str, *, strict: bool) -> list[_Row]:
-    """The rows that are not blank."""
+    """The rows that are neither blank nor the fence of a Markdown code block."""
     lines = io.StringIO(re.sub(r'(?<=") +$', "", text, flags=re.MULTILINE))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     rows, line = [], 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
+            if any(cell.strip() for cell in cells) and not cells[0].startswith("```"):
                 rows.append(_Row(line, list(map(_unescaped, cells))))
             line = reader.line_num + 1
     except csv.Error as error:
@@ -199,21 +195,33 @@ def _unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _NOT_PLAIN_TEXT.match(cell[1:]) else cell
 
 
-def _find_header(
-    rows: list[_Row], headings: tuple[tuple[str, ...], tuple[str, ...]]
-) -> tuple[int, int, list[int]] | None:
-    """The header's row, the index of the first wanted column, and candidates for the second."""
-    for position, row in enumerate(rows[:20]):
-        names = [normalize(cell).strip("#:* ") for cell in row.cells]
-        firsts, seconds = (
-            [
-                names.index(heading + ending)
-                for heading in side
-                for ending in ("", "s", " name", " id")
-                if heading + ending in names
-            ]
-            for side in headings
-        )
-        if firsts and seconds:
-            return position, firsts[0], seconds
-    return None
+def _synset_columns(header: Iterable[str]) -> tuple[list[int], list[int]]:
+    """The columns that may hold the labels, and those that may hold the synsets."""
+    names = [normalize(cell).strip("#:* ") for cell in header]
+    labels, synsets = (
+        [
+            names.index(heading + ending)
+            for heading in side
+            for ending in ("", "s", " name", " id")
+            if heading + ending in names
+        ]
+        for side in _SYNSET_HEADINGS
+    )
+    return labels, synsets
+
+
+def _is_synsets_header(row: _Row, rows: list[_Row]) -> bool:
+    return all(_synset_columns(row.cells))
+
+
+def _is_hierarchy_header(row: _Row, rows: list[_Row]) -> bool:
+    fields = read_fields(row.cells)
+    edge = child_and_parent(fields)
+    if not edge and not level_fields(fields):
+        return False
+    if edge and (edge[0].stem in CHILD or edge[0].ids) and edge[1].stem in PARENT:
+        return True
+    # Concepts may be called "n1", "family" or "species" too, but those recur in other rows.
+    others = (other.names for other in rows if other.names != row.names)
+    n_recurring = len(set(row.names) & {name for names in others for name in names if name})
+    return 2 * n_recurring < row.n_filled

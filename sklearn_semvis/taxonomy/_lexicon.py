@@ -1,5 +1,6 @@
 """What the nodes of a taxonomy are called, and which nodes a name may mean."""
 
+import re
 import unicodedata
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -25,6 +26,11 @@ def normalize(name: object) -> str:
     if len(text) > 2:  # At either end, a hyphen is a sign: -1 is not 1.
         text = text[0] + text[1:-1].replace("-", " ") + text[-1]
     return " ".join(text.replace("_", " ").replace("’", "'").split())
+
+
+def without_zero_decimals(text: str) -> str:
+    """One blank cell makes pandas read, and then write, the label 1 as 1.0."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 
 class WordIndex:
@@ -99,7 +105,8 @@ class Lexicon:
         for spelling in concept, str(concept).strip():
             if spelling in self.exact:
                 return [self.exact[spelling]]
-        return self.senses(normalize(concept))
+        whole = without_zero_decimals(text := str(concept))
+        return self.senses(normalize(text)) or (self.candidates(whole) if whole != text else [])
 
     def senses(self, key: str) -> list[int]:
         """The nodes for a normalised name, under the closest spelling that has any."""

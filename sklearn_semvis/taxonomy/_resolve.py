@@ -9,9 +9,9 @@ from .._utils import printable
 from ._csv import format_synsets
 from ._errors import UnresolvedConceptsError
 from ._graph import Graph
-from ._lexicon import Lexicon, normalize
+from ._lexicon import Lexicon, normalize, without_zero_decimals
 from ._suggest import choose_senses, guess_candidates
-from ._wordnet import SynsetKey
+from ._wordnet import SynsetKey, WordNetLexicon
 
 
 def as_list(concepts: Any) -> list[Any]:
@@ -30,6 +30,10 @@ def as_list(concepts: Any) -> list[Any]:
                 "list of them."
             )
     return listed
+
+
+def _loose_key(name: Any) -> str:
+    return without_zero_decimals(normalize(name))
 
 
 class Resolver:
@@ -53,10 +57,19 @@ class Resolver:
         if None in nodes:
             for i in [i for i, node in enumerate(nodes) if node is None]:
                 senses = self.lexicon.candidates(targets[i])
-                if len(senses) != 1:
+                if not self.is_clear(targets[i], senses):
                     raise self._error(concepts)
                 nodes[i] = senses[0]
         return np.array(nodes, np.int64)
+
+    def is_clear(self, name: Any, senses: list[int]) -> bool:
+        """Whether the name has one sense. A class "garfield" is seldom the president."""
+        if len(senses) != 1 or not isinstance(self.lexicon, WordNetLexicon):
+            return len(senses) == 1
+        if not self.lexicon.is_last_name(normalize(name), senses[0]):
+            return True
+        above = np.concatenate(self.graph.up.levels(senses))
+        return "person.n.01" not in self.lexicon.unique_names(above)
 
     def suggest(self, concepts: list[Any]) -> dict[Any, Hashable]:
         by_name = self._candidates(concepts)
@@ -76,10 +89,10 @@ class Resolver:
         if self._by_normalized_key is None:
             self._by_normalized_key = {}
             for key, value in self.mapping.items():
-                self._by_normalized_key.setdefault(normalize(key), []).append(value)
+                self._by_normalized_key.setdefault(_loose_key(key), []).append(value)
         # Keys may come from the CSV text of our own error, which escapes unprintable characters.
         by_key = self._by_normalized_key
-        targets = by_key.get(normalize(concept)) or by_key.get(normalize(printable(concept)), [])
+        targets = by_key.get(_loose_key(concept)) or by_key.get(_loose_key(printable(concept)), [])
         return targets[0] if len(set(map(str, targets))) == 1 else concept
 
     def _describe(self, node: int) -> str:
@@ -91,7 +104,7 @@ class Resolver:
         lines, rows, unresolved = [], [], {}
         for concept, senses in self._candidates(concepts).items():
             target = self._target(concept)
-            if len(senses) == 1:
+            if self.is_clear(target, senses):
                 if target is not concept:  # The new file replaces the mapping, so it keeps these.
                     rows.append((str(concept), str(proposals[concept])))
                 continue

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _build, _wordnet
-from ._csv import read_edges
+from . import _build, _layout, _paths, _wordnet
+from ._csv import read_hierarchy
 from ._graph import Graph
 from ._information import information_content
 from ._lexicon import Lexicon
@@ -66,20 +66,26 @@ class Taxonomy:
     def from_edges(cls, child_parent_pairs: Iterable[Any]) -> "Taxonomy":
         """A tree or DAG from ``(child, parent)`` pairs, a dict, or a data frame of them.
 
-        Columns named ``child`` and ``parent`` are found by name.
+        The columns of a data frame are found by their names, as in :meth:`from_csv`.
 
         Examples
         --------
         >>> Taxonomy.from_edges([("cat", "pet"), ("dog", "pet")]).children("pet")
         ['cat', 'dog']
         """
+        if hasattr(child_parent_pairs, "iloc") and hasattr(child_parent_pairs, "columns"):
+            return cls(*_layout.from_frame(child_parent_pairs))
         return cls(*_build.from_edges(child_parent_pairs))
 
     @classmethod
-    def from_paths(cls, paths: Iterable[str | Sequence[str]], *, sep: str = ">") -> "Taxonomy":
+    def from_paths(
+        cls, paths: Iterable[str | Sequence[str]], *, sep: str | None = None
+    ) -> "Taxonomy":
         """A tree from paths. A node's id is its whole path, and any ending of that names it.
 
         A path is text, a sequence of levels, or a row of a data frame with a column for each level.
+        Text is split at ``sep``. By default that is found in the paths: ``>``, ``/``, a backslash,
+        ``|``, ``::`` or an arrow.
 
         Examples
         --------
@@ -87,12 +93,20 @@ class Taxonomy:
         >>> shop.resolve(["phones > accessories"])
         ['Phones > Accessories']
         """
-        return cls(*_build.from_paths(paths, sep))
+        if hasattr(paths, "columns"):
+            if len(paths.columns) > 1:
+                return cls(*_layout.from_level_frame(paths))
+            paths = paths.to_numpy()  # type: ignore[attr-defined]
+        return cls(*_paths.from_paths(paths, sep))
 
     @classmethod
     def from_csv(cls, path: str | os.PathLike[str]) -> "Taxonomy":
-        """A tree or DAG from a UTF-8 CSV file with the columns ``child`` and ``parent``."""
-        return cls.from_edges(read_edges(path))
+        """A tree or DAG from a UTF-8 CSV file.
+
+        Its columns are ``child,parent``, or ``id,name,parent_id``, or one for each level, or a
+        ``path``. Where a concept has both an id and a name, either picks it out.
+        """
+        return cls(*read_hierarchy(path))
 
     def similarity(
         self,
@@ -253,7 +267,8 @@ class Taxonomy:
         return iter(self._lexicon.ids)
 
     def __contains__(self, concept: Any) -> bool:
-        return len(self.senses(concept)) == 1
+        (name,) = as_list([concept])
+        return self._resolver(None).is_clear(name, self._lexicon.candidates(name))
 
     def __repr__(self) -> str:
         if self._shipped:

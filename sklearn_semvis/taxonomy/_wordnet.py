@@ -1,7 +1,7 @@
 """WordNet's nouns: their ids and synset names, read from NLTK or from the package's own file."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -19,6 +19,13 @@ _ID = re.compile(
 )
 _SYNSET_NAME = re.compile(r"(?P<lemma>.+)\.(?P<pos>[nvars])\.(?P<sense>\d{1,3})")
 _PARTS_OF_SPEECH = {"v": "a verb", "a": "an adjective", "s": "an adjective", "r": "an adverb"}
+
+# These things have no singular: "glasses" are not several of "glass".
+_PLURAL_ONLY = {
+    "bellows", "bloomers", "boxers", "breeches", "briefs", "eyeglasses", "field glasses", "fries",
+    "glasses", "jodhpurs", "khakis", "pants", "pliers", "shears", "shorts", "slacks", "spectacles",
+    "stairs", "sunglasses", "waders",
+}  # fmt: skip
 
 
 class SynsetKey(NamedTuple):
@@ -97,6 +104,12 @@ class WordNetLexicon(Lexicon):
             word[0].isupper() for word in self.words[self.bounds[node] : self.bounds[node + 1]]
         )
 
+    def is_last_name(self, key: str, node: int) -> bool:
+        """Whether a normalised name is only the last word of one of the node's proper names."""
+        words = self.words[self.bounds[node] : self.bounds[node + 1]]
+        ends_one = any(word.lower().endswith(f"_{key}") for word in words)
+        return ends_one and self.is_proper_name(node)
+
     def exact_nodes(self, concepts: list[Any]) -> list[int | None]:
         # Only the table that suits the first concept is tried, which avoids building the other.
         first = concepts[0] if concepts else None
@@ -148,6 +161,24 @@ class WordNetLexicon(Lexicon):
         positions = [p for p in self._index[normalize(lemma)] if self.sense_numbers[p] == sense]
         literal = [p for p in positions if self.words[p].lower() == lemma.replace(" ", "_")]
         return list(dict.fromkeys(self._node_of_word[literal or positions].tolist()))
+
+    def _spellings(self, key: str) -> Iterator[list[str]]:
+        """A plural that is an entry itself keeps the senses of its singular.
+
+        Otherwise "bridges" could only be a trade unionist, and "shoes" only a situation.
+        """
+        own = self._index[key]
+        if own and key not in _PLURAL_ONLY:
+            singulars = self._singulars(key)
+            positions = [p for singular in singulars for p in self._index[singular]]
+            is_common = any(self.words[position].islower() for position in positions)
+            # An entry such as "eggs", which lists the singular too, says which sense is meant.
+            if (
+                is_common
+                and not np.isin(self._node_of_word[own], self._node_of_word[positions]).all()
+            ):
+                yield [*singulars, key]
+        yield from super()._spellings(key)
 
     def _plurals(self, key: str) -> list[str]:
         return []  # A WordNet entry in the plural has a meaning of its own.

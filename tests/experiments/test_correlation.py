@@ -1,6 +1,7 @@
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import spearmanr
@@ -63,6 +64,26 @@ def test_mantel_rejects_at_its_nominal_rate_where_scipy_does_not():
         scipys.append(spearmanr(*pairs, alternative="greater").pvalue)
     assert 0.025 < np.mean(np.array(ours) <= 0.05) < 0.075
     assert np.mean(np.array(scipys) <= 0.05) > 0.2
+
+
+@pytest.mark.parametrize("labels", [list("fbeacd"), [5, 1, 4, 0, 2, 3], range(6)])
+def test_mantel_aligns_frames_on_their_labels(labels, tmp_path):
+    frame = pd.DataFrame(distances(6, 0), labels, labels)
+    turned = frame.iloc[[2, 0, 1, 5, 3, 4], ::-1]
+    turned.to_csv(tmp_path / "saved.csv")  # Its header comes back as text.
+    saved = pd.read_csv(tmp_path / "saved.csv", index_col=0)
+    for other in turned, saved, frame.sort_index().sort_index(axis=1), frame.to_numpy():
+        assert mantel_test(frame, other)[0] == pytest.approx(1)
+        assert mantel_test(other, frame)[0] == pytest.approx(1)
+
+
+def test_mantel_refuses_labels_that_do_not_match():
+    frame = pd.DataFrame(distances(4, 0), list("dbca"), list("dbca"))
+    for other in pd.DataFrame(frame.to_numpy()), frame.reset_index(drop=True):
+        assert mantel_test(frame, other)[0] == mantel_test(other, frame)[0] == pytest.approx(1)
+    for renamed, message in ("x", r"\['a', 'x'\]"), ("b", "repeats a label"):
+        with pytest.raises(ValueError, match=message):
+            mantel_test(frame, frame.rename(index={"a": renamed}, columns={"a": renamed}))
 
 
 @pytest.mark.parametrize(

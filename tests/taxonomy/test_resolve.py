@@ -50,6 +50,23 @@ def test_a_first_sense_is_never_assumed(wordnet, name):
         wordnet.similarity([name], measure="path")
 
 
+@pytest.mark.parametrize(
+    "name", ["bridge", "Park", "gate", "window", "tiger", "shoe", "clock", "road", "room", "bank"]
+)
+def test_a_plural_that_is_an_entry_itself_keeps_the_common_noun(wordnet, name):
+    plural = f"{name}s"
+    assert plural not in wordnet
+    assert set(wordnet.senses(name)) < set(wordnet.senses(plural))
+    assert wordnet.suggest([plural])[plural] == wordnet.suggest([name])[name]
+
+
+def test_a_last_name_alone_is_not_taken_for_a_person(wordnet):
+    with pytest.raises(UnresolvedConceptsError, match="'garfield' may be garfield"):
+        wordnet.resolve(["garfield"])
+    assert "garfield" not in wordnet
+    assert all(name in wordnet for name in ["James Garfield", "garfield.n.01", "Everest", "eggs"])
+
+
 def test_one_error_lists_every_name_with_its_cause(wordnet):
     with pytest.raises(UnresolvedConceptsError) as raised:
         wordnet.distance(

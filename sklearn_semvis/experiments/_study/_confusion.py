@@ -11,6 +11,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import get_tags
 
+from ..._utils import in_label_order
+
 SHRINKAGE = 0.3
 MAX_FEATURES = 2048  # The discriminant's cost is cubic in them, so wider rows go through PCA.
 PCA_COMPONENTS = 512
@@ -122,16 +124,8 @@ def check_confusions(confusions: Any, classes: np.ndarray) -> np.ndarray:
 
 
 def _in_class_order(matrix: Any, classes: np.ndarray) -> np.ndarray:
-    """A data frame is read by its labels, unless it has only pandas' default numbering."""
-    if hasattr(matrix, "reindex"):
-        labels, names = classes.tolist(), {*matrix.index, *matrix.columns}
-        if names <= set(labels):  # pd.crosstab has no column for a class that is never predicted.
-            matrix = matrix.reindex(index=labels, columns=labels, fill_value=0)
-        elif not list(matrix.index) == list(matrix.columns) == list(range(len(labels))):
-            raise ValueError(
-                f"The confusions are labelled {sorted(names - set(labels), key=str)[:5]}, which "
-                "are not among the classes. Label rows and columns as y does."
-            )
+    # pd.crosstab has no column for a class that is never predicted.
+    matrix = in_label_order(matrix, classes.tolist(), "confusions", fill=0)
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=np.float64)
 
 

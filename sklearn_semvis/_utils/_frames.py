@@ -1,0 +1,64 @@
+"""Square matrices whose rows and columns may carry labels, as a data frame's do."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+
+def axis_labels(values: Any) -> list[Any] | None:
+    """The row labels of a data frame or series, or else its column labels.
+
+    It is None for an array. pandas's default numbering counts only where there is nothing else.
+    """
+    axes = [list(axis) for axis in getattr(values, "axes", ())]
+    return min(axes, key=_is_numbering, default=None)
+
+
+def in_label_order(
+    values: Any, labels: Sequence[Any] | None, name: str, *, fill: Any = None
+) -> Any:
+    """A data frame or series as an array, with each axis in the order of ``labels``.
+
+    ``labels=None`` stands for its own. Labels match as text, since a CSV file's header is always
+    text. With ``fill``, some may be absent. Anything without labels is returned as it is.
+    """
+    if not hasattr(values, "axes"):
+        return values
+    own = axis_labels(values) or []
+    if labels is None or (_is_numbering(labels) and not _same_set(labels, own) and fill is None):
+        labels = own
+    wanted, array = list(map(_text, labels)), values.to_numpy()
+    for dimension, axis in enumerate(map(list, values.axes)):
+        given = list(map(_text, axis))
+        if _is_numbering(axis) and len(axis) == len(labels) and not _same_set(axis, labels):
+            # Rows that are only numbered are in the order of the columns, and the reverse.
+            given = list(map(_text, own)) if _same_set(own, labels) else wanted
+        if given == wanted:
+            continue
+        position = {label: i for i, label in enumerate(given)}
+        if len(position) < len(given):
+            raise ValueError(f"{name} repeats a label, so it cannot be put in order by its labels.")
+        stray = position.keys() - set(wanted) if fill is not None else position.keys() ^ set(wanted)
+        if stray:
+            raise ValueError(
+                f"The labels of {name} do not match: {sorted(stray)[:5]} are on one side only. "
+                "Label rows and columns alike, or pass an array to go by position."
+            )
+        if fill is not None:
+            padding = [(0, int(i == dimension)) for i in range(array.ndim)]
+            array = np.pad(array, padding, constant_values=fill)
+        array = array.take([position.get(label, -1) for label in wanted], axis=dimension)
+    return array
+
+
+def _is_numbering(labels: Sequence[Any]) -> bool:
+    return list(map(_text, labels)) == list(map(str, range(len(labels))))
+
+
+def _same_set(a: Sequence[Any], b: Sequence[Any]) -> bool:
+    return set(map(_text, a)) == set(map(_text, b))
+
+
+def _text(label: Any) -> str:
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)

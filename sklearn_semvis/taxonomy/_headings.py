@@ -1,0 +1,109 @@
+"""What the columns of a hierarchy's table hold, judged by their headings."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ._lexicon import normalize
+
+# Where a table has several headings from one of these two lists, the earliest here is read.
+CHILD = ("child", "hyponym", "subclass", "subcategory", "node", "label", "class", "concept")
+PARENT = ("parent", "hypernym", "superclass", "supercategory")
+# The last level, whatever stands before it. The empty stem is that of a bare "id" or "name".
+LEAF = ("label", "product", "item", "leaf", "")
+_LEVEL = re.compile(
+    r"(super|sub|infra|main|top|parent|mid|middle|coarse|fine)*"
+    r"(class|category|level|group|type|kind|label|domain|kingdom|phylum|division|order|family|tribe"
+    r"|genus|species|breed|variety|department|section|segment|aisle|shelf|make|model|root|bottom)?"
+)
+_RANKS = {"root|top|kingdom": -2, "super|main|coarse": -1, "species|fine": 2, "breed|bottom": 4}
+_PATH = re.compile(r"(full|category|class|label|taxonomy)?(path|breadcrumb)")
+_NUMBERED = re.compile(r"(?P<word>[^\W\d]+)(?P<number>\d{1,3})")
+_ID_ENDING = re.compile(r"(?:^| )(?:id|code|key|sku|number|no)\b|(?<=parent)id$|(?<=child)id$")
+_NAME_ENDING = re.compile(r"(?:^| )(?:name|title)\b|(?<=parent)name$")
+
+
+@dataclass
+class Field:
+    """The columns about one concept of each row, such as ``parent_id`` and ``parent_name``."""
+
+    stem: str
+    names: list[int] = field(default_factory=list)
+    ids: list[int] = field(default_factory=list)
+
+    @property
+    def columns(self) -> list[int]:
+        return self.names + self.ids
+
+    @property
+    def is_level(self) -> bool:
+        return self.stem in LEAF or bool(_LEVEL.fullmatch(self.stem))
+
+    @property
+    def rank(self) -> int:
+        """Lower for a level that its heading shows to be nearer the root, and 0 if it does not."""
+        known = (rank for words, rank in _RANKS.items() if re.match(words, self.stem))
+        return 9 if self.stem in LEAF else next(known, 0) + self.stem.count("sub")
+
+    @property
+    def is_path(self) -> bool:
+        return bool(_PATH.fullmatch(self.stem))
+
+
+def read_fields(header: Sequence[Any]) -> list[Field]:
+    """Group the columns that have a heading, from left to right."""
+    fields: dict[str, Field] = {}
+    for column, heading in enumerate(header):
+        text = normalize(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(heading))).strip("#:*. ")
+        if not text or text.startswith("unnamed"):  # pandas's name for a column without one.
+            continue
+        text, is_id = _ID_ENDING.subn("", text)
+        stem = _singular(_NAME_ENDING.sub("", text).replace(" ", ""))
+        found = fields.setdefault(stem, Field(stem))
+        (found.ids if is_id else found.names).append(column)
+    return list(fields.values())
+
+
+def _singular(word: str) -> str:
+    for plural, singular in ("children", "child"), ("ies", "y"), ("sses", "ss"), ("s", ""):
+        stem = word.removesuffix(plural) + singular
+        known = stem in CHILD + PARENT + LEAF or _LEVEL.fullmatch(stem)
+        if word.endswith(plural) and stem and known:
+            return stem
+    return word
+
+
+def numbered_levels(fields: Sequence[Field]) -> list[Field]:
+    """The longest series such as ``level 1``, ``level 2``, in the order of its numbers."""
+    series: dict[str, dict[int, Field]] = {}
+    for found in fields:
+        if match := _NUMBERED.fullmatch(found.stem):
+            series.setdefault(match["word"], {})[int(match["number"])] = found
+    longest = max(series.values(), key=len, default={})
+    return [longest[number] for number in sorted(longest)] if len(longest) > 1 else []
+
+
+def level_fields(fields: list[Field]) -> list[Field]:
+    """The fields that their headings show to be levels, or paths."""
+    if numbered := numbered_levels(fields):
+        return numbered + [f for f in fields if f.stem in ("class", *LEAF) and f.names][:1]
+    levels = [f for f in fields if f.is_level and (f.stem or f.names)]
+    paths = [f for f in fields if f.is_path]
+    if paths and sum(f.stem not in LEAF for f in levels) < 2:
+        return [paths[0], *levels][:2]
+    return levels if len(levels) > 1 else []
+
+
+def child_and_parent(fields: Sequence[Field]) -> tuple[Field, Field] | None:
+    """The two fields of a table that has a row for each edge."""
+    by_stem = {found.stem: found for found in fields}
+    parents = [by_stem[stem] for stem in PARENT if stem in by_stem]
+    parents += [found for found in fields if found.stem.startswith("parent")]
+    if not parents:
+        return None
+    stems = (*CHILD, parents[0].stem.removeprefix("parent"), "category", *LEAF)
+    children = [by_stem[stem] for stem in stems if stem in by_stem and stem] or [
+        found for found in fields if not found.stem
+    ]
+    return (children[0], parents[0]) if children else None
