@@ -14,6 +14,7 @@ from ._checksums import file_checksum as file_checksum
 from ._checksums import file_stamp as file_stamp
 from ._checksums import is_settled as is_settled
 from ._checksums import remember_checksum as remember_checksum
+from ._csv import DELIMITERS as DELIMITERS
 from ._csv import CsvRow as CsvRow
 from ._csv import read_csv_rows as read_csv_rows
 from ._device import resolve_device as resolve_device

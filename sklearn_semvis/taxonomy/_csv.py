@@ -1,16 +1,13 @@
 """The two CSV files that users write: class names with their synsets, and a hierarchy."""
 
-import csv
-import io
 import os
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import dropwhile
-from pathlib import Path
-from typing import NamedTuple
 
+from .._utils import DELIMITERS, CsvRow, read_csv_rows
 from ._build import Parts
 from ._cells import restored_together
 from ._edge_table import from_edge_table
@@ -19,9 +16,7 @@ from ._layout import ADVICE, from_table
 from ._lexicon import normalize
 from ._table import Table, one_spelling
 
-_DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 20
-_SAMPLE_LENGTH = 2**16  # The characters that show a file's delimiter.
 # The headings of a synsets file's two columns. Where a file has several, the earliest here is read.
 _SYNSET_HEADINGS = (
     ("label", "class", "class name", "category", "name", "folder"),
@@ -29,19 +24,6 @@ _SYNSET_HEADINGS = (
 )
 # A spreadsheet takes such a cell for a formula, a number, a date or a truth value.
 _NOT_PLAIN_TEXT = re.compile(r"(?!(0|[1-9]\d{0,8})$)[\W\d]|(true|false)$", re.IGNORECASE)
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-    @property
-    def n_filled(self) -> int:
-        return sum(map(bool, self.cells))
-
-    @property
-    def names(self) -> list[str]:
-        return [cell.casefold() for cell in self.cells]
 
 
 def read_synsets(path: str | os.PathLike[str]) -> dict[str, str]:
@@ -113,7 +95,7 @@ def format_synsets(rows: Iterable[tuple[str, str]]) -> str:
     def cell(text: str) -> str:
         text = "'" + text if _NOT_PLAIN_TEXT.match(text) else text
         # Any delimiter needs quotes, because the one that a spreadsheet uses depends on its locale.
-        needs_quotes = any(character in text for character in _DELIMITERS + '"\r\n')
+        needs_quotes = any(character in text for character in DELIMITERS + '"\r\n')
         return '"' + text.replace('"', '""') + '"' if needs_quotes else text
 
     return "label,synset\n" + "".join(f"{cell(label)},{cell(synset)}\n" for label, synset in rows)
@@ -121,39 +103,37 @@ def format_synsets(rows: Iterable[tuple[str, str]]) -> str:
 
 def _read_table(
     path: str | os.PathLike[str],
-    is_header: Callable[[_Row, list[_Row]], bool],
+    is_header: Callable[[CsvRow, list[CsvRow]], bool],
     usual_headings: tuple[str, str],
     expected: str,
 ) -> Table:
     """The rows below the header. A file without one has two columns, and an empty ``header``."""
-    try:
-        text = unicodedata.normalize("NFC", Path(path).read_text("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
 
-    def find_header(rows: list[_Row]) -> _Row | None:
+    def find_header(rows: list[CsvRow]) -> CsvRow | None:
         """A title may also hold the words of a header, but is seldom as wide."""
         headers = [row for row in rows[:_MAX_TITLE_ROWS] if is_header(row, rows)]
-        return max(headers, key=lambda row: row.n_filled, default=None)
+        return max(headers, key=_n_filled, default=None)
 
-    def delimiter_score(delimiter: str) -> tuple[int, int]:
-        """Prefer a delimiter that reveals a header, and then the one that splits the most rows."""
-        rows = _split(path, text[:_SAMPLE_LENGTH], delimiter, strict=False)
-        header, n_split = find_header(rows), sum(row.n_filled > 1 for row in rows)
-        n_headings = header.n_filled if header else 0
-        return n_headings, -n_split if n_headings == 1 else n_split
+    def fits_its_header(rows: list[CsvRow]) -> bool:
+        """Under a header of one column, the delimiter is one that splits no row."""
+        header = find_header(rows)
+        return header is not None and (header.is_split or not any(row.is_split for row in rows))
 
-    table = _split(path, text, max(_DELIMITERS, key=delimiter_score), strict=True)
+    table = [
+        CsvRow(line, list(map(_unescaped, cells)))
+        for line, cells in read_csv_rows(path, fits_its_header)
+        if not cells[0].startswith("```")  # The fence of a Markdown code block.
+    ]
     if header := find_header(table):
-        names = header.names
-        rows = [row for row in table if row.line > header.line and row.names != names]
+        names = _folded(header)
+        rows = [row for row in table if row.line > header.line and _folded(row) != names]
         columns = range(len(header.cells))
     else:
-        rows = list(dropwhile(lambda row: row.n_filled < 2, table))
+        rows = list(dropwhile(lambda row: not row.is_split, table))
         first = min((next(i for i, cell in enumerate(r.cells) if cell) for r in rows), default=0)
         columns = range(first, first + 2)
         opening = next(iter(rows or table), None)
-        if opening and set(usual_headings) & set(opening.names):
+        if opening and set(usual_headings) & set(_folded(opening)):
             raise ValueError(
                 f"{path}, line {opening.line}: {opening.cells} looks like a header, but does not "
                 f"name both columns. Start the file with the header {expected}."
@@ -175,24 +155,17 @@ def _read_table(
     )
 
 
-def _split(path: str | os.PathLike[str], text: str, delimiter: str, *, strict: bool) -> list[_Row]:
-    """The rows that are neither blank nor the fence of a Markdown code block."""
-    lines = io.StringIO(re.sub(r'(?<=") +$', "", text, flags=re.MULTILINE))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    rows, line = [], 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells) and not cells[0].startswith("```"):
-                rows.append(_Row(line, list(map(_unescaped, cells))))
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"{path}, line {line}: a quote is misplaced or open ({error}).") from error
-    return rows
-
-
 def _unescaped(cell: str) -> str:
-    cell = cell.strip()
+    cell = unicodedata.normalize("NFC", cell)
     return cell[1:] if cell.startswith("'") and _NOT_PLAIN_TEXT.match(cell[1:]) else cell
+
+
+def _n_filled(row: CsvRow) -> int:
+    return sum(map(bool, row.cells))
+
+
+def _folded(row: CsvRow) -> list[str]:
+    return [cell.casefold() for cell in row.cells]
 
 
 def _synset_columns(header: Iterable[str]) -> tuple[list[int], list[int]]:
@@ -210,11 +183,11 @@ def _synset_columns(header: Iterable[str]) -> tuple[list[int], list[int]]:
     return labels, synsets
 
 
-def _is_synsets_header(row: _Row, rows: list[_Row]) -> bool:
+def _is_synsets_header(row: CsvRow, rows: list[CsvRow]) -> bool:
     return all(_synset_columns(row.cells))
 
 
-def _is_hierarchy_header(row: _Row, rows: list[_Row]) -> bool:
+def _is_hierarchy_header(row: CsvRow, rows: list[CsvRow]) -> bool:
     fields = read_fields(row.cells)
     edge = child_and_parent(fields)
     if not edge and not level_fields(fields):
@@ -222,6 +195,6 @@ def _is_hierarchy_header(row: _Row, rows: list[_Row]) -> bool:
     if edge and (edge[0].stem in CHILD or edge[0].ids) and edge[1].stem in PARENT:
         return True
     # Concepts may be called "n1", "family" or "species" too, but those recur in other rows.
-    others = (other.names for other in rows if other.names != row.names)
-    n_recurring = len(set(row.names) & {name for names in others for name in names if name})
-    return 2 * n_recurring < row.n_filled
+    others = (_folded(other) for other in rows if _folded(other) != _folded(row))
+    n_recurring = len(set(_folded(row)) & {name for names in others for name in names if name})
+    return 2 * n_recurring < _n_filled(row)
