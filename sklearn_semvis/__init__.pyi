@@ -15,6 +15,8 @@ from . import taxonomy as taxonomy
 from .adapters import DistanceTransformer as DistanceTransformer
 from .adapters import ImageDisjointKFold as ImageDisjointKFold
 from .adapters import PairClassifier as PairClassifier
+from .adapters import TaxonomyClassifier as TaxonomyClassifier
+from .adapters import hierarchical_precision_scorer as hierarchical_precision_scorer
 from .adapters import image_distances as image_distances
 from .adapters import pair_auc_scorer as pair_auc_scorer
 from .adapters import same_category as same_category

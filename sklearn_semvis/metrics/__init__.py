@@ -5,6 +5,7 @@ A pair is *positive* when both images show the same category, and a low distance
 
 from ._all_pairs import MAX_BLOCK_PAIRS, all_pairs_auc
 from ._bootstrap import resampled_scores
+from ._hierarchical import hierarchical_precision, mistake_severity
 from ._pairs import (
     OperatingPoint,
     accuracy_at_eer,
@@ -26,6 +27,8 @@ __all__ = [
     "all_pairs_auc",
     "check_false_positive_rate",
     "equal_error_accuracy",
+    "hierarchical_precision",
+    "mistake_severity",
     "operating_point",
     "pair_auc",
     "pair_roc_curve",

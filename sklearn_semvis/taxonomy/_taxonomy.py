@@ -316,3 +316,13 @@ class Taxonomy:
         information = partial(self._information, ic, mapping)
         request = Request(self._graph, rows, columns, information, self._lexicon.unique_names)
         return semantic_matrix(request, measure, as_distance=as_distance, dtype=dtype)
+
+
+def check_taxonomy(taxonomy: Any) -> Taxonomy:
+    """The given taxonomy, or WordNet in place of None."""
+    if taxonomy is not None and not isinstance(taxonomy, Taxonomy):
+        raise ValueError(
+            f"taxonomy must be a Taxonomy, not a {type(taxonomy).__name__}. Make one with "
+            "Taxonomy.from_csv, from_edges or from_paths."
+        )
+    return Taxonomy.wordnet() if taxonomy is None else taxonomy

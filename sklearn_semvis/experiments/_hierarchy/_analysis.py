@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 
 from ..._utils import check_choice, check_number
 from ...pairwise import METRICS
-from ...taxonomy import MEASURES, Taxonomy
+from ...taxonomy import MEASURES, Taxonomy, check_taxonomy
 from .._correlation import Seed
 from ._curves import Table, bin_pairs, visual_distances
 from ._rows import LabelledRows
@@ -149,7 +149,7 @@ def analyze_hierarchy(
         min_images = int(np.clip(np.median(np.bincount(data.codes)), 2, PAPER_MIN_IMAGES))
     check_number(min_images, "min_images", 1)
 
-    categories = Categories.of(data, Taxonomy.wordnet() if taxonomy is None else taxonomy, mapping)
+    categories = Categories.of(data, check_taxonomy(taxonomy), mapping)
     table = _describe(categories, n_jobs)
     rng = check_random_state(random_state)
     sample = np.sort(rng.permutation(_leaves(categories.taxonomy))[:_MAX_SHUFFLED_CLASSES])

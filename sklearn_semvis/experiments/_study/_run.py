@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 from ..._utils import check_number
 from ...descriptors import GISTTransformer
-from ...taxonomy import Taxonomy
+from ...taxonomy import Taxonomy, check_taxonomy
 from .._correlation import Seed, agreement
 from .._hierarchy import analyze_hierarchy
 from .._ssim_kernel import WINDOW
@@ -114,7 +114,7 @@ def study(
     'supported'
     """
     data = _data.check_data(X, y)
-    taxonomy = _induced_taxonomy(taxonomy, data.classes, mapping)
+    taxonomy = check_taxonomy(taxonomy).subgraph(data.classes, mapping)  # The paper's graph.
     boxes = _data.check_boxes(boxes, data)
     measures = _check_measures(measures)
     if confusions is not None:
@@ -214,16 +214,6 @@ def study(
         examples=_descriptors.examples(features, data, rows),
         notes=notes,
     )
-
-
-def _induced_taxonomy(taxonomy: Any, classes: np.ndarray, mapping: Any) -> Taxonomy:
-    """The paper's graph: the classes and their ancestors."""
-    if taxonomy is not None and not isinstance(taxonomy, Taxonomy):
-        raise ValueError(
-            f"taxonomy must be a Taxonomy, not a {type(taxonomy).__name__}. Make one with "
-            "Taxonomy.from_csv, from_edges or from_paths."
-        )
-    return (Taxonomy.wordnet() if taxonomy is None else taxonomy).subgraph(classes, mapping)
 
 
 def _check_measures(measures: Sequence[str]) -> list[str]:

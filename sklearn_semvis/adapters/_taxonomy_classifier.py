@@ -1,0 +1,203 @@
+"""A classifier whose mistakes stay near the truth in a taxonomy."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import check_cv, cross_validate
+from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from .._utils import check_labels, check_number
+from ..taxonomy import Taxonomy, check_taxonomy
+from ._back_off import BackOff, check_enough_images
+
+
+class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """Predicts the class of least expected distance from the truth, or backs off to an ancestor.
+
+    This is conditional risk minimisation (Karthik et al., 2021). It needs probabilities that are
+    about calibrated: if they are nearly uniform, the classes with the most relatives always win.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Any with ``predict_proba``, also a pipeline that takes images. A clone is fitted. A
+        ``FrozenEstimator`` is used as it is, with no retraining.
+    taxonomy : Taxonomy, default=None
+        The hierarchy that the classes are concepts of. By default, WordNet.
+    confidence : float, default=None
+        The share of answers that must be right, between 0 and 1. ``predict`` then answers "dog"
+        where it cannot tell the breed, and such an answer is right for any dog. The share holds,
+        with 95% certainty, for new images like those given to ``fit``. For a ``FrozenEstimator``,
+        those must be images that it was not trained on.
+    measure : str, default="lca_height"
+        The taxonomy's measure that gives the cost of a mistake.
+    mapping : dict, default=None
+        The concept that a class name stands for.
+    cv : int or cross-validation splitter, default=5
+        The folds that give held-out predictions for ``confidence``. Their classifiers' mean
+        probabilities are then used. A ``FrozenEstimator`` needs no folds.
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+        The fitted classifier, or one for each fold of ``cv``.
+    classes_ : ndarray of shape (n_classes,)
+        The classes.
+    costs_ : ndarray of shape (n_classes, n_classes)
+        The taxonomy distance between the classes.
+    threshold_ : float or None
+        With ``confidence``, the calibrated probability that an answer must exceed.
+
+    See Also
+    --------
+    sklearn_semvis.metrics.mistake_severity : The cost of the mistakes made.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn_semvis import Taxonomy, TaxonomyClassifier
+    >>> pets = Taxonomy.from_paths(["pet/dog/pug", "pet/dog/corgi", "pet/cat/manx"])
+    >>> X = np.random.default_rng(0).normal([0, 1, 9], 1, (100, 3)).reshape(-1, 1)
+    >>> y = ["pug", "corgi", "manx"] * 100
+    >>> model = TaxonomyClassifier(LogisticRegression(), pets, confidence=0.95).fit(X, y)
+    >>> model.predict([[-3], [0.5], [9]]).tolist()
+    ['pug', 'dog', 'manx']
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        taxonomy: Taxonomy | None = None,
+        *,
+        confidence: float | None = None,
+        measure: str = "lca_height",
+        mapping: Mapping[Any, Any] | None = None,
+        cv: Any = 5,
+    ) -> None:
+        self.estimator = estimator
+        self.taxonomy = taxonomy
+        self.confidence = confidence
+        self.measure = measure
+        self.mapping = mapping
+        self.cv = cv
+
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Fit the classifier, which gets ``fit_params``, and calibrate ``confidence``."""
+        taxonomy, confidence = check_taxonomy(self.taxonomy), self.confidence
+        if not hasattr(self.estimator, "predict_proba"):
+            raise ValueError(
+                f"estimator must give probabilities, and {self.estimator!r} has no predict_proba. "
+                "Wrap it in CalibratedClassifierCV."
+            )
+        if confidence is not None and not (
+            isinstance(confidence, Real) and 0 < float(confidence) < 1
+        ):
+            raise ValueError(f"confidence must be between 0 and 1, or None; got {confidence!r}.")
+        y = check_labels(y if y is None else column_or_1d(y, warn=True), np.asarray(y).size)
+        check_classification_targets(y)
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        # A name that is not in the taxonomy should fail before the training, not after it.
+        taxonomy.resolve(self.estimator.classes_ if is_frozen else np.unique(y), self.mapping)
+
+        if confidence is None or is_frozen:
+            self.estimators_ = [clone(self.estimator).fit(X, y, **fit_params)]
+            self.classes_ = np.asarray(self.estimators_[0].classes_)
+            held_out = [np.arange(len(y))]
+        else:
+            # A model refitted on all the images would be surer of itself than those calibrated.
+            self.classes_ = np.unique(y)
+            folds = list(check_cv(self.cv, y, classifier=True).split(X, y))
+            options = {"cv": folds, "params": fit_params, "scoring": lambda *_: 0.0}
+            self.estimators_ = cross_validate(
+                self.estimator, X, y, return_estimator=True, error_score="raise", **options
+            )["estimator"]
+            held_out = [test for _, test in folds]
+        self.costs_ = taxonomy.distance(self.classes_, measure=self.measure, mapping=self.mapping)
+        self._back_off = self.threshold_ = None
+        if confidence is not None:
+            true = self._positions(y[np.concatenate(held_out)])
+            check_enough_images(len(true), confidence)
+            parts = [X] if is_frozen else (_safe_indexing(X, rows) for rows in held_out)
+            probabilities = np.vstack(list(map(self._probabilities, self.estimators_, parts)))
+            predicted = self._ranking(probabilities, 1)[:, 0]
+            back_off = BackOff(taxonomy, self.classes_, self.mapping)
+            self._back_off = back_off.fit(probabilities, predicted, true, confidence)
+            self.threshold_ = back_off.threshold
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of least expected cost or, with ``confidence``, perhaps an ancestor's name."""
+        probabilities = self.predict_proba(X)
+        predicted = self._ranking(probabilities, 1)[:, 0]
+        if self._back_off is None:
+            return self.classes_[predicted]
+        return self._back_off.predict(probabilities, predicted)
+
+    def predict_top_k(self, X: Any, k: int = 5) -> np.ndarray:
+        """For each image, the ``k`` classes of least expected cost, the cheapest first."""
+        check_number(k, "k", 1)
+        ranking = self._ranking(self.predict_proba(X), k)
+        return self.classes_[ranking]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The wrapped classifier's probabilities. The likeliest class need not be the cheapest."""
+        check_is_fitted(self)
+        return np.divide(
+            sum(self._probabilities(e, X) for e in self.estimators_), len(self.estimators_)
+        )
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Minus each class's expected cost. For two classes, the second's less the first's."""
+        scores = -(self.predict_proba(X) @ self.costs_)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of answers that are right. An ancestor of the true class is right."""
+        check_is_fitted(self)
+        if self._back_off is None:
+            return super().score(X, y, sample_weight)
+        answers = self.predict(X)
+        is_right = self._back_off.is_right(answers, self._positions(check_labels(y, len(answers))))
+        return float(np.average(is_right, weights=sample_weight))
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features that the wrapped classifier saw."""
+        return self.estimators_[0].n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of those features."""
+        return self.estimators_[0].feature_names_in_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.input_tags = inner.input_tags
+        return tags
+
+    def _probabilities(self, estimator: Any, X: Any) -> Any:
+        """A column for every class, although a fold may have lacked one."""
+        known = estimator.predict_proba(X)
+        probabilities = np.zeros((len(known), len(self.classes_)))
+        probabilities[:, self._positions(np.asarray(estimator.classes_))] = known
+        return probabilities
+
+    def _ranking(self, probabilities: np.ndarray, k: int) -> np.ndarray:
+        """The positions of the cheapest classes."""
+        costs = probabilities @ self.costs_
+        if k == 1:
+            return costs.argmin(axis=1)[:, None]
+        return np.argsort(costs, axis=1, kind="stable")[:, :k]
+
+    def _positions(self, y: np.ndarray) -> np.ndarray:
+        position = {label: i for i, label in enumerate(self.classes_.tolist())}
+        if unknown := set(y.tolist()) - position.keys():
+            raise ValueError(f"The classifier does not know the classes {sorted(unknown)[:5]}.")
+        return np.array([position[label] for label in y.tolist()])
