@@ -7,6 +7,7 @@ import sklearn_semvis as sv
 
 from .._utils import printable
 from ._background import add_background_options, read_mapping
+from ._images import add_raster_options, raster_options
 from ._table import format_table
 
 _DIRECT_METHODS = ("gist", "color", "deep")
@@ -29,6 +30,7 @@ def add_parser(commands: Any) -> None:
         choices=_METHODS,
         help=f"{', '.join(_METHODS)} (default: best with a background, gist without)",
     )
+    add_raster_options(parser)
     parser.set_defaults(run=run)
 
 
@@ -38,12 +40,13 @@ def run(arguments: argparse.Namespace) -> None:
     from ..pool import has_images
     from ..recipes import as_pool
 
-    pair = [arguments.a, arguments.b]
+    raster = raster_options(arguments)
+    pair = sv.images.as_rasters([arguments.a, arguments.b], **raster)
     for image in pair:
         sv.images.read_image(image, size=32)  # A bad path fails now, before the pool is built.
     mapping, pool, default = read_mapping(arguments), None, "gist"
     if arguments.background is not None:
-        pool = as_pool(arguments.background, n_jobs=-1, verbose=True)
+        pool = as_pool(arguments.background, n_jobs=-1, verbose=True, **raster)
         default = "best" if has_images(pool) else "imagenet-ch"
     name = arguments.method or default
     model = _fitted(name, pair, pool, mapping)

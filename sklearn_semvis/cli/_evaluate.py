@@ -10,7 +10,14 @@ import sklearn_semvis as sv
 
 from ._background import add_background_options, read_mapping
 from ._cluster import add_scheduler_option, scheduler
-from ._images import LABELLED_HELP, add_label_option, load_labelled, skipping_unreadable
+from ._images import (
+    LABELLED_HELP,
+    add_label_option,
+    add_raster_options,
+    load_labelled,
+    raster_options,
+    skipping_unreadable,
+)
 from ._table import format_table
 
 _SAMPLE_METHODS = ("gist", "imagenet-jc", "imagenet-ch")
@@ -44,6 +51,7 @@ def add_parser(commands: Any) -> None:
     add("--seed", type=int, default=0, metavar="N", help="seeds the draws (default: 0)")
     add("--json", action="store_true", help="print JSON, with the curves, in place of the table")
     add("--report", type=Path, metavar="FILE", help="also write an HTML page (extra: plot)")
+    add_raster_options(parser)
     add_scheduler_option(parser)
     parser.set_defaults(run=run)
 
@@ -56,6 +64,8 @@ def run(arguments: argparse.Namespace) -> None:
     data = load_labelled(arguments)
     with scheduler(arguments.scheduler):
         pool, mapping = arguments.background, read_mapping(arguments)
+        if pool is not None and (raster := raster_options(arguments)):
+            pool = sv.recipes.as_pool(pool, n_jobs=-1, verbose=True, **raster)
         on_sample_pool = on_sample and pool is None
         if on_sample_pool:
             pool = sv.BackgroundPool.build(

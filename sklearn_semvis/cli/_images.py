@@ -20,13 +20,42 @@ def add_label_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_raster_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("images from instruments")
+    group.add_argument(
+        "--value-range",
+        nargs=2,
+        type=float,
+        metavar=("BLACK", "WHITE"),
+        help="of 16-bit, signed or float images, such as 0 4095 for 12 bits",
+    )
+    group.add_argument(
+        "--bands",
+        type=band_numbers,
+        metavar="R,G,B",
+        help="of multiband TIFF files, counting from 1; one band is read as grey",
+    )
+
+
+def band_numbers(text: str) -> list[int]:
+    return [int(number) for number in text.split(",")]
+
+
+def raster_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """What the user gave of the keywords for `images.as_rasters` and `recipes.as_pool`."""
+    options = {"value_range": arguments.value_range, "bands": arguments.bands}
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def load_labelled(arguments: argparse.Namespace, *, boxes: bool = False) -> Any:
     """The data set that IMAGES names, or the embedded sample if it names none."""
     if arguments.images is None:
         return sv.datasets.load_fashion_sample()
-    return sv.datasets.load_dataset(
+    data = sv.datasets.load_dataset(
         arguments.images, boxes=boxes, label_column=arguments.label_column
     )
+    data.images = sv.images.as_rasters(data.images, **raster_options(arguments))
+    return data
 
 
 def skipping_unreadable(job: Callable[[Any], Result], data: Any) -> tuple[Result, list[str]]:

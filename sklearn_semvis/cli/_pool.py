@@ -10,7 +10,7 @@ from typing import Any
 
 from .._utils import printable
 from ._cluster import add_scheduler_option, scheduler
-from ._images import LABELLED_HELP, add_label_option
+from ._images import LABELLED_HELP, add_label_option, add_raster_options, raster_options
 
 DESCRIPTORS: dict[str, tuple[str, dict[str, Any]]] = {
     "gist": ("GISTTransformer", {}),
@@ -45,6 +45,7 @@ def add_parser(commands: Any) -> None:
         help="default: chi2 for non-negative features, else cosine",
     )
     add_label_option(build)
+    add_raster_options(build)
     add_scheduler_option(build)
     build.set_defaults(run=_build)
 
@@ -66,7 +67,12 @@ def _build(arguments: argparse.Namespace) -> None:
     start = time.perf_counter()
     with scheduler(arguments.scheduler), warnings.catch_warnings():
         warnings.simplefilter("ignore", SkippedImagesWarning)  # The summary lists them.
-        data = list_background(arguments.images, label_column=arguments.label_column, verbose=True)
+        data = list_background(
+            arguments.images,
+            label_column=arguments.label_column,
+            verbose=True,
+            **raster_options(arguments),
+        )
         pool = BackgroundPool.build(
             data.images,
             data.target,

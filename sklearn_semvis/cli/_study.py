@@ -12,7 +12,13 @@ from typing import Any
 import sklearn_semvis as sv
 
 from .._utils import printable
-from ._images import LABELLED_HELP, add_label_option, load_labelled, skipping_unreadable
+from ._images import (
+    LABELLED_HELP,
+    add_label_option,
+    add_raster_options,
+    load_labelled,
+    skipping_unreadable,
+)
 from ._table import format_table
 
 _WIDTH = 100
@@ -50,6 +56,7 @@ def add_parser(commands: Any) -> None:
     add("--json", action="store_true", help="print JSON, with the curves, in place of the summary")
     add("--report", type=Path, metavar="FILE", help="also write an HTML page (extra: plot)")
     add_label_option(parser)
+    add_raster_options(parser)
     parser.set_defaults(run=run)
 
 

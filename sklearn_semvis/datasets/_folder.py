@@ -11,23 +11,24 @@ import numpy as np
 from PIL import Image
 from sklearn.utils import Bunch
 
-from ..images import is_image_name
+from ..images import TIFF_SIGNATURES, is_image_name
 from ._bunch import labelled_images
 
 # Operating systems and file servers keep thumbnails and deleted files in these.
 _CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
 _SPLIT = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|val(?:id|idation)?|test(?:ing)?)(?![a-z])", re.I)
 # Only these are recognised by content, because Pillow mistakes some text files for rarer formats.
-_SNIFFED_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
+_SNIFFED_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
+_RAW_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".orf", ".rw2", ".raf", ".pef")
 
 
 def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
     """List the images in a folder that has one subfolder for each class.
 
     Images at any depth below a class folder belong to that class. A file is an image if its
-    extension or its content says so. Dot files, system clutter, notes and classes with no image
-    are left out. Links are followed, except to a folder that is listed already or that holds
-    ``path``. No image is decoded.
+    extension or its content says so. Dot files, system clutter, notes, a raw file beside its JPEG
+    and classes with no image are left out. Links are followed, except to a folder that is listed
+    already or that holds ``path``. No image is decoded.
 
     Parameters
     ----------
@@ -132,14 +133,23 @@ def list_images(folder: Path) -> list[str]:
 def _walk(
     folder: os.PathLike[str], excluded: set[tuple[int, int]], visited: set[tuple[int, int]]
 ) -> Iterator[str]:
-    for entry in _visible_entries(folder):
+    entries = _visible_entries(folder)
+    twins = _raw_twins([entry.name for entry in entries])
+    for entry in entries:
         if _is_folder(entry):
             identity = _identity(entry)
             if identity not in excluded and identity not in visited:
                 visited.add(identity)
                 yield from _walk(entry, excluded, visited)
-        elif _is_image(entry):
+        elif entry.name not in twins and _is_image(entry):
             yield entry.path
+
+
+def _raw_twins(names: list[str]) -> set[str]:
+    """The raw files that lie beside the same shot as an image, as a camera saves RAW+JPEG."""
+    raw = [name for name in names if name.lower().endswith(_RAW_SUFFIXES)]
+    shots = {os.path.splitext(name)[0] for name in names if is_image_name(name)} if raw else ()
+    return {name for name in raw if os.path.splitext(name)[0] in shots}
 
 
 def _visible_entries(folder: os.PathLike[str]) -> list[os.DirEntry[str]]:
@@ -160,13 +170,15 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 def _is_image(entry: os.DirEntry[str]) -> bool:
     # A broken link or an undecodable format stays listed: reading it names the file and the cause.
-    if is_image_name(entry.name):
+    if is_image_name(entry.name) or entry.name.lower().endswith(_RAW_SUFFIXES):
         return True
     if not os.path.isfile(entry):
         return False
     try:
-        Image.open(entry.path, formats=_SNIFFED_FORMATS).close()
-    except Image.DecompressionBombError:
+        with open(entry, "rb") as file:
+            if not file.read(4).startswith(TIFF_SIGNATURES):  # Pillow opens only some TIFF files.
+                Image.open(file, formats=_SNIFFED_FORMATS)
+    except (Image.DecompressionBombError, ValueError):  # Too many pixels, or too much metadata.
         return True
     except PermissionError:
         raise

@@ -4,6 +4,7 @@ from ._archives import holds_archives, list_archives
 from ._check import (
     ImageArray,
     are_images,
+    as_rasters,
     check_images,
     image_array,
     validate_inner_input,
@@ -24,21 +25,27 @@ from ._sources import (
     Crop,
     EncodedImage,
     ImageLike,
+    Raster,
     as_image,
     is_image,
     is_image_name,
+    source_image,
 )
+from ._tiff import TIFF_SIGNATURES
 
 __all__ = [
+    "TIFF_SIGNATURES",
     "ArchiveMember",
     "Crop",
     "EncodedImage",
     "ImageArray",
     "ImageLike",
+    "Raster",
     "UnreadableImageError",
     "absolute_image",
     "are_images",
     "as_image",
+    "as_rasters",
     "check_images",
     "holds_archives",
     "image_array",
@@ -50,6 +57,7 @@ __all__ = [
     "is_image_name",
     "list_archives",
     "read_image",
+    "source_image",
     "stable_image",
     "validate_inner_input",
     "validate_input",

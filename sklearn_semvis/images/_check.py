@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
 from ._pixels import MAX_CHANNELS
-from ._sources import ImageLike, as_array, as_image, is_image
+from ._sources import ImageLike, Raster, ValueRange, as_array, as_image, is_image
 
 ONE_IMAGE = "Wrap a single image in a list: [image]."
 
@@ -177,6 +177,31 @@ def image_array(X: Any, image_shape: Sequence[int] | None = None) -> ImageArray:
     """Check a collection of images as `check_images` does, and give it as an `ImageArray`."""
     images = check_images(X, image_shape)
     return np.fromiter(images, dtype=object, count=len(images)).view(ImageArray)
+
+
+def as_rasters(X: Any, *, value_range: ValueRange | None = None, bands: Any = None) -> Any:
+    """Give many images one range, or one choice of bands.
+
+    Parameters
+    ----------
+    X : sequence of images
+        In any form that a descriptor takes.
+    value_range, bands
+        As for :class:`Raster`.
+
+    Returns
+    -------
+    images : ndarray of Raster
+        Or ``X`` itself, if both parameters are None.
+
+    Examples
+    --------
+    >>> as_rasters(["a.tif", "b.tif"], bands=(4, 3, 2))[1]
+    Raster(image='b.tif', value_range=None, bands=(4, 3, 2))
+    """
+    if value_range is None and bands is None:
+        return X
+    return np.fromiter((Raster(image, value_range, bands) for image in check_images(X)), object)
 
 
 def validate_input(

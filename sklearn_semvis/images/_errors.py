@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ._sources import ArchiveMember, Crop, EncodedImage
+from ._sources import ArchiveMember, EncodedImage, source_image
 
 
 class UnreadableImageError(OSError, ValueError):
@@ -20,8 +20,7 @@ class MissingImageError(UnreadableImageError, FileNotFoundError):
 
 
 def _name(image: Any) -> str:
-    if isinstance(image, Crop):
-        return _name(image.image)
+    image = source_image(image)
     if isinstance(image, Image.Image):
         filename = getattr(image, "filename", "")
         return _name(filename) if filename else f"a {image.width} x {image.height} Pillow image"
@@ -35,11 +34,23 @@ def _name(image: Any) -> str:
 
 
 @contextmanager
+def as_damage() -> Iterator[None]:
+    """Blame the file for a decoder's failure. Decoders raise errors of many kinds."""
+    try:
+        yield
+    except (Image.DecompressionBombError, MemoryError, ImportError):
+        raise
+    except Exception as error:
+        cause = f"the file is truncated or damaged ({error}). Replace it or leave it out"
+        raise ValueError(cause) from error
+
+
+@contextmanager
 def reading(image: Any) -> Iterator[None]:
     """Turn a failure to read ``image`` into an error that names it."""
     try:
         yield
-    except (UnreadableImageError, MemoryError):
+    except (UnreadableImageError, MemoryError, ImportError):
         raise
     except FileNotFoundError as error:
         message = f"Cannot read {_name(image)}: there is no such file. Check the path."

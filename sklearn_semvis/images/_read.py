@@ -2,20 +2,19 @@
 
 import io
 import os
-from contextlib import suppress
-from functools import cache
-from importlib import import_module
-from typing import IO
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
+from ._decode import Decoded, Size, decode_file, decode_opened
 from ._errors import reading
-from ._pillow import check_pixel_count, load_shared, orientation
+from ._pillow import check_pixel_count
 from ._pixels import flatten, picture_from_array
-from ._sources import ArchiveMember, Crop, EncodedImage, ImageLike, as_image
+from ._profiles import Conversion, srgb_conversion
+from ._sources import ArchiveMember, Crop, EncodedImage, ImageLike, Raster, as_image
 
 Box = tuple[float, float, float, float]
+_NO_SETTINGS = Raster("")
 
 # Fast downsampling (in the JPEG decoder, or by averaging blocks) stops at this many pixels a side,
 # and at this multiple of the wanted size. Beyond that, aliasing would change the descriptors.
@@ -23,6 +22,8 @@ MIN_COARSE_SIDE = 256
 MIN_COARSE_FACTOR = 4
 # Smaller images get a plain bicubic resize, because averaging blocks would save little time.
 MIN_PIXELS_TO_REDUCE = 4_000_000
+# A larger image is shrunk before its colours are converted, which takes longer than decoding it.
+MAX_PIXELS_TO_CONVERT_FIRST = 2**18
 
 # For each EXIF orientation, the Pillow operation that makes the image upright, and the same
 # operation as three flags: transpose, then mirror x, then mirror y.
@@ -35,17 +36,16 @@ ORIENTATIONS = {
     7: (Image.Transpose.TRANSVERSE, (True, True, True)),
     8: (Image.Transpose.ROTATE_90, (True, False, True)),
 }
-HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
 
 def read_image(
     image: ImageLike, *, size: int | None = None, max_side: int | None = None, grey: bool = False
 ) -> np.ndarray:
-    """Read one image as upright 8-bit pixels, with anything transparent put on white.
+    """Read one image as upright 8-bit sRGB pixels, with anything transparent put on a plain ground.
 
     Parameters
     ----------
-    image : path, bytes, binary file object, record, Pillow image, array, ArchiveMember or Crop
+    image : path, bytes, binary file object, record, Pillow image, array, Raster or Crop
         A record is Hugging Face's ``{"bytes": ..., "path": ...}``. An array is (height, width) or
         (height, width, channels), and holds uint8, uint16, bool, or floats in [0, 1]. Of an
         animation, the first frame is read.
@@ -80,15 +80,19 @@ def read_image(
     side = size or max_side
     coarse_side = max(MIN_COARSE_SIDE, MIN_COARSE_FACTOR * side) if side else None
     with reading(image):
-        picture, box = _upright(image, coarse_side, square=bool(size))
-        if grey and picture.mode != "L":
+        picture, box, convert = _upright(image, _NO_SETTINGS, coarse_side, square=bool(size))
+        if convert and picture.width * picture.height <= MAX_PIXELS_TO_CONVERT_FIRST:
+            picture, convert = convert(picture), None
+        if grey and not convert and picture.mode != "L":
             picture = picture.convert("L")
         shape = (size, size) if size else _fitted_size(box[2] - box[0], box[3] - box[1], max_side)
         if shape != picture.size:
             large = picture.width * picture.height >= MIN_PIXELS_TO_REDUCE
             reducing_gap = coarse_side / side if large and side and coarse_side else None
             picture = picture.resize(shape, Image.Resampling.BICUBIC, box, reducing_gap)
-        return np.asarray(picture if grey or picture.mode == "RGB" else picture.convert("RGB"))
+        picture, mode = convert(picture) if convert else picture, "L" if grey else "RGB"
+        content = (picture if picture.mode == mode else picture.convert(mode)).tobytes()
+        return np.ndarray(shape[::-1] if grey else (*shape[::-1], 3), np.uint8, content)
 
 
 def _is_ready(array: np.ndarray, size: int | None, max_side: int | None, grey: bool) -> bool:
@@ -106,96 +110,76 @@ def _fitted_size(width: float, height: float, max_side: int | None) -> tuple[int
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def _upright(image: ImageLike, coarse_side: int | None, *, square: bool) -> tuple[Image.Image, Box]:
-    """The picture in mode L or RGB, and the part of it that the image covers.
+def _upright(
+    image: ImageLike, raster: Raster, coarse_side: int | None, *, square: bool
+) -> tuple[Image.Image, Box, Conversion | None]:
+    """The picture in mode L or RGB, the part of it that the image covers, and its way to sRGB.
 
     The box is the whole picture, except for a JPEG that was decoded at a reduced scale, whose last
     row and column may be only partly covered.
     """
+
+    def least_size(size: Size) -> Size | None:
+        if not coarse_side or max(size) < 2 * coarse_side:
+            return None
+        return (coarse_side, coarse_side) if square else _fitted_size(*size, coarse_side)
+
     if isinstance(image, str | os.PathLike):
         with open(image, "rb") as file:
-            picture, (width, height) = _decode(file, coarse_side, square)
+            decoded = decode_file(file, raster, least_size)
     elif isinstance(image, ArchiveMember | EncodedImage):
-        picture, (width, height) = _decode(io.BytesIO(image.read()), coarse_side, square)
+        decoded = decode_file(io.BytesIO(image.read()), raster, least_size)
     elif isinstance(image, Image.Image):
-        load_shared(image)
-        picture, (width, height) = image, image.size
+        decoded = decode_opened(image, raster)
+    elif isinstance(image, Raster):
+        return _upright(image.image, image, coarse_side, square=square)
+    elif isinstance(image, Crop):
+        whole, _, convert = _upright(image.image, raster, None, square=False)
+        picture = _cut(whole, image.box)
+        return picture, (0, 0, *picture.size), convert
     else:
-        picture = flatten(
-            _read_crop(image) if isinstance(image, Crop) else picture_from_array(image)
-        )
-        return picture, (0, 0, *picture.size)
+        picture = flatten(picture_from_array(image, raster))
+        return picture, (0, 0, *picture.size), None
 
-    correction = ORIENTATIONS.get(orientation(picture))
-    picture = flatten(picture)
-    if correction is None:
-        return picture, (0, 0, width, height)
-    operation, (transpose, mirror_x, mirror_y) = correction
-    picture = picture.transpose(operation)
+    picture, convert = _flattened(decoded)
+    box: Box = (0, 0, *decoded.size)
+    if correction := ORIENTATIONS.get(decoded.orientation):
+        box = upright_box(box, picture.size, decoded.orientation)
+        picture = picture.transpose(correction[0])
+    return picture, box, convert
+
+
+def upright_box(box: Box, stored_size: tuple[float, float], exif_orientation: int) -> Box:
+    """Where a box on an image's stored pixels lies once the image is upright."""
+    if exif_orientation not in ORIENTATIONS:
+        return box
+    transpose, mirror_x, mirror_y = ORIENTATIONS[exif_orientation][1]
+    (left, top, right, bottom), (width, height) = box, stored_size
     if transpose:
-        width, height = height, width
-    left = picture.width - width if mirror_x else 0
-    top = picture.height - height if mirror_y else 0
-    return picture, (left, top, left + width, top + height)
+        left, top, right, bottom, width, height = top, left, bottom, right, height, width
+    if mirror_x:
+        left, right = width - right, width - left
+    if mirror_y:
+        top, bottom = height - bottom, height - top
+    return left, top, right, bottom
 
 
-def _read_crop(crop: Crop) -> Image.Image:
-    whole, _ = _upright(crop.image, None, square=False)
-    left, top, right, bottom = np.clip(np.rint(crop.box), 0, whole.size * 2).astype(int).tolist()
+def _flattened(decoded: Decoded) -> tuple[Image.Image, Conversion | None]:
+    """The picture in mode L or RGB, and any conversion to sRGB that it still needs."""
+    picture, profile = decoded.picture, decoded.profile
+    if not (profile and isinstance(profile, bytes)):
+        return flatten(picture), None
+    if picture.mode == "CMYK":
+        return (srgb_conversion(profile, "CMYK") or flatten)(picture), None
+    picture = flatten(picture)
+    return picture, srgb_conversion(profile, picture.mode)
+
+
+def _cut(whole: Image.Image, box: tuple[int, int, int, int]) -> Image.Image:
+    left, top, right, bottom = np.clip(np.rint(box), 0, whole.size * 2).astype(int).tolist()
     if left >= right or top >= bottom:
         raise ValueError(
-            f"the box {crop.box} holds none of its {whole.width} x {whole.height} pixels. "
+            f"the box {box} holds none of its {whole.width} x {whole.height} pixels. "
             "Give (left, top, right, bottom)"
         )
     return whole.crop((left, top, right, bottom))
-
-
-def _decode(
-    file: IO[bytes], coarse_side: int | None, square: bool
-) -> tuple[Image.Image, tuple[float, float]]:
-    """The loaded picture, and the width and height that the image takes up in it."""
-    _load_plugins()
-    try:
-        picture = Image.open(file)  # This refuses too many pixels, from the header alone.
-        if picture.format == "EPS":  # PostScript is a program, which Pillow would run.
-            raise UnidentifiedImageError
-        drafted = None
-        if coarse_side and max(picture.size) >= 2 * coarse_side:
-            least = (
-                (coarse_side, coarse_side) if square else _fitted_size(*picture.size, coarse_side)
-            )
-            drafted = picture.draft(None, least)
-        picture.load()
-        orientation(picture)  # The EXIF block must be parsed while the file is open.
-    except UnidentifiedImageError as error:
-        file.seek(0)
-        raise ValueError(_why_unidentified(file.read(12))) from error
-    except (Image.DecompressionBombError, MemoryError):
-        raise
-    except Exception as error:
-        cause = f"the file is truncated or damaged ({error}). Replace it or leave it out"
-        raise ValueError(cause) from error
-    return picture, drafted[1][2:] if drafted else picture.size
-
-
-@cache
-def _load_plugins() -> None:
-    # `Image.open` loads plug-ins lazily, and concurrent threads can then fail to find their format.
-    Image.preinit()
-    Image.init()
-    with suppress(ImportError):
-        import_module("pillow_heif").register_heif_opener()
-
-
-def _why_unidentified(start: bytes) -> str:
-    if not start:
-        return "the file is empty. Replace it or leave it out"
-    if start[4:8] == b"ftyp" and start[8:] in HEIF_BRANDS:
-        return (
-            "it is a HEIC image, for which Pillow needs a plug-in. "
-            "Run `pip install pillow-heif`, or convert it to JPEG"
-        )
-    return (
-        "the file is truncated, damaged, or not an image that Pillow reads. "
-        "Replace it, convert it to JPEG or PNG, or leave it out"
-    )

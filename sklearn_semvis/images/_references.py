@@ -4,6 +4,7 @@ import hashlib
 import os
 import zlib
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,16 @@ from .._utils import file_checksum
 from ._errors import UnreadableImageError, reading
 from ._pillow import load_shared, orientation
 from ._read import read_image
-from ._sources import ArchiveMember, Crop, EncodedImage, ImageLike, as_array, as_image
+from ._sources import (
+    ArchiveMember,
+    Crop,
+    EncodedImage,
+    ImageLike,
+    Raster,
+    as_array,
+    as_image,
+    source_image,
+)
 
 
 def image_key(image: ImageLike) -> bytes:
@@ -37,10 +47,13 @@ def image_key(image: ImageLike) -> bytes:
             return hashlib.sha256(image.read()).digest()[:16]
     if isinstance(image, Crop):
         metadata = image_key(image.image), tuple(map(float, image.box))
+    elif isinstance(image, Raster):
+        metadata = image_key(image.image), image.value_range, image.bands
     elif isinstance(image, Image):
         with reading(image):
             load_shared(image)
-            appearance = image.getpalette(None), image.info.get("transparency"), orientation(image)
+            stated = [image.info.get(name) for name in ("transparency", "icc_profile")]
+            appearance = image.format, image.getpalette(None), stated, orientation(image)
             metadata, content = (image.mode, image.size, appearance), image.tobytes()
     else:
         content = np.ascontiguousarray(as_array(image))
@@ -58,17 +71,21 @@ def absolute_image(image: Any) -> Any:
         return str(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
     if isinstance(image, ArchiveMember):
         return ArchiveMember(absolute_image(image.archive), image.offset, image.size, image.name)
-    return Crop(absolute_image(image.image), image.box) if isinstance(image, Crop) else image
+    if isinstance(image, Crop | Raster):
+        return replace(image, image=absolute_image(image.image))
+    return image
 
 
 def stable_image(image: Any) -> Any:
     """The same, with a read-only copy of any pixels in memory, which the caller may change."""
     image = as_image(image)
-    if isinstance(image, Crop):
-        return Crop(stable_image(image.image), image.box)
+    if isinstance(source_image(image), Image):
+        image = read_image(image)
+    if isinstance(image, Crop | Raster):
+        return replace(image, image=stable_image(image.image))
     if isinstance(image, str | os.PathLike | ArchiveMember | EncodedImage):
         return absolute_image(image)
-    pixels = np.array(read_image(image) if isinstance(image, Image) else image, order="C")
+    pixels = np.array(image, order="C")
     if pixels.dtype.hasobject:
         pixels = np.array(pixels.tolist())
     pixels.flags.writeable = False
@@ -77,11 +94,9 @@ def stable_image(image: Any) -> Any:
 
 def image_name(image: Any, position: int) -> str:
     """What to call an image in a message."""
-    image = as_image(image)
+    image = source_image(image)
     if isinstance(image, EncodedImage) and image.name:
         return image.name
-    if isinstance(image, Crop):
-        return image_name(image.image, position)
     is_file = isinstance(image, str | os.PathLike | ArchiveMember)
     return str(absolute_image(image)) if is_file else f"image {position}"
 
@@ -91,6 +106,8 @@ def image_reference(image: Any) -> str:
     image = as_image(image)
     if isinstance(image, Crop):
         return f"{image_reference(image.image)} {np.asarray(image.box).tolist()}"
+    if isinstance(image, Raster):
+        return f"{image_reference(image.image)} {image.value_range} {image.bands}"
     if isinstance(image, str | os.PathLike | ArchiveMember):
         return image_name(image, 0)
     with suppress(UnreadableImageError):
@@ -100,9 +117,7 @@ def image_reference(image: Any) -> str:
 
 def image_crc(image: Any) -> int:
     """The CRC-32 of the file that an image is read from, or 0 if there is none."""
-    image = as_image(image)
-    if isinstance(image, Crop):
-        return image_crc(image.image)
+    image = source_image(image)
     with suppress(OSError):
         if isinstance(image, str | os.PathLike):
             with open(image, "rb", buffering=0) as file:

@@ -3,13 +3,18 @@
 import io
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from math import inf
+from operator import index
 from typing import IO, Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from PIL import Image
+
+ValueRange: TypeAlias = tuple[float, float]
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".bmp"}
@@ -99,11 +104,72 @@ class Crop:
         object.__setattr__(self, "image", as_image(self.image))
 
 
-_Reference: TypeAlias = str | os.PathLike[str] | ArchiveMember | EncodedImage | Crop
+@dataclass(frozen=True, slots=True)
+class Raster:
+    """An instrument's image, with what its header does not say: its range, or the bands to use.
+
+    Both overrule a header. Neither changes an ordinary photo, so a mixed folder can share them.
+
+    Parameters
+    ----------
+    image : image
+        A path, or an image in any other form.
+    value_range : (float, float), optional
+        The values of black and of white, for any samples but 8-bit unsigned ones. Values beyond
+        them are clipped, and NaN is black.
+    bands : int or three ints, optional
+        The band to show as grey, or those for red, green and blue, in a TIFF file or an array that
+        has several. The first band is 1, as in GDAL.
+
+    See Also
+    --------
+    as_rasters : The same for many images.
+
+    Examples
+    --------
+    >>> from sklearn_semvis.images import read_image
+    >>> read_image(Raster(np.uint16([[0, 2048, 4095]]), value_range=(0, 4095)), grey=True)
+    array([[  0, 128, 255]], dtype=uint8)
+    """
+
+    image: "ImageLike"
+    value_range: ValueRange | None = None
+    bands: tuple[int, ...] | None = None
+
+    def __post_init__(self) -> None:
+        image, value_range, bands = as_image(self.image), self.value_range, self.bands
+        if value_range is not None:
+            value_range = _checked_range(value_range)
+        if bands is not None:
+            bands = _checked_bands(bands)
+        if isinstance(image, Raster):
+            value_range, bands = value_range or image.value_range, bands or image.bands
+            image = image.image
+        for name, value in ("image", image), ("value_range", value_range), ("bands", bands):
+            object.__setattr__(self, name, value)
+
+
+def _checked_range(given: Any) -> ValueRange:
+    with suppress(TypeError, ValueError):
+        black, white = map(float, given)
+        if -inf < black < white < inf:
+            return black, white
+    raise ValueError(f"value_range must be (black, white), such as (0, 4095), not {given!r}.")
+
+
+def _checked_bands(given: Any) -> tuple[int, ...]:
+    with suppress(TypeError):
+        bands = tuple(map(index, given if isinstance(given, Iterable) else [given]))
+        if len(bands) in (1, 3) and min(bands) > 0:
+            return bands
+    raise ValueError(f"bands must be one number or three, counting from 1, not {given!r}.")
+
+
+_Reference: TypeAlias = str | os.PathLike[str] | ArchiveMember | EncodedImage | Crop | Raster
 ImageLike: TypeAlias = _Reference | Image.Image | np.ndarray | bytes | IO[bytes] | Mapping[str, Any]
 
 _BUFFERS = (bytes, bytearray, memoryview)
-_OWN_TYPES = (str, os.PathLike, Image.Image, ArchiveMember, EncodedImage, Crop)
+_OWN_TYPES = (str, os.PathLike, Image.Image, ArchiveMember, EncodedImage, Crop, Raster)
 
 
 def is_image(item: Any) -> bool:
@@ -124,6 +190,11 @@ def as_image(item: Any) -> Any:
         name = getattr(item, "name", "")
         return EncodedImage(_whole_content(item), name if isinstance(name, str) else "")
     return item
+
+
+def source_image(image: Any) -> Any:
+    """The file or the pixels behind any crops and rasters."""
+    return source_image(image.image) if isinstance(image, Crop | Raster) else as_image(image)
 
 
 def _is_record(item: Any) -> bool:

@@ -19,6 +19,7 @@ from ..images import (
     image_crc,
     image_name,
     read_image,
+    source_image,
     stable_image,
 )
 from .storage import SHARD_BYTES, Chunk, SkippedImage
@@ -92,7 +93,8 @@ class ImageJob:
     def _shard_size(self, extractor: Any) -> int:
         """Small enough that an interruption loses little, and large enough to make few files."""
         width = getattr(extractor, "_n_features_out", 2048)
-        row_bytes = max(4 * width, getattr(self.images[0], "nbytes", 0))  # Pixels are kept too.
+        kept_bytes = getattr(source_image(self.images[0]), "nbytes", 0)  # Of an image in memory.
+        row_bytes = max(4 * width, kept_bytes)
         wanted = max(4, len(self.images) // 16 // _BATCH)
         return _BATCH * max(1, min(wanted, SHARD_BYTES // row_bytes // _BATCH))
 

@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 
 from .._utils import Arrays, Cache, Key, check_labels, content_key, evict, file_stamp, is_settled
 from ..descriptors import FrozenExtractor, freeze
-from ..images import ArchiveMember, image_crc, image_reference
+from ..images import ArchiveMember, image_crc, image_reference, source_image
 from ._build import plan
 from ._derive import Write, cached_store, open_cached
 from ._describe import ImageJob
@@ -88,7 +88,8 @@ class _FolderRecipe:
         def read_all() -> Arrays:
             return {"crc": np.fromiter(map(image_crc, images), np.uint32)}
 
-        files = (image.archive if isinstance(image, ArchiveMember) else image for image in images)
+        sources = map(source_image, images)
+        files = (each.archive if isinstance(each, ArchiveMember) else each for each in sources)
         paths = dict.fromkeys(file for file in files if isinstance(file, str | os.PathLike))
         stamps = [file_stamp(path) for path in paths if os.path.exists(path)]
         key = content_key(ascii(stamps), len(images)) if all(map(is_settled, stamps)) else None

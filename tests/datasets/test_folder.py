@@ -43,6 +43,13 @@ def test_images_that_cannot_be_read_are_still_listed(tmp_path):
     assert listed(tmp_path) == ["a/1.png", "a/2.HEIC", "a/3.jpg", "a/4.jpg"]
 
 
+def test_a_raw_file_is_listed_only_without_its_jpeg(tmp_path):
+    write(tmp_path, "a/1.JPG")
+    for name in "1.dng", "2.NEF", "bands.gtiff":
+        (tmp_path / "a" / name).write_bytes(b"II*\0")
+    assert listed(tmp_path) == ["a/1.JPG", "a/2.NEF", "a/bands.gtiff"]
+
+
 def test_links_are_followed_but_never_in_circles(tmp_path):
     write(tmp_path, "root/a/1.png", "root/b/2.png", "far/3.png", "farther/4.png")
     root = tmp_path / "root"

@@ -84,7 +84,7 @@ def lossless_forms(folder):
         "16-bit.png": (deep, {}, as_rgb(grey)),
         "16-bit.tif": (deep, {}, as_rgb(grey)),
         "16-bit.pgm": (deep.astype(np.int32), {}, as_rgb(grey)),
-        "dark-16-bit.pgm": (grey.astype(np.int32) // 2, {}, as_rgb(grey * 0)),
+        "dark-16-bit.pgm": ((grey // 8).astype(np.int32) * 257, {}, as_rgb(grey // 8)),
         "palette.png": (palette, {}, colours[indices]),
         "palette.gif": (palette, {}, colours[indices]),
         "animated.gif": (
@@ -100,7 +100,7 @@ def lossless_forms(folder):
         ),
         "clear-grey.png": (grey, {"transparency": level}, as_rgb(grey, grey == level)),
         "clear-16-bit.png": (deep, {"transparency": level * 257}, as_rgb(grey, grey == level)),
-        "clear-1-bit.png": (hole, {"transparency": 0}, as_rgb(grey, True)),
+        "clear-1-bit.png": (hole, {"transparency": 1}, as_rgb(hole * 255)),
         "clear-rgb.png": (
             rgb,
             {"transparency": tuple(rgb[0, 0].tolist())},

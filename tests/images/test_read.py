@@ -165,13 +165,13 @@ def test_too_many_pixels_are_refused_before_decoding(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("image", "message"),
     [
-        (picture().astype(float), r"must be in \[0, 1\]. Divide"),
-        (Image.fromarray(picture()).convert("F"), r"must be in \[0, 1\]. Divide"),
+        (picture().astype(float), r"not within \[0, 1\].*value_range=\(0, 255\)"),
+        (Image.fromarray(picture()).convert("F"), r"not within \[0, 1\]"),
         (picture() / 127 - 1, "normalisation"),
         (np.full((9, 9), np.nan), "NaN"),
-        (np.full((9, 9), 1000), "uint16"),
+        (np.full((9, 9), 1000), "not within 0-255.*value_range"),
         (np.moveaxis(picture(), -1, 0), "channels-first.*moveaxis"),
-        (np.zeros((9, 9, 7)), "7 channels"),
+        (np.zeros((9, 9, 7)), "7 bands"),
         (np.zeros((0, 9, 3), np.uint8), "no pixels"),
         (np.zeros((9, 9), complex), "an image is a path"),
         (None, "an image is a path"),

@@ -2,13 +2,13 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from ...images import ArchiveMember, Crop, EncodedImage
+from ...images import ArchiveMember, Crop, EncodedImage, Raster
 
 
 def to_bytes(value: Any) -> np.ndarray:
@@ -19,13 +19,15 @@ def from_bytes(array: np.ndarray) -> Any:
     return json.loads(array.tobytes())
 
 
-def encode_images(images: Iterable[Any]) -> dict[str, np.ndarray]:
-    """Stable images as two byte arrays: a JSON list, and the pixels that it points into."""
+def encode_images(images: Sequence[Any]) -> dict[str, np.ndarray]:
+    """Stable images as byte arrays: a JSON list, the pixels it points into, and any rasters."""
     pixels = bytearray()
 
     def encode(image: Any) -> Any:
         if isinstance(image, str):
             return image
+        if isinstance(image, Raster):
+            return encode(image.image)
         if isinstance(image, ArchiveMember):
             return {"member": [image.archive, int(image.offset), int(image.size), image.name]}
         if isinstance(image, Crop):
@@ -38,10 +40,20 @@ def encode_images(images: Iterable[Any]) -> dict[str, np.ndarray]:
         return {"array": [offset, image.dtype.str, image.shape]}
 
     listing = to_bytes([encode(image) for image in images])
-    return {"images": listing, "pixels": np.frombuffer(pixels, np.uint8)}
+    records = {"images": listing, "pixels": np.frombuffer(pixels, np.uint8)}
+    rasters = list(map(_raster_settings, images))
+    return records | {"rasters": to_bytes(rasters)} if any(rasters) else records
 
 
-def decode_images(listing: np.ndarray, pixels: np.ndarray) -> list[Any]:
+def _raster_settings(image: Any) -> dict[str, Any] | None:
+    """The range and bands of the innermost raster, which is the one that a reader applies."""
+    inner = _raster_settings(image.image) if isinstance(image, Crop | Raster) else None
+    if inner is None and isinstance(image, Raster):
+        return {"value_range": image.value_range, "bands": image.bands}
+    return inner
+
+
+def decode_images(listing: np.ndarray, pixels: np.ndarray, rasters: np.ndarray) -> list[Any]:
     pixels.flags.writeable = False
 
     def decode(record: Any) -> Any:
@@ -56,7 +68,11 @@ def decode_images(listing: np.ndarray, pixels: np.ndarray) -> list[Any]:
                 return np.frombuffer(pixels, dtype, prod(shape), offset).reshape(shape)
         return str(record)
 
-    return [decode(record) for record in from_bytes(listing)]
+    images = [decode(record) for record in from_bytes(listing)]
+    for row, settings in enumerate(from_bytes(rasters)):
+        if settings:
+            images[row] = Raster(images[row], settings["value_range"], settings["bands"])
+    return images
 
 
 class RecordedImages(Sequence[Any]):

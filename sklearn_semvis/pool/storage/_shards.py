@@ -106,6 +106,7 @@ class DiskShard:
     def images(self) -> Sequence[Any]:
         def decode() -> tuple[Any, ...]:
             arrays = self._records("images", "pixels")
+            arrays += self._records("rasters", absent=to_bytes([]))
             return decode_images(*arrays), *arrays  # The arrays give the cache the size.
 
         return _OPEN_FILES.get((self, "images"), decode)[0] if self.has_images else ()
