@@ -42,3 +42,8 @@ def cifar100():
 def nltk_data():
     """nltk_data/, with WordNet 3.0 and the Brown information content."""
     return _unpacked("wordnet-3.0")
+
+
+def domains():
+    """domains/, with a folder of class folders for each of six kinds of image."""
+    return _unpacked("domains")

@@ -9,6 +9,7 @@ from ._cache import evict as evict
 from ._cache import hold as hold
 from ._cache import list_entries as list_entries
 from ._cache import pin as pin
+from ._cache import touch as touch
 from ._checksums import Stamp as Stamp
 from ._checksums import file_checksum as file_checksum
 from ._checksums import file_stamp as file_stamp
@@ -45,6 +46,7 @@ from ._progress import paced_for_a_log as paced_for_a_log
 from ._progress import progress_bar as progress_bar
 from ._rows import group_sums as group_sums
 from ._rows import signed_root as signed_root
+from ._rows import standardised as standardised
 from ._rows import unit_rows as unit_rows
 from ._sampling import as_generator as as_generator
 from ._sampling import sample_for_pairs as sample_for_pairs

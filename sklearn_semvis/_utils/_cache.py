@@ -18,7 +18,7 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from ._checksums import file_checksum, source_checksum
+from ._checksums import Stamp, file_checksum, file_stamp, source_checksum
 from ._keys import content_key
 from ._memory import MEMORY, MemoryCache, without_subtasks
 
@@ -112,7 +112,7 @@ class Cache:
         """What ``load`` makes of the entry's folder. It returns None if that is absent or bad."""
         for folder in self.folders:
             if (found := load(path := folder / self._name(key))) is not None:
-                _touch(path)
+                touch(path)
                 return found
         return None
 
@@ -128,7 +128,7 @@ class Cache:
             if path.is_symlink():
                 path.unlink()
             yield path
-            _touch(path)
+            touch(path)
             limit = cache_limit() + (self.allowance if folder.parent == self.beside else 0)
             _trim(folder, limit, newest=path)
 
@@ -197,23 +197,24 @@ def _is_writable(folder: Path) -> bool:
     return False
 
 
-def _touch(path: Path) -> None:
+def touch(path: Path) -> None:
+    """Mark an entry as just used."""
     with suppress(OSError):
         os.utime(path)
 
 
 class _Stored(NamedTuple):
-    """Cached arrays, their entry, and the checksums of those files that are memory-mapped."""
+    """Cached arrays, their entry, and the stamps of those files that are memory-mapped."""
 
     arrays: Arrays
     path: Path | None
-    mapped: dict[Path, str]
+    mapped: dict[Path, Stamp]
 
     def is_intact(self) -> bool:
         if self.path:
-            _touch(self.path)
-        try:
-            return all(file_checksum(file) == checksum for file, checksum in self.mapped.items())
+            touch(self.path)
+        try:  # A file that was written or replaced since is not the one that was checked.
+            return all(file_stamp(file) == stamp for file, stamp in self.mapped.items())
         except OSError:
             return False
 
@@ -252,7 +253,7 @@ def _load(path: Path) -> _Stored | None:
         if listing["checksum"] != content_key(listing["names"], list(checksums.values())):
             return None
         # A small array is not worth a file descriptor.
-        mapped = {file: value for file, value in checksums.items() if file.stat().st_size > 2**16}
+        mapped = {file: file_stamp(file) for file in checksums if file.stat().st_size > 2**16}
         arrays = (np.load(file, "r" if file in mapped else None) for file in checksums)
         named = dict(zip(listing["names"], arrays, strict=True))
         return _Stored(_read_only(named), path, mapped)

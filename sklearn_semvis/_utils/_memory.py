@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from mmap import mmap
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 import numpy as np
 from joblib import parallel_config
@@ -26,6 +26,7 @@ class MemoryCache:
     def __init__(self, max_bytes: int = MEMORY_LIMIT) -> None:
         self.max_bytes = max_bytes
         self._lock = threading.Lock()
+        _INSTANCES.add(self)
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._n_bytes = 0
         self._computing: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
@@ -55,8 +56,7 @@ class MemoryCache:
     ) -> Value:
         """The value under ``key``, computed once however many threads ask for it."""
         with self._lock:
-            # A forked child must not wait for a lock that a thread of its parent held.
-            computing = self._computing.setdefault((os.getpid(), key), threading.RLock())
+            computing = self._computing.setdefault(key, threading.RLock())
         with computing:
             value = self.find(key)
             if value is None or not is_valid(value):
@@ -86,7 +86,16 @@ class MemoryCache:
             self._n_bytes = 0
 
 
+def _unlock_all() -> None:
+    """A thread that held a lock when the process forked does not exist in the child."""
+    for cache in _INSTANCES:
+        cache._lock, cache._computing = threading.Lock(), WeakValueDictionary()
+
+
+_INSTANCES: WeakSet[MemoryCache] = WeakSet()
 MEMORY = MemoryCache()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)
 
 
 def _size(value: Any) -> int:

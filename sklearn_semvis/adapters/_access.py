@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from .._utils import apply_steps
-from ..distances import unwrap_distance
+from ..distances import leaked_images, unwrap_distance
 
 
 def image_distances(model: Any, X: Any, Y: Any = None) -> np.ndarray:
@@ -57,4 +58,5 @@ def same_category(model: Any, X: Any, Y: Any) -> np.ndarray:
 def pair_auc_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     """The AUC over all pairs of ``X``, as a scorer: ``scoring={"auc": pair_auc_scorer}``."""
     steps, distance = unwrap_distance(estimator)
-    return distance.score(apply_steps(steps, X), y, sample_weight)
+    check_is_fitted(distance)
+    return distance._score(apply_steps(steps, X), y, sample_weight, leaked_images(estimator, X), X)

@@ -37,8 +37,9 @@ def check_pair_labels(y: Any, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     found = set(y.tolist())
     if not (found <= {0, 1} or found <= {-1, 1}):
         raise ValueError(
-            "Pair labels must be binary, with 1 or True for the same category and 0, False or -1 "
-            f"for different ones, but y has {sorted(found, key=repr)[:6]}. From the classes of the "
+            "Only binary classification is supported. Pair labels must be binary, and not "
+            "continuous: 1 or True for the same category, and 0, False or -1 for different ones. "
+            f"But y has {sorted(found, key=repr)[:6]}. From the classes of the "
             "two sides, pass left_class == right_class."
         )
     if len(found) < 2:

@@ -2,10 +2,16 @@ from ._background import flattened_shape as flattened_shape
 from ._background import is_flattened as is_flattened
 from ._base import BaseDistance as BaseDistance
 from ._calibration import LabelledPairs as LabelledPairs
+from ._calibration import NoVerdictError as NoVerdictError
 from ._combined import CombinedDistance as CombinedDistance
 from ._direct import DirectDistance as DirectDistance
 from ._imagenet import Explanation as Explanation
 from ._imagenet import ImageNetDistance as ImageNetDistance
+from ._leaks import PoolLeakError as PoolLeakError
+from ._leaks import are_repeats as are_repeats
+from ._leaks import check_leaks as check_leaks
+from ._leaks import holding_out as holding_out
+from ._leaks import leaked_images as leaked_images
 from ._lmnn import LMNN as LMNN
 from ._max_margin import MaxMarginDistance as MaxMarginDistance
 from ._pipelines import embed as embed

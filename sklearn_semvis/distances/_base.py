@@ -1,20 +1,30 @@
 """What every distance shares: input checks, the threshold and the score."""
 
 from abc import ABCMeta, abstractmethod
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
+from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from .. import pairwise
-from .._utils import check_labels, row_blocks
+from .._utils import check_labels, check_number, row_blocks
 from ..images import ImageArray, validate_input
 from ..metrics import MAX_BLOCK_PAIRS, all_pairs_auc, check_false_positive_rate
-from ..model_selection import PairLabels, as_labels
-from ._calibration import LabelledPairs, Measure, calibrate, measured_pairs
+from ..model_selection import ClassLabels, Labels, PairLabels, as_labels
+from ._calibration import (
+    MAX_IMAGES,
+    LabelledPairs,
+    Measure,
+    NoVerdictError,
+    PoolPairs,
+    calibrate,
+    measured_pairs,
+)
+from ._leaks import are_repeats, check_leaks, leaked_images
 
 
 class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
@@ -26,15 +36,16 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
 
     Attributes
     ----------
-    operating_point_ : OperatingPoint or None
-        The threshold with its true-positive and false-positive rates, if there were pairs to
-        choose it from.
+    operating_point_ : CalibratedPoint or None
+        The threshold, with its true-positive and false-positive rates and their intervals. It is
+        None if there was too little to place it by, and ``threshold_`` then says what to supply.
     """
 
     false_positive_rate: float | None
     n_jobs: int | None
     metric_: str
     _takes_pairs = False  # Whether `_fit` can use `PairLabels` in place of classes.
+    _open_set = False  # Whether verdicts are meant for unseen classes alone: see `calibrate`.
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the distance, and choose its threshold from the classes ``y``."""
@@ -42,9 +53,11 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         X = self._validate(X, reset=True)
         y = self._check_target(y, len(X))
         pairs = self._fit(X, None if isinstance(y, PairLabels) and not self._takes_pairs else y)
-        if not isinstance(pairs, LabelledPairs):
-            pairs = None if y is None else measured_pairs(as_labels(y), self._measure(X))
-        self.operating_point_ = calibrate(pairs, self.false_positive_rate)
+        if not isinstance(pairs, LabelledPairs | PoolPairs):
+            pairs = None if y is None else self._training_pairs(X, as_labels(y))
+        among, rate = partial(self._among, X), self.false_positive_rate
+        self._calibration = calibrate(X, y, pairs, among, rate, open_set=self._open_set)
+        self.operating_point_ = self._calibration.point
         return self
 
     def transform(self, X: Any) -> Any:
@@ -67,22 +80,33 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
 
     def predict_pairs(self, X: Any, Y: Any) -> np.ndarray:
         """Whether each row of ``X`` shows the same category as its partner in ``Y``."""
-        threshold = np.float64(self.threshold_)  # A Python float would be rounded to float32.
-        return self.paired_distances(X, Y) <= threshold
+        return self._calibrated_distances(X, Y) <= np.float64(self.threshold_)
+
+    def predict_pairs_proba(self, X: Any, Y: Any, *, prior: float = 0.5) -> np.ndarray:
+        """The probability that each pair shows one category, or NaN if no positive pair was seen.
+
+        ``prior`` is the share of such pairs among those that you ask about.
+        """
+        check_number(prior, "prior", 1e-12, 1 - 1e-12)
+        distances = self._calibrated_distances(X, Y)
+        return self._calibration.probability(distances, prior)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The AUC over all pairs of ``X``. A pair weighs the product of its images' weights."""
-        return all_pairs_auc(self._pairwise, self._rows(X), y, sample_weight)
+        """The AUC over all pairs of ``X``. A pair weighs the product of its images' weights.
+
+        Copies would inflate it. Those within a class count once, and an image is left out if the
+        model learned from the pool's copy of it. If over a fifth are, the score is refused.
+        """
+        check_is_fitted(self)
+        X = list(X) if isinstance(X, Iterator) else X
+        return self._score(X, y, sample_weight, leaked_images(self, X), X)
 
     @property
     def threshold_(self) -> float:
         """The largest distance at which two images are called the same category."""
         check_is_fitted(self)
         if self.operating_point_ is None:
-            raise NotFittedError(
-                f"This {type(self).__name__} has no threshold, since it saw no labelled pairs. "
-                "Fit it with y, with two classes or more and two images in one of them."
-            )
+            raise NoVerdictError(f"This {type(self).__name__} {self._calibration.refusal}")
         return self.operating_point_.threshold
 
     def __sklearn_tags__(self) -> Tags:
@@ -93,10 +117,10 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         return tags
 
     @abstractmethod
-    def _fit(self, X: Any, y: Any) -> LabelledPairs | None:
+    def _fit(self, X: Any, y: Any) -> LabelledPairs | PoolPairs | None:
         """Learn from validated ``X`` and its classes ``y``, which may be None.
 
-        Return held-out pairs to choose the threshold from, or None if the training pairs serve.
+        Return held-out pairs to calibrate on, or None if the training images themselves serve.
         """
 
     @abstractmethod
@@ -124,9 +148,39 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         settled = {"metric": self.metric_} if getattr(self, "metric", None) == "auto" else {}
         return clone(self).set_params(**settled)
 
+    def _score(self, X: Any, y: Any, weights: Any, leaked: np.ndarray, images: Any) -> float:
+        """``images`` is what ``X`` was before any earlier steps, and names the ``leaked`` ones."""
+        X = self._validate(X, reset=False)
+        y = check_labels(y, len(X))
+        check_leaks(leaked, images)
+        left_out = leaked | are_repeats(X, ClassLabels(y), self.n_jobs)
+        return all_pairs_auc(self._pairwise, self._embed(X), y, weights, without=left_out)
+
+    def _training_pairs(self, X: Any, labels: Labels) -> LabelledPairs:
+        rows = labels.sample(MAX_IMAGES)
+        rows = rows[~are_repeats(_safe_indexing(X, rows), labels.subset(rows), self.n_jobs)]
+        return measured_pairs(labels, self._measure(X), among=rows)
+
+    def _calibrated_distances(self, X: Any, Y: Any) -> np.ndarray:
+        """The pairs' distances, unless the calibration does not hold for these images."""
+        self.threshold_  # noqa: B018  (It raises if there is none.)
+        distances = self.paired_distances(X, Y)
+        if self._calibration.resemblance is not None:
+            sides = [self._validate(side, reset=False) for side in (X, Y)]
+            if isinstance(sides[0], ImageArray) == isinstance(sides[1], ImageArray):
+                sides = [np.concatenate(sides).view(type(np.asanyarray(sides[0])))]
+            for side in sides:
+                self._calibration.check_queries(side, partial(self._among, side))
+        return distances
+
+    def _among(self, X: Any, rows: np.ndarray) -> np.ndarray:
+        return self._pairwise(self._embed(_safe_indexing(X, rows)))
+
     def _measure(self, X: Any) -> Measure:
         """The distances of pairs among the rows of validated ``X``."""
-        return lambda rows, pairs: self._listed(self._embed(X[rows]), pairs.left, pairs.right)
+        return lambda rows, pairs: self._listed(
+            self._embed(_safe_indexing(X, rows)), pairs.left, pairs.right
+        )
 
     def _listed(self, rows: Any, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """The distances of the pairs ``(rows[left], rows[right])``, in bounded memory."""

@@ -12,6 +12,7 @@ from ..metrics import require_both_kinds
 from ..model_selection import Labels, as_labels
 from ._base import BaseDistance
 from ._calibration import LabelledPairs, Measure, cross_validated_pairs
+from ._leaks import without_copies_or_outliers
 
 
 class LearnedDistance(BaseDistance):
@@ -36,12 +37,14 @@ class LearnedDistance(BaseDistance):
             return model._measure(X)
 
         check_number(self.cv, "cv", 2, also=[None])
-        self._learn(X, labels := require_pairs(as_labels(y)))
+        X, labels = without_copies_or_outliers(X, as_labels(y), self.n_jobs)
+        self._learn(X, require_pairs(labels))
         rng = as_generator(self.random_state)
         return cross_validated_pairs(labels, self._measure(X), refit, cv=self.cv, rng=rng)
 
     def _fit_fold(self, X: Any, y: Any) -> Self:
-        self._learn(self._validate(X, reset=True), as_labels(y))
+        X = self._validate(X, reset=True)
+        self._learn(*without_copies_or_outliers(X, as_labels(y), self.n_jobs))
         return self
 
 

@@ -46,7 +46,7 @@ def overlap_notes(overlap: PoolOverlap, n_classes: int, n_images: int) -> list[s
             "in the pool."
         )
         if overlap.n_near_duplicates:
-            notes[1] += " Those are left out of their neighbours, but can still flatter a result."
+            notes[1] += " No method finds or learns from those."
     return notes
 
 

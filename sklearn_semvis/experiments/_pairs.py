@@ -10,9 +10,9 @@ from sklearn.utils import check_array
 
 from .._utils import check_labels, check_number, sample_per_class
 from ..descriptors import GISTTransformer, describe
-from ..distances import ImageNetDistance
+from ..distances import ImageNetDistance, PoolLeakError, are_repeats
 from ..images import ImageArray, are_images, image_array
-from ..model_selection import ClassDisjointKFold, Fold
+from ..model_selection import ClassDisjointKFold, ClassLabels, Fold
 from ..pool import BackgroundPool
 from ..recipes import as_pool
 from ._mistakes import worst_mistakes
@@ -107,6 +107,8 @@ def evaluate_pairs(
     if names and isinstance(X, ImageArray):
         # Most methods reuse these rows, and a broken file then fails before the pool is built.
         describe(GISTTransformer(), X, n_jobs=n_jobs, verbose=verbose and len(X) > _FEW_IMAGES)
+    repeats = are_repeats(X, ClassLabels(codes), n_jobs)
+    folds = [(train[~repeats[train]], test[~repeats[test]]) for train, test in folds]
     if background is not None:
         background = as_pool(background, n_jobs=n_jobs, verbose=verbose)
     options = {"paper": paper, "mapping": mapping, "n_jobs": n_jobs, "verbose": verbose}
@@ -118,12 +120,18 @@ def evaluate_pairs(
     if background is not None:
         overlap = measure_overlap(background, X, classes, n_jobs=n_jobs)
         notes = overlap_notes(overlap, len(classes), len(X))
+    if repeats.any():
+        notes.append(f"Left out {repeats.sum():,} image(s) as copies of others in their class.")
     results, sweeps, mistakes = {}, {}, []
     test_codes = [codes[test] for _, test in folds]
     for name, model in models.items():
         matrices = fold_distances(model, X, y, folds, name if verbose else None)
-        first, shown = next(matrices), folds[0][1]
-        results[name] = summarise(chain([first], matrices), test_codes, multiplicities)
+        try:
+            first, shown = next(matrices), folds[0][1]
+            results[name] = summarise(chain([first], matrices), test_codes, multiplicities)
+        except PoolLeakError as error:
+            absent[name] = str(error)
+            continue
         if isinstance(X, ImageArray) and results[name].auc == max(m.auc for m in results.values()):
             mistakes = worst_mistakes(first, X[shown], y[shown])
         if sweep_k and isinstance(model, ImageNetDistance):

@@ -11,8 +11,15 @@ from sklearn.utils import get_tags
 from .._utils import parallel_map, progress_bar
 from ..adapters import image_distances
 from ..descriptors import ImageTransformer, describe
-from ..distances import ImageNetDistance
-from ..metrics import all_pairs, equal_error_accuracy, pair_roc_curve, resampled_scores, roc_area
+from ..distances import ImageNetDistance, PoolLeakError, holding_out, leaked_images
+from ..metrics import (
+    all_pairs,
+    equal_error_accuracy,
+    pair_auc,
+    pair_roc_curve,
+    resampled_scores,
+    roc_area,
+)
 from ..model_selection import Fold
 from ._pairs_result import ROC_GRID, MethodResult
 
@@ -29,8 +36,15 @@ def fold_distances(
         X, model = describe(first, X, verbose=title is not None), model[1:]
 
     def distances(fold: Fold) -> np.ndarray:
+        nonlocal model
         train, test = fold
-        return image_distances(clone(model).fit(X[train], y[train]), X[test])
+        fitted = clone(model).fit(X[train], y[train])
+        if leaked_images(fitted, X[test]).any():
+            model = holding_out(model, X)  # For the later folds too.
+            fitted = clone(model).fit(X[train], y[train])
+            if leaked_images(fitted, X[test]).any():
+                raise PoolLeakError("it would learn from the pool's copies of the scored images")
+        return image_distances(fitted, X[test])
 
     return map(distances, progress_bar(folds, title or "", shown=title is not None))
 
@@ -61,10 +75,10 @@ def auc_by_k(
 
     def sweep(fold: Fold) -> dict[int, float]:
         train, test = fold
-        fitted, scores = clone(model).fit(X[train], y[train]), {}
+        fitted, scores = holding_out(model, X).fit(X[train], y[train]), {}
         for k in [k for k in _K_GRID if k <= len(fitted.pool_)]:
             fitted.n_neighbors_ = k  # A refit would change only the threshold, which is not scored.
-            scores[k] = fitted.score(X[test], y[test])
+            scores[k] = pair_auc(*all_pairs(fitted.pairwise_distances(X[test]), y[test]))
         return scores
 
     sweeps = parallel_map(sweep, folds, n_jobs=1, progress=title)

@@ -7,6 +7,7 @@ from ._all_pairs import MAX_BLOCK_PAIRS, all_pairs_auc
 from ._bootstrap import resampled_scores
 from ._hierarchical import hierarchical_precision, mistake_severity
 from ._pairs import (
+    CalibratedPoint,
     OperatingPoint,
     accuracy_at_eer,
     all_pairs,
@@ -21,6 +22,7 @@ from ._pairs import (
 
 __all__ = [
     "MAX_BLOCK_PAIRS",
+    "CalibratedPoint",
     "OperatingPoint",
     "accuracy_at_eer",
     "all_pairs",

@@ -14,10 +14,13 @@ MAX_BLOCK_PAIRS = 2**22
 Pairwise = Callable[[Any, Any], np.ndarray]
 
 
-def all_pairs_auc(pairwise: Pairwise, rows: Any, y: Any, sample_weight: Any = None) -> float:
+def all_pairs_auc(
+    pairwise: Pairwise, rows: Any, y: Any, sample_weight: Any = None, *, without: np.ndarray
+) -> float:
     """The AUC of ``pairwise(rows, rows)``. A pair weighs the product of its images' weights."""
     codes = np.unique(check_labels(y, rows.shape[0]), return_inverse=True)[1]
     order, weights = np.argsort(codes, kind="stable"), None
+    order = order[~without[order]]
     if sample_weight is not None:
         weights = column_or_1d(check_array(sample_weight, ensure_2d=False, dtype=np.float64))
         check_consistent_length(codes, weights)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
@@ -22,6 +22,30 @@ class OperatingPoint(NamedTuple):
     """The share of same-category pairs that are called the same."""
     false_positive_rate: float
     """The share of other pairs that are called the same."""
+
+
+class CalibratedPoint(OperatingPoint):
+    """A distance's :class:`OperatingPoint`, with intervals for its rates on unseen classes.
+
+    Attributes
+    ----------
+    true_positive_interval, false_positive_interval : (float, float)
+        Where each rate lies, about nine times in ten, on as many new classes as it was found from.
+    """
+
+    def __new__(cls, point: Any, true_positive: Any, false_positive: Any) -> Self:
+        return super().__new__(cls, *point)
+
+    def __init__(self, point: Any, true_positive: Any, false_positive: Any) -> None:
+        self.true_positive_interval: tuple[float, float] = true_positive
+        self.false_positive_interval: tuple[float, float] = false_positive
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (tuple(self), self.true_positive_interval, self.false_positive_interval)
+
+    def __repr__(self) -> str:
+        fields = (f"{name}={value}" for name, value in (self._asdict() | vars(self)).items())
+        return f"{type(self).__name__}({', '.join(fields)})"
 
 
 def all_pairs(distances: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -140,7 +164,8 @@ def require_both_kinds(n_positive: int, n_negative: int) -> None:
     advice = "In cross-validation, pass cv=ClassDisjointKFold(), which keeps classes whole."
     if not n_positive:
         raise ValueError(
-            f"There is no positive pair: no class has two images here. Add some. {advice}"
+            f"There is no positive pair: no class has two images here, not counting copies. Add "
+            f"some. {advice}"
         )
     if not n_negative:
         raise ValueError(

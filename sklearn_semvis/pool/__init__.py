@@ -1,7 +1,15 @@
 """The labelled background images against which queries are searched."""
 
 from ..images import list_archives
-from ._copies import MAX_COPIES, cached_neighbors, count_copies, find_copies
+from ._copies import (
+    IDENTICAL,
+    LIKELY,
+    MAX_COPIES,
+    cached_neighbors,
+    count_copies,
+    find_copies,
+    repeated_rows,
+)
 from ._describe import SkippedImagesWarning
 from ._folder import folder_pool
 from ._handle import BackgroundPool, open_pool
@@ -9,6 +17,8 @@ from ._reader import PoolReader, has_images
 from .storage import DamagedPoolError, check_free, holds_pool, listed_files, read_manifest
 
 __all__ = [
+    "IDENTICAL",
+    "LIKELY",
     "MAX_COPIES",
     "BackgroundPool",
     "DamagedPoolError",
@@ -25,4 +35,5 @@ __all__ = [
     "listed_files",
     "open_pool",
     "read_manifest",
+    "repeated_rows",
 ]

@@ -48,10 +48,6 @@ class RowClassifier(MatrixInput, sv.PairClassifier):
 
 @parametrize_with_checks(
     [RowClassifier(sv.DirectDistance("l2")), RowClassifier(sv.MaxMarginDistance("l1"))],
-    expected_failed_checks=lambda _: dict.fromkeys(
-        ["check_classifiers_regression_target", "check_classifier_not_supporting_multiclass"],
-        "these targets are refused, but not in scikit-learn's words",
-    ),
 )
 @pytest.mark.filterwarnings("ignore:Every learned weight is zero")
 def test_scikit_learns_checks(estimator, check):

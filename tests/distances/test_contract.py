@@ -129,6 +129,17 @@ def test_a_lower_false_positive_rate_tightens_the_threshold(model):
 
 
 @every_model
+def test_copies_inflate_neither_a_score_nor_a_threshold(model):
+    shuffled = np.random.default_rng(0).permutation(y)
+    noise = 1 + 0.002 * np.random.default_rng(1).normal(size=X.shape)
+    with_copies = np.vstack([X, X, X * noise]), np.tile(shuffled, 3)
+    clean, fitted = clone(model).fit(X, shuffled), clone(model).fit(*with_copies)
+    assert clean.score(*with_copies) == pytest.approx(clean.score(X, shuffled))
+    rates = [each.operating_point_.true_positive_rate for each in (clean, fitted)]
+    assert rates[1] == pytest.approx(rates[0], abs=0.03)
+
+
+@every_model
 def test_pandas_in_and_out(model):
     frame = pd.DataFrame(X, index=np.arange(len(X))[::-1]).add_prefix("f")
     model = clone(model).set_output(transform="pandas").fit(frame, pd.Series(y, frame.index))

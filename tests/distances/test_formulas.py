@@ -7,7 +7,7 @@ from scipy import linalg
 from scipy.spatial.distance import cdist
 
 import sklearn_semvis as sv
-from sklearn_semvis.distances._calibration import _rescale
+from sklearn_semvis.distances._calibration._pairs import _rescale
 from sklearn_semvis.distances._projection._discriminant import ClassSums
 from sklearn_semvis.distances._semantic._adaptation import Prototypes
 from sklearn_semvis.pool import find_copies

@@ -74,14 +74,14 @@ def test_a_sweep_over_k_searches_each_query_once(pool, monkeypatch):
     searched, search = [], sv.BackgroundPool.kneighbors
 
     def counting(self, X, *args, **kwargs):
-        searched.append(len(X))
+        searched.extend(row.tobytes() for row in X)
         return search(self, X, *args, **kwargs)
 
     monkeypatch.setattr(sv.BackgroundPool, "kneighbors", counting)
     MEMORY.clear()
     grid = {"n_neighbors": [25, 100, 400]}
     GridSearchCV(sv.ImageNetDistance(pool), grid, cv=sv.ClassDisjointKFold(2)).fit(QUERIES, CLASSES)
-    assert sum(searched) == len(QUERIES)
+    assert len(searched) == len(set(searched)) >= len(QUERIES)
 
 
 @pytest.mark.parametrize("exclude_copies", [True, False])

@@ -67,3 +67,22 @@ def test_gist_on_the_pair_protocol(data):
     assert lmnn.score(X[test], y[test]) > 0.65
     missed, accepted = error_rates(lmnn, X[test], y[test])
     assert missed == pytest.approx(accepted, abs=0.12)
+
+
+@pytest.mark.parametrize("factor", [30, 10_000])
+@pytest.mark.parametrize(
+    "model",
+    [
+        sv.MaxMarginDistance(),
+        sv.MaxMarginDistance("l2"),
+        sv.LMNN(),
+        sv.CombinedDistance([("a", sv.DirectDistance("l1")), ("b", sv.MaxMarginDistance("l1"))]),
+    ],
+    ids=repr,
+)
+def test_one_row_of_an_outlying_scale_costs_no_accuracy(model, factor):
+    X, y = classes_in_noise(0, 16, 6)
+    new = classes_in_noise(9, 60, 4)
+    expected = clone(model).fit(X[:-1], y[:-1]).score(*new)
+    X[-1] *= factor
+    assert clone(model).fit(X, y).score(*new) == pytest.approx(expected, abs=0.005)

@@ -117,7 +117,9 @@ def test_wide_features_need_no_square_matrix():
 def test_constant_features_and_repeated_rows():
     assert sv.LMNN().fit(np.ones((8, 3)), np.arange(8) % 2).pairwise_distances(np.eye(3)).max() > 0
     repeated = np.column_stack([X[y], np.full(len(X), 0.1)])
-    assert sv.LMNN().fit(repeated, y).score(repeated, y) == 1
+    with pytest.raises(ValueError, match="not counting copies"):
+        sv.LMNN().fit(repeated, y)
+    assert sv.LMNN().fit(repeated[:, [0, 1, -1]], y).score(repeated[:, [0, 1, -1]], y) == 1
 
 
 def test_stopping_early_warns():

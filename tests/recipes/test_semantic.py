@@ -146,7 +146,7 @@ def test_it_beats_gist_on_unseen_real_classes(data, on_photos):
 
 def test_blur_does_not_make_images_alike(on_photos):
     best, images, _ = on_photos
-    sharp, model = images[::4], clone(best).fit(images[:2])
+    sharp, model = images[::4], clone(best).fit(best.background.images[:2])
     blurred = [sv.images.read_image(image, size=24) for image in sharp]
     rates = [np.mean(model.pairwise_distances(X) <= model.threshold_) for X in (sharp, blurred)]
     assert rates[1] < rates[0] + 0.1
@@ -157,7 +157,7 @@ def test_a_white_ground_does_not_make_images_alike(on_photos, monkeypatch):
     on_white = [cut_out(image) for image in images[::4]]
 
     def accepted(pool):
-        model = clone(best).set_params(background=pool).fit(images[:2])
+        model = clone(best).set_params(background=pool).fit(pool.images[:2])
         return np.mean(model.pairwise_distances(on_white) <= model.threshold_)
 
     rate = accepted(best.background)
@@ -247,3 +247,11 @@ def test_the_parameters_of_a_default_part_can_be_set():
             kind(POOL).set_params(extractor__n_blocks=2)
     with pytest.raises(ValueError, match="no projection to vary"):
         sv.ImageNetDistance(POOL).set_params(projection__power=1)
+
+
+def test_the_weight_follows_whether_the_pool_holds_the_categories():
+    X, y = load_digits(return_X_y=True)
+    in_pool = (np.arange(len(y)) < 1200) & (y % 2 == 0)
+    model, new = sv.make_semantic_distance(pool_of(X[in_pool], y[in_pool])), np.arange(1200, 1500)
+    assert model.fit(X[new[y[new] % 2 == 0]]).pool_weight_ > 0.7
+    assert model.fit(X[new[y[new] % 2 == 1]]).pool_weight_ < 0.4

@@ -1,6 +1,7 @@
 """The estimator: its members as parameters, their weights, and their sum."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,8 @@ from ..._utils import (
 from ...images import validate_inner_input
 from ...model_selection import PairLabels, as_labels
 from .._base import BaseDistance
-from .._calibration import LabelledPairs, cross_validated_pairs
+from .._calibration import LabelledPairs, PoolPairs, cross_validated_pairs
+from .._leaks import leaked_images, without_copies_or_outliers
 from .._learned import OptionalTransformMixin, require_pairs
 from .._max_margin import solve_pair_svm
 from .._pipelines import embed, unwrap_distance
@@ -162,13 +164,15 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
     def _validate(self, X: Any, *, reset: bool) -> Any:
         return validate_inner_input(self, X, reset=reset)
 
-    def _fit(self, X: Any, y: Any) -> LabelledPairs | None:
+    def _fit(self, X: Any, y: Any) -> LabelledPairs | PoolPairs | None:
         check_number(self.C, "C", 1e-12)
         check_number(self.cv, "cv", 2, also=[None])
         templates, fixed = self._checked_members()
         labels = None if y is None else as_labels(y)
-        if fixed is None:
-            require_pairs(as_labels(y))
+        if labels is not None:
+            X, labels = without_copies_or_outliers(X, labels, self.n_jobs)
+        if labels is not None and fixed is None:
+            require_pairs(labels)
         elif self.normalize and len(X) < 2:
             raise ValueError(
                 "The members' mean distances cannot be found from 1 sample. Fit on more images, "
@@ -182,11 +186,12 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
             pairs = cross_validated_pairs(
                 labels, members.measure, members.refit, cv=self.cv, rng=rng
             )
-        pairs = pairs or members.pool_pairs(rng)
+        from_pool = None if pairs else members.pool_pairs(rng)
+        pairs = from_pool.pairs if from_pool else pairs
 
         if fixed is None:
             assert pairs is not None
-            self.weights_ = self._svm_weights(*pairs, rng)
+            self.weights_ = self._svm_weights(pairs.same, pairs.distances, rng)
         elif self.normalize:
             typical = np.abs(members.training_distances(rng)).mean(axis=0)
             self.weights_ = fixed / np.where(typical > 0, typical, 1)
@@ -195,7 +200,13 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
         sample = members.training_distances(rng) if pairs is None else pairs.distances
         spread = self.weights_ * (sample.std(axis=0) if len(sample) else 0)
         self.shares_ = spread / (spread.sum() or 1)
-        return pairs and pairs.weighted(self.weights_)
+        if pairs is None:
+            return None
+        pairs = pairs.weighted(self.weights_)
+        return from_pool._replace(pairs=pairs) if from_pool else pairs
+
+    def _leaked(self, X: Any) -> np.ndarray:
+        return reduce(np.logical_or, (leaked_images(model, X) for _, model in self.members_))
 
     def _checked_members(self) -> tuple[dict[str, Any], np.ndarray | None]:
         """The members that are not dropped, and their fixed weights if there are any."""

@@ -15,7 +15,7 @@ from ...images import ImageArray, image_array
 from ...model_selection import ClassLabels, Labels, PairLabels
 from ...pool import BackgroundPool, has_images
 from .._base import BaseDistance
-from .._calibration import LabelledPairs, Measure, measured_pairs
+from .._calibration import Measure, PoolPairs, Resemblance, measured_pairs
 from .._pipelines import Embedded, embed, fit_models, unwrap_distance
 
 # The size of the samples that give a member's scale, or a threshold from a pool.
@@ -79,7 +79,7 @@ class Members:
         rows = np.sort(rng.permutation(len(self._X))[: _SAMPLE["max_images"]])
         return self.measure(rows, ClassLabels(rows).pairs(_SAMPLE["max_pairs"], rng))
 
-    def pool_pairs(self, rng: np.random.Generator) -> LabelledPairs | None:
+    def pool_pairs(self, rng: np.random.Generator) -> PoolPairs | None:
         """Pairs from the categories of a member's pool, if it has input like the training one."""
         on_images = isinstance(self._X, ImageArray)
         chains = ([*steps, distance] for steps, distance in map(unwrap_distance, self.models))
@@ -96,9 +96,10 @@ class Members:
             return _columns(embed(self.models, [X] * len(self.models), self._n_jobs), pairs)
 
         try:
-            return measured_pairs(ClassLabels(pool.codes), measure, rng=rng, **_SAMPLE)
+            pairs = measured_pairs(ClassLabels(pool.codes), measure, rng=rng, **_SAMPLE)
         except OSError:  # Some of the pool's images are gone, which only a threshold needs.
             return None
+        return PoolPairs(pairs, Resemblance(pool))
 
     def _inputs_at(self, rows: np.ndarray) -> list[Any]:
         """Each member's input at ``rows``. Inputs that were one object stay one."""

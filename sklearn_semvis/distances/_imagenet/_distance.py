@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Mapping
+from copy import deepcopy
 from numbers import Number
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -12,12 +13,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._utils import check_choice, check_input_features, check_number, row_blocks
 from ...images import ImageArray, are_images, image_array, is_image
-from ...model_selection import ClassLabels, PairLabels, as_labels
-from ...pool import MAX_COPIES, BackgroundPool, cached_neighbors, count_copies
+from ...model_selection import ClassLabels, PairLabels
+from ...pool import IDENTICAL, LIKELY, MAX_COPIES, BackgroundPool, cached_neighbors, count_copies
 from ...taxonomy import MEASURES, Taxonomy
 from .._background import BackgroundMixin, describe_queries, is_flattened
 from .._base import BaseDistance
-from .._calibration import LabelledPairs, measured_pairs
+from .._calibration import (
+    LabelledPairs,
+    Measure,
+    PoolPairs,
+    Resemblance,
+    class_folds,
+    has_enough_classes,
+    held_out_pairs,
+    measured_pairs,
+)
+from .._leaks import are_repeats, leaked_images
 from ._explanation import Explanation, readable_names, sort_neighbors, weigh_categories
 from ._histograms import Neighbors, category_histograms, suitable_n_neighbors
 from ._semantic_sum import SemanticSum
@@ -70,8 +81,8 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     n_neighbors_ : int
         The k in use.
     threshold_ : float
-        The largest distance that is called the same category. It comes from the training pairs,
-        or from the pool's own categories if there are none.
+        The largest distance that is called the same category. It comes from the training images,
+        or from the pool's own categories if those are few and resemble the pool's.
 
     Examples
     --------
@@ -86,6 +97,8 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     """
 
     metric_ = "chi2"  # Between histograms. The pool has the metric between descriptors.
+
+    _open_set = True
 
     def __init__(
         self,
@@ -155,11 +168,48 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
             self.pool_.pin()  # A saved model needs its pool, even if the images are gone by then.
         return super().__getstate__()
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        copy = type(self).__new__(type(self))  # Not through __getstate__: a copy is not saved.
+        copy.__setstate__(deepcopy(vars(self), memo))
+        return copy
+
     @property
     def _takes_pairs(self) -> bool:  # type: ignore[override]
         return self.background is not None
 
-    def _fit(self, X: Any, y: Any) -> LabelledPairs | None:
+    def _fit(self, X: Any, y: Any) -> LabelledPairs | PoolPairs | None:
+        if self.background is None:
+            distinct = ~are_repeats(X, ClassLabels(y), self.n_jobs)
+            self._fit_pool(X[distinct], y[distinct])
+            return self._held_out_pairs(X[distinct], ClassLabels(y[distinct]))
+        self._fit_pool(X, y)
+        if has_enough_classes(y):
+            return None  # Nothing was learned from these labels, so the training pairs serve.
+        pairs = measured_pairs(ClassLabels(self.pool_.codes), self._measure_in_pool)
+        return PoolPairs(pairs, Resemblance(self.pool_))
+
+    def _fit_fold(self, X: Any, y: Any) -> Self:
+        self._fit_pool(self._validate(X, reset=True), y)
+        return self
+
+    def _held_out_pairs(self, X: Any, labels: ClassLabels) -> LabelledPairs | None:
+        """Pairs of some training classes, looked up in a pool of the others."""
+        features = self._features(X)
+
+        def refit(train: np.ndarray) -> Measure:
+            k = min(self.n_neighbors_, len(train))
+            model = clone(self).set_params(extractor=None, n_neighbors=k)
+            return model._fit_fold(features[train], labels.classes[train])._measure(features)
+
+        folds = [fold for folds in class_folds(labels) for fold in folds]
+        return held_out_pairs(labels, folds, refit) if folds else None
+
+    def _leaked(self, X: Any) -> np.ndarray:
+        if self.background is None or self.projection_ is None:
+            return np.zeros(len(X), bool)  # An image's own copies are left out of its neighbours.
+        return leaked_images(self.projection_, self._features(X))
+
+    def _fit_pool(self, X: Any, y: Any) -> None:
         check_choice(self.method, "method", ("histogram", *MEASURES))
         check_number(self.n_neighbors, "n_neighbors", 1, also=["auto"])
         self.pool_ = pool = self._pool(X, y)
@@ -181,10 +231,6 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
             self._searched = pool.map_features(self.projection_, metric="cosine")
         else:  # Input that does not suit the pool should fail here, not later.
             self._features(X[:1] if isinstance(X, ImageArray) else X)
-
-        if y is not None and all(as_labels(y).counts()):
-            return None  # Nothing was learned from these labels, so the training pairs serve.
-        return measured_pairs(ClassLabels(pool.codes), self._measure_in_pool)
 
     def _fitted_projection(self, X: Any, y: np.ndarray | None) -> Any:
         projection = clone(self.projection)
@@ -215,8 +261,8 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         )
         first = np.zeros(len(distances), int)
         if self.exclude_copies or in_pool or self.background is None:
-            identical = not self.exclude_copies
-            first = count_copies(self._searched, distances, indices, identical=identical)
+            ratio = LIKELY if self.exclude_copies else IDENTICAL
+            first = count_copies(self._searched, distances, indices, ratio=ratio)
         first = np.minimum(first, distances.shape[1] - 1)  # At least one neighbour must count.
         place = np.arange(distances.shape[1]) - first[:, None]
         return Neighbors(distances, indices, (place >= 0) & (place < self.n_neighbors_))

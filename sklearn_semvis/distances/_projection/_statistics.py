@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._utils import Arrays, sample_per_class, signed_root, unfreeze
+from ..._utils import Arrays, content_key, sample_per_class, signed_root, unfreeze
 from ...pool import BackgroundPool, PoolReader
 from ._discriminant import ClassSums
 
@@ -61,8 +61,7 @@ class PoolStatistics:
             found = sums.mean(), *sums.discriminant(*self.settings, ignored_places)
             return {str(n): array for n, array in enumerate([*found, *sums.within_factors()])}
 
-        # Each training set has its own copies, so only the usual case, with none, is cached.
-        key = "discriminant", *self.key, None if len(without) or len(ignored) else self.settings
+        key = "discriminant", *self.key, self.settings, content_key(without, ignored)
         mean, components, strengths, *factors = map(
             np.array, self.reader.cached(key, solve).values()
         )

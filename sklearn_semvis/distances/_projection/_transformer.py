@@ -2,10 +2,11 @@
 
 import os
 import warnings
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from ..._utils import check_number, row_blocks, signed_root
@@ -44,6 +45,8 @@ class PoolProjection(
     exclude_copies : bool, default=True
         Leave the pool's copies of the training images out, so that those are as new to the
         projection as later images are.
+    held_out : images, features or None, default=None
+        Leave the pool's copies of these out too. Give the images that a model will be scored on.
     n_jobs : int or None, default=None
         Number of threads.
     verbose : bool, default=False
@@ -92,6 +95,7 @@ class PoolProjection(
         power: float = 0.15,
         max_images: int | None = None,
         exclude_copies: bool = True,
+        held_out: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -102,6 +106,7 @@ class PoolProjection(
         self.power = power
         self.max_images = max_images
         self.exclude_copies = exclude_copies
+        self.held_out = held_out
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -164,6 +169,8 @@ class PoolProjection(
         self.pool_mean_, self.components_, self.strengths_, self.within_factors_ = found
         self.n_components_ = self._n_features_out = len(self.components_)
         self.n_copies_ = len(copies)
+        self._learned_from = np.zeros(len(self.pool_), bool)
+        self._learned_from[statistics.rows], self._learned_from[copies] = True, False
         self.mean_ = self._projected(X).mean(axis=0, dtype=np.float64).astype(np.float32)
         return statistics
 
@@ -190,22 +197,48 @@ class PoolProjection(
         batches = (self.features(X[block], self.n_jobs).astype(np.float64) for block in blocks)
         return np.vstack(list(map(self.project, batches)), dtype=np.float32)
 
-    def _copies(self, statistics: PoolStatistics, X: np.ndarray) -> np.ndarray:
-        """The pool's rows that are copies of ``X``, going by the features that the pool stores."""
+    def copies_in_pool(self, X: np.ndarray) -> np.ndarray:
+        """Which of the validated images have a copy among the rows that were learned from."""
+        found = np.zeros(len(X), bool)
+        try:
+            queries, rows = self._find_copies(X, clear_only=True)
+        except (OSError, ValueError) as error:  # A saved model works where its pool is absent.
+            warnings.warn(f"The pool could not be checked for copies. {error}", stacklevel=2)
+        else:
+            found[queries[self._learned_from[rows]]] = True
+        return found
+
+    def _leaked(self, X: np.ndarray) -> np.ndarray:
+        is_checked = self.background is not None and self.exclude_copies
+        return self.copies_in_pool(X) if is_checked else np.zeros(len(X), bool)
+
+    def _hold_out(self, X: Any) -> None:
+        self.held_out = X
+
+    def _find_copies(self, X: np.ndarray, **options: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of ``X`` and their copies in the pool, found by the features that it stores."""
         pool = self.pool_
-        if self.background is None or not self.exclude_copies:
-            return np.empty(0, np.intp)
         if isinstance(X, ImageArray):
             if pool.extractor is None and pool.images is not None:  # A user's own is not stored.
-                with statistics.reader.needing_images():
-                    pool = pool.with_extractor(GISTTransformer(), n_jobs=self.n_jobs)
+                pool = pool.with_extractor(GISTTransformer(), n_jobs=self.n_jobs)
             X = describe_queries(pool.extractor, X, n_jobs=self.n_jobs)
-        elif not statistics.reader.is_stored:
+        return find_copies(pool, X, n_jobs=self.n_jobs, **options)
+
+    def _copies(self, statistics: PoolStatistics, X: np.ndarray) -> np.ndarray:
+        """The rows to leave out: the copies of ``X`` and of ``held_out``."""
+        pool, copies = self.pool_, np.empty(0, np.intp)
+        if self.background is None or not self.exclude_copies:
+            return copies
+        if not isinstance(X, ImageArray) and not statistics.reader.is_stored:
             raise ValueError(
                 "Copies are found by the pool's own features, which cannot be had from those of "
                 "another extractor. Fit on images, or set exclude_copies=False."
             )
-        copies = np.intersect1d(find_copies(pool, X, n_jobs=self.n_jobs)[1], statistics.rows)
+        held = [] if self.held_out is None else [clone(self)._validate(self.held_out, reset=True)]
+        must_describe = isinstance(X, ImageArray) and pool.extractor is None and pool.images
+        with statistics.reader.needing_images() if must_describe else nullcontext():
+            found = [self._find_copies(images)[1] for images in [X, *held]]
+        copies = np.intersect1d(np.concatenate(found), statistics.rows)
         left = pool.codes[np.setdiff1d(statistics.rows, copies, assume_unique=True)]
         if len(np.unique(left)) < min(2, len(statistics.categories)):
             warnings.warn(

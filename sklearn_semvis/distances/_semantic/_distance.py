@@ -8,22 +8,32 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
 
-from ..._utils import check_number, row_blocks
+from ..._utils import MemoryCache, check_number, row_blocks
 from ...images import ImageArray
 from ...model_selection import Fold, Labels, PairLabels, as_labels
-from ...pool import BackgroundPool
+from ...pool import BackgroundPool, open_pool
 from .._background import BackgroundMixin
 from .._base import BaseDistance
-from .._calibration import MAX_IMAGES, LabelledPairs
+from .._calibration import (
+    MAX_IMAGES,
+    MIN_UNLABELLED,
+    LabelledPairs,
+    Measure,
+    PoolPairs,
+    Resemblance,
+    class_folds,
+    held_out_pairs,
+)
+from .._leaks import without_copies_or_outliers
 from .._projection import PoolProjection, PoolStatistics
 from .._whitening import whiten_in_place
 from ._adaptation import Adaptation, Parts, Prototypes
 from ._held_out import (
     HELD_OUT_CATEGORIES,
     best_weight,
-    class_folds,
+    cosines,
     count_classes,
-    fold_pairs,
+    familiar_pairs,
     pool_pairs,
 )
 from ._nuisance import nuisance_directions
@@ -52,7 +62,8 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
         The projection's settings. Its background and extractor are replaced by the above.
     pool_weight : float or "auto", default="auto"
         The projection's share of the distance. ``"auto"`` takes the best on held-out pool
-        categories, and moves to the best on held-out training classes as those grow many.
+        categories, or on held-out pool images if the training images show the pool's categories,
+        and moves to the best on held-out training classes as those grow many.
     shrinkage : float or None, default=1.0
         The larger, the less the whitening within training classes does. ``None`` turns it off.
     prototypes : bool, default=True
@@ -88,7 +99,7 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
     """
 
     metric_ = "cosine"
-    _takes_pairs = True
+    _takes_pairs = _open_set = True
 
     def __init__(
         self,
@@ -125,15 +136,21 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
             raise ValueError("SemanticDistance needs a background: a BackgroundPool or its path.")
         return super()._check_target(y, n_images)
 
-    def _fit(self, X: Any, y: Any) -> LabelledPairs:
+    def _fit(self, X: Any, y: Any) -> LabelledPairs | PoolPairs | None:
         check_number(self.shrinkage, "shrinkage", 1e-6, also=[None])
         check_number(self.pool_weight, "pool_weight", 0.0, 1.0, also=["auto"])
         if not isinstance(self.projection, PoolProjection | None):
             raise ValueError(f"projection must be a PoolProjection; got {self.projection!r}.")
         X, labels = _training_sample(X, y)
-        folds = [] if labels is None else class_folds(labels)
-        # A few unlabelled images, such as the two to be compared, must not move the model.
-        adapts = bool(folds) or len(X) >= MIN_IMAGES_TO_CENTRE
+        if labels is not None:
+            X, labels = without_copies_or_outliers(X, labels, self.n_jobs)
+        rounds = [] if labels is None else class_folds(labels)
+        # A few unlabelled images, such as the two to be compared, must not move the model. Nor need
+        # some more, if they resemble the pool's: then its threshold holds.
+        resemblance = Resemblance(open_pool(self.background))
+        is_enough = bool(rounds) or len(X) >= MIN_IMAGES_TO_CENTRE
+        resembles = is_enough and resemblance.holds_for(X)
+        adapts = is_enough and (bool(rounds) or len(X) >= MIN_UNLABELLED or not resembles)
 
         self.projection_ = clone(self.projection or PoolProjection()).set_params(
             background=self.background,
@@ -141,24 +158,47 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        self.projection_.exclude_copies &= adapts
+        self.projection_.exclude_copies &= is_enough or self.projection_.held_out is not None
         statistics = self.projection_.learn(X)
         self.pool_, self.extractor_ = self.projection_.pool_, self.projection_.extractor_
 
-        parts = self._parts(self.projection_.features(X, self.n_jobs))
-        if labels is not None and folds:
-            return self._adapt_to_classes(parts, labels, folds, statistics)
-        pairs = pool_pairs(statistics)
-        self.pool_weight_ = weight = self._weight(lambda: best_weight(pairs))
+        features = self.projection_.features(X, self.n_jobs)
+        parts = self._parts(features)
+        pairs, pool_choice = self._ask_the_pool(statistics, features if resembles else None)
+        if labels is not None and rounds:
+            return self._adapt_to_classes(parts, labels, rounds, pool_choice)
+        self.pool_weight_ = weight = self._weight(lambda: pool_choice)
         centring = self._centring(parts, adapts * len(X) / IMAGES_PER_CLASS)
         self._adaptation = replace(centring, pool_weight=weight)
         if (directions := nuisance_directions(statistics)) is not None:
             # Otherwise any two images that are blurred, or on a plain ground, would look alike.
             self._adaptation = self._adaptation.without(self._parts(directions))
-        return pairs.weighted([1 - weight, weight])
+        return None if adapts else PoolPairs(pairs.weighted([1 - weight, weight]), resemblance)
+
+    def _ask_the_pool(
+        self, statistics: PoolStatistics, features: np.ndarray | None
+    ) -> tuple[LabelledPairs, float]:
+        """Pool pairs like those to be compared, and the weight that suits them.
+
+        The projection is worth far more on the pool's own categories, which ``features`` may show.
+        """
+        unseen = pool_pairs(statistics)
+        if features is None or not self.projection_.n_components_:
+            return unseen, best_weight(unseen)
+        seen, familiarity = familiar_pairs(statistics, features)
+        weight = familiarity * best_weight(seen) + (1 - familiarity) * best_weight(unseen)
+        return seen if familiarity > 0.5 else unseen, weight
+
+    def _hold_out(self, X: Any) -> None:
+        self.set_params(projection__held_out=X)
+
+    def _leaked(self, X: Any) -> np.ndarray:
+        if self.projection is not None and not self.projection.exclude_copies:
+            return np.zeros(len(X), bool)
+        return self.projection_.copies_in_pool(X)
 
     def _adapt_to_classes(
-        self, parts: Parts, labels: Labels, folds: list[Fold], statistics: PoolStatistics
+        self, parts: Parts, labels: Labels, rounds: list[list[Fold]], pool_choice: float
     ) -> LabelledPairs:
         """Learn from the training classes, and again without each fold in order to score it."""
 
@@ -166,9 +206,14 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
             return [part[rows] for part in parts]
 
         def whiten(rows: np.ndarray) -> Adaptation:
-            some, codes = at(rows), labels.subset(rows).codes
-            centring = self._centring(some, codes.max() + 1)
-            return centring.whitened(some, codes, self.shrinkage) if self.shrinkage else centring
+            def fit() -> Adaptation:
+                some, codes = at(rows), labels.subset(rows).codes
+                centring = self._centring(some, codes.max() + 1)
+                return (
+                    centring.whitened(some, codes, self.shrinkage) if self.shrinkage else centring
+                )
+
+            return whitenings.get(rows.tobytes(), fit)  # The first round serves twice.
 
         def complete(whitened: Adaptation, rows: np.ndarray, weight: float | None) -> Adaptation:
             mixed = replace(whitened, pool_weight=self.pool_weight_)
@@ -177,23 +222,27 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
             prototypes = Prototypes.fit(mixed(at(rows)), labels.subset(rows).codes, weight)
             return replace(mixed, prototypes=prototypes)
 
-        def held_out(models: list[Callable[[Parts], Any]]) -> LabelledPairs:
-            both = zip(models, folds, strict=True)
-            return LabelledPairs.joined(fold_pairs(parts, labels, test, m) for m, (_, test) in both)
+        def refit_parts(train: np.ndarray) -> Measure:
+            whitened = whiten(train)
+            return cosines(lambda rows: whitened.each(at(rows)))
+
+        def refit(train: np.ndarray) -> Measure:
+            # The prototypes' weight shifts all distances, so a fold takes that of the final fit.
+            model = complete(whiten(train), train, getattr(final.prototypes, "weight", None))
+            return cosines(lambda rows: model(at(rows)))
 
         def choose_weight() -> float:
             # Half of a small pool says little about the whole, and underrates its projection.
             prior = POOL_PRIOR_CLASSES * min(1, len(self.pool_.classes) / 2 / HELD_OUT_CATEGORIES)
-            sources = pool_pairs(statistics), held_out([model.each for model in per_fold])
-            weights = prior, count_classes(labels)
-            return float(np.average(list(map(best_weight, sources)), weights=weights))
+            own_choice = best_weight(held_out_pairs(labels, rounds[0], refit_parts))
+            return float(
+                np.average([pool_choice, own_choice], weights=[prior, count_classes(labels)])
+            )
 
-        per_fold, everything = [whiten(train) for train, _ in folds], np.arange(labels.n_images)
+        whitenings, everything = MemoryCache(), np.arange(labels.n_images)
         self.pool_weight_ = self._weight(choose_weight)
-        self._adaptation = complete(whiten(everything), everything, None)
-        # The prototypes' weight shifts all distances, so the folds take that of the final fit.
-        weight = getattr(self._adaptation.prototypes, "weight", None)
-        return held_out([complete(m, f[0], weight) for m, f in zip(per_fold, folds, strict=True)])
+        self._adaptation = final = complete(whiten(everything), everything, None)
+        return held_out_pairs(labels, [fold for folds in rounds for fold in folds], refit)
 
     def _weight(self, choose: Callable[[], float]) -> float:
         """The projection's share of the distance."""

@@ -5,38 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from ..._utils import Arrays
+from ..._utils import Arrays, group_sums, sample_per_class, unit_rows
 from ...metrics import pair_auc
-from ...model_selection import ClassLabels, Fold, Labels, PairLabels, disjoint_folds
+from ...model_selection import ClassLabels, Labels, PairLabels
 from ...pairwise import pairwise_distances
 from .._calibration import LabelledPairs, Measure, measured_pairs
-from .._projection import PoolStatistics
+from .._projection import Discriminant, PoolStatistics
 from .._whitening import whiten_in_place
 from ._adaptation import Parts
 
-MAX_FOLDS, CLASSES_PER_FOLD, MAX_FOLD_PAIRS = 5, 3, 50_000
 HELD_OUT_CATEGORIES, HELD_OUT_IMAGES = 40, 800
-POOL_WEIGHTS = np.arange(9) / 10
-
-
-def class_folds(labels: Labels) -> list[Fold]:
-    """As many folds as the classes allow, so that a fold's model is much like the final one."""
-    most = min(MAX_FOLDS, max(2, count_classes(labels) // CLASSES_PER_FOLD))
-    attempts = (disjoint_folds(labels, n, np.random.default_rng(0)) for n in range(most, 1, -1))
-    return next(filter(None, attempts), []) if all(labels.counts()) else []
+# On the scale of `familiar_pairs`, images of other categories mostly stay under the first value,
+# and those of the pool's own pass the second.
+_FAMILIAR = 0.7, 0.9
+POOL_WEIGHTS = np.arange(11) / 10
 
 
 def count_classes(labels: Labels) -> int:
     """The number of classes that hold a pair."""
     return int(np.sum(np.bincount(labels.codes) > 1))
-
-
-def fold_pairs(
-    parts: Parts, labels: Labels, test: np.ndarray, model: Callable[[Parts], Any]
-) -> LabelledPairs:
-    """Pairs of the ``test`` rows under a model that was fitted on the others."""
-    measure = _cosines(lambda rows: model([part[rows] for part in parts]))
-    return measured_pairs(labels, measure, among=test, max_pairs=MAX_FOLD_PAIRS)
 
 
 def pool_pairs(statistics: PoolStatistics) -> LabelledPairs:
@@ -51,29 +38,63 @@ def pool_pairs(statistics: PoolStatistics) -> LabelledPairs:
         features = statistics.normalised(statistics.reader.take(rows))
         if len(present) < len(held) + 2:  # Too few categories are left to learn from.
             return features - features.mean(axis=0), features[:, :0]
-        mean, components, _, factors = statistics.discriminant(without=rows, ignored=held)
-        features -= mean
-        projected = features[:, : components.shape[1]] @ components.T
-        return whiten_in_place(features, factors), projected
+        return _parts(features, statistics.discriminant(without=rows, ignored=held))
 
     def measure() -> Arrays:
         among = statistics.rows[np.isin(codes[statistics.rows], held)]
-        labels, cosines = ClassLabels(codes), _cosines(embed)
-        return measured_pairs(labels, cosines, among=among, max_images=HELD_OUT_IMAGES)._asdict()
+        labels, measure = ClassLabels(codes), cosines(embed)
+        return measured_pairs(labels, measure, among=among, max_images=HELD_OUT_IMAGES)._asdict()
 
     key = "held-out pairs", *statistics.key, statistics.settings
     return LabelledPairs(**statistics.reader.cached(key, measure))
+
+
+def familiar_pairs(statistics: PoolStatistics, features: np.ndarray) -> tuple[LabelledPairs, float]:
+    """Pairs of held-out images of the pool's own categories, and whether ``features`` are such.
+
+    The second value runs from 0 to 1. It compares how near the images lie to their nearest
+    category with how near the held-out ones lie to theirs, and to the nearest other category.
+    """
+    codes, rng = statistics.pool.codes, np.random.default_rng(0)
+    per_class = max(2, int(np.median(np.bincount(codes[statistics.rows]))) // 4)
+    sizes = np.bincount(codes[statistics.rows], minlength=codes.max() + 1)
+    large = statistics.rows[sizes[codes[statistics.rows]] > per_class]
+    rows = large[sample_per_class(codes[large], per_class, rng)]
+    rows = rows[ClassLabels(codes[rows]).sample(HELD_OUT_IMAGES)]
+    if len(np.unique(codes[rows])) < 2:
+        return pool_pairs(statistics), 0.0
+    learned = statistics.discriminant(without=rows)
+
+    def measure() -> Arrays:
+        held = statistics.normalised(statistics.reader.take(rows))
+        places, sums = np.searchsorted(statistics.categories, codes[rows]), statistics.sums().arrays
+        totals = sums["sums"] - group_sums(held - sums["origin"], places, len(sums["sums"]))
+        counts = sums["counts"] - np.bincount(places, minlength=len(totals))
+        centres = unit_rows(_parts(totals / counts[:, None] + sums["origin"], learned)[1])
+        parts = _parts(held, learned)
+        similarity = unit_rows(parts[1]) @ centres.T
+        nearest = similarity.max(axis=1).mean()
+        similarity[np.arange(len(rows)), places] = -1
+        levels = np.array([similarity.max(axis=1).mean(), nearest])
+        pairs = measured_pairs(ClassLabels(codes[rows]), cosines(lambda r: [p[r] for p in parts]))
+        return {"centres": centres, "levels": levels, **pairs._asdict()}
+
+    found = statistics.reader.cached(("familiar", *statistics.key, statistics.settings), measure)
+    centres, (other, own) = found.pop("centres"), found.pop("levels")
+    nearest = (unit_rows(_parts(features, learned)[1]) @ centres.T).max(axis=1).mean()
+    position = (nearest - other) / (own - other) if own > other else 0
+    return LabelledPairs(**found), float(np.interp(position, _FAMILIAR, (0, 1)))
 
 
 def best_weight(pairs: LabelledPairs) -> float:
     """The share of the second column of distances that gives the best AUC."""
     if not pairs.has_both_kinds:
         return 0.0
-    scores = np.array([pair_auc(*pairs.weighted([1 - w, w])) for w in POOL_WEIGHTS])
+    scores = np.array([pair_auc(pairs.same, pairs.distances @ [1 - w, w]) for w in POOL_WEIGHTS])
     return float(np.median(POOL_WEIGHTS[scores == scores.max()]))
 
 
-def _cosines(embed: Callable[[np.ndarray], Any]) -> Measure:
+def cosines(embed: Callable[[np.ndarray], Any]) -> Measure:
     """Cosine distances of the rows that ``embed`` gives, or a column for each of its parts."""
 
     def listed(rows: Any, pairs: PairLabels) -> np.ndarray:
@@ -84,3 +105,9 @@ def _cosines(embed: Callable[[np.ndarray], Any]) -> Measure:
         return pairwise_distances(rows, metric="cosine")[pairs.left, pairs.right]
 
     return lambda rows, pairs: listed(embed(rows), pairs)
+
+
+def _parts(features: np.ndarray, learned: Discriminant) -> Parts:
+    centred = features - learned.mean
+    projected = centred[:, : learned.components.shape[1]] @ learned.components.T
+    return whiten_in_place(centred, learned.within_factors), projected

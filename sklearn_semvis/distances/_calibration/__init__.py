@@ -1,0 +1,30 @@
+"""Thresholds, error rates and probabilities that hold on classes which a distance has not seen."""
+
+from ._pairs import (
+    MAX_IMAGES,
+    LabelledPairs,
+    Measure,
+    class_folds,
+    cross_validated_pairs,
+    held_out_pairs,
+    measured_pairs,
+)
+from ._resemblance import PoolPairs, Resemblance
+from ._threshold import MIN_UNLABELLED, Calibration, NoVerdictError, calibrate, has_enough_classes
+
+__all__ = [
+    "MAX_IMAGES",
+    "MIN_UNLABELLED",
+    "Calibration",
+    "LabelledPairs",
+    "Measure",
+    "NoVerdictError",
+    "PoolPairs",
+    "Resemblance",
+    "calibrate",
+    "class_folds",
+    "cross_validated_pairs",
+    "has_enough_classes",
+    "held_out_pairs",
+    "measured_pairs",
+]

@@ -1,0 +1,104 @@
+"""What would flatter or mislead a fit or a score: copies, and rows of an outlying scale."""
+
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import _safe_indexing
+
+from .._utils import standardised, unwrap
+from ..descriptors import GISTTransformer, describe
+from ..images import ImageArray, UnreadableImageError, image_name
+from ..model_selection import ClassLabels, Labels
+from ..pool import repeated_rows
+
+_MAX_LEAKED_SHARE = 0.2  # Without more of the images, a score would be about another set.
+# A row is an outlier this many times as far from the median as most are, if that is also unusual.
+_OUTLIER_FACTOR, _OUTLIER_DEVIATIONS = 3, 4
+
+
+class PoolLeakError(ValueError):
+    """A model learned from the pool's copies of the images that it is to be scored on."""
+
+
+def are_repeats(X: Any, labels: Labels, n_jobs: int | None = None) -> np.ndarray:
+    """Which of the validated images or rows are copies of another in their class."""
+    if isinstance(labels, ClassLabels) and isinstance(X, ImageArray):
+        with suppress(UnreadableImageError):  # A user's extractor may read other formats.
+            X = describe(GISTTransformer(), X, n_jobs=n_jobs)
+    if isinstance(labels, ClassLabels) and (rows := _numeric(X)) is not None:
+        return repeated_rows(rows, labels.codes)
+    return np.zeros(labels.n_images, bool)
+
+
+def without_copies_or_outliers(X: Any, labels: Labels, n_jobs: int | None) -> tuple[Any, Labels]:
+    """The part of a training set that is safe to learn from."""
+    kept = ~are_repeats(X, labels, n_jobs)
+    if (rows := _numeric(X)) is not None:
+        inliers = kept & ~_are_outliers(rows)
+        # The rows' sign chooses the metric, and a learner needs pairs of both kinds.
+        same_sign = (rows[inliers].min(initial=0) < 0) == (rows.min() < 0)
+        if same_sign and all(labels.subset(np.flatnonzero(inliers)).counts()):
+            kept = inliers
+    if kept.all():
+        return X, labels
+    return _safe_indexing(X, np.flatnonzero(kept)), labels.subset(np.flatnonzero(kept))
+
+
+def leaked_images(model: Any, X: Any) -> Any:
+    """Which images have a copy among the pool rows that a step of the fitted model learned from.
+
+    The answer is a mask, or False if no step learns from a pool.
+    """
+    steps, last = unwrap(model)
+    chain, leaked = [*steps, last], np.False_
+    for position, step in enumerate(chain):
+        if hasattr(step, "_leaked"):
+            leaked = leaked | step._leaked(step._validate(X, reset=False))
+        if not any(hasattr(later, "_leaked") for later in chain[position + 1 :]):
+            break
+        X = step.transform(X)
+    return leaked
+
+
+def check_leaks(leaked: np.ndarray, X: Any) -> None:
+    """Refuse to score if many images have leaked. Of a few, say that they are left out."""
+    if not leaked.any():
+        return
+    rows = np.flatnonzero(leaked).tolist()
+    names = [image_name(getattr(X, "iloc", X)[row], row) for row in rows[:5]]
+    found = (
+        f"The model learned from the pool's copies of {len(rows)} of these {len(leaked)} images: "
+        f"{', '.join(names)}{' and more' * (len(rows) > 5)}."
+    )
+    if leaked.mean() > _MAX_LEAKED_SHARE:
+        raise PoolLeakError(
+            f"{found} A score would be inflated. Use evaluate_pairs, which leaves such copies out; "
+            "or give the images to the projection's held_out parameter, as in "
+            "set_params(projection__held_out=images), and fit again; or use a pool without them."
+        )
+    warnings.warn(f"{found} They are left out of the score.", stacklevel=3)
+
+
+def _numeric(X: Any) -> np.ndarray | None:
+    rows = np.asarray(X)
+    is_usable = rows.ndim == 2 and rows.dtype.kind in "fiu" and np.isfinite(rows).all()
+    return rows if is_usable else None
+
+
+def _are_outliers(X: np.ndarray) -> np.ndarray:
+    radii = np.abs(standardised(X)).sum(axis=1)
+    low, middle, high = np.quantile(radii, [0.25, 0.5, 0.75])
+    spread = (high / low) ** (_OUTLIER_DEVIATIONS / 1.35) if low > 0 else np.inf
+    return radii > max(_OUTLIER_FACTOR, spread) * middle if middle > 0 else radii < 0
+
+
+def holding_out(model: Any, X: Any) -> Any:
+    """An unfitted clone whose projections leave out the pool's copies of ``X``."""
+    model = clone(model)
+    for part in [model, *model.get_params(deep=True).values()]:
+        if isinstance(part, BaseEstimator) and hasattr(type(part), "_hold_out"):
+            part._hold_out(X)
+    return model
