@@ -1,7 +1,6 @@
 """A folder of class folders, as people have them."""
 
 import os
-import re
 import warnings
 from collections.abc import Iterator
 from operator import attrgetter
@@ -11,12 +10,11 @@ import numpy as np
 from PIL import Image
 from sklearn.utils import Bunch
 
-from ..images import TIFF_SIGNATURES, is_image_name
+from ..images import TIFF_SIGNATURES, check_class_folders, is_image_name
 from ._bunch import labelled_images
 
 # Operating systems and file servers keep thumbnails and deleted files in these.
 _CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
-_SPLIT = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|val(?:id|idation)?|test(?:ing)?)(?![a-z])", re.I)
 # Only these are recognised by content, because Pillow mistakes some text files for rarer formats.
 _SNIFFED_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
 _RAW_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".orf", ".rw2", ".raf", ".pef")
@@ -75,11 +73,12 @@ def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
             f"{root} holds {holds}. Put each class's images in a subfolder named after it, "
             f"such as {root / 'cat' / '1.jpg'}."
         )
-    if splits := _splits(root, list(classes)):
-        raise ValueError(
-            f"{root} holds splits ({', '.join(splits)}), not classes. Pass the folder that holds "
-            f"the class folders, such as {root / splits[0]}."
-        )
+    check_class_folders(
+        {name: _subfolders(root / name, images) for name, images in classes.items()},
+        root,
+        f"Pass the folder that holds the class folders, such as {root / '{split}'}. If these are "
+        "the classes, list the images in a table of paths and labels.",
+    )
     if loose:
         warnings.warn(
             f"{len(loose)} image(s) directly in {root}, such as {loose[0]!r}, have no class and "
@@ -93,24 +92,11 @@ def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
     )
 
 
-def _splits(root: Path, names: list[str]) -> list[str]:
-    """The folders that are splits of a data set, those for training first, or none.
-
-    "train" can be a class. So either every folder has a split's bare name, or one for training and
-    one for testing hold subfolders of the same name.
-    """
-    matches = {name: match for name in names if (match := _SPLIT.search(name))}
-    training = [name for name, match in matches.items() if match[1]]
-    testing = [name for name in matches if name not in training]
-
-    def subfolders(splits: list[str]) -> set[str]:
-        return {e.name for name in splits for e in _visible_entries(root / name) if _is_folder(e)}
-
-    if all(map(_SPLIT.fullmatch, names)) or (
-        testing and subfolders(training) & subfolders(testing)
-    ):
-        return training + testing
-    return []
+def _subfolders(folder: Path, images: list[str]) -> set[str]:
+    """The subfolders that these images are in, with "" for the folder itself."""
+    start = len(str(folder)) + 1
+    heads = (image[start:].partition(os.sep) for image in images)
+    return {head if separator else "" for head, separator, _ in heads}
 
 
 def existing_folder(path: str | os.PathLike[str]) -> Path:
@@ -130,9 +116,7 @@ def list_images(folder: Path) -> list[str]:
     return list(_walk(folder, set(), {_identity(folder)}))
 
 
-def _walk(
-    folder: os.PathLike[str], excluded: set[tuple[int, int]], visited: set[tuple[int, int]]
-) -> Iterator[str]:
+def _walk(folder: os.PathLike[str], excluded: set[str], visited: set[str]) -> Iterator[str]:
     entries = _visible_entries(folder)
     twins = _raw_twins([entry.name for entry in entries])
     for entry in entries:
@@ -158,9 +142,8 @@ def _visible_entries(folder: os.PathLike[str]) -> list[os.DirEntry[str]]:
     return sorted(visible, key=attrgetter("name"))
 
 
-def _identity(folder: os.PathLike[str]) -> tuple[int, int]:
-    status = os.stat(folder)
-    return status.st_dev, status.st_ino
+def _identity(folder: os.PathLike[str]) -> str:
+    return os.path.realpath(folder)  # Some file systems give every folder the inode number 0.
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

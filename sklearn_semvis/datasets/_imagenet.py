@@ -3,13 +3,14 @@
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
-from PIL import Image
+from PIL.Image import DecompressionBombError
 from sklearn.utils import Bunch
 
+from ..images import stored_shape, upright_box
 from ._boxes import clip_boxes
 from ._bunch import labelled_images
 from ._folder import existing_folder, list_images, load_image_folder
@@ -44,7 +45,7 @@ def load_imagenet(
     """Read an unpacked ImageNet, with its XML boxes.
 
     An image with several objects gets the largest box of its own class. Boxes that were drawn
-    on a resized copy are scaled to the file's size, and all are clipped to it.
+    on a resized copy are scaled to the file's size, and all are turned upright with it and clipped.
 
     Parameters
     ----------
@@ -146,13 +147,27 @@ def _read_boxes(
             continue
         largest = max(own, key=lambda o: max(o.box[2] - o.box[0], 0) * (o.box[3] - o.box[1]))
         try:
-            with Image.open(image) as opened:
-                sizes[row] = opened.size
-        except OSError:  # The image stays listed, and reading it names the cause.
-            continue
-        scale = sizes[row] / largest.size if min(largest.size) > 0 else np.ones(2)
-        boxes[row] = largest.box * np.tile(scale, 2)
+            stored, orientation = stored_shape(image)
+        except (OSError, ValueError, DecompressionBombError):
+            continue  # The image stays listed, and reading it names the cause.
+        sizes[row] = upright_box((0, 0, *stored), stored, orientation)[2:]
+        boxes[row] = _on_upright_image(largest, stored, tuple(sizes[row]), orientation)
     return clip_boxes(boxes, sizes, images) if sizes.any() else None
+
+
+def _on_upright_image(
+    annotation: _Annotation, stored: tuple[float, ...], upright: tuple[float, ...], orientation: int
+) -> Any:
+    """The box in pixels of the upright image.
+
+    ImageNet's boxes were drawn on the stored pixels. One that was drawn on the upright image shows
+    it by a portrait size for a landscape file, or the reverse.
+    """
+    width, height = annotation.size if min(annotation.size) > 0 else stored
+    if (width - height) * (stored[0] - stored[1]) < 0 and upright != stored:
+        stored, orientation = upright, 1
+    box = np.multiply(annotation.box, (stored[0] / width, stored[1] / height) * 2)
+    return upright_box(tuple(box), (stored[0], stored[1]), orientation)
 
 
 def _parse(file: str) -> list[_Annotation]:

@@ -11,7 +11,8 @@ from ._check import (
     validate_input,
 )
 from ._errors import UnreadableImageError
-from ._read import read_image
+from ._pillow import stored_shape
+from ._read import read_image, upright_box
 from ._references import (
     absolute_image,
     image_crc,
@@ -31,6 +32,7 @@ from ._sources import (
     is_image_name,
     source_image,
 )
+from ._splits import check_class_folders
 from ._tiff import TIFF_SIGNATURES
 
 __all__ = [
@@ -46,6 +48,7 @@ __all__ = [
     "are_images",
     "as_image",
     "as_rasters",
+    "check_class_folders",
     "check_images",
     "holds_archives",
     "image_array",
@@ -59,6 +62,8 @@ __all__ = [
     "read_image",
     "source_image",
     "stable_image",
+    "stored_shape",
+    "upright_box",
     "validate_inner_input",
     "validate_input",
 ]

@@ -1,6 +1,8 @@
 """Listing the labelled images in tar archives, to be read in place."""
 
 import os
+import posixpath
+import re
 import tarfile
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,10 +15,14 @@ from sklearn.utils import Bunch
 
 from .._utils import progress_bar
 from ._sources import ArchiveMember, is_image_name
+from ._splits import check_class_folders, find_splits
 
 COMPRESSED = (".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar.zst")
 MAX_NESTING = 3
-SPLITS = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
+MAX_LINKS = 8
+_WNID = re.compile(r"n\d{8}(?=_|$)")
+_UNLABELLED_NAME = re.compile(r"ILSVRC\d+_(val|test)_\d+")
+_UNPACK = "Unpack it, and pass the folder of one split, or a table of paths and labels."
 
 
 class _ClassImages(NamedTuple):
@@ -95,7 +101,8 @@ def list_archives(
     """List the labelled images in uncompressed tar archives, without unpacking them.
 
     ImageNet ships one archive for each WordNet id, and also one big archive of those. In an archive
-    of class folders, an image's label is its class folder; in any other, the archive's name.
+    of class folders, an image's label is its class folder. In any other it is the archive's name,
+    unless the files are named by their WordNet ids.
 
     Parameters
     ----------
@@ -131,6 +138,11 @@ def list_archives(
             f"There are no images in tar archives at {', '.join(map(str, paths))}. Expected "
             "archives such as n01440764.tar, or one archive that holds them."
         )
+    if splits := find_splits({group.label: {""} for group in groups}):
+        raise ValueError(
+            f"{groups[0].archive} holds splits ({', '.join(splits)}) without class folders, so "
+            f"its images have no labels. {_UNPACK}"
+        )
     groups.sort(key=lambda group: group.label)
     labels = np.array([group.label for group in groups])
     target = np.repeat(labels, [len(group.names) for group in groups])
@@ -138,7 +150,7 @@ def list_archives(
 
 
 def _members(file: IO[bytes], name: str, end: int) -> list[tarfile.TarInfo]:
-    """The regular files of the archive that extends from the file's position to ``end``."""
+    """The images and archives in the archive that extends from the file's position to ``end``."""
     if name.lower().endswith(COMPRESSED):
         raise ValueError(
             f"{name} is compressed, so its images cannot be read in place. Decompress it to a "
@@ -151,16 +163,44 @@ def _members(file: IO[bytes], name: str, end: int) -> list[tarfile.TarInfo]:
             file.seek(tar.offset)
             if tar.offset >= end or file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise tarfile.ReadError("it ends early")
-    except tarfile.TarError as error:
+    except (tarfile.TarError, ValueError) as error:
         raise ValueError(
             f"{name} is truncated, or is not an uncompressed tar archive ({error}). Download it "
             "again, or leave it out."
         ) from error
-    files = {member.name: member for member in members if member.isreg()}
-    for link in members:
-        if link.islnk() and (target := files.get(link.linkname)):
-            link.offset_data, link.size = target.offset_data, target.size
-    return [member for member in members if member.isreg() or member.islnk()]
+    if sidecar := next((member.name for member in members if member.name.endswith(".cls")), None):
+        raise ValueError(f"{name} keeps its labels in files such as {sidecar}. {_UNPACK}")
+    # As on unpacking, a file that was appended again replaces the earlier one.
+    by_name = {posixpath.normpath(member.name): member for member in members}
+    return [
+        _with_its_bytes(member, by_name, name)
+        for member in by_name.values()
+        if is_image_name(member.name) or _is_archive_name(posixpath.basename(member.name))
+        if not member.isdir() and not _is_clutter(member.name)
+    ]
+
+
+def _is_clutter(name: str) -> bool:
+    parts = name.split("/")
+    return any(part.startswith((".", "__MACOSX")) and part not in (".", "..") for part in parts)
+
+
+def _with_its_bytes(
+    member: tarfile.TarInfo, by_name: dict[str, tarfile.TarInfo], archive: str
+) -> tarfile.TarInfo:
+    """The member, with the place of its target if it is a link."""
+    target: tarfile.TarInfo | None = member
+    for _ in range(MAX_LINKS):
+        if target and (target.islnk() or target.issym()):
+            folder = posixpath.dirname(target.name) if target.issym() else ""
+            target = by_name.get(posixpath.normpath(posixpath.join(folder, target.linkname)))
+    if target is None or not target.isreg() or target.issparse():
+        raise ValueError(
+            f"{member.name} in {archive} cannot be read in place: it is a link to no file in the "
+            "archive, or a sparse or special file. Unpack the archive."
+        )
+    member.offset_data, member.size = target.offset_data, target.size
+    return member
 
 
 def _list_classes(
@@ -171,11 +211,9 @@ def _list_classes(
     images = []
     for member in _members(file, name, end):
         path = PurePosixPath(member.name)
-        if any(part.startswith((".", "__MACOSX")) and part != ".." for part in path.parts):
-            continue
         if is_image_name(path.name):
             images.append((path.parts, member.offset_data, member.size))
-        elif _is_archive_name(path.name):
+        else:
             if len(nesting) == MAX_NESTING:
                 raise ValueError(f"{name} is nested over {MAX_NESTING} archives deep. Unpack it.")
             file.seek(member.offset_data)
@@ -183,25 +221,46 @@ def _list_classes(
                 file, archive, (*nesting, str(path)), member.offset_data + member.size
             )
 
-    # The class folders are at the first level where the images' paths differ. With no such level,
-    # as in ImageNet, the archive is the class.
-    folders = [parts[:-1] for parts, _, _ in images]
-    depth = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))))
-    stem = PurePosixPath(name).stem
-    deeper = [len(folder) > depth for folder in folders]
-    if any(deeper) and not all(deeper):
-        stray = "/".join(images[deeper.index(False)][0])
-        raise ValueError(f"{name} holds class folders, but {stray} is in none. Move or remove it.")
+    images.sort()
     classes: dict[str, list[tuple[bytes, int, int]]] = {}
-    for parts, offset, size in sorted(images):
-        label = parts[depth] if deeper[0] else stem
+    labels = _labels([parts for parts, _, _ in images], name) if images else []
+    for label, (parts, offset, size) in zip(labels, images, strict=True):
         classes.setdefault(label, []).append((os.fsencode("/".join(parts)), offset, size))
-    if any(deeper) and {label.lower() for label in classes} <= SPLITS:
-        raise ValueError(
-            f"{name} holds splits ({', '.join(classes)}), not classes. Unpack it, and pass the "
-            "folder of one split."
-        )
     for label, found in classes.items():
         prefix = "".join(f"{inner}/" for inner in nesting)
         names = np.array([row[0] for row in found])
         yield _ClassImages(archive, label, prefix, names, np.array([row[1:] for row in found]))
+
+
+def _labels(paths: list[tuple[str, ...]], archive: str) -> list[str]:
+    """Each image's class. Class folders are at the first level where the images' paths differ."""
+    folders = [parts[:-1] for parts in paths]
+    depth = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))))
+    deeper = [len(folder) > depth for folder in folders]
+    if not any(deeper):
+        return _labels_without_folders([parts[-1] for parts in paths], archive)
+    if not all(deeper):
+        stray = "/".join(paths[deeper.index(False)])
+        raise ValueError(
+            f"{archive} holds class folders, but {stray} is in none. Move or remove it."
+        )
+    contents: dict[str, set[str]] = {}
+    for folder in folders:
+        contents.setdefault(folder[depth], set()).add("".join(folder[depth + 1 : depth + 2]))
+    check_class_folders(contents, archive, _UNPACK)
+    return [folder[depth] for folder in folders]
+
+
+def _labels_without_folders(names: list[str], archive: str) -> list[str]:
+    """The archive is the class, as in ImageNet's training set, unless the files' names say more."""
+    stem = PurePosixPath(archive).stem
+    if _WNID.fullmatch(stem):
+        return [stem] * len(names)
+    if all(map(_UNLABELLED_NAME.match, names)):
+        raise ValueError(
+            f"{archive} holds ImageNet's validation or test images, and no labels. Unpack it, and "
+            "read it with its XML files by datasets.load_imagenet, or list the labels in a table."
+        )
+    wnids = [match[0] for name in names if (match := _WNID.match(name))]
+    is_named_class = len(set(wnids)) == 1 and not any(map(str.isdigit, stem))
+    return wnids if len(wnids) == len(names) and not is_named_class else [stem] * len(names)

@@ -18,6 +18,14 @@ def orientation(picture: Image.Image) -> Any:
         return 1
 
 
+def stored_shape(path: str) -> tuple[tuple[int, int], Any]:
+    """A file's width and height before it is turned upright, and its EXIF orientation."""
+    with Image.open(path) as picture:
+        tags = getattr(picture, "tag_v2", None)  # Pillow gives a TIFF's size as turned already.
+        size = (tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]) if tags else None
+        return size or picture.size, orientation(picture)
+
+
 def load_shared(picture: Image.Image) -> None:
     """Decode a caller's Pillow image, which two threads may reach at once."""
     check_pixel_count(picture.width, picture.height)

@@ -88,6 +88,11 @@ def test_images_with_no_class_are_reported(tmp_path):
         (["train/a/1.png", "test/a/2.png"], "splits.*such as .*train"),
         (["train/a/1.png", "val/a/2.png", "unlabelled/3.png"], "splits.*such as .*train"),
         (["set_train/a/1.png", "Test2017/a/2.png"], "splits.*such as .*set_train"),
+        (["train/a/1.png", "dev/a/2.png"], r"splits \(train, dev\)"),
+        (["train2017/1.png", "val2017/2.png"], "splits"),
+        (["fold1/a/1.png", "fold2/a/2.png"], "splits"),
+        (["train/a/1.png", "train/b/1.png", "novel/c/1.png", "novel/d/1.png"], "splits"),
+        (["train/a/1.png", "train/b/1.png", "to predict/1.png"], "splits"),
     ],
 )
 def test_folders_of_another_shape_are_refused(tmp_path, names, message):
@@ -99,6 +104,26 @@ def test_folders_of_another_shape_are_refused(tmp_path, names, message):
 def test_train_can_be_a_class(tmp_path):
     write(tmp_path, "train/day/1.png", "bus/day/1.png", "test tube/1.png")
     assert load_image_folder(tmp_path).target.tolist() == ["bus", "test tube", "train"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("classes", "subfolders"),
+    [
+        (["bus", "car", "train"], ["day", "night"]),
+        (["freight_train", "steam_train"], ["images"]),
+        (["part1", "part2"], [""]),
+    ],
+)
+def test_classes_that_resemble_splits(tmp_path, classes, subfolders):
+    write(tmp_path, *(f"{name}/{inner}/1.png" for name in classes for inner in subfolders))
+    assert load_image_folder(tmp_path).target_names.tolist() == classes
+
+
+def test_folders_that_may_be_splits_get_a_warning(tmp_path):
+    write(tmp_path, "2019/cat/1.png", "2019/dog/1.png", "2020/cat/1.png", "2020/dog/1.png")
+    with pytest.warns(UserWarning, match="same subfolders"):
+        assert load_image_folder(tmp_path).target_names.tolist() == ["2019", "2020"]
 
 
 def test_paths_that_are_not_folders(tmp_path):

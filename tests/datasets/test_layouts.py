@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from sklearn_semvis.datasets import load_cifar100, load_dataset, load_imagenet, load_tiny_imagenet
+from tests.images.forms import STORED, save
 
 DOG, CAR = "n02084071", "n02958343"
 NONE = [np.nan] * 4
@@ -51,6 +52,23 @@ def test_imagenet_boxes(tmp_path, images, xml, start):
     assert data.target.tolist() == [DOG] * 5
     assert_array_equal(data.boxes, [[5, 2, 15, 12], [10, 5, 30, 15], [0, 3, 40, 20], NONE, NONE])
     assert load_dataset(tmp_path / start, boxes=False).boxes is None
+
+
+@pytest.mark.parametrize(
+    ("orientation", "drawn_upright"), [*((n, False) for n in STORED), (6, True), (7, True)]
+)
+def test_a_box_follows_its_images_rotation(tmp_path, orientation, drawn_upright):
+    upright = np.zeros((20, 40), np.uint8)
+    upright[2:8, 5:15] = 255
+    (tmp_path / DOG).mkdir()
+    save(upright, tmp_path / DOG / "a.png", orientation)
+    seen = upright if drawn_upright else STORED[orientation](upright)
+    y, x = np.nonzero(seen)
+    corners = x.min(), y.min(), x.max(), y.max()
+    annotate(tmp_path / DOG / "a.xml", (DOG, corners), size=seen.shape[::-1])
+    (tmp_path / DOG / "broken.png").touch()
+    annotate(tmp_path / DOG / "broken.xml", (DOG, corners))
+    assert_array_equal(load_dataset(tmp_path).boxes, [[5, 2, 15, 8], NONE])
 
 
 def test_imagenet_validation_images_take_their_class_from_the_xml(tmp_path):

@@ -1,5 +1,6 @@
 import io
 import os
+import random
 import tarfile
 from pathlib import Path
 
@@ -93,10 +94,79 @@ TWO = tar({"1.jpg": b"x" * 600, "2.jpg": b"y" * 600})
         ("a.tar", tar({"notes.txt": b"x"}), "no images"),
         ("a.tar", tar({"train/a/1.jpg": b"x", "val/a/1.jpg": b"x"}), "splits"),
         ("a.tar", tar({"cat/1.jpg": b"x", "cover.jpg": b"x"}), "cover.jpg is in none"),
+        ("a.tar", tar({"x/train/a/1.jpg": b"x", "x/dev/a/1.jpg": b"x"}), "splits"),
+        (
+            "a.tar",
+            tar({"21k_train/n1/1.jpg": b"", "21k_val/n1/1.jpg": b"", "few/n2/1.jpg": b""}),
+            "splits",
+        ),
+        ("train.tar", tar({"cat.1.jpg": b"x", "dog.1.jpg": b"x"}), "no labels"),
+        ("a.tar", tar({"ILSVRC2012_val_00000001.JPEG": b"x"}), "validation.*no labels"),
+        ("shard-0.tar", tar({"1.jpg": b"x", "1.cls": b"7"}), r"labels in .*1\.cls"),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_bad_archives_are_refused(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=message):
         list_archives(tmp_path / name)
+
+
+def listing(path):
+    data = list_archives(path)
+    return sorted(zip(data.target.tolist(), (image.read() for image in data.images), strict=True))
+
+
+def random_archive(rng):
+    """An archive in some layout and dialect, and each image's label and bytes."""
+    layout = rng.choice(["folders", "nested", "flat"])
+    names = ["cat", "train", "猫 a", "x" * 110, "n01440764"]
+    labels = (
+        ["n01440764", "n02084071"] if layout == "flat" else rng.sample(names, rng.randint(2, 4))
+    )
+    root, inner = rng.choice(["", "./", "data/v1/"]), rng.choice(["", "images/"])
+    members, expected = [], []
+    for label in labels:
+        files = {f"{label}_{n}.JPG": rng.randbytes(rng.choice([0, 9, 512, 700])) for n in range(2)}
+        expected += [(label, content) for content in files.values()]
+        if layout == "nested":
+            members.append((f"{root}{label}.tar", tar(files)))
+        else:
+            folder = root if layout == "flat" else f"{root}{label}/{inner}"
+            members += [(folder + name, content) for name, content in files.items()]
+    members += [(f"{root}README", b"notes"), ("__MACOSX/a/1.jpg", b""), (f"{root}._1.jpg", b"")]
+    rng.shuffle(members)
+    members.insert(0, (members[-1][0], b"an older version"))
+    dialect = rng.choice([tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w", format=dialect) as archive:
+        for number, (name, content) in enumerate(members):
+            kind = rng.choice([tarfile.REGTYPE] * 4 + [tarfile.LNKTYPE, tarfile.SYMTYPE])
+            member = tarfile.TarInfo(name if kind == tarfile.REGTYPE else f"blobs/{number}")
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+            if kind != tarfile.REGTYPE:
+                link, folder = tarfile.TarInfo(name), os.path.dirname(name)
+                start = folder if kind == tarfile.SYMTYPE else ""
+                link.type, link.linkname = kind, os.path.relpath(member.name, start or ".")
+                archive.addfile(link)
+    return file.getvalue(), sorted(expected)
+
+
+def test_any_archive_gives_its_labels_or_a_clear_error(tmp_path):
+    rng, path, n_refused = random.Random(0), tmp_path / "all.tar", 0
+    for _ in range(200):
+        content, expected = random_archive(rng)
+        path.write_bytes(content)
+        assert listing(path) == expected
+        # A tar has checksums for its headers alone, so only those and its length are damaged.
+        headers = [at for at in range(0, len(content), 512) if content[at + 257 :][:5] == b"ustar"]
+        at = rng.choice(headers) + rng.randrange(512)
+        flipped = content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
+        for damaged in content[: rng.randrange(len(content))], flipped:
+            path.write_bytes(damaged)
+            try:
+                assert listing(path) == expected
+            except ValueError as error:
+                assert "all.tar" in str(error)
+                n_refused += 1
+    assert n_refused > 200

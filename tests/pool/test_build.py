@@ -193,6 +193,18 @@ def test_resuming_skips_finished_shards_and_redoes_damaged_ones(photos, tmp_path
         assert_array_equal(rows_of(pool), Thumbnail().transform(photos[0]))
 
 
+def test_resuming_after_the_images_permissions_and_times_changed(tmp_path, monkeypatch):
+    photos, extractor = save(tmp_path / "images", 24), Thumbnail(log=str(tmp_path / "log"))
+    interrupt(monkeypatch, lambda: build(photos, tmp_path / "pool", extractor=extractor))
+    os.unlink(extractor.log)
+    for file in photos[0]:
+        os.chmod(file, 0o444)
+        os.utime(file, (1, 1))
+    pool = build(photos, tmp_path / "pool", extractor=extractor)
+    assert len(logged(extractor.log)) < 24
+    assert_array_equal(rows_of(pool), Thumbnail().transform(photos[0]))
+
+
 def test_resuming_keeps_the_unseeded_vocabulary(photos, tmp_path, monkeypatch):
     extractor = BoVWTransformer(8, image_size=32, max_descriptors=400)
     interrupt(monkeypatch, lambda: build(photos, tmp_path, extractor=extractor))

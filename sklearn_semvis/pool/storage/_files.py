@@ -73,6 +73,8 @@ def verify_files(files: list[StoredFile], cache: Cache) -> None:
 
 def listed_file(root: Path, entry: dict[str, Any]) -> StoredFile:
     """The file of a manifest entry, which must lie inside ``root`` (a resolved path)."""
+    if not entry["file"].isprintable():
+        raise DamagedPoolError(f"The manifest in {root} lists {entry['file']!r}. {RESTORE}")
     path = Path(os.path.realpath(root / entry["file"]))
     if not path.is_relative_to(root):
         raise DamagedPoolError(

@@ -102,6 +102,7 @@ def _parse(path: Path) -> Manifest:
     return manifest
 
 
+_NPY_HEADER_BYTES = 128
 _FILE = {"file": str, "size": int, "sha256": str}
 _SHARD = {
     "n_rows": int,
@@ -122,7 +123,8 @@ def _follows(value: Any, schema: Any) -> bool:
 
 def _fits_its_file(shard: dict[str, Any]) -> bool:
     n_rows, n_values = shard["n_rows"], shard["n_rows"] * shard["n_features"]
-    return n_rows == 0 or 0 < n_rows <= n_values < shard["features"]["size"]
+    size = shard["features"]["size"]
+    return size <= _NPY_HEADER_BYTES if n_rows == 0 else 0 < n_rows <= n_values < size
 
 
 def _has_fields(manifest: Manifest) -> bool:
