@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from .. import __version__
 from .._utils import paced_for_a_log
 from . import _cache, _compare, _evaluate, _pool, _study
+from ._console import spell_out_missing_characters
 
 
 class _Parser(argparse.ArgumentParser):
@@ -19,6 +20,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Results go to standard output, and all else to standard error."""
+    spell_out_missing_characters()
     parser = _Parser(prog="semvis", description="Visual and semantic similarity between images.")
     parser.add_argument("--version", action="version", version=f"semvis {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -1,10 +1,8 @@
 """``semvis study``: whether a labelled data set looks the way its labels say."""
 
 import argparse
-import io
 import json
 import math
-import sys
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -86,8 +84,6 @@ def run(arguments: argparse.Namespace) -> None:
         result.notes.append(
             "This is the embedded Fashion-MNIST sample. Name a folder to study yours."
         )
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows' encodings for a pipe have no "ρ".
-        sys.stdout.reconfigure(errors="backslashreplace")
     print(json.dumps(result.to_dict()) if arguments.json else _as_text(result))
     if arguments.report:
         sv.report.write_study_report(result, arguments.report)

@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
 from sklearn.utils import Bunch
 
 from .._utils import cache_home, check_choice
 from . import _cifar, _tiny_imagenet
 from ._archives import unpack_once
+from ._download import download
 from ._folder import load_image_folder
 from ._layouts import unwrapped
 
@@ -152,7 +152,13 @@ def _obtain(
             raise FileNotFoundError(
                 f"{remote.name} is not in {home}, and download_if_missing is False."
             )
-        _download(location, archive, remote.md5, verbose)
+        try:
+            download(location, archive, remote.md5, verbose=verbose)
+        except OSError as error:
+            raise OSError(
+                f"Could not download {location}: {error}. Try again, which resumes it, or pass a "
+                "copy of the archive or a mirror's URL as `source`."
+            ) from error
         unpack_once(archive, folder)
     return unwrapped(folder)
 
@@ -163,17 +169,3 @@ def _local_copy(path: Path, home: Path) -> Path:
     status = path.stat()
     identity = repr((path.name, status.st_size, status.st_mtime_ns))
     return unpack_once(path, home / f"local-{hashlib.sha256(identity.encode()).hexdigest()[:16]}")
-
-
-def _download(url: str, archive: Path, md5: str, verbose: bool) -> None:
-    import pooch
-
-    archive.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(f"{archive}.lock"):
-            pooch.retrieve(url, f"md5:{md5}", archive.name, archive.parent, progressbar=verbose)
-    except (OSError, ValueError) as error:  # pooch reports a wrong checksum as a ValueError.
-        raise OSError(
-            f"Could not download {url}: {error} Try again, or pass a copy of the archive or a "
-            "mirror's URL as `source`."
-        ) from error

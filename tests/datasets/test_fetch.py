@@ -9,7 +9,13 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 from PIL import Image
 
-from sklearn_semvis.datasets import _fetch, fetch_caltech101, fetch_cifar100, fetch_tiny_imagenet
+from sklearn_semvis.datasets import (
+    _download,
+    _fetch,
+    fetch_caltech101,
+    fetch_cifar100,
+    fetch_tiny_imagenet,
+)
 
 
 def jpeg():
@@ -73,10 +79,24 @@ def server(tmp_path, monkeypatch):
 
         def do_GET(self):
             self.server.requests.append(self.path)
-            super().do_GET()
+            fault = self.server.faults.pop(0) if self.server.faults else None
+            asked = self.headers["Range"] if self.server.resumes else None
+            if fault is None and asked is None:
+                return super().do_GET()
+            start = int(asked.removeprefix("bytes=").removesuffix("-")) if asked else 0
+            self.server.starts.append(start)
+            rest = (served / self.path[1:]).read_bytes()[start:]
+            if fault == "busy" or not rest:
+                return self.send_error(503 if rest else 416)
+            self.send_response(206 if asked else 200)
+            self.send_header("Content-Length", str(len(rest)))
+            self.end_headers()
+            return self.wfile.write(rest[:20] if fault == "drop" else rest)
 
     with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=served)) as httpd:
         httpd.requests, httpd.folder = [], served
+        httpd.faults, httpd.starts, httpd.resumes = [], [], True
+        monkeypatch.setattr(_download, "PAUSE_SECONDS", (0,) * 4)
         httpd.url = f"http://127.0.0.1:{httpd.server_port}"
         for constant, content in ARCHIVES.items():
             remote = getattr(_fetch, constant)
@@ -106,6 +126,33 @@ def test_downloads_once(server, fetch, target):
     assert fetch().target.tolist() == target
     assert fetch(download_if_missing=False).target.tolist() == target
     assert len(server.requests) == 1
+
+
+def test_a_download_goes_on_for_as_long_as_it_gains(server):
+    server.faults = ["busy", *["drop"] * 6, "busy"]
+    assert fetch_cifar100().target.tolist() == ["baby"]
+    assert server.starts == [0, 0, 20, 40, 60, 80, 100, 120, 120]
+
+
+def test_a_server_that_cannot_resume(server):
+    server.faults, server.resumes = ["drop"] * 7, False
+    with pytest.raises(OSError, match="bytes early"):
+        fetch_cifar100()
+    assert fetch_cifar100().target.tolist() == ["baby"]
+
+
+@pytest.mark.parametrize(
+    "kept", [None, b"other bytes", ARCHIVES["CIFAR100"], bytes(9999)], ids=range(4)
+)
+def test_a_later_call_resumes_unless_the_part_is_wrong(server, tmp_path, kept):
+    server.faults = ["drop", *["busy"] * 4]
+    with pytest.raises(OSError, match=r"503.*resumes"):
+        fetch_cifar100()
+    if kept:
+        next(tmp_path.rglob("*.partial")).write_bytes(kept)
+    assert fetch_cifar100().target.tolist() == ["baby"]
+    assert server.starts[-1] == (len(kept) if kept else 20)
+    assert not list(tmp_path.rglob("*.partial"))
 
 
 def test_boxes_and_synsets_come_along():
