@@ -11,6 +11,7 @@ from . import plotting as plotting
 from . import pool as pool
 from . import recipes as recipes
 from . import report as report
+from . import tasks as tasks
 from . import taxonomy as taxonomy
 from .adapters import DistanceTransformer as DistanceTransformer
 from .adapters import ImageDisjointKFold as ImageDisjointKFold
