@@ -17,6 +17,7 @@ from ..metrics import MAX_BLOCK_PAIRS, all_pairs_auc, check_false_positive_rate
 from ..model_selection import ClassLabels, Labels, PairLabels, as_labels
 from ._calibration import (
     MAX_IMAGES,
+    Calibration,
     LabelledPairs,
     Measure,
     NoVerdictError,
@@ -53,7 +54,7 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         X = self._validate(X, reset=True)
         y = self._check_target(y, len(X))
         pairs = self._fit(X, None if isinstance(y, PairLabels) and not self._takes_pairs else y)
-        if not isinstance(pairs, LabelledPairs | PoolPairs):
+        if not isinstance(pairs, LabelledPairs | PoolPairs | Calibration):
             pairs = None if y is None else self._training_pairs(X, as_labels(y))
         among, rate = partial(self._among, X), self.false_positive_rate
         self._calibration = calibrate(X, y, pairs, among, rate, open_set=self._open_set)
@@ -117,7 +118,7 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         return tags
 
     @abstractmethod
-    def _fit(self, X: Any, y: Any) -> LabelledPairs | PoolPairs | None:
+    def _fit(self, X: Any, y: Any) -> LabelledPairs | PoolPairs | Calibration | None:
         """Learn from validated ``X`` and its classes ``y``, which may be None.
 
         Return held-out pairs to calibrate on, or None if the training images themselves serve.

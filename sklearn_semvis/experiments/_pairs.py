@@ -57,7 +57,8 @@ def evaluate_pairs(
         The pool, for the methods that need one.
     methods : names, mapping of name to model, or None, default=None
         Names are those of ``recipes.METHODS``, by default all but ``"deep"``. For features they are
-        ``"direct"``, ``"learned"``, ``"lmnn"``, ``"imagenet-jc"``, ``"imagenet-ch"`` and
+        ``"direct"``, ``"learned"``, ``"lmnn"``, ``"imagenet-jc"``, ``"imagenet-ch"``,
+        ``"imagenet-soft"`` and
         ``"best"``. A model is any distance, or a pipeline or search that ends in one.
     paper : bool, default=False
         Give the named methods the paper's own settings.
@@ -134,7 +135,7 @@ def evaluate_pairs(
             continue
         if isinstance(X, ImageArray) and results[name].auc == max(m.auc for m in results.values()):
             mistakes = worst_mistakes(first, X[shown], y[shown])
-        if sweep_k and isinstance(model, ImageNetDistance):
+        if sweep_k and isinstance(model, ImageNetDistance) and model.classifier is None:
             sweeps[name] = auc_by_k(model, X, y, folds, f"{name} by k" if verbose else None)
     sizes = len(classes), sum(map(len, folds[0])), len(X), draws
     return PairEvaluation(results, absent, sweeps, overlap, *sizes, paper, notes, mistakes)

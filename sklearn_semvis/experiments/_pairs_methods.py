@@ -23,6 +23,7 @@ _FEATURE_METHODS = {
     "lmnn": "gist-lmnn",
     "imagenet-jc": "imagenet-jc",
     "imagenet-ch": "imagenet-ch",
+    "imagenet-soft": "imagenet-soft",
     "best": "best",
 }
 

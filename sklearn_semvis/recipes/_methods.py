@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 
 from .. import descriptors, distances, recipes
@@ -18,12 +19,13 @@ METHODS = {
     "gist-lmnn": "GIST, LMNN",
     "imagenet-jc": "ImageNet distance, Jiang-Conrath",
     "imagenet-ch": "ImageNet distance, category histograms",
+    "imagenet-soft": "ImageNet distance, a classifier's probabilities",
     "combined": "Three direct and three ImageNet distances",
     "best": "The recommended model, with no neural network",
     "deep": "DINOv2-small, cosine",
 }
 DEFAULT_METHODS = tuple(name for name in METHODS if name != "deep")
-_NEED_POOL = ("imagenet-jc", "imagenet-ch", "combined", "best")
+_NEED_POOL = ("imagenet-jc", "imagenet-ch", "imagenet-soft", "combined", "best")
 _MAX_MARGIN_METRICS = {"gist-learned": "auto", "gist-learned-l1": "l1", "gist-learned-l2": "l2"}
 _PAPER_K = 400
 
@@ -79,6 +81,9 @@ def make_method(
 
     if name == "imagenet-ch":
         return lookup(background)
+    if name == "imagenet-soft":
+        classifier = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.6)
+        return lookup(background, classifier=classifier)
     if name == "imagenet-jc":
         try:
             Taxonomy.wordnet().resolve(background.classes.tolist(), mapping=mapping)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.base import clone, is_classifier
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import roc_auc_score
@@ -51,6 +52,8 @@ TREE = sv.Taxonomy.from_edges(
 SPECIAL = {
     "pool": sv.ImageNetDistance(POOL),
     "jcn": sv.ImageNetDistance(POOL, method="jcn", taxonomy=TREE),
+    "energy": sv.ImageNetDistance(POOL, method="lca_height", taxonomy=TREE, zero_diagonal=True),
+    "soft": sv.ImageNetDistance(POOL, classifier=LinearDiscriminantAnalysis()),
     "semantic": sv.distances.SemanticDistance(POOL),
 }
 every_model = pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
@@ -20,6 +21,7 @@ POOL = sv.BackgroundPool.from_features(
 LEARN_FROM_THE_POOL = {
     "best": sv.SemanticDistance(POOL, pool_weight=1),
     "projected": sv.ImageNetDistance(POOL, projection=sv.PoolProjection()),
+    "soft": sv.ImageNetDistance(POOL, classifier=LogisticRegression()),
     "pipeline": make_pipeline(sv.PoolProjection(POOL), sv.DirectDistance()),
     "combined": sv.CombinedDistance([("best", sv.SemanticDistance(POOL, pool_weight=1))]),
 }

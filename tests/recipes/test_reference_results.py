@@ -16,7 +16,7 @@ import sklearn_semvis as sv
 from sklearn_semvis.recipes import METHODS, make_method
 
 REFERENCE = Path(__file__).with_name("reference-results.npz")
-NEED_NO_LABELS = ("imagenet-jc", "imagenet-ch", "best")
+NEED_NO_LABELS = ("imagenet-jc", "imagenet-ch", "imagenet-soft", "best")
 CASES = [
     *((name, "classes") for name in METHODS if not name.startswith("deep")),
     *((name, "unlabelled") for name in NEED_NO_LABELS),

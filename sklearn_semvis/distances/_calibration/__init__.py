@@ -10,10 +10,18 @@ from ._pairs import (
     measured_pairs,
 )
 from ._resemblance import PoolPairs, Resemblance
-from ._threshold import MIN_UNLABELLED, Calibration, NoVerdictError, calibrate, has_enough_classes
+from ._threshold import (
+    MIN_IMAGES_TO_CENTRE,
+    MIN_UNLABELLED,
+    Calibration,
+    NoVerdictError,
+    calibrate,
+    has_enough_classes,
+)
 
 __all__ = [
     "MAX_IMAGES",
+    "MIN_IMAGES_TO_CENTRE",
     "MIN_UNLABELLED",
     "Calibration",
     "LabelledPairs",

@@ -18,7 +18,7 @@ Measure = Callable[[np.ndarray, PairLabels], np.ndarray]
 
 MAX_IMAGES = 1500  # Their million pairs place a threshold well enough.
 _MAX_FOLD_PAIRS = 200_000
-_MAX_FOLDS, _CLASSES_PER_FOLD = 5, 3
+_MAX_FOLDS, _CLASSES_PER_FOLD = 5, 2.5
 _ENOUGH_CLASS_PAIRS, _MAX_ROUNDS = 60, 5
 _SCALE_IMAGES, _SCALE_PAIRS = 300, 10_000
 
@@ -65,7 +65,7 @@ def class_folds(labels: Labels) -> list[list[Fold]]:
     A round compares only the classes that share a fold, so few classes get several rounds.
     """
     n_classes = int(np.sum(np.bincount(labels.codes) > 1))
-    most = min(_MAX_FOLDS, max(2, n_classes // _CLASSES_PER_FOLD))
+    most = min(_MAX_FOLDS, max(2, int(n_classes / _CLASSES_PER_FOLD)))
     attempts = (disjoint_folds(labels, n, np.random.default_rng(0)) for n in range(most, 1, -1))
     first = next(filter(None, attempts), []) if all(labels.counts()) else []
     if not first or labels.classes is None or n_classes < 4:

@@ -18,6 +18,7 @@ from ._pairs import LabelledPairs
 from ._resemblance import PoolPairs, Resemblance
 
 MIN_CLASSES, MIN_UNLABELLED = 4, 50
+MIN_IMAGES_TO_CENTRE = 20  # The mean of fewer unlabelled images would reflect their own classes.
 _MAX_UNLABELLED = 1000
 _DEFAULT_UNLABELLED_RATE = 0.1  # Without labels, the equal-error point cannot be found.
 # From few classes or images the rate is uncertain, so the threshold aims below the rate asked for.
@@ -85,7 +86,7 @@ def has_enough_classes(y: np.ndarray | PairLabels | None) -> bool:
 def calibrate(
     X: Any,
     y: np.ndarray | PairLabels | None,
-    evidence: LabelledPairs | PoolPairs | None,
+    evidence: LabelledPairs | PoolPairs | Calibration | None,
     distances: Callable[[np.ndarray], np.ndarray],
     rate: float | None,
     *,
@@ -96,6 +97,8 @@ def calibrate(
     ``distances`` gives the matrix among some rows of ``X``. Unless the distance is for an
     ``open_set`` of classes, two or three classes also give a default threshold, for those classes.
     """
+    if isinstance(evidence, Calibration):
+        return evidence
     labels_serve = has_enough_classes(y) or (rate is None and not open_set)
     if isinstance(evidence, LabelledPairs) and evidence.has_both_kinds and labels_serve:
         return _from_pairs(evidence, rate)

@@ -11,14 +11,24 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from ..._utils import check_choice, check_input_features, check_number, row_blocks
+from ..._utils import check_choice, check_input_features, check_number, row_blocks, sample_rows
 from ...images import ImageArray, are_images, image_array, is_image
-from ...model_selection import ClassLabels, PairLabels
-from ...pool import IDENTICAL, LIKELY, MAX_COPIES, BackgroundPool, cached_neighbors, count_copies
+from ...model_selection import ClassLabels, PairLabels, as_labels
+from ...pool import (
+    IDENTICAL,
+    LIKELY,
+    MAX_COPIES,
+    BackgroundPool,
+    cached_neighbors,
+    count_copies,
+    find_copies,
+)
 from ...taxonomy import MEASURES, Taxonomy
 from .._background import BackgroundMixin, describe_queries, is_flattened
 from .._base import BaseDistance
 from .._calibration import (
+    MIN_IMAGES_TO_CENTRE,
+    Calibration,
     LabelledPairs,
     Measure,
     PoolPairs,
@@ -31,7 +41,8 @@ from .._calibration import (
 from .._leaks import are_repeats, leaked_images
 from ._explanation import Explanation, readable_names, sort_neighbors, weigh_categories
 from ._histograms import Neighbors, category_histograms, suitable_n_neighbors
-from ._semantic_sum import SemanticSum
+from ._probabilities import CategoryProbabilities, are_of_pool_categories, pool_sample
+from ._semantic_sum import SemanticEnergy, SemanticSum
 
 
 class ImageNetDistance(BackgroundMixin, BaseDistance):
@@ -59,6 +70,15 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         The concept of each pool label that is not one itself, or is ambiguous.
     projection : transformer or None, default=None
         Search in this transformer's output, by cosine. A :class:`PoolProjection` is given the pool.
+    classifier : classifier or None, default=None
+        A clone is fitted on the pool, on square roots if its features are histograms. Its
+        probabilities then take the place of neighbour counts. Where the training images are of
+        other categories than the pool's, its scores are first centred and whitened on them.
+    zero_diagonal : bool, default=False
+        For a semantic ``method``, subtract half of each image's sum with itself. The distance is
+        then zero from an image to itself, and its kernel is positive definite.
+    held_out : images, features or None, default=None
+        The ``classifier`` learns from no pool copy of these, nor of the training images.
     exclude_copies : bool, default=True
         Leave a query's own copies (up to 32: identical, rescaled, recompressed) out of its
         neighbours. When the training data is the pool, identical ones are always left out.
@@ -78,6 +98,10 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         The pool in use. Its ``extractor`` describes the queries.
     projection_ : transformer or None
         The fitted projection.
+    classifier_ : classifier or None
+        The fitted classifier.
+    adapted_ : bool
+        Whether its scores are adapted to other categories than the pool's.
     n_neighbors_ : int
         The k in use.
     threshold_ : float
@@ -99,6 +123,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     metric_ = "chi2"  # Between histograms. The pool has the metric between descriptors.
 
     _open_set = True
+    _probabilities: CategoryProbabilities | None
 
     def __init__(
         self,
@@ -110,6 +135,9 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         taxonomy: Taxonomy | None = None,
         mapping: Mapping[Any, Any] | None = None,
         projection: Any = None,
+        classifier: Any = None,
+        zero_diagonal: bool = False,
+        held_out: Any = None,
         exclude_copies: bool = True,
         algorithm: str = "auto",
         false_positive_rate: float | None = None,
@@ -123,6 +151,9 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         self.taxonomy = taxonomy
         self.mapping = mapping
         self.projection = projection
+        self.classifier = classifier
+        self.zero_diagonal = zero_diagonal
+        self.held_out = held_out
         self.exclude_copies = exclude_copies
         self.algorithm = algorithm
         self.false_positive_rate = false_positive_rate
@@ -130,8 +161,9 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         self.verbose = verbose
 
     def transform(self, X: Any) -> np.ndarray:
-        """The category histogram of each image. Each row sums to ``n_neighbors_``."""
-        return self._rows(X).toarray()
+        """The category histogram of each image. A row sums to ``n_neighbors_``, or to one."""
+        histograms = self._rows(X)
+        return histograms.toarray() if sparse.issparse(histograms) else histograms
 
     def explain(self, a: Any, b: Any) -> Explanation:
         """The categories and pool images that bring two images together or keep them apart.
@@ -146,7 +178,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         # Two rows of a DataFrame are Series, and their column names are not checked.
         pair = image_array([a, b], self._image_shape) if as_images else np.vstack([a, b])
         neighbors = self._neighbors(self._search_features(pair))
-        histograms = category_histograms(self.pool_, neighbors, self.n_neighbors_)
+        histograms = sparse.csr_array(self._embed(pair))
         labels, names = self.pool_.classes.tolist(), readable_names(self.pool_, self._semantic)
         return Explanation(
             a,
@@ -177,16 +209,66 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     def _takes_pairs(self) -> bool:  # type: ignore[override]
         return self.background is not None
 
-    def _fit(self, X: Any, y: Any) -> LabelledPairs | PoolPairs | None:
+    def _fit(self, X: Any, y: Any) -> LabelledPairs | PoolPairs | Calibration | None:
         if self.background is None:
             distinct = ~are_repeats(X, ClassLabels(y), self.n_jobs)
             self._fit_pool(X[distinct], y[distinct])
             return self._held_out_pairs(X[distinct], ClassLabels(y[distinct]))
         self._fit_pool(X, y)
+        if self._probabilities is not None:
+            return self._adapt(self._probabilities, X, y)
         if has_enough_classes(y):
             return None  # Nothing was learned from these labels, so the training pairs serve.
         pairs = measured_pairs(ClassLabels(self.pool_.codes), self._measure_in_pool)
         return PoolPairs(pairs, Resemblance(self.pool_))
+
+    def _adapt(
+        self, plain: CategoryProbabilities, X: Any, y: Any
+    ) -> LabelledPairs | Calibration | None:
+        """Adapt the classifier's scores, unless the images are of the pool's own categories."""
+        if self._leaked(X).mean() > 0.5:
+            return Calibration(
+                refusal="has no threshold, since its classifier learned from the training images. "
+                "Fit it on other images than the pool's, or with background=None."
+            )
+        features = self._features(X)
+        if are_of_pool_categories(self.pool_, features, self.n_jobs):
+            return None
+        self.adapted_, scores = True, plain.scores(features)
+        labels = None if y is None else as_labels(y)
+        if labels is not None:
+            distinct = np.flatnonzero(~are_repeats(features, labels))
+            features, scores, labels = features[distinct], scores[distinct], labels.subset(distinct)
+        if labels is None or not (rounds := class_folds(labels)):
+            if len(X) < MIN_IMAGES_TO_CENTRE:
+                scores = plain.scores(self.pool_.take(sample_rows(len(self.pool_), 500)))
+            self._probabilities = plain.adapted(scores, None)
+            return None
+
+        def refit(train: np.ndarray) -> Measure:
+            adapted = plain.adapted(scores[train], labels.subset(train).codes)
+            return lambda rows, p: self._listed(adapted(features[rows]), p.left, p.right)
+
+        self._probabilities = plain.adapted(scores, labels.codes)
+        return held_out_pairs(labels, [fold for folds in rounds for fold in folds], refit)
+
+    def _fit_classifier(self, X: Any) -> CategoryProbabilities:
+        rows = pool_sample(self.pool_)
+        if self.background is not None and self.exclude_copies:
+            held = [] if self.held_out is None else [self._validate(self.held_out, reset=False)]
+            copies = np.concatenate([self._copies(images)[1] for images in [X, *held]])
+            others = np.setdiff1d(rows, copies)
+            # If the pool is little but the training images, they are meant to be learned from.
+            if len(others) > len(rows) / 10 and len(np.unique(self.pool_.codes[others])) > 1:
+                rows = others
+        self._learned_from = np.isin(np.arange(len(self.pool_)), rows)
+        return CategoryProbabilities.fit(self.classifier, self.pool_, rows)
+
+    def _copies(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        return find_copies(self.pool_, self._features(X), clear_only=True, n_jobs=self.n_jobs)
+
+    def _hold_out(self, X: Any) -> None:
+        self.held_out = None if self.classifier is None else X
 
     def _fit_fold(self, X: Any, y: Any) -> Self:
         self._fit_pool(self._validate(X, reset=True), y)
@@ -205,9 +287,13 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         return held_out_pairs(labels, folds, refit) if folds else None
 
     def _leaked(self, X: Any) -> np.ndarray:
-        if self.background is None or self.projection_ is None:
-            return np.zeros(len(X), bool)  # An image's own copies are left out of its neighbours.
-        return leaked_images(self.projection_, self._features(X))
+        leaked = np.zeros(len(X), bool)  # An image's own copies are left out of its neighbours.
+        if self.background is not None and self.projection_ is not None:
+            leaked |= leaked_images(self.projection_, self._features(X))
+        if self.background is not None and self.classifier_ is not None and self.exclude_copies:
+            queries, rows = self._copies(X)
+            leaked[queries[self._learned_from[rows]]] = True
+        return leaked
 
     def _fit_pool(self, X: Any, y: Any) -> None:
         check_choice(self.method, "method", ("histogram", *MEASURES))
@@ -224,7 +310,14 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         self._semantic = None
         if self.method != "histogram":
             taxonomy = Taxonomy.wordnet() if self.taxonomy is None else self.taxonomy
-            self._semantic = SemanticSum(pool, self.method, taxonomy, self.mapping)
+            kind = SemanticEnergy if self.zero_diagonal else SemanticSum
+            self._semantic = kind(pool, self.method, taxonomy, self.mapping)
+        if self.classifier is not None and self.projection is not None:
+            raise ValueError(
+                "Set classifier or projection, not both: a classifier needs no search."
+            )
+        self._probabilities = None if self.classifier is None else self._fit_classifier(X)
+        self.classifier_, self.adapted_ = getattr(self._probabilities, "classifier", None), False
         self.projection_, self._searched = None, pool
         if self.projection is not None:
             self.projection_ = self._fitted_projection(X, None if isinstance(y, PairLabels) else y)
@@ -275,7 +368,9 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         ]
         return sparse.vstack(blocks, format="csr")
 
-    def _embed(self, X: Any) -> sparse.csr_array:
+    def _embed(self, X: Any) -> Any:
+        if self._probabilities is not None:
+            return self._probabilities(self._features(X))
         return self._histograms(self._search_features(X))
 
     def _pairwise(self, first: Any, second: Any = None) -> np.ndarray:

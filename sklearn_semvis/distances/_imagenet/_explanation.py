@@ -11,7 +11,7 @@ from ...metrics import OperatingPoint
 from ...pool import BackgroundPool
 from ...taxonomy import Taxonomy
 from ._histograms import Neighbors
-from ._semantic_sum import SemanticSum
+from ._semantic_sum import SemanticEnergy, SemanticSum
 
 
 class CategoryVotes(NamedTuple):
@@ -97,8 +97,12 @@ def weigh_categories(
         contribution = (a - b) ** 2 / (a + b)
         expected = (a + b) / 2  # Halfway between evenly shared votes and unshared ones.
     else:
-        from_a, from_b = semantic.towards(histograms, used)
-        contribution = (a * from_b + b * from_a) / 2
+        if isinstance(semantic, SemanticEnergy):
+            factor = semantic.factor[used]
+            contribution = (a - b) * (factor @ ((a - b) @ factor))
+        else:
+            from_a, from_b = semantic.towards(histograms, used)
+            contribution = (a * from_b + b * from_a) / 2
         # A category keeps the images apart if it adds more than its share of the threshold.
         neutral = contribution.sum() if point is None else max(point.threshold, 0)
         expected = neutral * (a + b) / (a + b).sum()

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._utils import row_blocks
+from ...pairwise import pairwise_distances
 from ...pool import BackgroundPool
 from ...taxonomy import Taxonomy
 
@@ -34,25 +35,25 @@ class SemanticSum:
         for concept, count in zip(self.concepts, pool.class_counts.tolist(), strict=True):
             self.counts[concept] += count
 
-    def pairwise(self, first: sparse.csr_array, second: sparse.csr_array | None) -> np.ndarray:
+    def pairwise(self, first: Any, second: Any) -> np.ndarray:
         others = first if second is None else second
-        used = np.unique(others.indices)
+        used = used_categories(others)
         distances = np.empty((first.shape[0], others.shape[0]), np.float32)
         for block in row_blocks(first.shape[0], 16 * sum(others.shape), max_rows=_MAX_BLOCK):
             distances[block] = self.towards(first[block], used) @ others[:, used].T
         # The two orders round differently, and clustering refuses a matrix that is not symmetric.
         return np.minimum(distances, distances.T) if second is None else distances
 
-    def paired(self, first: sparse.csr_array, second: sparse.csr_array) -> np.ndarray:
+    def paired(self, first: Any, second: Any) -> np.ndarray:
         distances = np.empty(first.shape[0], np.float32)
         for block in row_blocks(first.shape[0], 16 * first.shape[1], max_rows=_MAX_BLOCK):
-            used = np.unique(second[block].indices)
+            used = used_categories(second[block])
             distances[block] = (second[block][:, used] * self.towards(first[block], used)).sum(1)
         return distances
 
-    def towards(self, histograms: sparse.csr_array, categories: np.ndarray) -> np.ndarray:
+    def towards(self, histograms: Any, categories: np.ndarray) -> np.ndarray:
         """The summed distance from each histogram's neighbours to each of ``categories``."""
-        used = np.unique(histograms.indices)
+        used = used_categories(histograms)
         targets = [self.concepts[code] for code in categories]
         total = np.zeros((histograms.shape[0], len(targets)))
         for block in row_blocks(len(used), 16 * len(targets), max_rows=_MAX_BLOCK):
@@ -60,3 +61,38 @@ class SemanticSum:
             between = self.taxonomy.distance(sources, targets, measure=self.measure, ic=self.counts)
             total += histograms[:, used[block]].astype(np.float64) @ between
         return total
+
+
+class SemanticEnergy(SemanticSum):
+    """Eq. 5 less half of each image's sum with itself, which is the energy distance.
+
+    It is a squared Euclidean distance, so its exponential kernel is positive definite. That takes
+    a measure of negative type, as on a tree. Any other is replaced by the nearest one that is.
+    """
+
+    MAX_CATEGORIES = 5000
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if len(self.concepts) > self.MAX_CATEGORIES:
+            raise ValueError(
+                f"zero_diagonal takes at most {self.MAX_CATEGORIES:,} categories, and the pool has "
+                f"{len(self.concepts):,}. Use fewer, or method='histogram'."
+            )
+        between = self.taxonomy.distance(self.concepts, measure=self.measure, ic=self.counts)
+        between = between - between.mean(axis=0, dtype=np.float64)
+        values, vectors = np.linalg.eigh(between.mean(axis=1, keepdims=True) - between)
+        self.factor = vectors * np.sqrt(values.clip(0) / 2)
+
+    def pairwise(self, first: Any, second: Any) -> np.ndarray:
+        others = None if second is None else second @ self.factor
+        return np.square(pairwise_distances(first @ self.factor, others, metric="l2"), dtype="f4")
+
+    def paired(self, first: Any, second: Any) -> np.ndarray:
+        return np.square((first - second) @ self.factor).sum(axis=1).astype(np.float32)
+
+
+def used_categories(histograms: Any) -> np.ndarray:
+    """The columns of sparse counts that are not all zero, or all those of dense probabilities."""
+    is_sparse = sparse.issparse(histograms)
+    return np.unique(histograms.indices) if is_sparse else np.arange(histograms.shape[1])

@@ -16,6 +16,7 @@ from .._background import BackgroundMixin
 from .._base import BaseDistance
 from .._calibration import (
     MAX_IMAGES,
+    MIN_IMAGES_TO_CENTRE,
     MIN_UNLABELLED,
     LabelledPairs,
     Measure,
@@ -38,7 +39,6 @@ from ._held_out import (
 )
 from ._nuisance import nuisance_directions
 
-MIN_IMAGES_TO_CENTRE = 20  # The mean of fewer unlabelled images would reflect their own classes.
 IMAGES_PER_CLASS = 10  # So many unlabelled images count as one class.
 # In choosing `pool_weight`, a pool with enough categories counts as this many training classes.
 POOL_PRIOR_CLASSES = 6
