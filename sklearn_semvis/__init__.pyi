@@ -19,7 +19,9 @@ from .adapters import PairClassifier as PairClassifier
 from .adapters import TaxonomyClassifier as TaxonomyClassifier
 from .adapters import hierarchical_precision_scorer as hierarchical_precision_scorer
 from .adapters import image_distances as image_distances
+from .adapters import map_at_r_scorer as map_at_r_scorer
 from .adapters import pair_auc_scorer as pair_auc_scorer
+from .adapters import recall_at_k_scorer as recall_at_k_scorer
 from .adapters import same_category as same_category
 from .descriptors import BoVWTransformer as BoVWTransformer
 from .descriptors import ColorHistTransformer as ColorHistTransformer

@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from .._utils import apply_steps
-from ..distances import leaked_images, unwrap_distance
+from ..distances import unwrap_distance
 
 
 def image_distances(model: Any, X: Any, Y: Any = None) -> np.ndarray:
@@ -53,10 +52,3 @@ def same_category(model: Any, X: Any, Y: Any) -> np.ndarray:
     """
     steps, distance = unwrap_distance(model)
     return distance.predict_pairs(apply_steps(steps, X), apply_steps(steps, Y))
-
-
-def pair_auc_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """The AUC over all pairs of ``X``, as a scorer: ``scoring={"auc": pair_auc_scorer}``."""
-    steps, distance = unwrap_distance(estimator)
-    check_is_fitted(distance)
-    return distance._score(apply_steps(steps, X), y, sample_weight, leaked_images(estimator, X), X)

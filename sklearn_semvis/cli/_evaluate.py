@@ -129,10 +129,21 @@ def _as_text(result: Any) -> str:
             f" Pool: {result.pool.n_images:,} images in {result.pool.n_categories:,} categories."
         )
     rows = [
-        (name, percent(m.auc, m.auc_interval), percent(m.accuracy_at_eer, m.accuracy_interval))
+        (
+            name,
+            percent(m.auc, m.auc_interval),
+            percent(m.accuracy_at_eer, m.accuracy_interval),
+            f"{100 * m.recall_at_1:.1f}",
+            f"{100 * m.map_at_r:.1f}",
+        )
         for name, m in result.methods.items()
     ]
-    parts = [setting, format_table(("Method", "AUC %", "Accuracy at equal error %"), rows)]
+    parts = [
+        setting,
+        format_table(
+            ("Method", "AUC %", "Accuracy at equal error %", "Recall@1 %", "MAP@R %"), rows
+        ),
+    ]
     if sweeps := result.auc_by_k:
         header = ["AUC % at k =", *map(str, next(iter(sweeps.values())))]
         by_k = [[name, *(f"{100 * auc:.1f}" for auc in sweeps[name].values())] for name in sweeps]

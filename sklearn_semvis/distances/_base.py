@@ -98,9 +98,9 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         Copies would inflate it. Those within a class count once, and an image is left out if the
         model learned from the pool's copy of it. If over a fifth are, the score is refused.
         """
-        check_is_fitted(self)
         X = list(X) if isinstance(X, Iterator) else X
-        return self._score(X, y, sample_weight, leaked_images(self, X), X)
+        rows, y, left_out = self._rows_to_score(X, y, self, X)
+        return all_pairs_auc(self._pairwise, rows, y, sample_weight, without=left_out)
 
     @property
     def threshold_(self) -> float:
@@ -149,13 +149,16 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         settled = {"metric": self.metric_} if getattr(self, "metric", None) == "auto" else {}
         return clone(self).set_params(**settled)
 
-    def _score(self, X: Any, y: Any, weights: Any, leaked: np.ndarray, images: Any) -> float:
-        """``images`` is what ``X`` was before any earlier steps, and names the ``leaked`` ones."""
+    def _rows_to_score(self, X: Any, y: Any, model: Any, images: Any) -> tuple[Any, Any, Any]:
+        """The rows of ``X``, its labels, and a mask of the copies to leave out.
+
+        ``model`` is the pipeline that this distance ends, and ``images`` is its input.
+        """
+        check_is_fitted(self)
         X = self._validate(X, reset=False)
         y = check_labels(y, len(X))
-        check_leaks(leaked, images)
-        left_out = leaked | are_repeats(X, ClassLabels(y), self.n_jobs)
-        return all_pairs_auc(self._pairwise, self._embed(X), y, weights, without=left_out)
+        check_leaks(leaked := leaked_images(model, images), images)
+        return self._embed(X), y, leaked | are_repeats(X, ClassLabels(y), self.n_jobs)
 
     def _training_pairs(self, X: Any, labels: Labels) -> LabelledPairs:
         rows = labels.sample(MAX_IMAGES)

@@ -24,6 +24,8 @@ class MethodResult:
         The AUC of each draw.
     fpr, tpr : ndarray
         The mean ROC curve.
+    recall_at_1, map_at_r : float
+        The retrieval scores, where each test image searches the others.
     """
 
     auc: float
@@ -33,6 +35,8 @@ class MethodResult:
     auc_by_draw: list[float]
     fpr: np.ndarray = field(repr=False)
     tpr: np.ndarray = field(repr=False)
+    recall_at_1: float
+    map_at_r: float
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,8 @@ class PairEvaluation:
                 "accuracy_at_eer": result.accuracy_at_eer,
                 "accuracy_low": result.accuracy_interval[0],
                 "accuracy_high": result.accuracy_interval[1],
+                "recall_at_1": result.recall_at_1,
+                "map_at_r": result.map_at_r,
             }
             for name, result in self.methods.items()
         ]

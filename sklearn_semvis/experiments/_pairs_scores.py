@@ -15,8 +15,10 @@ from ..distances import ImageNetDistance, PoolLeakError, holding_out, leaked_ima
 from ..metrics import (
     all_pairs,
     equal_error_accuracy,
+    map_at_r,
     pair_auc,
     pair_roc_curve,
+    recall_at_k,
     resampled_scores,
     roc_area,
 )
@@ -52,10 +54,11 @@ def fold_distances(
 def summarise(
     matrices: Iterable[np.ndarray], test_codes: list[np.ndarray], multiplicities: np.ndarray
 ) -> MethodResult:
-    scores, curves, resampled = [], [], []
+    scores, curves, resampled, retrieval = [], [], [], []
     for matrix, codes in zip(matrices, test_codes, strict=True):
         fpr, tpr = pair_roc_curve(*all_pairs(matrix, codes))
         scores.append((roc_area(fpr, tpr), equal_error_accuracy(fpr, tpr)))
+        retrieval.append((recall_at_k(matrix, codes), map_at_r(matrix, codes)))
         curves.append(np.interp(ROC_GRID, fpr, tpr))
         # One resampling of the classes serves every fold, since the draws share their classes.
         resampled.append(resampled_scores(matrix, codes, multiplicities))
@@ -64,7 +67,14 @@ def summarise(
     auc_interval, accuracy_interval = map(tuple, np.nanpercentile(means, [2.5, 97.5], 0).T.tolist())
     by_draw = np.reshape(scores, (-1, 2, 2))[..., 0].mean(axis=1).tolist()
     return MethodResult(
-        auc, auc_interval, accuracy, accuracy_interval, by_draw, ROC_GRID, np.mean(curves, axis=0)
+        auc,
+        auc_interval,
+        accuracy,
+        accuracy_interval,
+        by_draw,
+        ROC_GRID,
+        np.mean(curves, axis=0),
+        *np.mean(retrieval, axis=0).tolist(),
     )
 
 

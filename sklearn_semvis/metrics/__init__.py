@@ -19,6 +19,7 @@ from ._pairs import (
     require_both_kinds,
     roc_area,
 )
+from ._retrieval import map_at_r, recall_at_k
 
 __all__ = [
     "MAX_BLOCK_PAIRS",
@@ -30,10 +31,12 @@ __all__ = [
     "check_false_positive_rate",
     "equal_error_accuracy",
     "hierarchical_precision",
+    "map_at_r",
     "mistake_severity",
     "operating_point",
     "pair_auc",
     "pair_roc_curve",
+    "recall_at_k",
     "require_both_kinds",
     "resampled_scores",
     "roc_area",

@@ -1,15 +1,17 @@
 """The AUC over all pairs of some images, without holding all their distances at once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from .._utils import check_labels, row_blocks
-from ._pairs import WeightedPairs, require_both_kinds, streamed_auc
+from ._pairs import WeightedPairs, require_both_kinds
 
 MAX_BLOCK_PAIRS = 2**22
+_MAX_LEVELS = 2**19
 
 Pairwise = Callable[[Any, Any], np.ndarray]
 
@@ -32,12 +34,30 @@ def all_pairs_auc(
     sizes = np.bincount(codes)
     n_positive = int(sizes @ (sizes - 1)) // 2
     require_both_kinds(n_positive, len(codes) * (len(codes) - 1) // 2 - n_positive)
-    positives = _pair_blocks(pairwise, rows, codes, weights, same=True)
-    distances, pair_weights = zip(*positives, strict=True)
-    return streamed_auc(
-        (np.concatenate(distances), None if weights is None else np.concatenate(pair_weights)),
-        _pair_blocks(pairwise, rows, codes, weights, same=False),
-    )
+    blocks = partial(_pair_blocks, pairwise, rows, codes, weights)
+    # Both kinds are counted at and between the distances of the positive pairs, which is exact. If
+    # those are too many, a sample of them serves, and the AUC is right to about 1e-6.
+    step = -(-n_positive // _MAX_LEVELS)
+    sample = [(d[::step].copy(), w if step == 1 else None) for d, w in blocks(same=True)]
+    levels = np.unique(np.concatenate([found for found, _ in sample]))
+    positives = _histogram(levels, sample if step == 1 else blocks(same=True))
+    negatives = _histogram(levels, blocks(same=False))
+    wins = negatives @ (np.cumsum(positives) - positives / 2)  # A tie counts as a half.
+    return float(wins / positives.sum() / negatives.sum())
+
+
+def _histogram(levels: np.ndarray, blocks: Iterable[WeightedPairs]) -> np.ndarray:
+    """The weight of the pairs below the first level, at it, below the second, and so on."""
+    totals = np.zeros(2 * len(levels) + 1)
+    for distances, weights in blocks:
+        if weights is None:
+            distances = np.sort(distances)  # Sorted keys make the searches faster.
+        else:
+            distances, weights = distances[order := np.argsort(distances)], weights[order]
+        below = np.searchsorted(levels, distances)
+        is_tied = levels.take(below, mode="clip") == distances
+        totals += np.bincount(2 * below + is_tied, weights, len(totals))
+    return totals
 
 
 def _pair_blocks(
@@ -46,7 +66,7 @@ def _pair_blocks(
     """The positive or the negative pairs of rows sorted by class, a block at a time."""
     n_rows = len(codes)
     class_end = np.searchsorted(codes, codes, side="right")
-    for block in row_blocks(n_rows, 40 * n_rows, max_rows=max(1, MAX_BLOCK_PAIRS // n_rows)):
+    for block in row_blocks(n_rows, 60 * n_rows, max_rows=max(1, MAX_BLOCK_PAIRS // n_rows)):
         ends = class_end[block, None]
         span = slice(block.start, ends[-1, 0]) if same else slice(ends[0, 0], n_rows)
         columns = np.arange(span.start, span.stop)

@@ -1,10 +1,9 @@
 """Scores of rankings and predictions by how near to the true class they come in a taxonomy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.utils import assert_all_finite
 
 from .._utils import (
     axis_labels,
@@ -12,9 +11,8 @@ from .._utils import (
     check_labels,
     check_number,
     in_label_order,
-    row_blocks,
 )
-from ._all_pairs import MAX_BLOCK_PAIRS
+from ._retrieval import checked_rows, query_blocks
 
 
 def hierarchical_precision(
@@ -82,13 +80,13 @@ def hierarchical_precision(
     queries = check_labels(y, np.size(y))
     gallery = queries if leave_one_out else check_labels(y_gallery, np.size(y_gallery))
     concepts, (query_codes, codes) = _encode(taxonomy, mapping, queries, gallery)
-    rows_at = _checked_rows(distances, (len(queries), len(gallery)))
+    rows_at = checked_rows(distances, (len(queries), len(gallery)))
     if (k := min(k, len(gallery) - leave_one_out)) < 1 or not len(queries):
         raise ValueError("There is nothing to rank. Give at least two images.")
 
     counts = np.bincount(codes, minlength=len(concepts))
     total, n_scored = np.zeros(k), 0
-    for block in _blocks(len(queries), len(gallery) + len(concepts)):
+    for block in query_blocks(len(queries), len(gallery) + len(concepts)):
         rows = rows_at(block)
         if leave_one_out:
             np.fill_diagonal(rows[:, block], np.inf)
@@ -163,7 +161,7 @@ def mistake_severity(
     true, predicted = true[wrong][order], predicted[wrong][order]
     classes, members = np.unique(true, return_inverse=True)
     total = 0.0
-    for block in _blocks(len(classes), len(concepts)):
+    for block in query_blocks(len(classes), len(concepts)):
         costs = taxonomy.distance([concepts[c] for c in classes[block]], concepts, measure=measure)
         part = slice(*np.searchsorted(members, [block.start, block.stop]))
         total += float(costs[members[part] - block.start, predicted[part]].sum())
@@ -186,28 +184,6 @@ def _encode(taxonomy: Any, mapping: Any, *labels: np.ndarray) -> tuple[list[Any]
     resolved = zip(names, taxonomy.resolve(names, mapping), strict=True)
     code = {name: positions.setdefault(concept, len(positions)) for name, concept in resolved}
     return list(positions), [np.fromiter(map(code.get, names), np.intp) for names in lists]
-
-
-def _blocks(n_rows: int, n_columns: int) -> list[slice]:
-    return row_blocks(n_rows, 40 * n_columns, max_rows=max(1, MAX_BLOCK_PAIRS // n_columns))
-
-
-def _checked_rows(distances: Any, shape: tuple[int, int]) -> Callable[[slice], np.ndarray]:
-    """A function that gives a new floating-point array of some rows."""
-    if not callable(distances) and (distances := np.asarray(distances)).shape != shape:
-        raise ValueError(
-            f"distances must have the shape {shape}, with a row for each query and a column for "
-            f"each image searched, not {distances.shape}. If those differ, give y_gallery."
-        )
-
-    def rows_at(block: slice) -> np.ndarray:
-        rows = np.asarray(distances(block) if callable(distances) else distances[block])
-        assert_all_finite(rows, input_name="distances")
-        return rows.astype(np.result_type(rows, np.float32)).reshape(
-            block.stop - block.start, shape[1]
-        )
-
-    return rows_at
 
 
 def _best_gains(similarity: np.ndarray, counts: np.ndarray, k: int) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Metrics over labelled pairs."""
 
-from collections.abc import Iterable
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +10,7 @@ from .._utils import axis_labels, check_labels, in_label_order
 
 # Distances of some pairs, and their weights if they have any.
 WeightedPairs = tuple[np.ndarray, np.ndarray | None]
+_SIDES: tuple[Any, ...] = "left", "right"
 
 
 class OperatingPoint(NamedTuple):
@@ -79,7 +79,10 @@ def pair_auc(same: Any, distances: Any) -> float:
     0.75
     """
     positives, negatives = _split_by_label(same, distances)
-    return streamed_auc((positives, None), [(negatives, None)])
+    positives, negatives = np.sort(positives), np.sort(negatives)
+    # A tie counts in one of the two searches, so as a half.
+    wins = sum(int(np.searchsorted(positives, negatives, side).sum()) for side in _SIDES)
+    return wins / 2 / len(positives) / len(negatives)
 
 
 def pair_roc_curve(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -144,21 +147,6 @@ def equal_error_accuracy(fpr: np.ndarray, tpr: np.ndarray) -> float:
     return float(np.interp(1, fpr + tpr, tpr))
 
 
-def streamed_auc(positives: WeightedPairs, negative_blocks: Iterable[WeightedPairs]) -> float:
-    """The exact AUC, with only one block of the negative pairs in memory at a time."""
-    levels, weights = _sorted(*positives)
-    below = None if weights is None else np.append(0, np.cumsum(weights))
-    wins = total = 0.0
-    for block in negative_blocks:
-        distances, block_weights = _sorted(*block)  # Sorted keys make the searches faster.
-        for side in ("left", "right"):  # A tie counts in one of the two passes, so as a half.
-            rank = np.searchsorted(levels, distances, side=side)
-            nearer = rank if below is None else below[rank]
-            wins += float(nearer.sum() if block_weights is None else nearer @ block_weights)
-            total += len(distances) if block_weights is None else float(block_weights.sum())
-    return wins / total / float(len(levels) if below is None else below[-1])
-
-
 def require_both_kinds(n_positive: int, n_negative: int) -> None:
     """Refuse a set of pairs that cannot be scored."""
     advice = "In cross-validation, pass cv=ClassDisjointKFold(), which keeps classes whole."
@@ -171,13 +159,6 @@ def require_both_kinds(n_positive: int, n_negative: int) -> None:
         raise ValueError(
             f"There is no negative pair: all images are of one class. Add another. {advice}"
         )
-
-
-def _sorted(distances: np.ndarray, weights: np.ndarray | None) -> WeightedPairs:
-    if weights is None:
-        return np.sort(distances), None
-    order = np.argsort(distances)
-    return distances[order], weights[order]
 
 
 def _cumulative_counts(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,12 +1,22 @@
 """Making a store, or adding to one, from images or from features."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .._utils import content_key, unfreeze
 from ..descriptors import FrozenExtractor, fit_extractor, to_plain
-from ..images import image_crc, image_reference
+from ..images import (
+    UnreadableImageError,
+    image_crc,
+    image_key,
+    image_name,
+    image_reference,
+    stable_image,
+)
 from ._describe import ImageJob
 from ._extractors import load_extractor, reproduces, store_extractor
 from .storage import (
@@ -63,6 +73,36 @@ def add_images(store: Store, job: ImageJob, frozen: FrozenExtractor) -> Store:
         journal.begin(planned)
         _describe_rest(journal, job, frozen)
         return journal.finish(base=store)
+
+
+def new_images(
+    held: Any, images: Sequence[Any], labels: np.ndarray
+) -> tuple[Sequence[Any], np.ndarray]:
+    """Those of ``images`` that repeat neither one that is ``held`` nor each other, by content."""
+
+    def key(image: Any) -> Any:
+        try:
+            return image_key(stable_image(image))
+        except UnreadableImageError:
+            return object()  # It equals no other, and the build will list it as skipped.
+
+    checksums = np.fromiter(map(image_crc, map(stable_image, images)), np.uint32)
+    # Only the pool's images with one of these CRC-32s are read. Those in memory have the value 0.
+    rows: Any = np.flatnonzero(np.isin(held.checksums, checksums)) if held else []
+    seen, kept = {key(held[row]) for row in rows}, []
+    for position, image in enumerate(images):
+        if (found := key(image)) not in seen:
+            seen.add(found)
+            kept.append(position)
+    if len(kept) == len(images):
+        return images, labels
+    first = min(set(range(len(images))).difference(kept))
+    warnings.warn(
+        f"Left out {len(images) - len(kept):,} of {len(images):,} images that are in the pool "
+        f"already, or were given twice. The first is {image_name(images[first], first)}.",
+        stacklevel=3,
+    )
+    return [images[position] for position in kept], labels[kept]
 
 
 def add_features(store: Any, chunks: Iterable[Chunk]) -> Store:

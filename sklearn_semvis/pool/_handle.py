@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from .._utils import Arrays, Key, check_labels, check_number, content_key, pin
 from ..descriptors import FrozenExtractor, freeze, is_fitted, is_same_extractor
 from ..images import are_images, check_images
-from ._build import add_features, add_images, store_features, store_images
+from ._build import add_features, add_images, new_images, store_features, store_images
 from ._derive import Derivation, fit_to_store
 from ._describe import ImageJob
 from ._extractor_check import check_same_extractor
@@ -161,7 +161,8 @@ class BackgroundPool:
         Parameters
         ----------
         images : sequence of images, or array-like of shape (n_images, n_features)
-            What to add. On disk, only their shards are written.
+            What to add. On disk, only their shards are written. An image that is there already is
+            left out with a warning, since it would vote twice.
         labels : array-like
             Their categories.
         n_jobs, verbose
@@ -189,7 +190,10 @@ class BackgroundPool:
                 "the extractor to BackgroundPool.open."
             )
         images = check_images(images, shape)
-        job = ImageJob(images, check_labels(labels, len(images)), None, n_jobs, verbose)
+        images, labels = new_images(self.images, images, check_labels(labels, len(images)))
+        if not len(images):
+            return self
+        job = ImageJob(images, labels, None, n_jobs, verbose)
         pool = BackgroundPool(add_images(self._store(), job, self._extractor), self._extractor)
         job.warn_of_skipped(len(pool) - len(self))
         return pool

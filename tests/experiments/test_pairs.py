@@ -78,7 +78,14 @@ def test_the_default_methods_on_features_and_the_sweep_over_k(tmp_path):
     X, y = clusters(0, n_classes=8)
     pool = sv.BackgroundPool.from_features(*clusters(1), path=tmp_path / "pool")
     result = evaluate_pairs(X, y, background=tmp_path / "pool", draws=1)
-    assert list(result.methods) == ["direct", "learned", "lmnn", "imagenet-ch", "best"]
+    assert list(result.methods) == [
+        "direct",
+        "learned",
+        "lmnn",
+        "imagenet-ch",
+        "imagenet-soft",
+        "best",
+    ]
     models = {k: sv.ImageNetDistance(pool, n_neighbors=k) for k in (1, 3, 10, 25, 50, 100)}
     refitted = evaluate_pairs(X, y, methods=models, draws=1, sweep_k=False).methods
     assert result.auc_by_k["imagenet-ch"] == pytest.approx({k: refitted[k].auc for k in models})

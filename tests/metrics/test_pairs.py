@@ -7,12 +7,12 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn_semvis.metrics import (
     accuracy_at_eer,
     all_pairs,
+    all_pairs_auc,
     operating_point,
     pair_auc,
     pair_roc_curve,
 )
 from sklearn_semvis.metrics._bootstrap import resampled_scores
-from sklearn_semvis.metrics._pairs import streamed_auc
 
 
 def noisy_pairs(seed, n=400, decimals=1):
@@ -27,12 +27,13 @@ def test_auc_equals_scikit_learns_with_ties(seed):
     assert pair_auc(same, distances) == pytest.approx(roc_auc_score(same, -distances), abs=1e-12)
 
 
-def test_weighted_auc_in_blocks_equals_scikit_learns():
-    same, distances = noisy_pairs(0)
-    weights = np.random.default_rng(1).exponential(size=len(same))
-    blocks = [(distances[rows], weights[rows]) for rows in np.array_split(np.flatnonzero(~same), 3)]
-    expected = roc_auc_score(same, -distances, sample_weight=weights)
-    assert streamed_auc((distances[same], weights[same]), blocks) == pytest.approx(expected)
+def test_weighted_auc_over_all_pairs_equals_scikit_learns_with_ties():
+    rng = np.random.default_rng(1)
+    x, y, weights = rng.integers(9, size=40), rng.integers(3, size=40), rng.exponential(size=40)
+    same, distances = all_pairs(abs(x[:, None] - x), y)
+    pair_weights = np.outer(weights, weights)[np.triu_indices(40, 1)]
+    found = all_pairs_auc(lambda a, b: abs(a[:, None] - b), x, y, weights, without=x < 0)
+    assert found == pytest.approx(roc_auc_score(same, -distances, sample_weight=pair_weights))
 
 
 @pytest.mark.parametrize("decimals", [0, 1, 6])

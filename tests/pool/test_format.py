@@ -67,7 +67,8 @@ def test_a_zipped_pool_opens_elsewhere_and_grows(pool, tmp_path):
     shutil.unpack_archive(shutil.make_archive(tmp_path / "p", "zip", pool.path), tmp_path / "q")
     copy = BackgroundPool.open(tmp_path / "q")
     assert copy == pool
-    assert_array_equal(rows_of(copy.add(*pictures(4)))[16:], rows_of(pool)[:4])
+    images, labels = pictures(4, 1)
+    assert_array_equal(rows_of(copy.add(images, labels))[16:], pool.extractor.transform(images))
     assert len(BackgroundPool.open(pool.path)) == 16
 
 

@@ -300,3 +300,17 @@ def test_images_take_the_indices_of_a_search(path):
     pool = BackgroundPool.build(images, labels, extractor=ColorHistTransformer(), path=path)
     indices = pool.kneighbors(images[:3], 2)[1]
     assert_array_equal(pool.images[indices], images[indices])
+
+
+def test_an_image_that_is_there_already_is_left_out(path, tmp_path):
+    files, labels = save(tmp_path / "images", 6)
+    arrays = pictures(2, 1)[0]
+    pool = BackgroundPool.build(
+        [*files[:4], arrays[0]], labels[:5], extractor=GISTTransformer(), path=path
+    )
+    renamed = shutil.copy(files[1], tmp_path / "renamed.png")
+    with pytest.warns(UserWarning, match=r"Left out 3 of 5 .*renamed\.png"):
+        larger = pool.add([files[4], renamed, arrays[0], arrays[1], files[4]], list("vwxyz"))
+    assert larger.labels[5:].tolist() == ["v", "y"]
+    with pytest.warns(UserWarning, match="Left out 1 of 1"):
+        assert larger.add(files[4:5], ["v"]) is larger
