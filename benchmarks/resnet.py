@@ -53,6 +53,7 @@ def run():
             mapping=test.synsets,
             confusions=confusions,
             measures=["gist"],
+            descriptor="gist",
             descriptors=[],
             n_jobs=-1,
         )

@@ -2,7 +2,7 @@
 
 SSIM times are per pair of 32 x 32 colour images, preparation included. scikit-image is timed on 400
 of the pairs. The study is `semvis study` on CIFAR-100's 10,000 test images in a fresh process, with
-every measure and descriptor and no sampling.
+every measure and descriptor of the papers, no network, and no sampling.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ def scikit_image(X, Y):
 
 def study_into(path):
     with open(path, "w") as output, contextlib.redirect_stdout(output):
-        main(["study", str(real_data.cifar100()), "--json"])
+        main(["study", str(real_data.cifar100()), "--json", "--descriptor", "gist"])
 
 
 def run():

@@ -17,7 +17,14 @@ TRIALS = 1000
 
 def run():
     cifar = load_dataset(real_data.cifar100())
-    result = study(cifar.images, cifar.target, mapping=cifar.synsets, descriptors=(), n_jobs=2)
+    result = study(
+        cifar.images,
+        cifar.target,
+        mapping=cifar.synsets,
+        descriptor="gist",
+        descriptors=(),
+        n_jobs=2,
+    )
     assert not result.sampled
     yield from rows(result)
 

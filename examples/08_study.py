@@ -11,11 +11,11 @@ import sklearn_semvis as sv
 
 data = sv.datasets.load_fashion_sample()
 result = sv.experiments.study(data.images, data.target, mapping=data.synsets, descriptors=["gist"])
-print(*result.findings, sep="\n")
+print(*result.conclusion, *result.findings, sep="\n")
 
 _, (left, right) = plt.subplots(1, 2, figsize=(11, 4.6), layout="constrained")
 sv.plotting.ClassSimilarityDisplay.from_result(result, "S", ax=left)
-sv.plotting.ClassSimilarityDisplay.from_result(result, "V", ax=right)
+sv.plotting.ClassSimilarityDisplay.from_result(result, "summary", ax=right)
 left.set_title("Meaning")
 right.set_title("Appearance")
 

@@ -36,6 +36,7 @@ def study():
         labels,
         mapping=mapping,
         boxes=np.tile([2, 2, 26, 26], (len(images), 1)),
+        descriptor="color",
         measures=("mse", "gist"),
         descriptors=("gist", "color"),
         n_permutations=19,

@@ -1,4 +1,5 @@
 from ._atomic import write_json as write_json
+from ._atomic import write_output as write_output
 from ._atomic import written_file as written_file
 from ._cache import Arrays as Arrays
 from ._cache import Cache as Cache

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,6 +23,22 @@ def written_file(folder: Path, write: Callable[[IO[bytes]], object]) -> Iterator
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def write_output(path: str | os.PathLike[str], text: str) -> None:
+    """Write a user's file as UTF-8. An older one stays whole if that fails.
+
+    A link is followed, and the older file's permissions are kept.
+    """
+    content, file = text.encode(errors="replace"), Path(path).expanduser()
+    if file.exists() and not file.is_file():  # A pipe or a device must not be replaced.
+        file.write_bytes(content)
+        return
+    file = file.resolve()
+    with written_file(file.parent, lambda opened: opened.write(content)) as partial:
+        if file.exists():
+            shutil.copymode(file, partial)
+        partial.replace(file)
 
 
 def write_json(path: Path, value: Any, *, scratch: Path | None = None) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import sklearn_semvis as sv
 
-from .._utils import printable
+from .._utils import printable, write_output
 from ._images import (
     LABELLED_HELP,
     add_label_option,
@@ -50,6 +50,19 @@ def add_parser(commands: Any) -> None:
     )
     add("--synsets", type=Path, metavar="CSV", help="each class's concept, as label,synset")
     add("--taxonomy", type=Path, metavar="CSV", help="your own child,parent (default: WordNet)")
+    add(
+        "--suggest",
+        type=Path,
+        metavar="CSV",
+        help="only write a new --synsets file for you to check, with each sense's definition",
+    )
+    add(
+        "--descriptor",
+        choices=("auto", "deep", "gist", "color", "bovw"),
+        default="auto",
+        help="what the findings rest on. deep is DINOv2, an 88 MB download (default: auto, which "
+        "is deep if it has been downloaded, and otherwise gist)",
+    )
     add("--seed", type=int, default=0, metavar="N", help="seeds samples and shuffles (default: 0)")
     add("--json", action="store_true", help="print JSON, with the curves, in place of the summary")
     add("--report", type=Path, metavar="FILE", help="also write an HTML page (extra: plot)")
@@ -59,26 +72,49 @@ def add_parser(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..taxonomy import Taxonomy, read_synsets
+    import numpy as np
+
+    from ..taxonomy import Taxonomy, UnresolvedConceptsError, read_synsets
 
     if arguments.report:
         sv.report.check_report_path(arguments.report)
-    taxonomy = Taxonomy.from_csv(arguments.taxonomy) if arguments.taxonomy else None
+    if arguments.suggest and arguments.suggest.exists():
+        raise FileExistsError(f"{arguments.suggest} may hold your edits. Name a new file.")
+    taxonomy = Taxonomy.from_csv(arguments.taxonomy) if arguments.taxonomy else Taxonomy.wordnet()
     given = read_synsets(arguments.synsets) if arguments.synsets else {}
 
-    def study(data: Any) -> Any:
-        return sv.experiments.study(
-            data.images,
-            data.target,
-            taxonomy=taxonomy,
-            mapping=_mapping(given, data.synsets or {}, taxonomy),
-            boxes=data.get("boxes"),
-            random_state=arguments.seed,
-            n_jobs=-1,
-            verbose=True,
-        )
+    options: dict[str, Any] = {"descriptor": arguments.descriptor, "n_jobs": -1, "verbose": True}
 
-    result, notes = skipping_unreadable(study, load_labelled(arguments, boxes=True))
+    def suggestions(data: Any) -> str:
+        """Classes that look alike are often related, so the images help to choose among senses."""
+        names, visual = np.unique(data.target).tolist(), None
+        mapping = _mapping(given, data.synsets or {}, taxonomy)
+        if any(len(taxonomy.senses(mapping.get(name, name))) != 1 for name in names):
+            visual = sv.experiments.class_embeddings(data.images, data.target, **options)
+        return taxonomy.synsets_csv(names, mapping, visual=visual)
+
+    def study(data: Any) -> Any:
+        try:
+            return sv.experiments.study(
+                data.images,
+                data.target,
+                taxonomy=taxonomy,
+                mapping=_mapping(given, data.synsets or {}, taxonomy),
+                boxes=data.get("boxes"),
+                random_state=arguments.seed,
+                **options,
+            )
+        except UnresolvedConceptsError as error:
+            if not arguments.taxonomy:
+                error.synsets_csv = suggestions(data)
+            raise
+
+    data = load_labelled(arguments, boxes=True)
+    if arguments.suggest:
+        write_output(arguments.suggest, skipping_unreadable(suggestions, data)[0])
+        print(printable(f"Check the senses in {arguments.suggest}, then pass it as --synsets."))
+        return
+    result, notes = skipping_unreadable(study, data)
     result.notes.extend(notes)
     if arguments.images is None:
         result.notes.append(
@@ -97,22 +133,25 @@ def _mapping(given: dict[str, str], shipped: dict[str, str], taxonomy: Any) -> d
     return given | {
         label: concept
         for label, concept in shipped.items()
-        if normalize(label) not in already_mapped and (taxonomy is None or concept in taxonomy)
+        if normalize(label) not in already_mapped and concept in taxonomy
     }
 
 
 def _as_text(result: Any) -> str:
-    setting = (
-        f"{result.n_images:,} images in {len(result.classes):,} classes. The classifier is "
-        f"{result.accuracy:.1%} accurate."
+    descriptor = sv.experiments.DESCRIPTOR_WORDS[result.summary.descriptor]
+    size = f"{result.n_images:,} images in {len(result.classes):,} classes"
+    papers = (
+        "The papers' own figures follow. They judge looks by pixels and GIST, on which the "
+        f"classifier is {result.accuracy:.1%} accurate."
     )
     parts = [
-        "\n".join(_wrap(finding, "- ") for finding in result.findings),
+        *map(_wrap, result.conclusion),
+        "\n".join(_wrap(line, "- ") for line in [*result.findings, *_prototype_lines(result)]),
+        "\n".join(map(_wrap, [f"{size}, judged by {descriptor}.", *result.notes])),
+        _wrap(papers),
         _correlation_table(result),
         _wrap(_LEGEND),
         _hierarchy_table(result),
-        *_prototype_lines(result),
-        "\n".join(map(_wrap, [setting, *result.notes])),
     ]
     return "\n\n".join(parts)
 
@@ -138,7 +177,7 @@ def _correlation_table(result: Any) -> str:
 
 
 def _hierarchy_table(result: Any) -> str:
-    header = ("Descriptor", "Deeper is tighter", "Distance follows meaning", "Classes separate")
+    header = ("Descriptor", "Deeper is tighter", "Distance follows meaning", "Groups separate")
     rows = [
         [
             name + (", box crops" if view == "box" else ""),
@@ -150,14 +189,14 @@ def _hierarchy_table(result: Any) -> str:
 
 
 def _prototype_lines(result: Any) -> list[str]:
-    lines = [
-        _wrap(
-            f"{kind.capitalize()} summed up by one image: {', '.join(p['name'] for p in records)}."
-        )
-        for kind, records in result.prototypes.items()
+    def name(record: dict[str, Any]) -> str:
+        return record["name"] + f" ({record['n_classes']} classes)" * (record["n_classes"] > 1)
+
+    return [
+        f"{kind.capitalize()} summed up by one image: {', '.join(map(name, records))}."
+        for kind, records in result.summary.prototypes.items()
         if records
     ]
-    return ["\n".join(lines)] if lines else []
 
 
 def _number(value: float, decimals: int = 2) -> str:

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import squareform
 from scipy.stats import rankdata
+from scipy.stats import t as student_t
 from sklearn.utils import check_random_state
 
 from .._utils import axis_labels, check_number, in_label_order, kernel
@@ -146,6 +149,22 @@ def mantel_test(
     )
     # A permutation that is a symmetry of the hierarchy gives the same ρ, but for rounding errors.
     return rho, float(1 + np.sum(shuffled >= rho - 1e-10)) / (1 + n_permutations)
+
+
+def rho_interval(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
+    """A 95% interval for ρ off the diagonal, by a jackknife that leaves out one class at a time."""
+    n = len(a)
+    x, y = (squareform(_unit_ranks(above_diagonal(matrix))) for matrix in (a, b))
+    if n < 4 or np.isnan(rho := float((x * y).sum() / 2)):
+        return -1.0, 1.0
+    mean_x, mean_y, xx, yy, xy = (
+        (values.sum() / 2 - values.sum(axis=1)) / comb(n - 1, 2)
+        for values in (x, y, x * x, y * y, x * y)
+    )
+    spread = np.sqrt(np.maximum((xx - mean_x**2) * (yy - mean_y**2), 0))
+    without = np.divide(xy - mean_x * mean_y, spread, out=np.zeros(n), where=spread > 0)
+    margin = float(student_t.ppf(0.975, n - 1) * np.sqrt((n - 1) * without.var()))
+    return max(rho - margin, -1.0), min(rho + margin, 1.0)
 
 
 class Significance(NamedTuple):

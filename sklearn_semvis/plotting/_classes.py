@@ -111,8 +111,9 @@ class ClassSimilarityDisplay(BaseDisplay):
 
     @classmethod
     def from_result(cls, result: "StudyResult", measure: str = "V", *, ax: Any = None) -> Self:
-        """Plot "V", "S" or one of a study's measures, with related classes side by side."""
+        """Plot "V", "S", a measure or the "summary"'s looks, with related classes side by side."""
         matrices = result.aggregates | result.semantic | result.visual
+        matrices["summary"] = result.summary.visual
         check_choice(measure, "measure", matrices)
         matrix, semantic = matrices[measure], matrices["S"]
         order = leaves_list(linkage(squareform(semantic.max() - semantic, checks=False), "average"))

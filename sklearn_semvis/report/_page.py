@@ -13,7 +13,7 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from .._utils import import_extra
+from .._utils import import_extra, write_output
 from ..images import read_image
 from ..plotting import BaseDisplay
 
@@ -30,7 +30,11 @@ def check_report_path(path: str | os.PathLike[str]) -> None:
         raise IsADirectoryError(f"{file} is a folder. Name a file, such as {file / 'report.html'}.")
     if not file.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {file}: there is no folder {file.parent}.")
-    if not os.access(file if file.exists() else file.parent, os.W_OK):
+    # A file is replaced by a new one from its own folder.
+    places = [file] * file.exists() + [file.resolve().parent] * (
+        file.is_file() or not file.exists()
+    )
+    if not all(os.access(place, os.W_OK) for place in places):
         raise PermissionError(f"Cannot write {file}: permission denied. Choose another place.")
     if file.is_file() and file.stat().st_size and file.suffix.lower() not in (".html", ".htm"):
         raise FileExistsError(f"A report would overwrite {file}. Choose a name ending in .html.")
@@ -46,9 +50,11 @@ def write_page(template: str, path: str | os.PathLike[str], **context: Any) -> N
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(picture=_picture, number=_number, split_lead=_split_lead)
+    environment.filters.update(
+        picture=_picture, number=_number, split_lead=_split_lead, file_name=_file_name
+    )
     page = environment.get_template(template).render(plot=_plot, **context)
-    Path(path).expanduser().write_text(page, encoding="utf-8", errors="replace")
+    write_output(path, page)
 
 
 def _plot(draw: Callable[..., BaseDisplay], *args: Any, **options: Any) -> str:
@@ -73,6 +79,11 @@ def _picture(image: Any) -> str:
 
 def _data_url(media_type: str, content: io.BytesIO) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def _file_name(path: str) -> str:
+    """A file with its folder. The rest of the path is long, and private."""
+    return "/".join(Path(path).parts[-2:])
 
 
 def _split_lead(finding: str) -> tuple[str, str]:

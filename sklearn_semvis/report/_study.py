@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import plotting
+from ..experiments import DESCRIPTOR_WORDS
 from ..plotting import VIEW_NAMES, analysis_name
 from ._page import write_page
 
@@ -23,6 +24,11 @@ def write_study_report(result: "StudyResult", path: str | os.PathLike[str]) -> N
     path : str or path-like
         The file to write. An existing one is replaced only if its name ends in ``.html``.
     """
+    summary = result.summary
+    analyses = {analysis_name(*key): analysis for key, analysis in result.hierarchy.items()}
+    if summary.hierarchy and summary.hierarchy not in analyses.values():
+        name = analysis_name(DESCRIPTOR_WORDS[summary.descriptor], "full")
+        analyses = {name: summary.hierarchy} | analyses
     write_page(
         "study.html",
         path,
@@ -30,7 +36,8 @@ def write_study_report(result: "StudyResult", path: str | os.PathLike[str]) -> N
         findings=result.findings,
         plotting=plotting,
         names=result.names,
-        analyses={analysis_name(*key): analysis for key, analysis in result.hierarchy.items()},
+        descriptor=DESCRIPTOR_WORDS[summary.descriptor],
+        analyses=analyses,
         views={view: VIEW_NAMES[view] for _, view in result.hierarchy},
         depths=_contrasting_depths(result),
     )

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import dropwhile
 
 from .._utils import DELIMITERS, CsvRow, read_csv_rows
@@ -89,7 +89,7 @@ def read_hierarchy(path: str | os.PathLike[str]) -> Parts:
     return from_edge_table(table, Field("child", [0]), Field("parent", [1]))
 
 
-def format_synsets(rows: Iterable[tuple[str, str]]) -> str:
+def format_synsets(rows: Iterable[Sequence[str]]) -> str:
     """The text of a file for `read_synsets`, escaped so that a spreadsheet reads only text."""
 
     def cell(text: str) -> str:
@@ -98,7 +98,8 @@ def format_synsets(rows: Iterable[tuple[str, str]]) -> str:
         needs_quotes = any(character in text for character in DELIMITERS + '"\r\n')
         return '"' + text.replace('"', '""') + '"' if needs_quotes else text
 
-    return "label,synset\n" + "".join(f"{cell(label)},{cell(synset)}\n" for label, synset in rows)
+    header = "label", "synset", "parent", "definition", "check"
+    return "".join(",".join(map(cell, row)) + "\n" for row in [header, *rows])
 
 
 def _read_table(

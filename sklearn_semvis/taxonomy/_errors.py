@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from typing import Any
 
+from .._utils import printable
+
 
 class UnresolvedConceptsError(ValueError):
     """Some names are unknown to a taxonomy, or have several senses in it.
@@ -15,7 +17,7 @@ class UnresolvedConceptsError(ValueError):
         For each unresolved name, the concepts that it may mean. Empty for an unknown name.
     synsets_csv : str
         A file for :func:`read_synsets`, filled in with :meth:`Taxonomy.suggest`'s proposals, for
-        a person to check.
+        a person to check. See :meth:`Taxonomy.synsets_csv`.
 
     Examples
     --------
@@ -36,3 +38,7 @@ class UnresolvedConceptsError(ValueError):
         super().__init__(message)
         self.candidates = candidates or {}
         self.synsets_csv = synsets_csv
+
+    def __str__(self) -> str:
+        file = map(printable, self.synsets_csv.rstrip("\n").split("\n"))
+        return "\n".join([super().__str__(), "", *file]).rstrip("\n")

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -88,6 +89,12 @@ class Lexicon:
     def unique_names(self, nodes: np.ndarray) -> list[str]:
         return list(map(str, map(self.unique_name, nodes.tolist())))
 
+    def definition(self, node: int) -> str:
+        return ""
+
+    def words_of(self, node: int) -> list[str]:
+        return self.words[self.bounds[node] : self.bounds[node + 1]]
+
     def explain_absence(self, concept: Any) -> str:
         return "is not in the taxonomy"
 
@@ -113,10 +120,24 @@ class Lexicon:
         for spellings in self._spellings(key):
             positions = [position for spelling in spellings for position in self._index[spelling]]
             if positions:
-                return list(
-                    dict.fromkeys(self._node_of_word[self._in_sense_order(positions)].tolist())
-                )
+                return self._nodes_at(positions)
         return []
+
+    def respelt(self, key: str, *, typos: bool) -> list[int]:
+        """The nodes for a name, apart from its spaces and a plural's ending, or from one letter."""
+        joined = key.replace(" ", "")
+        spellings = [joined, f"{joined}s", *self._singulars(joined)]
+        if typos:
+            cuts = [(joined[:i], joined[i:]) for i in range(1, len(joined) + 1)]
+            spellings = [a + b[1:] for a, b in cuts] + [a + b[1::-1] + b[2:] for a, b in cuts]
+            spellings += [a + c + b[n:] for a, b in cuts for c in ascii_lowercase for n in (0, 1)]
+        positions = [
+            p for spelling in dict.fromkeys(spellings) for p in self._joined_index[spelling]
+        ]
+        return self._nodes_at(positions)
+
+    def _nodes_at(self, positions: list[int]) -> list[int]:
+        return list(dict.fromkeys(self._node_of_word[self._in_sense_order(positions)].tolist()))
 
     def _spellings(self, key: str) -> Iterator[list[str]]:
         yield [key]
@@ -154,6 +175,10 @@ class Lexicon:
     @cached_property
     def _index(self) -> WordIndex:
         return WordIndex(self._keys())
+
+    @cached_property
+    def _joined_index(self) -> WordIndex:
+        return WordIndex([key.replace(" ", "") for key in self._keys()])
 
     @cached_property
     def _node_of_word(self) -> np.ndarray:

@@ -10,7 +10,8 @@ from ._csv import format_synsets
 from ._errors import UnresolvedConceptsError
 from ._graph import Graph
 from ._lexicon import Lexicon, normalize, without_zero_decimals
-from ._suggest import choose_senses, guess_candidates
+from ._readings import Reading, read_loosely
+from ._suggest import Suggestions, choose_senses
 from ._wordnet import SynsetKey, WordNetLexicon
 
 
@@ -71,13 +72,42 @@ class Resolver:
         above = np.concatenate(self.graph.up.levels(senses))
         return "person.n.01" not in self.lexicon.unique_names(above)
 
-    def suggest(self, concepts: list[Any]) -> dict[Any, Hashable]:
-        by_name = self._candidates(concepts)
-        for name, senses in by_name.items():
-            by_name[name] = senses or guess_candidates(self.graph, self.lexicon, name)
-        known = {name: senses for name, senses in by_name.items() if senses}
-        chosen = choose_senses(self.graph, self.lexicon, list(known.values()))
-        return dict(zip(known, map(self.lexicon.unique_name, chosen), strict=True))
+    def suggest(self, concepts: list[Any], visual: np.ndarray | None = None) -> Suggestions:
+        readings = {}
+        for i, name in enumerate(concepts):
+            target = self._target(name)
+            if senses := self.lexicon.candidates(target):
+                is_lone_person = len(senses) == 1 and not self.is_clear(target, senses)
+                readings[name] = i, Reading(senses, normalize(target), is_guess=is_lone_person)
+            elif (reading := read_loosely(self.graph, self.lexicon, name)).senses:
+                readings[name] = i, reading
+        kept = [i for i, _ in readings.values()]
+        visual = None if visual is None else visual[np.ix_(kept, kept)]
+        choices = choose_senses(self.graph, self.lexicon, [r for _, r in readings.values()], visual)
+        found = Suggestions()
+        for (name, (_, reading)), (best, *rivals) in zip(readings.items(), choices, strict=True):
+            found[name] = self.lexicon.unique_name(best)
+            if rivals or reading.is_guess:
+                found.unsure[name] = list(map(self.lexicon.unique_name, rivals))
+        return found
+
+    def synsets_csv(self, concepts: list[Any], visual: np.ndarray | None = None) -> str:
+        """A row for each name. An id has none, since it cannot be mistaken."""
+        proposals, rows = self.suggest(concepts, visual), []
+        for name in dict.fromkeys(concepts):
+            if name not in proposals:
+                rows.append([str(name), "", "", "", "unsure: no concept found"])
+                continue
+            (node,) = self.lexicon.candidates(proposals[name])
+            if name not in (proposals[name], self.lexicon.ids[node]):
+                rivals = [self.lexicon.candidates(r)[0] for r in proposals.unsure.get(name, ())]
+                check = " or ".join(
+                    ["unsure: this"] * bool(rivals) + list(map(self._describe, rivals))
+                )
+                about = self._parents(node), self.lexicon.definition(node)
+                check = check or "unsure" * (name in proposals.unsure)
+                rows.append([str(name), str(proposals[name]), *about, check])
+        return format_synsets(rows)
 
     def _candidates(self, concepts: list[Any]) -> dict[Any, list[int]]:
         return {concept: self.lexicon.candidates(self._target(concept)) for concept in concepts}
@@ -95,18 +125,17 @@ class Resolver:
         targets = by_key.get(_loose_key(concept)) or by_key.get(_loose_key(printable(concept)), [])
         return targets[0] if len(set(map(str, targets))) == 1 else concept
 
+    def _parents(self, node: int) -> str:
+        return ", ".join(map(self.lexicon.name, self.graph.up.of(node)))
+
     def _describe(self, node: int) -> str:
-        parents = ", ".join(map(self.lexicon.name, self.graph.up.of(node)))
-        return f"{self.lexicon.unique_name(node)} ({parents or 'the root'})"
+        return f"{self.lexicon.unique_name(node)} ({self._parents(node) or 'the root'})"
 
     def _error(self, concepts: list[Any]) -> UnresolvedConceptsError:
-        proposals = self.suggest(concepts)
-        lines, rows, unresolved = [], [], {}
+        lines, unresolved = [], {}
         for concept, senses in self._candidates(concepts).items():
             target = self._target(concept)
             if self.is_clear(target, senses):
-                if target is not concept:  # The new file replaces the mapping, so it keeps these.
-                    rows.append((str(concept), str(proposals[concept])))
                 continue
             unresolved[concept] = list(map(self.lexicon.unique_name, senses))
             subject = repr(str(concept))
@@ -116,16 +145,14 @@ class Resolver:
                 lines.append(f"  {subject} may be {'; '.join(map(self._describe, senses))}")
             else:
                 lines.append(f"  {subject} {self.lexicon.explain_absence(target)}")
-            rows.append((str(concept), str(proposals.get(concept, ""))))
-        synsets_csv = format_synsets(rows)
         n_names = "1 name does" if len(lines) == 1 else f"{len(lines)} names do"
         lines = [
             f"{n_names} not pick out one concept (parents in brackets):",
             *lines,
             "Use a hierarchy of your own (--taxonomy, a CSV file of child,parent), or a mapping.",
             "For that, check and complete the guesses below, save them as synsets.csv, and pass",
-            "--synsets synsets.csv, or in Python mapping=read_synsets('synsets.csv'):",
-            "",
-            *synsets_csv.rstrip("\n").split("\n"),
+            "--synsets synsets.csv, or in Python mapping=read_synsets('synsets.csv').",
+            "`semvis study IMAGES --suggest synsets.csv` saves them for you:",
         ]
-        return UnresolvedConceptsError("\n".join(map(printable, lines)), unresolved, synsets_csv)
+        message = "\n".join(map(printable, lines))
+        return UnresolvedConceptsError(message, unresolved, self.synsets_csv(concepts))

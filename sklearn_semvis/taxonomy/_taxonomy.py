@@ -15,6 +15,7 @@ from ._information import information_content
 from ._lexicon import Lexicon
 from ._measures import Request, check_measure, semantic_matrix
 from ._resolve import Resolver, as_list
+from ._suggest import Suggestions, visual_similarity
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -173,11 +174,27 @@ class Taxonomy:
         """The id of every concept that a name may mean, most frequent first. It may be none."""
         return [self._lexicon.ids[node] for node in self._lexicon.candidates(*as_list([name]))]
 
-    def suggest(self, names: Any, mapping: Names = None) -> dict[Any, Any]:
+    def suggest(self, names: Any, mapping: Names = None, *, visual: Any = None) -> Suggestions:
         """Propose a mapping for class names, for a person to check.
 
-        It prefers physical objects, senses near the other classes, and frequent senses. Names in
-        ``mapping`` keep their concept. A name with no likely concept is left out.
+        It prefers physical objects, senses near the other classes, and frequent senses. It also
+        reads compounds and near spellings. A name with no likely concept is left out.
+
+        Parameters
+        ----------
+        names : list of str
+            The class names.
+        mapping : dict, optional
+            Names that keep their concept.
+        visual : array-like of shape (n_names, n_features), optional
+            The mean embedding of each class's images. A sense then counts for more if it is near
+            those of the classes that look most alike.
+
+        Returns
+        -------
+        dict
+            A concept for each name. Its attribute ``unsure`` has the names that most need checking,
+            each with its other likely concepts.
 
         Examples
         --------
@@ -186,7 +203,20 @@ class Taxonomy:
         >>> Taxonomy.wordnet().suggest(["crane", "forklift", "winch"])["crane"]
         'crane.n.04'
         """
-        return self._resolver(mapping).suggest(as_list(names))
+        names = as_list(names)
+        return self._resolver(mapping).suggest(names, visual_similarity(visual, names))
+
+    def synsets_csv(self, names: Any, mapping: Names = None, *, visual: Any = None) -> str:
+        """:meth:`suggest`'s proposals as a file for :func:`~sklearn_semvis.taxonomy.read_synsets`.
+
+        Each name has its concept, that concept's parent and definition, and "unsure" if it is.
+        """
+        names = as_list(names)
+        return self._resolver(mapping).synsets_csv(names, visual_similarity(visual, names))
+
+    def definition(self, concept: Any, mapping: Names = None) -> str:
+        """The beginning of WordNet's definition. Outside WordNet, it is empty."""
+        return self._lexicon.definition(self._node(concept, mapping))
 
     def name(self, concept: Any, mapping: Names = None) -> str:
         """A readable name, such as "car"."""

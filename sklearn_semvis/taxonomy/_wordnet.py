@@ -1,8 +1,9 @@
 """WordNet's nouns: their ids and synset names, read from NLTK or from the package's own file."""
 
+import lzma
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from ._graph import Graph
 from ._lexicon import VIRTUAL_ROOT, Lexicon, normalize
 
 SHIPPED = Path(__file__).parent / "data" / "wordnet-3.0-nouns.npz"
+# One line for each synset of that file. It is read only when a definition is shown.
+DEFINITIONS = SHIPPED.with_name("wordnet-3.0-definitions.xz")
 # n02958343, also with a name after it (as Stanford Dogs has), and NLTK's 02958343-n.
 _ID = re.compile(
     r"(?P<pos>[nvars])(?P<offset>\d{8})(?:[-_ ].*)?|(?P<number>\d{8})-(?P<tag>[nvars])"
@@ -39,7 +42,11 @@ class SynsetKey(NamedTuple):
 
 
 class WordNetLexicon(Lexicon):
-    """``sense_numbers[i]`` is the sense of ``words[i]``. A virtual root has the offset 0."""
+    """``sense_numbers[i]`` is the sense of ``words[i]``, and ``counts[i]`` its uses in a corpus.
+
+    A virtual root has the offset 0. ``definitions`` are by offset, and None stands for those that
+    come with the package.
+    """
 
     def __init__(
         self,
@@ -47,22 +54,27 @@ class WordNetLexicon(Lexicon):
         words: list[str],
         bounds: np.ndarray,
         sense_numbers: np.ndarray,
+        counts: np.ndarray,
         irregular_plurals: Mapping[str, Sequence[str]],
         version: str,
         synset_names: list[str] | None = None,
+        definitions: Mapping[int, str] | None = None,
     ) -> None:
         self.offsets = offsets
         self.words = words
         self.bounds = bounds
         self.sense_numbers = sense_numbers
+        self.counts = counts
         self.irregular_plurals = irregular_plurals
         self.version = version
+        self.definitions = definitions
         if synset_names is not None:
             self.synset_names = synset_names
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arrays = self.offsets, self.words, self.bounds, self.sense_numbers
-        return WordNetLexicon, (*arrays, self.irregular_plurals, self.version, self.synset_names)
+        arrays = self.offsets, self.words, self.bounds, self.sense_numbers, self.counts
+        texts = self.irregular_plurals, self.version, self.synset_names, self.definitions
+        return WordNetLexicon, (*arrays, *texts)
 
     def take(self, nodes: np.ndarray) -> "WordNetLexicon":
         positions, bounds = self._word_positions(nodes)
@@ -71,9 +83,11 @@ class WordNetLexicon(Lexicon):
             [self.words[position] for position in positions],
             bounds,
             self.sense_numbers[positions],
+            self.counts[positions],
             self.irregular_plurals,
             self.version,
             [self.synset_names[node] for node in nodes],
+            self.definitions and {o: self.definitions[o] for o in self.offsets[nodes].tolist()},
         )
 
     @cached_property
@@ -99,15 +113,21 @@ class WordNetLexicon(Lexicon):
     def unique_name(self, node: int) -> str:
         return self.synset_names[node]
 
+    def definition(self, node: int) -> str:
+        return (self.definitions or _shipped_definitions())[self.offsets.item(node)]
+
+    def usage(self, key: str, node: int) -> tuple[int, bool]:
+        """How often a name has this sense, and whether it is the sense's own, first word."""
+        spellings = {word.replace(" ", "") for word in (key, *self._singulars(key))}
+        matches = [normalize(word).replace(" ", "") in spellings for word in self.words_of(node)]
+        return int(self.counts[self.bounds[node] + np.flatnonzero(matches)].sum()), matches[0]
+
     def is_proper_name(self, node: int) -> bool:
-        return all(
-            word[0].isupper() for word in self.words[self.bounds[node] : self.bounds[node + 1]]
-        )
+        return all(word[0].isupper() for word in self.words_of(node))
 
     def is_last_name(self, key: str, node: int) -> bool:
         """Whether a normalised name is only the last word of one of the node's proper names."""
-        words = self.words[self.bounds[node] : self.bounds[node + 1]]
-        ends_one = any(word.lower().endswith(f"_{key}") for word in words)
+        ends_one = any(word.lower().endswith(f"_{key}") for word in self.words_of(node))
         return ends_one and self.is_proper_name(node)
 
     def exact_nodes(self, concepts: list[Any]) -> list[int | None]:
@@ -198,7 +218,9 @@ def read_nltk(reader: Any, lang: str) -> tuple[Graph, WordNetLexicon]:
     synsets = sorted(reader.all_synsets("n"), key=lambda synset: synset.offset())
     number = {synset.offset(): node for node, synset in enumerate(synsets)}
     edges: list[tuple[int, int]] = []
-    words, sense_numbers, bounds = [], [], [0]
+    with reader.open("cntlist.rev") as file:  # Lemma.count would search this file for each word.
+        uses = {key: int(n) for key, _, n in map(str.split, file.read().splitlines())}
+    words, sense_numbers, counts, bounds = [], [], [], [0]
     for node, synset in enumerate(synsets):
         parents = {number[s.offset()] for s in synset.hypernyms() + synset.instance_hypernyms()}
         edges += [(node, parent) for parent in sorted(parents)]
@@ -207,13 +229,14 @@ def read_nltk(reader: Any, lang: str) -> tuple[Graph, WordNetLexicon]:
             words.append(word)
             english = reader.synsets(word, "n") if lang == "eng" else []
             sense_numbers.append(english.index(synset) + 1 if synset in english else 0)
+            counts.append(sum(uses.get(m.key(), 0) for m in synset.lemmas() if m.name() == word))
         bounds.append(len(words))
     offsets, names = list(number), [synset.name() for synset in synsets]
     roots = sorted(set(range(len(synsets))) - {child for child, _ in edges})
     if len(roots) > 1:
         edges += [(root, len(offsets)) for root in roots]
         offsets, names, words = [*offsets, 0], [*names, VIRTUAL_ROOT], [*words, VIRTUAL_ROOT]
-        sense_numbers, bounds = [*sense_numbers, 0], [*bounds, len(words)]
+        sense_numbers, counts, bounds = [*sense_numbers, 0], [*counts, 0], [*bounds, len(words)]
     plurals = {}
     if lang == "eng":
         with reader.open("noun.exc") as file:
@@ -223,11 +246,22 @@ def read_nltk(reader: Any, lang: str) -> tuple[Graph, WordNetLexicon]:
         words,
         np.array(bounds),
         np.array(sense_numbers, np.uint8),
+        np.minimum(counts, 255).astype(np.uint8),
         plurals,
         str(reader.get_version()),
         names,
+        {0: ""}
+        | {synset.offset(): synset.definition().split(";")[0].strip() for synset in synsets},
     )
     return Graph(len(offsets), *np.array(edges).reshape(-1, 2).T), lexicon
+
+
+@cache
+def _shipped_definitions() -> dict[int, str]:
+    with np.load(SHIPPED) as file:
+        offsets = np.cumsum(file["offset_steps"]).tolist()
+    lines = lzma.decompress(DEFINITIONS.read_bytes()).decode().split("\n")
+    return dict(zip(offsets, lines, strict=True))
 
 
 def _parse_plurals(text: str) -> dict[str, list[str]]:
@@ -253,6 +287,7 @@ def save(path: Path, graph: Graph, lexicon: WordNetLexicon) -> None:
         n_words=np.diff(lexicon.bounds).astype(np.uint8),
         words=np.frombuffer("\n".join(lexicon.words).encode(), np.uint8),
         sense_numbers=lexicon.sense_numbers,
+        counts=lexicon.counts,
         plurals=np.frombuffer(plurals.encode(), np.uint8),
     )
 
@@ -266,6 +301,7 @@ def load(path: Path) -> tuple[Graph, WordNetLexicon]:
             file["words"].tobytes().decode().split("\n"),
             np.concatenate([[0], np.cumsum(file["n_words"], dtype=np.int64)]),
             file["sense_numbers"],
+            file["counts"],
             _parse_plurals(file["plurals"].tobytes().decode()),
             str(file["version"]),
         )

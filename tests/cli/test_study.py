@@ -1,3 +1,4 @@
+import csv
 import io
 import json
 import sys
@@ -10,6 +11,14 @@ from sklearn_semvis import experiments
 from sklearn_semvis.cli import main
 
 TREE = "child,parent\ntiger,cats\nseal,swimmers\nray,swimmers\ncheetah,cats\n"
+
+
+@pytest.fixture(autouse=True)
+def no_model(monkeypatch, tmp_path):
+    """The model is not on disk, and the hub may not be asked for it."""
+    constants = pytest.importorskip("huggingface_hub.constants")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
 
 
 @pytest.fixture
@@ -45,6 +54,8 @@ def test_no_arguments_study_the_sample(capsys):
     assert correlations["h1"]["rho_off_diagonal"] < correlations["h1"]["rho"]
     assert list(printed["hierarchy"]) == ["gist", "color", "bovw"]
     assert printed["sampled"] is False
+    assert printed["summary"]["descriptor"] == "gist"
+    assert "--descriptor deep" in " ".join(printed["notes"])
 
 
 def test_the_error_holds_a_synsets_file_that_works(photos, tmp_path, calls, capsys):
@@ -56,8 +67,20 @@ def test_the_error_holds_a_synsets_file_that_works(photos, tmp_path, calls, caps
     (tmp_path / "synsets.csv").write_bytes(as_saved.encode())
     assert main(["study", str(photos), "--synsets", str(tmp_path / "synsets.csv")]) == 0
     text = capsys.readouterr().out
-    assert text.startswith("- Do classes that are close in meaning look alike?")
+    assert text.startswith("Whether the hierarchy fits the images cannot be told.")
     assert "8 images in 4 classes" in text
+
+
+def test_suggest_writes_every_class_and_keeps_an_edited_file(photos, tmp_path, capsys):
+    file = tmp_path / "synsets.csv"
+    assert main(["study", str(photos), "--suggest", str(file)]) == 0
+    rows = {row["label"]: row for row in csv.DictReader(io.StringIO(file.read_text("utf-8")))}
+    assert list(rows) == ["cheetah", "ray", "seal", "tiger"]
+    assert (rows["tiger"]["synset"], rows["tiger"]["parent"]) == ("tiger.n.02", "big cat")
+    assert rows["tiger"]["definition"].startswith("large feline")
+    file.write_text("mine")
+    assert main(["study", str(photos), "--suggest", str(file)]) == 1
+    assert file.read_text() == "mine"
 
 
 def test_own_taxonomy_and_report(photos, tmp_path, calls, capsys):

@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import spearmanr
 
 from sklearn_semvis.experiments import mantel_test
-from sklearn_semvis.experiments._correlation import agreement
+from sklearn_semvis.experiments._correlation import agreement, rho_interval
 
 
 def distances(n, seed):
@@ -75,6 +75,17 @@ def test_mantel_aligns_frames_on_their_labels(labels, tmp_path):
     for other in turned, saved, frame.sort_index().sort_index(axis=1), frame.to_numpy():
         assert mantel_test(frame, other)[0] == pytest.approx(1)
         assert mantel_test(other, frame)[0] == pytest.approx(1)
+
+
+def test_the_interval_of_rho_covers_that_of_many_classes():
+    def matrices(n, rng):
+        points = rng.normal(size=(n, 3))
+        return squareform(pdist(points)), squareform(pdist(points + rng.normal(0, 0.7, (n, 3))))
+
+    rng = np.random.default_rng(0)
+    truth = spearmanr(*map(squareform, matrices(600, rng))).statistic
+    low, high = np.transpose([rho_interval(*matrices(30, rng)) for _ in range(200)])
+    assert 0.9 <= np.mean((low <= truth) & (truth <= high)) < 0.995
 
 
 def test_mantel_refuses_labels_that_do_not_match():

@@ -21,7 +21,7 @@ from sklearn_semvis.experiments._study._data import sample_evenly
 from sklearn_semvis.taxonomy import UnresolvedConceptsError
 
 GROUPS = Taxonomy.from_edges([(f"c{i:02}", f"group{i // 4}") for i in range(16)])
-QUICK = {"taxonomy": GROUPS, "n_permutations": 199}
+QUICK = {"taxonomy": GROUPS, "n_permutations": 199, "descriptor": "gist"}
 
 
 def grouped_features(per_class=15):
@@ -349,6 +349,7 @@ def test_unknown_names_fail_before_any_image_is_read():
         ({"descriptors": ["hog"]}, "'hog'"),
         ({"classifier": LinearRegression()}, "must be a scikit-learn classifier"),
         ({"classifier": NearestCentroid(), "confusions": np.eye(4)}, "not both"),
+        ({"descriptor": "hog"}, "'hog'"),
         ({"cv": 1}, "cv must"),
         ({"image_size": 6}, "image_size must"),
         ({"max_pairs": 0}, "max_pairs must"),
@@ -368,6 +369,7 @@ def test_cifar100_reproduces_the_paper(data):
         cifar.target,
         mapping=cifar.synsets,
         max_pairs=3_000_000,
+        descriptor="gist",
         descriptors=(),
         n_jobs=2,
     )

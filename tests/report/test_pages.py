@@ -46,7 +46,12 @@ def test_study_leads_with_findings_and_keeps_names_as_text(tmp_path):
     write_study_report(result, tmp_path / "study.html")
     page = Page(tmp_path / "study.html")
     opening = page.text.partition("The three hypotheses")[0]
-    assert all(sentence in opening for sentence in result.findings + result.notes)
+    assert all(
+        sentence in opening for sentence in result.conclusion + result.findings + result.notes
+    )
+    assert f"{result.summary.accuracy:.1%} accurate" in opening
+    assert all(s["definition"] in page.text and s["parent"] in page.text for s in result.senses)
+    assert all(files[0] in page.text for files in result.example_files.values())
     assert all(name in page.text for name in ODD_NAMES.values())
     assert ODD_NAMES["coat"] in page.plots[0]
     assert len(page.plots) >= 10
@@ -93,6 +98,25 @@ def test_bad_paths_fail_early_and_lose_nothing(tmp_path):
     with pytest.raises(FileExistsError):
         write_evaluation_report(evaluation(), tmp_path / "synsets.csv")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_failed_write_keeps_the_older_report(tmp_path, monkeypatch):
+    nothing = replace(evaluation(), methods={}, auc_by_k={}, mistakes=[])
+    file, link = tmp_path / "old.html", tmp_path / "link.html"
+    file.write_text("old")
+    file.chmod(0o600)
+    link.symlink_to(file)
+
+    def full_disk(descriptor):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr("os.fsync", full_disk)
+        write_evaluation_report(nothing, link)
+    assert (file.read_text(), len(list(tmp_path.iterdir()))) == ("old", 2)
+    write_evaluation_report(nothing, link)
+    assert "No method could run" in Page(file).text
+    assert (link.is_symlink(), file.stat().st_mode & 0o777) == (True, 0o600)
 
 
 def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):

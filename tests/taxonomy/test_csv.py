@@ -75,8 +75,10 @@ def test_class_names_stay_text_in_the_file_to_edit(write, wordnet):
     with pytest.raises(UnresolvedConceptsError) as raised:
         wordnet.resolve(names)
     rows = list(csv.reader(io.StringIO(raised.value.synsets_csv)))[1:]
-    assert [label for label, _ in rows[: len(risky)]] == ["'" + name for name in risky]
-    edited = table([["label", "synset"], *([label, "cheetah"] for label, _ in rows)], delimiter=";")
+    assert [label for label, *_ in rows[: len(risky)]] == ["'" + name for name in risky]
+    edited = table(
+        [["label", "synset"], *([label, "cheetah"] for label, *_ in rows)], delimiter=";"
+    )
     assert list(read_synsets(write(edited))) == names
 
 

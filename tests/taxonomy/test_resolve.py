@@ -130,6 +130,48 @@ def test_suggest_prefers_things_and_follows_the_company(wordnet):
     assert wordnet.suggest([]) == {}
 
 
+@pytest.mark.parametrize(
+    ("name", "synset", "is_unsure"),
+    [
+        ("TennisRacket", "tennis_racket.n.01", False),
+        ("humming_bird", "hummingbird.n.01", False),
+        ("offroad vehicle", "vehicle.n.01", True),
+        ("goggle", "goggles.n.01", False),
+        ("water_bufalo", "water_buffalo.n.01", False),
+        ("girafe", "giraffe.n.01", True),
+        ("birch_tree", "birch.n.02", False),
+        ("cheetah_head", "cheetah.n.01", True),
+        ("Fresh-Orange-Juice", "orange_juice.n.01", True),
+        ("001.Laysan_Albatross", "albatross.n.02", True),
+    ],
+)
+def test_suggest_reads_compounds_and_near_spellings(wordnet, name, synset, is_unsure):
+    proposed = wordnet.suggest([name])
+    assert (proposed[name], name in proposed.unsure) == (synset, is_unsure)
+
+
+def test_suggest_is_not_misled_by_a_compounds_parts(wordnet):
+    proposed = wordnet.suggest(["stop_sign", "sea_horse", "SeaLake"])
+    assert proposed["stop_sign"] in map(wordnet.unique_name, wordnet.senses("sign"))
+    assert (proposed["sea_horse"], proposed["SeaLake"]) == ("seahorse.n.02", "lake.n.01")
+
+
+def test_suggest_follows_the_classes_that_look_alike(wordnet):
+    names = ["crane", "heron", "egret", "stork", "forklift", "winch", "derrick"]
+    for crane, synset in ([1, 0], "crane.n.05"), ([0, 1], "crane.n.04"):
+        rows = pd.DataFrame([crane] + [[1, 0]] * 3 + [[0, 1]] * 3, names)
+        for visual in rows.to_numpy(), rows.sort_index(ascending=False):
+            assert wordnet.suggest(names, visual=visual)["crane"] == synset
+    with pytest.raises(ValueError, match="each of the 7 names"):
+        wordnet.suggest(names, visual=np.eye(3))
+
+
+def test_definitions_survive_a_subgraph_and_a_pickle(wordnet):
+    subgraph = pickle.loads(pickle.dumps(wordnet.subgraph(["walrus"])))
+    assert subgraph.definition("walrus").startswith("either of two large northern marine mammals")
+    assert Taxonomy.from_edges([("a", "b")]).definition("a") == ""
+
+
 def test_suggest_beats_the_first_sense_in_any_order(wordnet):
     truth = read_synsets(PACKAGE_DATA / "cifar100-synsets.csv")
     proposed = wordnet.suggest(list(truth))

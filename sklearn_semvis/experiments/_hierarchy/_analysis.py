@@ -1,5 +1,6 @@
 """Deselaers and Ferrari's sections 3 and 4, for one descriptor over one set of labelled images."""
 
+import re
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -26,7 +27,8 @@ class HierarchyAnalysis:
     Attributes
     ----------
     categories : dict of ndarray
-        A row for each class and each ancestor: ``concept``, ``name``, ``depth``, ``n_images`` and
+        A row for each class and each ancestor: ``concept``, ``name`` (a class keeps its own),
+        ``depth``, ``n_images`` and
         ``n_classes`` (subtree included), ``scale`` (eq. 1), ``prototype`` (eq. 2, as an index
         into the images) and its ``q``.
     scale_by_depth : dict of ndarray
@@ -185,12 +187,20 @@ def analyze_hierarchy(
     )
 
 
+def readable_name(label: Any, concept_name: str) -> str:
+    """The user's own name for a class. A number or a WordNet id gets its concept's name."""
+    is_id = re.fullmatch(r"n?\d+|.+\.n\.\d+", str(label))
+    return concept_name if is_id else str(label)
+
+
 def _describe(categories: Categories, n_jobs: int | None) -> Table:
     taxonomy = categories.taxonomy
+    classes = zip(categories.data.classes.tolist(), categories.concepts, strict=True)
+    names = {concept: readable_name(label, taxonomy.name(concept)) for label, concept in classes}
     scales, prototypes, q = scales_and_prototypes(categories, n_jobs)
     return {
         "concept": np.fromiter(taxonomy, object),
-        "name": np.fromiter(map(taxonomy.name, taxonomy), object),
+        "name": np.fromiter((names.get(c) or taxonomy.name(c) for c in taxonomy), object),
         "depth": np.fromiter(map(taxonomy.depth, taxonomy), np.int64),
         "n_images": categories.n_images,
         "n_classes": np.bincount(categories.membership.indices),

@@ -21,6 +21,7 @@ class Categories:
 
     data: LabelledRows
     taxonomy: Taxonomy  # Its concepts are the categories, in order.
+    concepts: list[Any]  # That of each of data.classes.
     own_counts: dict[Any, int]  # The images that are labelled with the concept itself.
     membership: csr_array  # data.classes x categories
     n_images: np.ndarray
@@ -41,7 +42,7 @@ class Categories:
         n_images = (membership.T @ class_counts).astype(np.int64)
         means = membership.T @ sums
         means /= n_images[:, None]
-        return cls(data, taxonomy, own_counts, membership, n_images, means)
+        return cls(data, taxonomy, concepts, own_counts, membership, n_images, means)
 
 
 def scales_and_prototypes(

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._utils import parallel_map, row_blocks, sample_per_class
 from ...datasets import clip_boxes
-from ...images import Crop, ImageLike, are_images, check_images, read_image
+from ...images import Crop, ImageLike, are_images, check_images, image_name, read_image
 from ...pool import BackgroundPool
 from .._hierarchy import LabelledRows, encode_labels
 
@@ -25,6 +25,7 @@ class StudyData:
     codes: np.ndarray
     images: Sequence[ImageLike] | None = None
     features: LabelledRows | None = None
+    sources: Sequence[ImageLike] | None = None  # The images as given, before any were decoded.
 
     @property
     def pool(self) -> BackgroundPool | None:
@@ -37,6 +38,10 @@ class StudyData:
             return self.images[rows]
         return [self.images[row] for row in rows.tolist()]
 
+    def file_at(self, row: int) -> str:
+        """An image's path, or else its position."""
+        return f"row {row}" if self.sources is None else image_name(self.sources[row], row)
+
     def features_at(self, rows: np.ndarray) -> np.ndarray:
         assert self.features is not None
         return self.features.take(rows)
@@ -46,7 +51,7 @@ def check_data(X: Any, y: Any) -> StudyData:
     """Refuse data that cannot be studied, without reading an image."""
     if not isinstance(X, BackgroundPool) and are_images(X):
         images = check_images(X)
-        data = StudyData(*encode_labels(y, len(images)), images=images)
+        data = StudyData(*encode_labels(y, len(images)), images=images, sources=images)
     else:
         features = LabelledRows.of(X, y)
         data = StudyData(features.classes, features.codes, features=features)

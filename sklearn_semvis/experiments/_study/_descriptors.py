@@ -49,7 +49,7 @@ def analyze_all(
     if data.pool is not None:
         return {("features", "full"): analyze(data.pool)}
     if data.images is None:
-        return {("features", "full"): _analyze_rows(analyze, features, data, rows)}
+        return {("features", "full"): analyze_rows(analyze, features, data, rows)}
     analyses = {}
     for name, descriptor in descriptors.items():
         measure = partial(analyze, metric=_metric_for(descriptor))
@@ -59,10 +59,10 @@ def analyze_all(
             if _is_default_gist(descriptor)
             else descriptor.fit_transform(data.images_at(rows))
         )
-        analyses[name, "full"] = _analyze_rows(measure, described, data, rows)
+        analyses[name, "full"] = analyze_rows(measure, described, data, rows)
         if crops:
             described = descriptor.transform(list(crops.values()))
-            analyses[name, "box"] = _analyze_rows(measure, described, data, np.array(list(crops)))
+            analyses[name, "box"] = analyze_rows(measure, described, data, np.array(list(crops)))
     return analyses
 
 
@@ -81,7 +81,7 @@ def _metric_for(descriptor: Any) -> str:
     return "chi2" if words or isinstance(descriptor, ColorHistTransformer) else "sqeuclidean"
 
 
-def _analyze_rows(
+def analyze_rows(
     analyze: Callable[..., HierarchyAnalysis],
     features: np.ndarray,
     data: StudyData,
@@ -97,27 +97,27 @@ def _analyze_rows(
 
 
 def prototypes(
-    hierarchy: Mapping[Any, HierarchyAnalysis], data: StudyData
+    analysis: HierarchyAnalysis | None, data: StudyData
 ) -> dict[str, list[dict[str, Any]]]:
-    """The first analysis's best and worst prototypes, with their pictures."""
-    if not hierarchy:
+    """The best and the worst prototypes, with their pictures."""
+    if analysis is None:
         return {"best": [], "worst": []}
 
     def records(table: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
-        columns = [table[column].tolist() for column in ("name", "q", "n_images", "prototype")]
         return [
-            {"name": name, "q": q, "n_images": n, "index": row, "image": _thumbnail(data, row)}
-            for name, q, n, row in zip(*columns, strict=True)
+            {key: table[key].item(i) for key in ("name", "q", "n_images", "n_classes")}
+            | {"index": row, "file": data.file_at(row)}
+            | {"image": None if data.images is None else thumbnail(data, row)}
+            for i, row in enumerate(table["prototype"].tolist())
         ]
 
-    first = next(iter(hierarchy.values()))
-    best, worst = records(first.best_prototypes), records(first.worst_prototypes)
+    best, worst = records(analysis.best_prototypes), records(analysis.worst_prototypes)
     # With few categories the two lists overlap, so each is cut to half of the categories.
-    concepts = {*first.best_prototypes["concept"], *first.worst_prototypes["concept"]}
+    concepts = {*analysis.best_prototypes["concept"], *analysis.worst_prototypes["concept"]}
     return {"best": best[: -(-len(concepts) // 2)], "worst": worst[: len(concepts) // 2]}
 
 
-def examples(features: np.ndarray, data: StudyData, rows: np.ndarray) -> dict[Any, list[Any]]:
+def typical_rows(features: np.ndarray, data: StudyData, rows: np.ndarray) -> dict[Any, list[int]]:
     """Each class's images that lie nearest to its mean. ``features`` describe ``rows``."""
     if data.images is None:
         return {}
@@ -126,11 +126,10 @@ def examples(features: np.ndarray, data: StudyData, rows: np.ndarray) -> dict[An
         members = np.flatnonzero(codes == code)
         distances = np.linalg.norm(features[members] - features[members].mean(axis=0), axis=1)
         typical = rows[members[np.argsort(distances, kind="stable")[:N_EXAMPLES]]]
-        found[data.classes.item(code)] = [_thumbnail(data, row) for row in typical]
+        found[data.classes.item(code)] = typical.tolist()
     return found
 
 
-def _thumbnail(data: StudyData, row: int) -> np.ndarray | None:
-    if data.images is None:
-        return None
+def thumbnail(data: StudyData, row: int) -> np.ndarray:
+    assert data.images is not None
     return read_image(data.images[row], max_side=THUMBNAIL_SIDE).copy()

@@ -39,13 +39,16 @@ def judge_hypotheses(
     h2_matrices: tuple[np.ndarray, np.ndarray] | None,
     n_permutations: int,
     seed: int,
+    *,
+    use_baseline: bool = True,
 ) -> list[dict[str, Any]]:
     """One record for each of H1 to H3, from the result of :func:`aggregates`.
 
     ``h2_matrices`` are the confusions and the visual similarities from disjoint sets of images. If
     they are given, the Mantel test of H2 uses them.
     """
-    named = {name: matrices[name] for name in ("V", "S", "SB", "V-")} | {"V5": confusion}
+    named = {name: matrices[name] for name in ("V", "S", "V-")}
+    named |= {"V5": confusion, "SB": np.eye(len(confusion))}
     correlations = agreement(named)
     index_of = correlations.names.index
     records = []
@@ -63,7 +66,9 @@ def judge_hypotheses(
         elif not significant or rho_off_diagonal <= 0:
             verdict = "not supported"
         else:
-            verdict = "weak" if must_beat_baseline and rho <= baseline else "supported"
+            verdict = (
+                "weak" if use_baseline and must_beat_baseline and rho <= baseline else "supported"
+            )
         records.append(
             {
                 "name": name,

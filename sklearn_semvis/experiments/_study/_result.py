@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..._utils import check_choice, check_number
-from .._correlation import Agreement, above_diagonal, ranks
-from .._hierarchy import HierarchyAnalysis
-from ._findings import findings
+from .._correlation import Agreement
+from .._hierarchy import HierarchyAnalysis, readable_name
+from ._findings import conclusion, findings
+from ._pairs import pair_table, records
+from ._summary import StudySummary
 
 # Each kind of extreme pair has a sort key, a function of the visual rank minus the semantic one.
 PAIR_ORDERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -26,12 +28,18 @@ PAIR_ORDERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 class StudyResult:
     """The outcome of :func:`study`. ``pandas.DataFrame`` takes each table and list of records.
 
+    ``conclusion`` and ``findings`` rest on ``summary``. All other figures are the papers' own.
+
     Attributes
     ----------
+    summary : StudySummary
+        The figures by the best descriptor at hand.
     classes : ndarray of shape (n_classes,)
         The labels, sorted. Every matrix has its rows and columns in this order.
     concepts : list of str
         The name of each class's concept.
+    senses : list of dict
+        Each class's ``label``, and its concept's ``synset``, ``parent`` and ``definition``.
     class_counts : ndarray of shape (n_classes,)
         Each class's number of images in the data.
     n_images, n_compared : int
@@ -59,16 +67,21 @@ class StudyResult:
         Deselaers and Ferrari's analyses, keyed by ``(descriptor, view)``. The view is "full" or
         "box". Their prototypes are rows of the data that :func:`study` was given.
     prototypes : dict of list of dict
-        The "best" and "worst" of the first analysis, each with ``name``, ``q``, ``n_images``, the
-        ``index`` in the data, and a small ``image`` (None over features).
+        The "best" and "worst" of the first analysis, each with ``name``, ``q``, ``n_images``,
+        ``n_classes``, the ``index`` in the data, its ``file``, and a small ``image`` (None
+        over features).
     examples : dict of list of ndarray
         For each label, small copies of its most typical images. Empty over features.
+    example_files : dict of list of str
+        The paths of those images, or else their positions.
     notes : list of str
         What was sampled, resized, clipped or left out.
     """
 
+    summary: StudySummary
     classes: np.ndarray
     concepts: list[str]
+    senses: list[dict[str, Any]]
     class_counts: np.ndarray
     n_images: int
     n_compared: int
@@ -84,6 +97,7 @@ class StudyResult:
     hierarchy: dict[tuple[str, str], HierarchyAnalysis]
     prototypes: dict[str, list[dict[str, Any]]]
     examples: dict[Any, list[np.ndarray]]
+    example_files: dict[Any, list[str]]
     notes: list[str]
 
     @property
@@ -95,9 +109,14 @@ class StudyResult:
     def names(self) -> dict[Any, str]:
         """A readable name for each label. A number or a WordNet id gets its concept's name."""
         return {
-            label: concept if str(label).removeprefix("n").isdecimal() else str(label)
+            label: readable_name(label, concept)
             for label, concept in zip(self.classes.tolist(), self.concepts, strict=True)
         }
+
+    @property
+    def conclusion(self) -> list[str]:
+        """What to conclude about the hierarchy and about the classes, and how sure that is."""
+        return conclusion(self)
 
     @property
     def findings(self) -> list[str]:
@@ -112,18 +131,7 @@ class StudyResult:
         similarity (V and S); ``visual_rank`` and ``semantic_rank``, from 0 for the least similar
         pair to 1 for the most; and ``gap``, the visual rank minus the semantic one.
         """
-        first, second = self.classes.astype(object)[np.array(np.triu_indices(len(self.classes), 1))]
-        visual, semantic = (above_diagonal(self.aggregates[name]) for name in "VS")
-        visual_rank, semantic_rank = ((ranks(v) - 1) / (len(v) - 1) for v in (visual, semantic))
-        return {
-            "first": first,
-            "second": second,
-            "visual": visual,
-            "semantic": semantic,
-            "visual_rank": visual_rank,
-            "semantic_rank": semantic_rank,
-            "gap": visual_rank - semantic_rank,
-        }
+        return pair_table(self.classes, self.aggregates["V"], self.aggregates["S"])
 
     def extreme_pairs(self, kind: str, n: int = 5) -> list[dict[str, Any]]:
         """Pick the class pairs whose visual and semantic ranks are closest, or furthest apart.
@@ -147,7 +155,7 @@ class StudyResult:
         rows = np.argsort(keys, kind="stable")[:n]
         if kind != "agreeing":
             rows = rows[keys[rows] < 0]
-        return [{name: column.item(row) for name, column in self.pairs.items()} for row in rows]
+        return records(self.pairs, rows)
 
     def to_dict(self) -> dict[str, Any]:
         """Give all but the pictures and class-by-class matrices, for JSON. NaN becomes None."""
@@ -163,14 +171,20 @@ class StudyResult:
         for (descriptor, view), analysis in self.hierarchy.items():
             hierarchy.setdefault(descriptor, {})[view] = analysis.to_dict()
         scalars = ("n_images", "n_compared", "n_pairs", "sampled", "accuracy")
+        summary = self.summary
+        summarized = "descriptor", "n_images", "accuracy", "accuracy_interval", "auc", "hypotheses"
         return _plain(
             {
                 "correlations": correlations | {h["name"]: h for h in self.hypotheses},
+                "conclusion": self.conclusion,
                 "findings": self.findings,
+                "summary": {key: getattr(summary, key) for key in summarized}
+                | {"hierarchy": summary.hierarchy and summary.hierarchy.conclusions},
                 "notes": self.notes,
-                **{key: getattr(self, key) for key in (*scalars, "classes", "concepts")},
+                **{key: getattr(self, key) for key in (*scalars, "classes", "concepts", "senses")},
                 "overview": vars(self.overview),
-                "pairs": {kind: self.extreme_pairs(kind) for kind in PAIR_ORDERS},
+                "pairs": summary.notable_pairs(),
+                "paper_pairs": {kind: self.extreme_pairs(kind) for kind in PAIR_ORDERS},
                 "hierarchy": hierarchy,
             }
         )

@@ -14,11 +14,12 @@ from ...taxonomy import Taxonomy, check_taxonomy
 from .._correlation import Seed, agreement
 from .._hierarchy import analyze_hierarchy
 from .._ssim_kernel import WINDOW
-from . import _confusion, _data, _descriptors, _visual
+from . import _confusion, _data, _descriptors, _rows, _visual
 from ._data import StudyData
 from ._hypotheses import SEMANTIC_MEASURES, aggregates, judge_hypotheses
 from ._result import StudyResult
-from ._separate import from_separate_images
+from ._separate import Confusions
+from ._summary import summarize
 
 VISUAL_MEASURES = (*_visual.PIXEL_MEASURES, "gist")
 
@@ -30,6 +31,7 @@ def study(
     taxonomy: Taxonomy | None = None,
     mapping: Mapping[Any, Any] | None = None,
     boxes: Any = None,
+    descriptor: Any = "auto",
     classifier: Any = None,
     cv: Any = 5,
     confusions: Any = None,
@@ -64,6 +66,10 @@ def study(
     boxes : array-like of shape (n_images, 4), default=None
         (left, top, right, bottom) in pixels, or NaN where an image has no box. Deselaers and
         Ferrari's analyses then also run on the crops.
+    descriptor : {"auto", "deep", "gist", "color", "bovw"} or transformer, default="auto"
+        What the findings rest on. "deep" is :class:`EmbeddingTransformer`'s DINOv2, which is
+        downloaded at first use. "auto" is that if it has been downloaded, and otherwise GIST. The
+        papers' own figures do not depend on it.
     classifier : scikit-learn classifier, default=None
         Its held-out predictions give the confusions. It gets the images if it takes images, as
         :class:`ResNet32Classifier` and a pipeline that starts with a descriptor do, and otherwise
@@ -100,7 +106,7 @@ def study(
     Returns
     -------
     StudyResult
-        Its ``findings`` are in plain words, and its ``notes`` say what was sampled.
+        Its ``conclusion`` and ``findings`` are in plain words. Its ``notes`` say what was sampled.
 
     Examples
     --------
@@ -133,9 +139,9 @@ def study(
     check_number(n_permutations, "n_permutations", 1)
     seed = int(check_random_state(random_state).randint(2**31 - 1))
     own_descriptors = isinstance(descriptors, Mapping)
-    descriptors = _descriptors.make_descriptors(
-        descriptors, len(data.codes), seed, n_jobs=n_jobs, verbose=verbose
-    )
+    options: dict[str, Any] = {"n_jobs": n_jobs, "verbose": verbose}
+    descriptors = _descriptors.make_descriptors(descriptors, len(data.codes), seed, **options)
+    best, transformer = _rows.choose_descriptor(descriptor, len(data.codes), seed, **options)
 
     rng = np.random.default_rng(seed)
     rows = _data.sample_classes(data.codes, max_classes, rng)
@@ -145,20 +151,28 @@ def study(
     pairs = _visual.Pairs.choose(codes, max_pairs, rng)
     notes = list(_sampling_notes(data, len(classes), len(rows), len(pairs)))
 
+    # The findings' rows come first, so that a model that cannot be had fails before the long part.
+    positions, described = np.arange(len(rows)), None
+    if data.images is None:
+        best = "features"
+    elif best != "gist":
+        positions = _rows.sample_for_network(codes, seed) if best == "deep" else positions
+        described = _rows.describe(transformer, data, rows[positions])
+    notes += _descriptor_notes(best, descriptor, len(positions), len(rows))
+
     given = data  # A user's own estimator may need the files.
     if not own_descriptors:
         data = _data.preload_small_images(data, rows, n_jobs)
     if data.images is None:
         features = data.features_at(rows)
-    else:
-        features = GISTTransformer(n_jobs=n_jobs, verbose=verbose).transform(data.images_at(rows))
-    if data.images is None:
         compared = _visual.feature_measures(features, n_jobs)
     else:
         images = data.images_at(rows)
+        features = GISTTransformer(**options).transform(images)
         compared = _visual.image_measures(images, features, measures, image_size, n_jobs)
         if set(measures) & set(_visual.PIXEL_MEASURES):
-            notes.append(f"The pixel measures see every image at {image_size} x {image_size}.")
+            notes.append(f"The paper's pixel measures see images at {image_size} x {image_size}.")
+    is_default_classifier = classifier is None and confusions is None
     if confusions is None:
         notes += _small_class_notes(classes, codes)
         inputs = features
@@ -166,10 +180,13 @@ def study(
             classifier = _confusion.default_classifier(features)
         elif data.images is not None and _confusion.reads_images(classifier):
             inputs = given.images_at(rows)
-        rates = _confusion.cross_validated_rates(classifier, inputs, classes, codes, cv, seed)
-        h2_matrices = from_separate_images(compared, classifier, inputs, classes, codes, cv, seed)
+        mistakes = Confusions.of(classifier, inputs, classes, codes, cv, seed)
     else:
-        rates, h2_matrices = confusions[np.ix_(kept, kept)], None
+        mistakes = Confusions(confusions[np.ix_(kept, kept)])
+    rates, h2_matrices = (
+        mistakes.rates,
+        mistakes.separate and mistakes.separate.with_measures(compared),
+    )
 
     visual = {
         name: pairs.class_means(*measure, f"Pairs: {name}" if verbose else None)
@@ -194,8 +211,41 @@ def study(
         crops, note = _data.crop_to_boxes(data, boxes, rows, n_jobs)
         notes.append(note)
     hierarchy = _descriptors.analyze_all(analyze, descriptors, data, rows, features, crops)
+
+    # The findings: the same questions, asked of the best descriptor.
+    best_rows, best_codes, best_means, best_h2 = features, codes[positions], means, h2_matrices
+    analysis = hierarchy.get((best, "full")) if best == "features" or not own_descriptors else None
+    if data.images is not None:
+        classified = np.arange(len(rows))
+        if described is not None and is_default_classifier:
+            folds = cv if len(positions) == len(rows) or np.isscalar(cv) else 5
+            classifier, classified = _confusion.default_classifier(described), positions
+            mistakes = Confusions.of(classifier, described, classes, best_codes, folds, seed)
+        best_rows = _rows.comparable(features if described is None else described)
+        looks = _rows.mean_similarity(best_rows, best_codes)
+        best_means = {"V": looks, "V-": looks, "S": means["S"]}
+        among = np.searchsorted(classified, positions)
+        best_h2 = mistakes.separate and _rows.separate_matrices(mistakes.separate, best_rows, among)
+        if descriptors and analysis is None:
+            analysis = _descriptors.analyze_rows(analyze, best_rows, data, rows[positions])
+    summary = summarize(
+        classes,
+        best_codes,
+        best_rows,
+        best_means,
+        mistakes.rates,
+        h2_matrices=best_h2,
+        n_permutations=n_permutations,
+        seed=seed,
+        descriptor=best,
+        hierarchy=analysis,
+        prototypes=_descriptors.prototypes(analysis, data),
+    )
+    typical = _descriptors.typical_rows(best_rows, data, rows[positions])
     return StudyResult(
+        summary=summary,
         classes=classes,
+        senses=[_sense(taxonomy, label, mapping) for label in classes.tolist()],
         concepts=[taxonomy.name(label, mapping) for label in classes.tolist()],
         class_counts=np.bincount(data.codes)[kept],
         n_images=len(data.codes),
@@ -210,8 +260,11 @@ def study(
         overview=agreement({name: means[name] for name in ("V", "S", "SN", "SB")}),
         hypotheses=judge_hypotheses(means, visual["confusion"], h2_matrices, n_permutations, seed),
         hierarchy=hierarchy,
-        prototypes=_descriptors.prototypes(hierarchy, data),
-        examples=_descriptors.examples(features, data, rows),
+        prototypes=_descriptors.prototypes(next(iter(hierarchy.values()), None), data),
+        examples={
+            c: [_descriptors.thumbnail(data, r) for r in rows] for c, rows in typical.items()
+        },
+        example_files={label: list(map(data.file_at, rows)) for label, rows in typical.items()},
         notes=notes,
     )
 
@@ -221,6 +274,25 @@ def _check_measures(measures: Sequence[str]) -> list[str]:
     if not names or not set(names) <= set(VISUAL_MEASURES):
         raise ValueError(f"measures must be one or more of {VISUAL_MEASURES}, not {measures!r}.")
     return [name for name in VISUAL_MEASURES if name in names]
+
+
+def _sense(taxonomy: Taxonomy, label: Any, mapping: Any) -> dict[str, Any]:
+    return {
+        "label": label,
+        "synset": taxonomy.unique_name(label, mapping),
+        "parent": ", ".join(map(taxonomy.name, taxonomy.parents(label, mapping))),
+        "definition": taxonomy.definition(label, mapping),
+    }
+
+
+def _descriptor_notes(name: str, asked: Any, n_described: int, n_rows: int) -> Iterator[str]:
+    if name == "gist" and asked == "auto":
+        yield (
+            "The findings rest on GIST, which sees a picture's layout and little of what it shows. "
+            'For better ones, pass --descriptor deep (descriptor="deep"), an 88 MB download.'
+        )
+    if n_described < n_rows:
+        yield f"Sampled: the findings rest on {n_described:,} of {n_rows:,} images."
 
 
 def _sampling_notes(data: StudyData, n_classes: int, n_rows: int, n_pairs: int) -> Iterator[str]:

@@ -6,7 +6,7 @@ far too often.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,29 +18,56 @@ MAX_PAIRS = 1_000_000
 MIN_CLASS_SIZE = 3  # One image to compare, one to train on and one to test.
 
 
-def from_separate_images(
-    measures: Mapping[str, Measure],
-    classifier: Any,
-    X: Any,
-    classes: np.ndarray,
-    codes: np.ndarray,
-    cv: Any,
-    seed: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The confusions among two thirds of each class, and the visual similarity of the rest."""
+class SeparateImages(NamedTuple):
+    """The confusions among two thirds of each class, and the rows of the other third.
+
+    Small classes are left out, and ``codes`` number the others.
+    """
+
+    confusion: np.ndarray
+    rows: np.ndarray
+    codes: np.ndarray
+    rng: np.random.Generator
+
+    def with_measures(self, measures: Mapping[str, Measure]) -> tuple[np.ndarray, np.ndarray]:
+        """The confusions, and the mean of V1 to V4."""
+        if not len(self.rows):
+            return self.confusion, self.confusion
+        pairs = Pairs.choose(self.codes, MAX_PAIRS, self.rng)
+        visual = {k: pairs.class_means(m.items[self.rows], m.compare) for k, m in measures.items()}
+        return self.confusion, aggregate(visual)
+
+
+class Confusions(NamedTuple):
+    """The rates on all the images. ``separate`` is None if the user gave them."""
+
+    rates: np.ndarray
+    separate: SeparateImages | None = None
+
+    @classmethod
+    def of(
+        cls, classifier: Any, X: Any, classes: np.ndarray, codes: np.ndarray, cv: Any, seed: int
+    ) -> "Confusions":
+        rates = cross_validated_rates(classifier, X, classes, codes, cv, seed)
+        rank_in_class, rng = shuffle_classes(codes, seed)
+        large = np.bincount(codes) >= MIN_CLASS_SIZE
+        if large.sum() < 3:
+            return cls(rates, SeparateImages(np.eye(0), codes[:0], codes[:0], rng))
+        compared, classified = (
+            np.flatnonzero(large[codes] & ((rank_in_class % 3 == 0) == side))
+            for side in (True, False)
+        )
+        codes = (large.cumsum() - 1)[codes]
+        X = X[classified] if isinstance(X, np.ndarray) else [X[row] for row in classified]
+        n_folds = cv if isinstance(cv, int | np.integer) else 5  # A splitter may need all the rows.
+        part = cross_validated_rates(
+            classifier, X, classes[large], codes[classified], n_folds, seed
+        )
+        return cls(rates, SeparateImages((part + part.T) / 2, compared, codes[compared], rng))
+
+
+def shuffle_classes(codes: np.ndarray, seed: int) -> tuple[np.ndarray, np.random.Generator]:
+    """Each image's place in a random order of its class, and the generator that drew it."""
     rng, sizes = np.random.default_rng([seed, 1]), np.bincount(codes)
-    large = sizes >= MIN_CLASS_SIZE
-    if large.sum() < 3:
-        return np.eye(0), np.eye(0)
     order = np.lexsort((rng.random(len(codes)), codes))
-    rank_in_class = np.argsort(order) - (sizes.cumsum() - sizes)[codes]
-    compared, classified = (
-        np.flatnonzero(large[codes] & ((rank_in_class % 3 == 0) == side)) for side in (True, False)
-    )
-    codes = (large.cumsum() - 1)[codes]
-    X = X[classified] if isinstance(X, np.ndarray) else [X[row] for row in classified]
-    n_folds = cv if isinstance(cv, int | np.integer) else 5  # A splitter may need all the rows.
-    rates = cross_validated_rates(classifier, X, classes[large], codes[classified], n_folds, seed)
-    pairs = Pairs.choose(codes[compared], MAX_PAIRS, rng)
-    visual = {name: pairs.class_means(m.items[compared], m.compare) for name, m in measures.items()}
-    return (rates + rates.T) / 2, aggregate(visual)
+    return np.argsort(order) - (sizes.cumsum() - sizes)[codes], rng

@@ -1,0 +1,146 @@
+"""The figures behind a study's findings, from one descriptor, each with its uncertainty."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.stats import binomtest
+
+from ...metrics import all_pairs_auc
+from ...pairwise import pairwise_distances
+from .._correlation import above_diagonal, rho_interval
+from .._hierarchy import HierarchyAnalysis
+from ._data import sample_evenly
+from ._hypotheses import HYPOTHESES, judge_hypotheses
+from ._pairs import pair_table, records
+
+_MAX_AUC_IMAGES = 3000
+# A pair counts as related if it is among this share of the pairs, or is a class and its nearest.
+_RELATED_SHARE = 0.05
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class StudySummary:
+    """What a study's findings rest on: the view of the best descriptor at hand.
+
+    Attributes
+    ----------
+    descriptor : str
+        "deep", "gist", "color", "bovw", "custom" for your own transformer, or "features".
+    n_images : int
+        The images that it described.
+    accuracy : float
+        The mean over classes of the share of correct held-out predictions.
+    accuracy_interval : tuple of float, or None
+        Its 95% interval. It is None for confusions that were given.
+    auc : float
+        The chance that two images of one class are nearer than two of different classes.
+    visual : ndarray of shape (n_classes, n_classes)
+        The cosine between the classes' mean rows. Over features, the study's V.
+    confusion : ndarray of shape (n_classes, n_classes)
+        The share of each true class, in the rows, that is taken for each class.
+    hypotheses : list of dict
+        As in :class:`StudyResult`, but with no baseline to beat, and with ``rho_interval``, a 95%
+        interval for ``rho_off_diagonal``. H2 and H3 also have ``mistake_rank``: the mean rank of
+        the confused pairs among all pairs, where chance gives 0.5.
+    pairs : dict of ndarray
+        As in :class:`StudyResult`, and with ``confusion``, the mean of its two directions.
+    hierarchy : HierarchyAnalysis or None
+        Deselaers and Ferrari's analyses.
+    prototypes : dict of list of dict
+        The "best" and "worst" of that analysis, as in :class:`StudyResult`.
+    """
+
+    descriptor: str
+    n_images: int
+    accuracy: float
+    accuracy_interval: tuple[float, float] | None
+    auc: float
+    visual: np.ndarray
+    confusion: np.ndarray
+    hypotheses: list[dict[str, Any]]
+    pairs: dict[str, np.ndarray]
+    hierarchy: HierarchyAnalysis | None
+    prototypes: dict[str, list[dict[str, Any]]]
+
+    def notable_pairs(self, n: int = 5) -> dict[str, list[dict[str, Any]]]:
+        """Up to ``n`` rows of ``pairs`` of each kind, the most marked first.
+
+        The kinds are "most_alike"; "most_confused"; "look_alike", the most alike of the less
+        related half; and "look_different", close relatives in the less alike half.
+        """
+        pairs = self.pairs
+        looks, meaning = pairs["visual_rank"], pairs["semantic_rank"]
+        least_related = min(1 - _RELATED_SHARE, 1 - len(self.visual) / len(looks), meaning.max())
+        is_related = meaning >= max(least_related, 0.6)
+        kinds = {
+            "most_alike": (-looks, looks > 0.5),
+            "most_confused": (-pairs["confusion"], pairs["confusion"] > 0),
+            "look_alike": (-looks, (meaning < 0.5) & (looks > 0.75) & (pairs["gap"] > 0.4)),
+            "look_different": (pairs["gap"], is_related & (looks < 0.5) & (pairs["gap"] < -0.4)),
+        }
+        return {
+            kind: records(pairs, np.flatnonzero(kept)[np.argsort(key[kept], kind="stable")[:n]])
+            for kind, (key, kept) in kinds.items()
+        }
+
+    def __repr__(self) -> str:
+        return f"<StudySummary by {self.descriptor}: {self.accuracy:.1%} accurate>"
+
+
+def summarize(
+    classes: np.ndarray,
+    codes: np.ndarray,
+    rows: np.ndarray,
+    matrices: dict[str, np.ndarray],
+    rates: np.ndarray,
+    *,
+    h2_matrices: tuple[np.ndarray, np.ndarray] | None,
+    n_permutations: int,
+    seed: int,
+    **fields: Any,
+) -> StudySummary:
+    """``matrices`` are V, V- and S. Without ``h2_matrices``, the user gave the ``rates``."""
+    confusion = (rates + rates.T) / 2
+    pairs = pair_table(classes, matrices["V"], matrices["S"])
+    pairs["confusion"] = above_diagonal(confusion)
+    hypotheses = judge_hypotheses(
+        matrices, confusion, h2_matrices, n_permutations, seed, use_baseline=False
+    )
+    named = matrices | {"V5": confusion}
+    for record, ranked in zip(hypotheses, (None, "visual_rank", "semantic_rank"), strict=True):
+        _, explained, predictor, _ = HYPOTHESES[record["name"]]
+        record["rho_interval"] = rho_interval(named[explained], named[predictor])
+        if ranked and pairs["confusion"].any():
+            record["mistake_rank"] = float(np.average(pairs[ranked], weights=pairs["confusion"]))
+    accuracy = float(rates.diagonal().mean())
+    return StudySummary(
+        n_images=len(codes),
+        accuracy=accuracy,
+        accuracy_interval=h2_matrices and _accuracy_interval(accuracy, np.bincount(codes)),
+        auc=_auc(rows, codes, seed),
+        visual=matrices["V"],
+        confusion=rates,
+        hypotheses=hypotheses,
+        pairs=pairs,
+        **fields,
+    )
+
+
+def _accuracy_interval(accuracy: float, sizes: np.ndarray) -> tuple[float, float]:
+    """Wilson's interval. Every class counts alike, so small classes lower the effective size."""
+    n = round(len(sizes) ** 2 / (1 / sizes).sum())
+    low, high = binomtest(round(accuracy * n), n).proportion_ci(method="wilson")
+    return float(low), float(high)
+
+
+def _auc(rows: np.ndarray, codes: np.ndarray, seed: int) -> float:
+    limit = max(_MAX_AUC_IMAGES, 2 * (int(codes.max()) + 1))
+    sample = sample_evenly(codes, limit, np.random.default_rng(seed))
+    if np.bincount(codes[sample]).max() < 2:
+        return np.nan
+    centred = rows[sample] - rows[sample].mean(axis=0)  # The features' unit must not matter.
+    centred /= np.abs(centred).max() or 1
+    pairwise, none = partial(pairwise_distances, metric="l2"), np.zeros(len(sample), bool)
+    return all_pairs_auc(pairwise, centred, codes[sample], without=none)
