@@ -146,7 +146,7 @@ def _as_text(result: Any) -> str:
     )
     parts = [
         *map(_wrap, result.conclusion),
-        "\n".join(_wrap(line, "- ") for line in [*result.findings, *_prototype_lines(result)]),
+        "\n".join(_wrap(line, "- ") for line in result.findings),
         "\n".join(map(_wrap, [f"{size}, judged by {descriptor}.", *result.notes])),
         _wrap(papers),
         _correlation_table(result),
@@ -186,17 +186,6 @@ def _hierarchy_table(result: Any) -> str:
         for (name, view), a in result.hierarchy.items()
     ]
     return format_table(header, rows)
-
-
-def _prototype_lines(result: Any) -> list[str]:
-    def name(record: dict[str, Any]) -> str:
-        return record["name"] + f" ({record['n_classes']} classes)" * (record["n_classes"] > 1)
-
-    return [
-        f"{kind.capitalize()} summed up by one image: {', '.join(map(name, records))}."
-        for kind, records in result.summary.prototypes.items()
-        if records
-    ]
 
 
 def _number(value: float, decimals: int = 2) -> str:

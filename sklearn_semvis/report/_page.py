@@ -81,9 +81,10 @@ def _data_url(media_type: str, content: io.BytesIO) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
-def _file_name(path: str) -> str:
-    """A file with its folder. The rest of the path is long, and private."""
-    return "/".join(Path(path).parts[-2:])
+def _file_name(path: str, label: Any) -> str:
+    """A file with its folder, unless that is its class. The rest of a path is long, and private."""
+    *folder, name = Path(path).parts[-2:]
+    return name if folder == [str(label)] else "/".join([*folder, name])
 
 
 def _split_lead(finding: str) -> tuple[str, str]:

@@ -103,6 +103,7 @@ def test_classes_go_by_the_users_names():
     found = by_gist()
     for records in *found.prototypes.values(), *found.summary.prototypes.values():
         assert all((r["name"] in NAMES) == (r["n_classes"] == 1) for r in records)
+    assert [len(records) for records in found.summary.prototypes.values()] == [5, 5]
     assert "concept" not in " ".join(found.findings)
     assert found.senses[0] == {
         "label": NAMES[0], "synset": "concept0", "parent": "group0", "definition": "",

@@ -97,7 +97,7 @@ def analyze_rows(
 
 
 def prototypes(
-    analysis: HierarchyAnalysis | None, data: StudyData
+    analysis: HierarchyAnalysis | None, data: StudyData, *, classes_only: bool = False
 ) -> dict[str, list[dict[str, Any]]]:
     """The best and the worst prototypes, with their pictures."""
     if analysis is None:
@@ -111,9 +111,18 @@ def prototypes(
             for i, row in enumerate(table["prototype"].tolist())
         ]
 
-    best, worst = records(analysis.best_prototypes), records(analysis.worst_prototypes)
+    tables = [analysis.best_prototypes, analysis.worst_prototypes]
+    if classes_only:  # Otherwise the worst are always the broadest concepts.
+        table = analysis.categories
+        rows = np.flatnonzero((table["n_classes"] == 1) & (table["n_images"] > 1))
+        # A class shares its prototype with the ancestors that have no other class.
+        rows = rows[np.argsort(-table["depth"][rows], kind="stable")]
+        rows = rows[np.unique(table["prototype"][rows], return_index=True)[1]]
+        rows, n = rows[np.argsort(table["q"][rows], kind="stable")], len(tables[0]["q"])
+        tables = [{k: v[ends[:n]] for k, v in table.items()} for ends in (rows, rows[::-1])]
+    best, worst = map(records, tables)
     # With few categories the two lists overlap, so each is cut to half of the categories.
-    concepts = {*analysis.best_prototypes["concept"], *analysis.worst_prototypes["concept"]}
+    concepts = {*tables[0]["concept"], *tables[1]["concept"]}
     return {"best": best[: -(-len(concepts) // 2)], "worst": worst[: len(concepts) // 2]}
 
 

@@ -59,6 +59,9 @@ def findings(result: Any) -> list[str]:
             claims.setdefault(_SHOWS[c["holds"]], []).append(_HIERARCHY_CLAIMS[c["name"]])
         shown = [f"{verb} that {', and that '.join(them)}" for verb, them in claims.items()]
         sentences.append(f"Along the hierarchy: the data {'. It '.join(shown)}.")
+    for kind, lead in ("best", "The most uniform classes"), ("worst", "The most varied classes"):
+        if named := [record["name"] for record in summary.prototypes[kind]]:
+            sentences.append(f"{lead}: {', '.join(named)}.")
     return sentences
 
 
@@ -89,14 +92,16 @@ def _fit_of_hierarchy(h1: dict[str, Any]) -> str:
 def _separation(summary: Any) -> str:
     chance, interval = 1 / len(summary.visual), summary.accuracy_interval
     how = next(word for least, word in _SEPARATIONS if summary.accuracy >= least)
-    lead = f"The classes can be told apart {how}."
+    descriptor = DESCRIPTOR_WORDS[summary.descriptor]
+    judge = descriptor if summary.is_default_classifier else "your classifier"
+    lead = f"The classes are told apart {how} by {judge}."
     if (interval or [summary.accuracy])[0] <= chance:
-        lead = "The classes were not told apart better than by chance."
+        lead = f"The classes are told apart no better by {judge} than by chance."
     spread = "95% interval {:.1%} to {:.1%}; ".format(*interval) if interval else ""
     figures = f"The classifier is {summary.accuracy:.1%} accurate ({spread}chance is {chance:.1%})."
     if not np.isnan(summary.auc):
         figures += (
-            f" By {DESCRIPTOR_WORDS[summary.descriptor]}, two images of one class are nearer than "
+            f" By {descriptor}, two images of one class are nearer than "
             f"two of different classes {summary.auc:.1%} of the time."
         )
     return f"{lead} {figures}"

@@ -238,8 +238,9 @@ def study(
         n_permutations=n_permutations,
         seed=seed,
         descriptor=best,
+        is_default_classifier=is_default_classifier,
         hierarchy=analysis,
-        prototypes=_descriptors.prototypes(analysis, data),
+        prototypes=_descriptors.prototypes(analysis, data, classes_only=True),
     )
     typical = _descriptors.typical_rows(best_rows, data, rows[positions])
     return StudyResult(

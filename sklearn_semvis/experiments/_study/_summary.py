@@ -28,6 +28,8 @@ class StudySummary:
     ----------
     descriptor : str
         "deep", "gist", "color", "bovw", "custom" for your own transformer, or "features".
+    is_default_classifier : bool
+        Whether the confusions are a linear classifier's on its rows, and not your own.
     n_images : int
         The images that it described.
     accuracy : float
@@ -49,10 +51,11 @@ class StudySummary:
     hierarchy : HierarchyAnalysis or None
         Deselaers and Ferrari's analyses.
     prototypes : dict of list of dict
-        The "best" and "worst" of that analysis, as in :class:`StudyResult`.
+        The "best" and "worst" among the classes, as in :class:`StudyResult`.
     """
 
     descriptor: str
+    is_default_classifier: bool
     n_images: int
     accuracy: float
     accuracy_interval: tuple[float, float] | None
