@@ -30,11 +30,13 @@ from .descriptors import FisherVectorTransformer as FisherVectorTransformer
 from .descriptors import GISTTransformer as GISTTransformer
 from .distances import LMNN as LMNN
 from .distances import CombinedDistance as CombinedDistance
+from .distances import DeepDistance as DeepDistance
 from .distances import DirectDistance as DirectDistance
 from .distances import ImageNetDistance as ImageNetDistance
 from .distances import MaxMarginDistance as MaxMarginDistance
 from .distances import PoolProjection as PoolProjection
 from .distances import SemanticDistance as SemanticDistance
+from .distances import WhitenedDistance as WhitenedDistance
 from .experiments import ResNet32Classifier as ResNet32Classifier
 from .model_selection import ClassDisjointKFold as ClassDisjointKFold
 from .pool import BackgroundPool as BackgroundPool

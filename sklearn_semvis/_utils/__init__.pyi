@@ -39,12 +39,15 @@ from ._keys import content_key as content_key
 from ._keys import estimator_state as estimator_state
 from ._memory import MEMORY as MEMORY
 from ._memory import MEMORY_LIMIT as MEMORY_LIMIT
+from ._memory import NETWORKS as NETWORKS
 from ._memory import MemoryCache as MemoryCache
+from ._parallel import available_threads as available_threads
 from ._parallel import one_blas_thread as one_blas_thread
 from ._parallel import parallel_map as parallel_map
 from ._parallel import row_blocks as row_blocks
 from ._progress import paced_for_a_log as paced_for_a_log
 from ._progress import progress_bar as progress_bar
+from ._row_cache import cached_rows as cached_rows
 from ._rows import group_sums as group_sums
 from ._rows import signed_root as signed_root
 from ._rows import standardised as standardised

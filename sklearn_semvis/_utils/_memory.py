@@ -94,6 +94,8 @@ def _unlock_all() -> None:
 
 _INSTANCES: WeakSet[MemoryCache] = WeakSet()
 MEMORY = MemoryCache()
+# Loaded networks have a limit of their own, since one can be larger than all other results.
+NETWORKS = MemoryCache(2 * 2**30)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_unlock_all)
 

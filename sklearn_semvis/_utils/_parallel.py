@@ -9,7 +9,7 @@ from functools import cache
 from threading import RLock
 from typing import Any, TypeVar
 
-from joblib import effective_n_jobs
+from joblib import cpu_count, effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn import get_config, set_config
 from sklearn.utils.parallel import Parallel, delayed
@@ -66,6 +66,11 @@ def row_blocks(n_rows: int, row_bytes: int, *, max_rows: int | None = None) -> l
     fitting = max(1, int(get_config()["working_memory"] * 2**20) // max(1, row_bytes))
     step = min(fitting, max_rows or fitting)
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def available_threads() -> int:
+    """As many threads as BLAS may use now: every core, unless other workers have their share."""
+    return min([cpu_count(), *(library["num_threads"] for library in _blas_libraries().info())])
 
 
 def one_blas_thread() -> Any:

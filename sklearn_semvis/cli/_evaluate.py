@@ -44,7 +44,11 @@ def add_parser(commands: Any) -> None:
     )
     add_label_option(parser)
     add_background_options(parser)
-    add("--methods", metavar="a,b", help="such as gist,imagenet-ch,best,deep; all is all but deep")
+    add(
+        "--methods",
+        metavar="a,b",
+        help="such as gist,best,deep-learned; all leaves out the deep ones",
+    )
     add("--paper", action="store_true", help="SURF words, k = 400 and unconstrained weights")
     add("--per-class", type=int, metavar="N", help="images of a class in a draw (default: 10)")
     add("--draws", type=int, default=3, metavar="N", help="draws to average (default: 3)")

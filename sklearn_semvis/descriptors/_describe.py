@@ -29,7 +29,7 @@ def describe(
     images = check_images(X, descriptor.image_shape)
     return MEMORY.rows(
         key,
-        _image_keys(images, descriptor.n_jobs),
+        image_keys(images, descriptor.n_jobs),
         lambda missing: np.asarray(descriptor.transform([images[i] for i in missing])),
     )
 
@@ -45,7 +45,7 @@ def as_rows(output: Any, n_rows: int) -> np.ndarray:
     return rows
 
 
-def _image_keys(images: Sequence[ImageLike], n_jobs: int | None) -> list[bytes]:
+def image_keys(images: Sequence[ImageLike], n_jobs: int | None) -> list[bytes]:
     def keys_of(block: slice) -> list[bytes]:
         return [image_key(images[i]) for i in range(block.start, block.stop)]
 

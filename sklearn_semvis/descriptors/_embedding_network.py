@@ -1,30 +1,31 @@
-"""A Hugging Face vision model, reduced to a function from images to vectors."""
+"""A Hugging Face vision model on PyTorch, reduced to a function from images to vectors."""
 
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from .._utils import import_extra, resolve_device
+from .._utils import NETWORKS, content_key, import_extra, resolve_device
 from ..images import ImageLike, read_image
+from ._model_files import ModelFiles, cannot_load
 
-torch = import_extra("torch", extra="deep", needed_for="EmbeddingTransformer")
-transformers = import_extra("transformers", extra="deep", needed_for="EmbeddingTransformer")
+_NEEDED_FOR = "EmbeddingTransformer, with a GPU or a model other than DINOv2,"
+torch = import_extra("torch", extra="deep", needed_for=_NEEDED_FOR)
+transformers = import_extra("transformers", extra="deep", needed_for=_NEEDED_FOR)
 
 _loading = threading.Lock()
 
 
-class Network:
+class TorchNetwork:
     """A loaded model, its preprocessing, and the output that serves as its embedding."""
 
     def __init__(self, name: str, device: Any) -> None:
         self._processor, model = _from_pretrained(name)
         self._model, self._device = model.to(device).eval(), device
+        self.nbytes = sum(parameter.nbytes for parameter in model.parameters())
         # PyTorch spreads one call over the cores itself: other threads only prepare images.
         self._running = threading.Lock()
 
@@ -62,6 +63,8 @@ class Network:
 
     def _choose_pooling(self, outputs: Any) -> Callable[[Any], Any]:
         """The first summary of the outputs that rests on trained weights alone."""
+        if outputs.get("image_embeds") is not None:
+            return lambda outputs: outputs["image_embeds"]
         if outputs.get("pooler_output") is not None and _pooled(outputs).isfinite().all():
             return _pooled
         if not outputs["last_hidden_state"].isfinite().all():
@@ -73,34 +76,24 @@ class Network:
         return lambda outputs: outputs["last_hidden_state"].mean(dim=1)
 
 
-def load_network(model: str, device: str | None) -> Network:
-    """The network for a hub name or a folder, loaded once in each process."""
-    folder = Path(model).expanduser()
-    version: tuple[tuple[str, int], ...] = ()
-    if folder.is_dir():  # A model saved over the old one must not be served from memory.
-        model = str(folder.resolve())
-        files = sorted(file for file in folder.iterdir() if file.is_file())
-        version = tuple((file.name, file.stat().st_mtime_ns) for file in files)
-    with _loading:
-        return _load(model, version, resolve_device(torch, device))
+def load_network(files: ModelFiles, device: str | None) -> TorchNetwork:
+    """The model on a device, loaded once in each process."""
+    device = resolve_device(torch, device)
+    key = "torch", content_key(files.content), device
+    return NETWORKS.get(key, lambda: _load(files, device))
 
 
-@lru_cache(maxsize=4)
-def _load(name: str, version: object, device: Any) -> Network:
+def _load(files: ModelFiles, device: Any) -> TorchNetwork:
     # The loader's report of missing weights would mislead: none of them is ever used.
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
-    try:
-        return Network(name, device)
-    except Exception as error:  # Each architecture and file format fails in a way of its own.
-        reason = " ".join(str(error).split())[:300]
-        raise OSError(
-            f"Cannot load {name!r} as a vision model. Give the name of one on the Hugging Face "
-            "hub, or a folder with a saved model and its image processor. Models that bring "
-            f"their own code are never run. The cause: {reason}"
-        ) from error
-    finally:
-        transformers.logging.set_verbosity(verbosity)
+    with _loading:
+        verbosity = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity_error()
+        try:
+            return TorchNetwork(str(files.folder), device)
+        except Exception as error:  # Each architecture and file format fails in a way of its own.
+            raise cannot_load(files.name, error) from error
+        finally:
+            transformers.logging.set_verbosity(verbosity)
 
 
 def _from_pretrained(name: str) -> tuple[Any, Any]:
@@ -113,6 +106,9 @@ def _from_pretrained(name: str) -> tuple[Any, Any]:
     )
     has_decoder = config.model_type == "vision-encoder-decoder"
     loader = transformers.AutoModelForImageTextToText if has_decoder else transformers.AutoModel
+    # AutoModel would load the image half of a model such as CLIP without its projection.
+    if (saved_as := (config.architectures or [""])[0]).endswith("VisionModelWithProjection"):
+        loader = getattr(transformers, saved_as)
     model, report = loader.from_pretrained(
         name,
         config=config,
@@ -123,8 +119,10 @@ def _from_pretrained(name: str) -> tuple[Any, Any]:
     )
     # Weights that the files lack (the pooler of a ViT classifier, say) are drawn at random, anew
     # in each process. As NaN they mark every output that depends on them.
+    # A model that was loaded so and saved again has them, but with a bias that is still all zeros.
     for key, parameter in model.named_parameters():
-        if key in report["missing_keys"]:
+        is_untrained = key.endswith("pooler.dense.bias") and not parameter.any()
+        if is_untrained or key in report["missing_keys"]:
             parameter.data.fill_(torch.nan)
     return processor, model.encoder if has_decoder else model
 

@@ -19,3 +19,5 @@ from ._pipelines import fit_models as fit_models
 from ._pipelines import unwrap_distance as unwrap_distance
 from ._projection import PoolProjection as PoolProjection
 from ._semantic import SemanticDistance as SemanticDistance
+from ._whitened import DeepDistance as DeepDistance
+from ._whitened import WhitenedDistance as WhitenedDistance

@@ -11,8 +11,9 @@ from sklearn.utils import _safe_indexing
 from .._utils import standardised, unwrap
 from ..descriptors import GISTTransformer, describe
 from ..images import ImageArray, UnreadableImageError, image_name
-from ..model_selection import ClassLabels, Labels
+from ..model_selection import ClassLabels, Labels, PairLabels, as_labels
 from ..pool import repeated_rows
+from ._calibration import MAX_IMAGES
 
 _MAX_LEAKED_SHARE = 0.2  # Without more of the images, a score would be about another set.
 # A row is an outlier this many times as far from the median as most are, if that is also unusual.
@@ -31,6 +32,19 @@ def are_repeats(X: Any, labels: Labels, n_jobs: int | None = None) -> np.ndarray
     if isinstance(labels, ClassLabels) and (rows := _numeric(X)) is not None:
         return repeated_rows(rows, labels.codes)
     return np.zeros(labels.n_images, bool)
+
+
+def training_sample(X: Any, y: Any) -> tuple[Any, Labels | None]:
+    """At most ``MAX_IMAGES`` of the training images, and their labels."""
+    rng = np.random.default_rng(0)
+    if y is None:
+        return X[np.sort(rng.permutation(len(X))[:MAX_IMAGES])], None
+    labels = as_labels(y)
+    rows = labels.sample(MAX_IMAGES)
+    if isinstance(labels, PairLabels) and len(X) > MAX_IMAGES:
+        some = labels.pairs(MAX_IMAGES // 2, rng)
+        rows = np.union1d(some.left, some.right)
+    return X[rows], labels.subset(rows)
 
 
 def without_copies_or_outliers(X: Any, labels: Labels, n_jobs: int | None) -> tuple[Any, Labels]:

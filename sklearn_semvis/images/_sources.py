@@ -199,7 +199,7 @@ def source_image(image: Any) -> Any:
 
 def _is_record(item: Any) -> bool:
     """Whether this is an image as Hugging Face's data sets store one."""
-    return isinstance(item, Mapping) and bool(item) and item.keys() <= {"bytes", "path"}
+    return isinstance(item, Mapping) and len(item.keys()) > 0 and item.keys() <= {"bytes", "path"}
 
 
 def _is_file_object(item: Any) -> bool:

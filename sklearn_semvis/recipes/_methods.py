@@ -23,8 +23,9 @@ METHODS = {
     "combined": "Three direct and three ImageNet distances",
     "best": "The recommended model, with no neural network",
     "deep": "DINOv2-small, cosine",
+    "deep-learned": "DINOv2-small, whitened layers",
 }
-DEFAULT_METHODS = tuple(name for name in METHODS if name != "deep")
+DEFAULT_METHODS = tuple(name for name in METHODS if not name.startswith("deep"))
 _NEED_POOL = ("imagenet-jc", "imagenet-ch", "imagenet-soft", "combined", "best")
 _MAX_MARGIN_METRICS = {"gist-learned": "auto", "gist-learned-l1": "l1", "gist-learned-l2": "l2"}
 _PAPER_K = 400
@@ -67,6 +68,8 @@ def make_method(
     ['ColorHistTransformer', 'DirectDistance']
     """
     check_method_name(name)
+    if name == "deep-learned":
+        return distances.DeepDistance(n_jobs=n_jobs)
     if name not in _NEED_POOL:
         return make_pipeline(_descriptor(name, paper, n_jobs), _distance(name, paper, n_jobs))
     if background is None:

@@ -16,10 +16,8 @@ from sklearn.utils import get_tags
 from sklearn_semvis import descriptors
 from tests.images.forms import lossless_forms, picture, save
 
-# EmbeddingTransformer needs a model, and has tests of its own.
 NAMES = sorted(
-    {name for name in descriptors.__all__ if name.endswith("Transformer")}
-    - {"ImageTransformer", "EmbeddingTransformer"}
+    {name for name in descriptors.__all__ if name.endswith("Transformer")} - {"ImageTransformer"}
 )
 SMALL = {
     "BoVWTransformer": {"n_words": 16, "random_state": 0},
@@ -29,8 +27,11 @@ IMAGES = [picture(40 + 3 * seed, 70 - 2 * seed, seed) for seed in range(9)]
 
 
 @pytest.fixture(scope="module", params=NAMES)
-def fitted(request):
-    return getattr(descriptors, request.param)(**SMALL.get(request.param, {})).fit(IMAGES)
+def fitted(request, tiny_dinov2):
+    transformer = getattr(descriptors, request.param)(**SMALL.get(request.param, {}))
+    if hasattr(transformer, "model"):
+        transformer.set_params(model=tiny_dinov2)
+    return transformer.fit(IMAGES)
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +112,6 @@ def test_bad_input_is_named(fitted, tmp_path):
 
 
 def test_progress_goes_to_standard_error(fitted, capsys):
-    clone(fitted).set_params(verbose=True).fit_transform(IMAGES)
+    clone(fitted).set_params(verbose=True).fit_transform([image[1:] for image in IMAGES])
     out, err = capsys.readouterr()
     assert not out and "%" in err

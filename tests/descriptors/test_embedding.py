@@ -9,6 +9,7 @@ from PIL import Image
 from sklearn.base import clone
 
 from sklearn_semvis import EmbeddingTransformer
+from tests.networks import save_dinov2
 
 RNG = np.random.default_rng(0)
 SHAPES = [(40, 50), (64, 32), (3, 9), (40, 50), (32, 32)]
@@ -48,13 +49,27 @@ def clip(hf):
     return model, lambda x: model.visual_projection(model.vision_model(x).pooler_output)
 
 
+def vit_saved_from_a_classifier(hf):
+    model = hf.ViTModel(hf.ViTConfig(**VIT))  # Its pooler is as it was drawn, and is saved too.
+    return model, lambda x: model(x).last_hidden_state[:, 0]
+
+
+def clip_vision_tower(hf):
+    model = hf.CLIPVisionModelWithProjection(hf.CLIPVisionConfig(**VIT, projection_dim=6))
+    return model, lambda x: model(x).image_embeds
+
+
 def captioner(hf):
     decoder = hf.BertLMHeadModel(hf.BertConfig(**TINY, is_decoder=True, add_cross_attention=True))
     model = hf.VisionEncoderDecoderModel(encoder=hf.ViTModel(hf.ViTConfig(**VIT)), decoder=decoder)
+    model.encoder.pooler.dense.bias.data += 0.1  # As training would.
     return model, lambda x: model.encoder(x).pooler_output
 
 
-@pytest.mark.parametrize("build", [vit_classifier, resnet, clip, captioner])
+@pytest.mark.parametrize(
+    "build",
+    [vit_classifier, vit_saved_from_a_classifier, resnet, clip, clip_vision_tower, captioner],
+)
 def test_rows_are_the_models_trained_output(hf, tmp_path, build):
     model, truth = build(hf)
     expected = [truth(x).detach().numpy()[0] for x in save(hf, tmp_path, model)]
@@ -80,7 +95,9 @@ def test_weights_load_once_and_stay_out_of_pickles(hf, tmp_path):
     save(hf, tmp_path, vit_classifier(hf)[0])
     fitted = EmbeddingTransformer(str(tmp_path)).fit(IMAGES)
     rows = fitted.transform(IMAGES)
-    assert clone(fitted)._network() is fitted._network()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr("sklearn_semvis.descriptors._embedding_network._from_pretrained")
+        clone(fitted).fit_transform([np.eye(9)])
     assert len(pickle.dumps(fitted)) < 1000
     assert_allclose(pickle.loads(pickle.dumps(fitted)).transform(IMAGES), rows, atol=1e-6)
     assert fitted.get_feature_names_out().tolist()[-1] == "embeddingtransformer7"
@@ -114,14 +131,15 @@ def test_a_models_own_code_is_never_run(hf, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_missing_extra_gives_the_install_command(monkeypatch):
+def test_a_missing_extra_gives_the_install_command(monkeypatch, tmp_path):
+    edit_config(save_dinov2(tmp_path), model_type="vit")
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.delitem(sys.modules, "sklearn_semvis.descriptors._embedding_network", raising=False)
     with pytest.raises(ImportError, match=r"pip install.*\[deep\]"):
-        EmbeddingTransformer().transform(IMAGES)
+        EmbeddingTransformer(tmp_path).transform(IMAGES)
 
 
-def test_the_default_model_tells_categories_apart(hf, data):
+def test_the_default_model_tells_categories_apart(dinov2, data):
     names = ["panda", "laptop", "sunflower"]
     images = [file for name in names for file in sorted((data.caltech() / name).iterdir())[:2]]
     rows = EmbeddingTransformer().transform(images)

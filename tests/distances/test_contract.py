@@ -21,6 +21,30 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import sklearn_semvis as sv
 from sklearn_semvis.metrics import all_pairs
 
+
+class DeepDistanceOfAnyWidth(sv.DeepDistance):
+    """Spreads feature rows over the columns of its descriptor. test_deep.py gives it images."""
+
+    def __init__(self, false_positive_rate=None, n_jobs=None):
+        self.false_positive_rate, self.n_jobs = false_positive_rate, n_jobs
+
+    n_patches, image_shape, verbose = 64, None, False
+
+    def _validate(self, X, *, reset):
+        X = super()._validate(X, reset=reset)
+        return X[:, np.arange(sum(self.descriptor().block_sizes())) % X.shape[1]]
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags = sv.WhitenedDistance().__sklearn_tags__().input_tags
+        return tags
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _give_it_a_network(tiny_dinov2):
+    DeepDistanceOfAnyWidth.model = tiny_dinov2
+
+
 MODELS = [
     sv.DirectDistance(),
     sv.DirectDistance("chi2"),
@@ -29,6 +53,8 @@ MODELS = [
     sv.MaxMarginDistance(),
     sv.MaxMarginDistance("l2"),
     sv.LMNN(),
+    sv.WhitenedDistance(),
+    DeepDistanceOfAnyWidth(),
     sv.CombinedDistance([("direct", sv.DirectDistance("l1")), ("learned", sv.MaxMarginDistance())]),
 ]
 
@@ -65,7 +91,8 @@ def test_no_distance_is_left_out():
     exported = (getattr(sv.distances, name) for name in sv.distances.__all__)
     base = sv.distances.BaseDistance
     distances = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, base)}
-    assert distances - {base} == set(map(type, [*MODELS, *SPECIAL.values()]))
+    tested = {kind for model in [*MODELS, *SPECIAL.values()] for kind in type(model).__mro__}
+    assert distances <= tested
 
 
 class SemanticDistanceOfAnyWidth(sv.SemanticDistance):

@@ -10,12 +10,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
 
 from ..._utils import MemoryCache, check_number, row_blocks
 from ...images import ImageArray
-from ...model_selection import Fold, Labels, PairLabels, as_labels
+from ...model_selection import Fold, Labels
 from ...pool import BackgroundPool, open_pool
 from .._background import BackgroundMixin
 from .._base import BaseDistance
 from .._calibration import (
-    MAX_IMAGES,
     MIN_IMAGES_TO_CENTRE,
     MIN_UNLABELLED,
     LabelledPairs,
@@ -25,7 +24,7 @@ from .._calibration import (
     class_folds,
     held_out_pairs,
 )
-from .._leaks import without_copies_or_outliers
+from .._leaks import training_sample, without_copies_or_outliers
 from .._projection import PoolProjection, PoolStatistics
 from .._whitening import whiten_in_place
 from ._adaptation import Adaptation, Parts, Prototypes
@@ -141,7 +140,7 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
         check_number(self.pool_weight, "pool_weight", 0.0, 1.0, also=["auto"])
         if not isinstance(self.projection, PoolProjection | None):
             raise ValueError(f"projection must be a PoolProjection; got {self.projection!r}.")
-        X, labels = _training_sample(X, y)
+        X, labels = training_sample(X, y)
         if labels is not None:
             X, labels = without_copies_or_outliers(X, labels, self.n_jobs)
         rounds = [] if labels is None else class_folds(labels)
@@ -264,16 +263,3 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
             features = self.projection_.features(X[block], self.n_jobs)
             rows[block] = self._adaptation(self._parts(features))
         return rows
-
-
-def _training_sample(X: Any, y: Any) -> tuple[Any, Labels | None]:
-    """At most ``MAX_IMAGES`` of the training images, and their labels."""
-    rng = np.random.default_rng(0)
-    if y is None:
-        return X[np.sort(rng.permutation(len(X))[:MAX_IMAGES])], None
-    labels = as_labels(y)
-    rows = labels.sample(MAX_IMAGES)
-    if isinstance(labels, PairLabels) and len(X) > MAX_IMAGES:
-        some = labels.pairs(MAX_IMAGES // 2, rng)
-        rows = np.union1d(some.left, some.right)
-    return X[rows], labels.subset(rows)

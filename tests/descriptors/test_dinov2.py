@@ -1,0 +1,173 @@
+"""DINOv2 on ONNX Runtime, against transformers and against the rows of earlier releases."""
+
+import multiprocessing
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from skimage.data import astronaut, coffee
+from sklearn.pipeline import make_pipeline
+
+import sklearn_semvis as sv
+from sklearn_semvis._utils import MEMORY, NETWORKS, unit_rows
+from sklearn_semvis.descriptors import LayerTransformer, _layers, describe
+from sklearn_semvis.descriptors._dinov2 import _runtime
+from sklearn_semvis.descriptors._foveation import choose_patches
+from tests.images.forms import picture
+from tests.networks import save_dinov2
+
+IMAGES = [picture(40 + 9 * seed, 90 - 7 * seed, seed) for seed in range(8)]
+
+
+def test_rows_are_those_that_pytorch_gave_in_the_first_release(dinov2, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn_semvis.descriptors._embedding_network", None)
+    noise = np.random.default_rng(4).integers(0, 256, (301, 400, 3), dtype=np.uint8)
+    images = [picture(60, 84, 0), picture(333, 251, 1), picture(1500, 1100, 2)]
+    images += [picture(20, 300, 3)[..., 0], noise]
+    expected = np.load(Path(__file__).with_name("embedding-reference.npy"))
+    assert_allclose(sv.EmbeddingTransformer(device="cpu").transform(images), expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("saved_as", ["model", "classifier", "shards", "float16", "bfloat16"])
+def test_every_way_to_save_one_gives_the_tokens_of_transformers(
+    tiny_dinov2, tmp_path, saved_as, monkeypatch
+):
+    torch, hf = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    kind = hf.Dinov2ForImageClassification if saved_as == "classifier" else hf.Dinov2Model
+    model = kind.from_pretrained(tiny_dinov2).to(getattr(torch, saved_as, torch.float32))
+    model.save_pretrained(tmp_path, max_shard_size="10KB" if saved_as == "shards" else "1GB")
+    processor = hf.AutoImageProcessor.from_pretrained(tiny_dinov2, backend="pil")
+    processor.save_pretrained(tmp_path)
+
+    def tokens(image, **options):
+        inputs = processor(images=Image.fromarray(image), return_tensors="pt", **options)
+        return model.base_model.float()(**inputs).last_hidden_state[0].detach().numpy()
+
+    monkeypatch.setitem(sys.modules, "sklearn_semvis.descriptors._embedding_network", None)
+    rows = sv.EmbeddingTransformer(tmp_path, device="cpu").transform(IMAGES)
+    assert_allclose(rows, [tokens(image)[0] for image in IMAGES], atol=1e-4)
+
+    monkeypatch.setattr(_layers, "int8_is_usable", lambda: False)
+    wide = picture(24, 48)  # One side has fewer patches than the model was trained on, one more.
+    expected = tokens(wide, do_resize=False, do_center_crop=False)[1:].reshape(6, 12, -1)
+    assert_allclose(
+        LayerTransformer(tmp_path, n_patches=72).patch_tokens(wide), expected, atol=1e-4
+    )
+
+
+def test_int8_stays_near_float32_on_photos_and_line_drawings(dinov2, monkeypatch):
+    drawing = np.ones((105, 105))
+    drawing[20:80, 50:52] = drawing[30:32, 30:70] = 0
+    rows = {}
+    for int8 in (True, False):
+        monkeypatch.setattr(_layers, "int8_is_usable", lambda int8=int8: int8)
+        rows[int8] = LayerTransformer().transform([astronaut(), coffee(), drawing])[:, :384]
+    assert 0.98 < np.sum(rows[True] * rows[False], axis=1).min() < 0.9999
+
+
+@pytest.mark.parametrize("fault", [None, "wrong", "slow"])
+def test_a_processor_on_which_int8_is_wrong_or_slow_gets_float32(monkeypatch, fault):
+    sessions, open_session = [], _runtime.open_session
+
+    class Session:
+        def __init__(self, *arguments):
+            self.real, self.is_int8 = open_session(*arguments), not sessions
+            sessions.append(self)
+
+        def run(self, *arguments):
+            (product,) = self.real.run(*arguments)
+            return [product / 2 if self.is_int8 and fault == "wrong" else product]
+
+    monkeypatch.setattr(_runtime, "open_session", Session)
+    monkeypatch.setattr(_runtime, "_seconds", lambda s, _: s.is_int8 == (fault == "slow"))
+    assert _runtime.int8_is_usable.__wrapped__() == (fault is None)
+
+
+@pytest.mark.parametrize("kind", [sv.EmbeddingTransformer, LayerTransformer])
+def test_a_row_does_not_depend_on_the_threads(dinov2, kind, monkeypatch):
+    monkeypatch.setenv("SEMVIS_CACHE_GB", "0")
+    together = kind(n_jobs=2).transform(IMAGES[:2])
+    MEMORY.clear()
+    assert_allclose(kind(n_jobs=2).transform(IMAGES[:1])[0], together[0], atol=2e-5)
+
+
+def test_patches_cover_any_image_within_the_number_allowed():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        n_patches, (height, width) = rng.integers(36, 500), (2000 ** rng.random(2)).astype(int)
+        grids = choose_patches(height, width, 14, n_patches)
+        assert 0.7 * n_patches <= sum(len(grid.kept) for grid in grids) <= n_patches
+        seen = np.zeros((60, 60), bool)
+        for grid in grids:
+            kept = np.isin(np.arange(grid.n_rows * grid.n_columns), grid.kept)
+            seen |= np.asarray(Image.fromarray(kept.reshape(grid.n_rows, -1)).resize((60, 60), 0))
+        assert seen.mean() > 0.85 and seen[[0, 0, -1, -1, 30], [0, -1, 0, -1, 30]].all()
+
+
+def test_the_colour_block_is_the_histogram_of_a_plain_colour(tiny_dinov2):
+    grey, red = (np.full((30, 30, 3), colour, np.uint8) for colour in ([85] * 3, [255, 0, 0]))
+    bins = LayerTransformer(tiny_dinov2).transform([grey, red])[:, -343:].reshape(2, 7, 7, 7) ** 2
+    assert bins[0, 2, 3, 3] == pytest.approx(1)
+    assert_allclose(bins[1, 2, 6, 5:], [6 - 3 - 3 / 2**0.5, 3 + 3 / 2**0.5 - 5], atol=1e-5)
+
+
+def test_patch_tokens_match_across_a_shift(dinov2):
+    photo, layers = astronaut(), LayerTransformer(n_patches=100)
+    left, right = (unit_rows(layers.patch_tokens(photo[:400, x : x + 400])) for x in (0, 80))
+    best = np.einsum("abd,ijd->abij", left[:, 2:], right).reshape(10, 8, 100).argmax(axis=2)
+    assert np.mean(best == np.arange(100).reshape(10, 10)[:, :8]) > 0.6
+
+
+def test_new_weights_in_the_same_folder_are_never_served_old_rows(tmp_path):
+    files = [tmp_path / f"{number}.png" for number in range(8)]
+    for file, image in zip(files, IMAGES, strict=True):
+        Image.fromarray(image).save(file)
+    pool = sv.BackgroundPool.build(
+        files, np.arange(8) % 4, extractor=sv.ColorHistTransformer(), path=tmp_path / "pool"
+    )
+
+    def results(folder):
+        extractor = sv.EmbeddingTransformer(folder, device="cpu")
+        derived = pool.with_extractor(extractor)
+        model = sv.ImageNetDistance(derived, n_neighbors=3).fit(IMAGES)
+        queries = [picture(seed=seed) for seed in range(20, 32)]
+        rows = extractor.transform(files), describe(extractor, files), derived.take(slice(8))
+        return *rows, model.transform(queries)
+
+    old = results(save_dinov2(tmp_path / "model", seed=1))
+    expected = results(save_dinov2(tmp_path / "elsewhere", seed=2))
+    new = results(save_dinov2(tmp_path / "model", seed=2))
+    for before, after, fresh in zip(old, new, expected, strict=True):
+        assert not np.allclose(before, after, atol=1e-3)
+        assert_allclose(after, fresh, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [sv.EmbeddingTransformer, LayerTransformer])
+def test_showing_a_pipeline_neither_downloads_nor_loads_its_model(kind, tiny_dinov2, monkeypatch):
+    calls = []
+    monkeypatch.setattr("sklearn_semvis.descriptors._model_files._download", calls.append)
+    monkeypatch.setattr(NETWORKS, "get", lambda *arguments: calls.append(arguments))
+    for model in (tiny_dinov2, "nobody/nothing"):
+        pipeline = make_pipeline(kind(model))
+        assert kind.__name__ in pipeline._repr_html_() and "transform" in dir(pipeline[0])
+    assert calls == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_use_the_network(tiny_dinov2):
+    layers = LayerTransformer(tiny_dinov2, n_jobs=2)
+    layers.transform([picture(seed=50)])
+    with multiprocessing.get_context("fork").Pool(1) as children:
+        row = children.apply_async(layers.transform, [[picture(seed=51)]]).get(60)
+    assert_array_equal(row, layers.transform([picture(seed=51)]))
+
+
+def test_other_architectures_are_refused_with_the_way_out(tmp_path):
+    config = save_dinov2(tmp_path) / "config.json"
+    config.write_text(config.read_text().replace("dinov2", "vit"))
+    with pytest.raises(OSError, match=r"'vit', and not DINOv2.*EmbeddingTransformer"):
+        sv.DeepDistance(model=tmp_path).fit(IMAGES)

@@ -1,0 +1,145 @@
+import json
+import pickle
+import shutil
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+
+import sklearn_semvis as sv
+from sklearn_semvis._utils import content_key
+from sklearn_semvis.cli import main
+from sklearn_semvis.descriptors import _layers
+from tests.images.forms import picture
+from tests.networks import python, save_dinov2
+
+RNG, y = np.random.default_rng(0), np.arange(48) // 6
+NOISE = RNG.integers(-20, 20, (48, 36, 40, 3))
+IMAGES = [
+    (picture(44, 48, k)[i % 6 :, i % 5 :][:36, :40] + NOISE[i]).clip(0, 255).astype("u1")
+    for i, k in enumerate(y)
+]
+
+
+@pytest.fixture
+def model(tiny_dinov2):
+    return sv.DeepDistance(model=tiny_dinov2, n_patches=64)
+
+
+@pytest.fixture(scope="module")
+def characters(dinov2, data):
+    """Line drawings, which leave most to gain: 12 classes to fit on, and 8 to score."""
+    folder = sv.datasets.load_image_folder(data.domains() / "characters")
+    images, target = (a.reshape(80, 10)[:20, :5].ravel() for a in (folder.images, folder.target))
+    return sv.DeepDistance().fit(images[:60], target[:60]), images, target
+
+
+def test_it_has_under_half_the_error_of_the_plain_class_token(characters):
+    fitted, images, target = characters
+    plain = fitted.descriptor().transform(images[60:])[:, :384]
+    error = 1 - sv.DirectDistance().fit(plain).score(plain, target[60:])
+    assert 1 - fitted.score(images[60:], target[60:]) < error / 2
+    assert 1 - sv.DeepDistance().fit(images[:60]).score(images[60:], target[60:]) < 0.7 * error
+
+
+def test_it_pickles_small_and_holds_only_arrays_and_scalars(characters):
+    fitted, images, _ = characters
+    assert len(pickle.dumps(fitted)) < 3.5e6
+    assert fitted.transform(images[:2]).shape == (2, 768)
+    state = {k: v for k, v in vars(fitted).items() if k.endswith("_") and k != "operating_point_"}
+    assert all(np.asarray(value).dtype.kind in "iufU" for value in state.values())
+
+
+def test_a_processor_without_int8_gives_nearly_the_same_distances(characters, monkeypatch):
+    fitted, images, _ = characters
+    matrices = []
+    for int8 in (True, False):
+        monkeypatch.setattr(_layers, "int8_is_usable", lambda int8=int8: int8)
+        matrices.append(fitted.pairwise_distances(images[60::5]))
+    assert 0 < np.abs(np.subtract(*matrices)).mean() < 0.06
+
+
+def test_images_flattened_images_and_its_own_rows_give_one_model(model):
+    expected = model.fit(IMAGES, y).pairwise_distances(IMAGES)
+    rows, flat = model.descriptor().transform(IMAGES), np.reshape(IMAGES, (48, -1))
+    assert_allclose(model.fit(rows, y).pairwise_distances(iter(IMAGES)), expected, atol=1e-6)
+    with pytest.raises(ValueError, match=r"set image_shape.*WhitenedDistance"):
+        model.fit(flat, y)
+    model.set_params(image_shape=(36, 40, 3))
+    assert_allclose(model.fit(flat, y).pairwise_distances(flat), expected, atol=1e-6)
+
+
+def test_it_refuses_other_weights_and_accepts_its_own_from_elsewhere(tmp_path):
+    fitted = sv.DeepDistance(model=save_dinov2(tmp_path / "a")).fit(IMAGES, y)
+    expected = fitted.transform(IMAGES)
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    key = content_key(fitted)
+    save_dinov2(tmp_path / "a", seed=1)
+    with pytest.raises(ValueError, match=r"not those that this DeepDistance was fitted with"):
+        fitted.transform(IMAGES)
+    assert content_key(fitted) != key
+    assert_array_equal(fitted.set_params(model=tmp_path / "b").transform(IMAGES), expected)
+    assert not np.allclose(
+        fitted.set_params(model=tmp_path / "a").fit(IMAGES, y).transform(IMAGES), expected
+    )
+
+
+def test_it_works_in_the_adapters_and_in_a_combination(model):
+    even, odd = (IMAGES[::2], y[::2]), (IMAGES[1::2], y[1::2])
+    neighbours = KNeighborsClassifier(1, metric="precomputed")
+    assert make_pipeline(sv.DistanceTransformer(model), neighbours).fit(*even).score(*odd) > 0.9
+    pairs = [(IMAGES[i], IMAGES[j]) for i in range(48) for j in (i ^ 1, (i + 7) % 48)]
+    same = np.arange(96) % 2 == 0
+    assert sv.PairClassifier(model).fit(pairs[:48], same[:48]).score(pairs[48:], same[48:]) > 0.8
+    colour = make_pipeline(sv.ColorHistTransformer(), sv.DirectDistance())
+    assert sv.CombinedDistance([("deep", model), ("colour", colour)]).fit(*even).score(*odd) > 0.9
+
+
+def test_a_search_on_worker_processes_runs_the_network_once_for_each_image(tiny_dinov2, tmp_path):
+    script = """
+import sys, joblib, numpy as np, sklearn_semvis as sv
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from tests.networks import count_runs
+
+model, log = sys.argv[1:]
+images, y = np.random.default_rng(0).random((24, 20, 20, 3)), np.arange(24) // 3
+pipeline = make_pipeline(sv.EmbeddingTransformer(model, device="cpu"), sv.WhitenedDistance())
+searches = [
+    (pipeline, {"whiteneddistance__shrinkage": [1.0, 2.0]}),
+    (sv.DeepDistance(model=model), {"false_positive_rate": [0.1, 0.2]}),
+]
+count_runs(log)
+with joblib.parallel_config("loky", n_jobs=2, initializer=count_runs, initargs=[log]):
+    for estimator, grid in searches:
+        search = GridSearchCV(estimator, grid, cv=sv.ClassDisjointKFold(2), error_score="raise")
+        search.fit(images, y)
+        print(len(open(log).read()))
+"""
+    counts = python(script, tiny_dinov2, tmp_path / "log", SEMVIS_CACHE=tmp_path / "cache")
+    assert counts.split() == ["24", "48"]
+
+
+def test_on_dask(model):
+    distributed = pytest.importorskip("distributed")
+    images, cv = [image[::-1] for image in IMAGES], sv.ClassDisjointKFold(2)
+    cluster = distributed.Client(
+        n_workers=2, processes=False, dashboard_address=None, protocol="inproc"
+    )
+    with cluster, joblib.parallel_config(backend="dask"):
+        search = GridSearchCV(model, {"n_patches": [36, 64]}, cv=cv, n_jobs=-1).fit(images, y)
+    expected = cross_val_score(model, images, y, cv=cv).mean()
+    assert search.cv_results_["mean_test_score"][1] == pytest.approx(expected, abs=1e-3)
+
+
+def test_evaluate_knows_it_as_deep_learned(dinov2, tmp_path, capsys):
+    for number, image in enumerate(IMAGES[::2]):
+        (folder := tmp_path / str(number // 3)).mkdir(exist_ok=True)
+        Image.fromarray(image).save(folder / f"{number}.png")
+    assert not main(["evaluate", str(tmp_path), "--methods", "deep-learned", "--json"])
+    assert json.loads(capsys.readouterr().out)["methods"]["deep-learned"]["auc"] > 0.9
