@@ -12,6 +12,7 @@ from ._frozen import is_fitted as is_fitted
 from ._frozen import is_same_extractor as is_same_extractor
 from ._gist import GISTTransformer as GISTTransformer
 from ._layers import LayerTransformer as LayerTransformer
+from ._model_files import local_files as local_files
 from ._plain import from_plain as from_plain
 from ._plain import to_plain as to_plain
 from ._readable import describe_readable as describe_readable

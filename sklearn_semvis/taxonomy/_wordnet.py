@@ -57,8 +57,8 @@ class WordNetLexicon(Lexicon):
         counts: np.ndarray,
         irregular_plurals: Mapping[str, Sequence[str]],
         version: str,
-        synset_names: list[str] | None = None,
-        definitions: Mapping[int, str] | None = None,
+        synset_names: list[str] | None,
+        definitions: Mapping[int, str] | None,
     ) -> None:
         self.offsets = offsets
         self.words = words
@@ -304,5 +304,7 @@ def load(path: Path) -> tuple[Graph, WordNetLexicon]:
             file["counts"],
             _parse_plurals(file["plurals"].tobytes().decode()),
             str(file["version"]),
+            synset_names=None,
+            definitions=None,
         )
         return Graph(len(offsets), child, np.cumsum(file["parent_steps"])), lexicon

@@ -5,18 +5,19 @@ import sys
 
 import numpy as np
 import pytest
+from huggingface_hub import constants
 from PIL import Image
 
 from sklearn_semvis import experiments
 from sklearn_semvis.cli import main
 
+HUB_CACHE = constants.HF_HUB_CACHE
 TREE = "child,parent\ntiger,cats\nseal,swimmers\nray,swimmers\ncheetah,cats\n"
 
 
 @pytest.fixture(autouse=True)
 def no_model(monkeypatch, tmp_path):
     """The model is not on disk, and the hub may not be asked for it."""
-    constants = pytest.importorskip("huggingface_hub.constants")
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
 
@@ -81,6 +82,16 @@ def test_suggest_writes_every_class_and_keeps_an_edited_file(photos, tmp_path, c
     file.write_text("mine")
     assert main(["study", str(photos), "--suggest", str(file)]) == 1
     assert file.read_text() == "mine"
+
+
+def test_the_network_is_used_if_it_is_on_disk(dinov2, photos, tmp_path, calls, capsys, monkeypatch):
+    (tmp_path / "tree.csv").write_text(TREE)
+    command = ["study", str(photos), "--json", "--taxonomy", str(tmp_path / "tree.csv")]
+    assert main([*command, "--descriptor", "deep"]) == 1
+    assert "is not on this machine" in capsys.readouterr().err
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", HUB_CACHE)
+    assert main(command) == 0
+    assert json.loads(capsys.readouterr().out)["summary"]["descriptor"] == "deep"
 
 
 def test_own_taxonomy_and_report(photos, tmp_path, calls, capsys):

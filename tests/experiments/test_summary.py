@@ -50,7 +50,7 @@ def network(monkeypatch):
     stand_in = FunctionTransformer(first_row)
     stand_in.model = None
     monkeypatch.setattr(_rows, "EmbeddingTransformer", lambda **options: stand_in)
-    monkeypatch.setattr(_rows, "is_downloaded", lambda model: True)
+    monkeypatch.setattr(_rows, "local_files", lambda model: True)
 
 
 def test_the_findings_follow_the_descriptor_and_the_papers_figures_stay(network):

@@ -1,15 +1,13 @@
 """The rows that a study's findings rest on: those of the best descriptor at hand."""
 
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 
 from ..._utils import check_choice, group_sums, unit_rows
-from ...descriptors import EmbeddingTransformer
+from ...descriptors import EmbeddingTransformer, as_rows, local_files
 from ._data import StudyData, check_data, class_cap, sample_evenly
 from ._descriptors import make_descriptors
 from ._separate import SeparateImages, shuffle_classes
@@ -27,18 +25,10 @@ def choose_descriptor(descriptor: Any, n_images: int, seed: int, **options: Any)
         return "custom", clone(descriptor)
     check_choice(descriptor, "descriptor, unless it is a transformer,", DESCRIPTORS)
     network = EmbeddingTransformer(**options)
-    if descriptor == "deep" or (descriptor == "auto" and is_downloaded(network.model)):
+    if descriptor == "deep" or (descriptor == "auto" and local_files(network.model)):
         return "deep", network
     name = "gist" if descriptor == "auto" else descriptor
     return name, make_descriptors(name, n_images, seed, **options)[name]
-
-
-def is_downloaded(model: Any) -> bool:
-    if not (find_spec("torch") and find_spec("transformers")):
-        return False
-    from huggingface_hub import try_to_load_from_cache
-
-    return isinstance(try_to_load_from_cache(model, "model.safetensors"), str)
 
 
 def sample_for_network(codes: np.ndarray, seed: int) -> np.ndarray:
@@ -49,8 +39,7 @@ def sample_for_network(codes: np.ndarray, seed: int) -> np.ndarray:
 
 
 def describe(transformer: Any, data: StudyData, rows: np.ndarray) -> np.ndarray:
-    described = transformer.fit_transform(data.images_at(rows))
-    return described.toarray() if sparse.issparse(described) else np.asarray(described)
+    return as_rows(transformer.fit_transform(data.images_at(rows)), len(rows))
 
 
 def comparable(rows: np.ndarray) -> np.ndarray:
