@@ -15,4 +15,5 @@ from ._layers import LayerTransformer as LayerTransformer
 from ._model_files import local_files as local_files
 from ._plain import from_plain as from_plain
 from ._plain import to_plain as to_plain
+from ._readable import as_input as as_input
 from ._readable import describe_readable as describe_readable

@@ -16,7 +16,9 @@ from ._lmnn import LMNN as LMNN
 from ._max_margin import MaxMarginDistance as MaxMarginDistance
 from ._pipelines import embed as embed
 from ._pipelines import fit_models as fit_models
+from ._pipelines import plain_distance as plain_distance
 from ._pipelines import unwrap_distance as unwrap_distance
+from ._plain import PlainDistance as PlainDistance
 from ._projection import PoolProjection as PoolProjection
 from ._semantic import SemanticDistance as SemanticDistance
 from ._whitened import DeepDistance as DeepDistance

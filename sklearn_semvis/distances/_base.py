@@ -26,6 +26,7 @@ from ._calibration import (
     measured_pairs,
 )
 from ._leaks import are_repeats, check_leaks, leaked_images
+from ._plain import PlainDistance, Step, own_step
 
 
 class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
@@ -127,6 +128,17 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     @abstractmethod
     def _embed(self, X: Any) -> Any:
         """Validated ``X`` as rows to compare: anything with ``shape`` that can be indexed."""
+
+    def _plain_steps(self) -> list[Step]:
+        """``transform`` as steps that an index can store. The default cannot be stored."""
+        return [own_step(self._rows)]
+
+    def _plain(self) -> PlainDistance:
+        """The whole distance in that form. It changes wherever ``_pairwise`` does."""
+        return PlainDistance(self._plain_steps(), {"metric": self.metric_}, self._n_columns())
+
+    def _n_columns(self) -> int:
+        return getattr(self, "_n_features_out", 0) or getattr(self, "n_features_in_", 0)
 
     def _check_target(self, y: Any, n_images: int) -> Any:
         needs_y = self.__sklearn_tags__().target_tags.required

@@ -7,6 +7,7 @@ from sklearn.base import OneToOneFeatureMixin
 
 from ..pairwise import check_features, resolve_metric
 from ._base import BaseDistance
+from ._plain import Step
 
 
 class DirectDistance(OneToOneFeatureMixin, BaseDistance):
@@ -56,3 +57,6 @@ class DirectDistance(OneToOneFeatureMixin, BaseDistance):
 
     def _embed(self, X: Any) -> np.ndarray:
         return check_features(X, self.metric_)
+
+    def _plain_steps(self) -> list[Step]:
+        return []

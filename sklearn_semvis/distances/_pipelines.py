@@ -8,11 +8,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from .._utils import content_key, unfreeze, unwrap
 from ..descriptors import ImageTransformer, describe
 from ..model_selection import Labels, PairLabels
 from ._base import BaseDistance
+from ._plain import PlainDistance, is_built_in, own_step, transformer_steps
 
 
 class Embedded(NamedTuple):
@@ -42,6 +44,20 @@ def unwrap_distance(model: Any) -> tuple[list[Any], BaseDistance]:
             f"in {type(distance).__name__}. Add a last step such as DirectDistance()."
         )
     return steps, distance
+
+
+def plain_distance(model: Any) -> PlainDistance:
+    """A fitted distance, or a pipeline or search that ends in one, in its plain form."""
+    steps, distance = unwrap_distance(model)
+    check_is_fitted(distance)
+    if is_built_in(distance):
+        plain = distance._plain()
+    else:
+        has_metric = type(distance)._pairwise is BaseDistance._pairwise
+        own = {"metric": "own", "function": distance._pairwise}
+        comparison = {"metric": distance.metric_} if has_metric else own
+        plain = PlainDistance([own_step(distance._rows)], comparison, distance._n_columns())
+    return plain.after(transformer_steps(*steps))
 
 
 def fit_models(

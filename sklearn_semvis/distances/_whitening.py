@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from .._utils import group_sums, unit_rows
+from ._plain import Step, step
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Whitening:
     def __call__(self, X: np.ndarray) -> np.ndarray:
         return unit_rows(whiten_in_place(X - self.mean, self.factors))
 
+    def plain_steps(self) -> list[Step]:
+        centring = step("add", values=-self.mean)
+        return [centring, whitening_step(self.factors, len(self.mean)), step("unit")]
+
 
 def whitening_factor(variances: np.ndarray, axes: np.ndarray, ridge: float) -> np.ndarray:
     """The matrix ``D``, from eigenvalues of the within-class covariance and their vectors."""
@@ -52,6 +57,15 @@ def whiten_in_place(X: np.ndarray, factors: Sequence[np.ndarray]) -> np.ndarray:
         block -= (block @ factor.T) @ factor
         start += factor.shape[1]
     return X
+
+
+def whitening_step(factors: Sequence[np.ndarray], n_columns: int) -> Step:
+    """The plain form of `whiten_in_place`."""
+    branches, start = [], 0
+    for factor in factors:
+        columns = step("columns", start=start, stop=(start := start + factor.shape[1]))
+        branches.append([columns, step("stretch", axes=factor, gain=-1)])
+    return step("join", branches=[*branches, [step("columns", start=start, stop=n_columns)]])
 
 
 def class_means(X: np.ndarray, codes: np.ndarray) -> np.ndarray:

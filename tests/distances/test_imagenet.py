@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
 from sklearn_semvis._utils import MEMORY
-from sklearn_semvis.distances._imagenet._histograms import suitable_n_neighbors
+from sklearn_semvis.distances._histograms import suitable_n_neighbors
 from sklearn_semvis.pool import find_copies
 from sklearn_semvis.taxonomy import MEASURES
 from tests.photos import objects, thumbnails

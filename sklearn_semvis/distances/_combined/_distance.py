@@ -22,7 +22,8 @@ from .._calibration import LabelledPairs, PoolPairs, cross_validated_pairs
 from .._leaks import leaked_images, without_copies_or_outliers
 from .._learned import OptionalTransformMixin, require_pairs
 from .._max_margin import solve_pair_svm
-from .._pipelines import embed, unwrap_distance
+from .._pipelines import embed, plain_distance, unwrap_distance
+from .._plain import PlainDistance
 from ._members import MemberRows, Members
 
 _MAX_SVM_PAIRS = 40_000
@@ -252,6 +253,11 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
     def _embed(self, X: Any) -> MemberRows:
         models = [model for _, model in self.members_]
         return MemberRows([rows for _, rows in embed(models, [X] * len(models), self.n_jobs)])
+
+    def _plain(self) -> PlainDistance:
+        used = np.flatnonzero(self.weights_).tolist()
+        parts = [plain_distance(self.members_[k][1]) for k in used]
+        return PlainDistance.sum(parts, self.weights_[used].tolist())
 
     def _pairwise(self, first: Any, second: Any = None) -> np.ndarray:
         return self._sum("_pairwise", first, second)

@@ -17,10 +17,7 @@ from ...model_selection import ClassLabels, PairLabels, as_labels
 from ...pool import (
     IDENTICAL,
     LIKELY,
-    MAX_COPIES,
     BackgroundPool,
-    cached_neighbors,
-    count_copies,
     find_copies,
 )
 from ...taxonomy import MEASURES, Taxonomy
@@ -38,9 +35,10 @@ from .._calibration import (
     held_out_pairs,
     measured_pairs,
 )
+from .._histograms import Neighbors, category_histograms, counted_neighbors, suitable_n_neighbors
 from .._leaks import are_repeats, leaked_images
+from .._plain import PlainDistance, Step, step, transformer_steps
 from ._explanation import Explanation, readable_names, sort_neighbors, weigh_categories
-from ._histograms import Neighbors, category_histograms, suitable_n_neighbors
 from ._probabilities import CategoryProbabilities, are_of_pool_categories, pool_sample
 from ._semantic_sum import SemanticEnergy, SemanticSum
 
@@ -347,18 +345,14 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         return features if self.projection_ is None else self.projection_.transform(features)
 
     def _neighbors(self, features: np.ndarray, *, in_pool: bool = False) -> Neighbors:
-        options = {"n_jobs": self.n_jobs, "verbose": self.verbose}
-        depth = self.n_neighbors_ + MAX_COPIES
-        distances, indices = cached_neighbors(
-            self._searched, features, depth, self.algorithm, **options
-        )
-        first = np.zeros(len(distances), int)
-        if self.exclude_copies or in_pool or self.background is None:
-            ratio = LIKELY if self.exclude_copies else IDENTICAL
-            first = count_copies(self._searched, distances, indices, ratio=ratio)
-        first = np.minimum(first, distances.shape[1] - 1)  # At least one neighbour must count.
-        place = np.arange(distances.shape[1]) - first[:, None]
-        return Neighbors(distances, indices, (place >= 0) & (place < self.n_neighbors_))
+        options = {"algorithm": self.algorithm, "n_jobs": self.n_jobs, "verbose": self.verbose}
+        k, ratio = self.n_neighbors_, self._copy_ratio(in_pool)
+        return counted_neighbors(self._searched, features, k, ratio, **options)
+
+    def _copy_ratio(self, in_pool: bool = False) -> float | None:
+        if self.exclude_copies:
+            return LIKELY
+        return IDENTICAL if in_pool or self.background is None else None
 
     def _histograms(self, features: np.ndarray, *, in_pool: bool = False) -> sparse.csr_array:
         features, k = np.asarray(features), self.n_neighbors_
@@ -372,6 +366,19 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         if self._probabilities is not None:
             return self._probabilities(self._features(X))
         return self._histograms(self._search_features(X))
+
+    def _plain_steps(self) -> list[Step]:
+        if self._probabilities is not None:
+            return transformer_steps(self.pool_.extractor) + self._probabilities.plain_steps()
+        search = {"copy_ratio": self._copy_ratio(), "algorithm": self.algorithm}
+        counts = step("category counts", pool=self._searched, k=self.n_neighbors_, **search)
+        return [*transformer_steps(self.pool_.extractor, self.projection_), counts]
+
+    def _plain(self) -> PlainDistance:
+        if self._semantic is None:
+            return PlainDistance(self._plain_steps(), {"metric": "chi2"}, len(self.pool_.classes))
+        total = self.n_neighbors_ if self._probabilities is None else 1
+        return self._semantic.plain(total).after(self._plain_steps())
 
     def _pairwise(self, first: Any, second: Any = None) -> np.ndarray:
         if self._semantic is None:

@@ -10,7 +10,7 @@ from scipy import sparse
 from ...metrics import OperatingPoint
 from ...pool import BackgroundPool
 from ...taxonomy import Taxonomy
-from ._histograms import Neighbors
+from .._histograms import Neighbors
 from ._semantic_sum import SemanticEnergy, SemanticSum
 
 

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from ..._utils import MEMORY, content_key, row_blocks, sample_for_pairs, sample_rows, unit_rows
 from ...pool import BackgroundPool, cached_neighbors, count_copies
+from .._plain import Step, linear_classifier_steps, own_step, step
 from .._whitening import Whitening
 
 MAX_POOL_ROWS = 200_000  # A classifier takes all of its rows at once.
@@ -80,6 +81,19 @@ class CategoryProbabilities:
                 probabilities = softmax(scores * scores.shape[1] ** 0.5 / _TEMPERATURE, axis=1)
             found[block, self.columns] = probabilities
         return found
+
+    def plain_steps(self) -> list[Step]:
+        scores, n_seen = linear_classifier_steps(self.classifier), len(self.columns)
+        if scores is None:
+            return [own_step(self)]
+        if self.whitening is not None and n_seen == 2:
+            floor = step("add", values=1e-6)
+            scores += [step("softmax"), floor, step("log")]
+        if self.whitening is not None:
+            scores += [step("centre"), *self.whitening.plain_steps(), step("centre"), step("unit")]
+            scores += [step("multiply", values=n_seen**0.5 / _TEMPERATURE)]
+        spread = step("scatter", columns=self.columns, n_columns=self.n_categories)
+        return [*[step("root")] * self.square_root, *scores, step("softmax"), spread]
 
 
 def pool_sample(pool: BackgroundPool) -> np.ndarray:

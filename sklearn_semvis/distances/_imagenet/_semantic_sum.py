@@ -10,6 +10,7 @@ from ..._utils import row_blocks
 from ...pairwise import pairwise_distances
 from ...pool import BackgroundPool
 from ...taxonomy import Taxonomy
+from .._plain import PlainDistance, step
 
 _MAX_BLOCK = 2048
 
@@ -62,6 +63,16 @@ class SemanticSum:
             total += histograms[:, used[block]].astype(np.float64) @ between
         return total
 
+    def plain(self, total: float) -> PlainDistance:
+        """The plain form, for histograms that sum to ``total``."""
+        matrix = self.taxonomy.distance(self.concepts, measure=self.measure, ic=self.counts)
+        steps = [
+            step("multiply", values=1 / total),
+            step("join", branches=[[], [step("remainder")]]),
+        ]
+        comparison = {"metric": "bilinear", "matrix": (matrix * total**2).astype(np.float32)}
+        return PlainDistance(steps, comparison, len(matrix) + 1)
+
 
 class SemanticEnergy(SemanticSum):
     """Eq. 5 less half of each image's sum with itself, which is the energy distance.
@@ -90,6 +101,10 @@ class SemanticEnergy(SemanticSum):
 
     def paired(self, first: Any, second: Any) -> np.ndarray:
         return np.square((first - second) @ self.factor).sum(axis=1).astype(np.float32)
+
+    def plain(self, total: float) -> PlainDistance:
+        steps = [step("project", axes=self.factor.T)]
+        return PlainDistance(steps, {"metric": "squared l2"}, len(self.factor))
 
 
 def used_categories(histograms: Any) -> np.ndarray:

@@ -11,6 +11,7 @@ from ...metrics import all_pairs, pair_auc
 from ...model_selection import ClassLabels, Labels, disjoint_folds
 from .._calibration import LabelledPairs
 from .._learned import LearnedDistance
+from .._plain import Step, step
 from ._solver import solve_lmnn, target_neighbors
 
 MAX_DIRECTIONS = 2048  # L-BFGS keeps some 25 square matrices of this size: 0.8 GB.
@@ -196,3 +197,9 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
         if self._stretch:
             mapped += self._stretch * centred
         return mapped.astype(X.dtype, copy=False)
+
+    def _plain_steps(self) -> list[Step]:
+        mapped = [step("project", axes=self._basis), step("project", axes=self._map.T)]
+        if self._stretch:
+            mapped = [step("sum", branches=[mapped, [step("multiply", values=self._stretch)]])]
+        return [step("add", values=-self.mean_), *mapped]

@@ -11,6 +11,7 @@ from ...model_selection import Labels
 from ...pairwise import check_features, resolve_metric
 from .._calibration import LabelledPairs
 from .._learned import LearnedDistance, OptionalTransformMixin
+from .._plain import PlainDistance, Step, step
 from ._solver import METRICS, solve_pair_svm
 
 
@@ -147,8 +148,27 @@ class MaxMarginDistance(OptionalTransformMixin, OneToOneFeatureMixin, LearnedDis
 
     def _embed(self, X: Any) -> np.ndarray:
         X = check_features(X, self.metric_)
-        factors = np.abs(self.weights_) ** (0.5 if self.metric_ == "l2" else 1)
-        return X * factors.astype(X.dtype)
+        return X * self._factors().astype(X.dtype)
+
+    def _factors(self) -> np.ndarray:
+        return np.abs(self.weights_) ** (0.5 if self.metric_ == "l2" else 1)
+
+    def _plain_steps(self) -> list[Step]:
+        return [step("multiply", values=self._factors())]
+
+    def _plain(self) -> PlainDistance:
+        negative, is_l2 = self.weights_ < 0, self.metric_ == "l2"
+        if not negative.any():
+            return super()._plain()
+        metric = {"metric": "squared l2" if is_l2 else self.metric_}
+        sides = {sign: np.flatnonzero(kept) for sign, kept in ((1, ~negative), (-1, negative))}
+        parts = {
+            sign: PlainDistance([step("gather", columns=columns)], metric, len(columns))
+            for sign, columns in sides.items()
+            if len(columns)
+        }
+        total = PlainDistance.sum(list(parts.values()), list(parts), root=is_l2)
+        return total.after(self._plain_steps())
 
     def _pairwise(self, first: Any, second: Any = None) -> np.ndarray:
         return self._signed(super()._pairwise, first, second)

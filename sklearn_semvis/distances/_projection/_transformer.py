@@ -15,6 +15,7 @@ from ...images import ImageArray
 from ...pairwise import check_features
 from ...pool import BackgroundPool, PoolReader, find_copies
 from .._background import BackgroundMixin, describe_queries
+from .._plain import Step, step, transformer_steps
 from ._statistics import PoolStatistics
 
 
@@ -190,6 +191,16 @@ class PoolProjection(
     def project(self, features: np.ndarray) -> np.ndarray:
         """The coordinates of :meth:`features` along ``components_``, not centred."""
         return features[:, : self.components_.shape[1]] @ self.components_.T
+
+    def _plain_parts(self) -> tuple[list[Step], list[Step]]:
+        """The plain forms of :meth:`features` and :meth:`project`."""
+        features = transformer_steps(self.extractor_) + [step("root")] * bool(self.square_root_)
+        columns = step("columns", start=0, stop=self.components_.shape[1])
+        return features, [columns, step("project", axes=self.components_)]
+
+    def _plain_steps(self) -> list[Step]:
+        features, projecting = self._plain_parts()
+        return [*features, *projecting, step("add", values=-self.mean_)]
 
     def _projected(self, X: np.ndarray) -> np.ndarray:
         blocks = row_blocks(len(X), 16 * len(self.pool_mean_), max_rows=1024)

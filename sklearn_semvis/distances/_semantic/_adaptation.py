@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from ..._utils import unit_rows
+from .._plain import Step, step
 from .._whitening import Whitening, class_means, leading_axes
 
 Parts = Sequence[np.ndarray]  # The descriptors of some images, and their projections.
@@ -45,6 +46,19 @@ class Prototypes:
         profile = unit_rows(similarity) * (weight * PROFILE_WEIGHT) ** 0.5
         novelty = np.clip(_FAMILIAR - nearest, 0, _FAMILIAR) * (weight * NOVELTY_WEIGHT) ** 0.5
         return unit_rows(np.hstack([X, profile, novelty]))
+
+    def plain_steps(self) -> list[Step]:
+        similarity = step("project", axes=self.means)
+        profile = [step("unit"), step("multiply", values=(self.weight * PROFILE_WEIGHT) ** 0.5)]
+        novelty = [
+            step("maximum"),
+            step("multiply", values=-1 / max(self.usual, 1e-6)),
+            step("add", values=_FAMILIAR),
+            step("clip", low=0, high=_FAMILIAR),
+            step("multiply", values=(self.weight * NOVELTY_WEIGHT) ** 0.5),
+        ]
+        appended = [similarity, step("join", branches=[profile, novelty])]
+        return [step("join", branches=[[], appended]), step("unit")]
 
 
 @dataclass(frozen=True)
@@ -101,3 +115,13 @@ class Adaptation:
         plain *= (1 - self.pool_weight) ** 0.5
         rows = np.hstack([plain, projected * self.pool_weight**0.5])
         return rows if self.prototypes is None else self.prototypes(rows)
+
+    def plain_steps(self, parts: Sequence[list[Step]]) -> list[Step]:
+        """The plain form, given the steps to each of the two parts."""
+        shares = 1 - self.pool_weight, self.pool_weight
+        branches = [
+            [*steps, *whitening.plain_steps(), step("multiply", values=share**0.5)]
+            for steps, whitening, share in zip(parts, self.whitenings, shares, strict=True)
+        ]
+        appending = [] if self.prototypes is None else self.prototypes.plain_steps()
+        return [step("join", branches=branches), *appending]

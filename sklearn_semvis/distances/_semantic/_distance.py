@@ -25,8 +25,9 @@ from .._calibration import (
     held_out_pairs,
 )
 from .._leaks import training_sample, without_copies_or_outliers
+from .._plain import Step
 from .._projection import PoolProjection, PoolStatistics
-from .._whitening import whiten_in_place
+from .._whitening import whiten_in_place, whitening_step
 from ._adaptation import Adaptation, Parts, Prototypes
 from ._held_out import (
     HELD_OUT_CATEGORIES,
@@ -263,3 +264,10 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
             features = self.projection_.features(X[block], self.n_jobs)
             rows[block] = self._adaptation(self._parts(features))
         return rows
+
+    def _plain_steps(self) -> list[Step]:
+        features, projecting = self.projection_._plain_parts()
+        whitening = whitening_step(
+            self.projection_.within_factors_, len(self.projection_.pool_mean_)
+        )
+        return features + self._adaptation.plain_steps([[whitening], projecting])

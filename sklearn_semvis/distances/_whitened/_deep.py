@@ -12,6 +12,7 @@ from ...descriptors import LayerTransformer
 from ...images import ImageArray, validate_input
 from .._calibration import LabelledPairs
 from .._leaks import training_sample
+from .._plain import Step, transformer_steps
 from ._distance import BaseWhitenedDistance
 
 # For the blocks of `LayerTransformer`, before the images have been seen.
@@ -111,6 +112,9 @@ class DeepDistance(BaseWhitenedDistance):
                 rows[block] = space(_features(descriptor, X[block]))
                 bar.update(block.stop - block.start)
         return rows
+
+    def _plain_steps(self) -> list[Step]:
+        return transformer_steps(self.descriptor()) + super()._plain_steps()
 
     def _validate(self, X: Any, *, reset: bool) -> Any:
         shape = self.image_shape

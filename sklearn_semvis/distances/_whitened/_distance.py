@@ -13,6 +13,7 @@ from ...model_selection import Fold, Labels
 from .._base import BaseDistance
 from .._calibration import LabelledPairs, Measure, class_folds, held_out_pairs
 from .._leaks import training_sample, without_copies_or_outliers
+from .._plain import Step
 from ._space import Space, split
 from ._weights import fitted_weights, trusted_weights
 
@@ -78,6 +79,9 @@ class BaseWhitenedDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         for name, array in space._asdict().items():
             setattr(self, f"{name}_", array)
         return held_out([fold for folds in rounds for fold in folds], shrinkage) if rounds else None
+
+    def _plain_steps(self) -> list[Step]:
+        return self._space.plain_steps()
 
     @property
     def _space(self) -> Space:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._utils import unit_rows
+from .._plain import Step, step
 from .._whitening import Whitening, class_means, leading_axes, whiten_in_place
 
 _MAX_WITHIN_RANK, _MAX_BETWEEN_RANK, _SPREAD_RANK = 96, 64, 32
@@ -86,6 +87,27 @@ class Space(NamedTuple):
         rows = self._joined(X)
         familiarity = np.linalg.norm(rows @ self.spread.T, axis=1, keepdims=True)
         return unit_rows(np.hstack([rows, _NOVELTY_SLOPE * np.maximum(_FAMILIAR - familiarity, 0)]))
+
+    def plain_steps(self) -> list[Step]:
+        """The same map in the form that an index stores."""
+        within, between = (split(a, self.block_sizes) for a in (self.within, self.between))
+        blocks, unit, stop = [], step("unit"), 0
+        for k, mean in enumerate(split(self.mean, self.block_sizes)):
+            steps = [step("columns", start=stop, stop=(stop := stop + len(mean)))]
+            steps += [step("add", values=-mean), unit, step("stretch", axes=within[k], gain=-1)]
+            steps += [step("stretch", axes=between[k], gain=1), unit]
+            if len(self.components):
+                axes = split(self.components.T, self.n_components)[k][: len(mean)]
+                steps.append(step("project", axes=axes.T))
+            blocks.append([*steps, step("multiply", values=float(self.weights[k]) ** 0.5)])
+        novelty = [
+            step("project", axes=self.spread),
+            step("length"),
+            step("clip", low=0, high=_FAMILIAR),
+            step("add", values=-_FAMILIAR),
+            step("multiply", values=-_NOVELTY_SLOPE),
+        ]
+        return [step("join", branches=blocks), unit, step("join", branches=[[], novelty]), unit]
 
     def _joined(self, X: np.ndarray) -> np.ndarray:
         blocks = self.each(X)

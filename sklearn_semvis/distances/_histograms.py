@@ -1,11 +1,11 @@
 """A query's neighbours in the pool, and the histogram of their categories."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ...pool import BackgroundPool
+from ..pool import MAX_COPIES, BackgroundPool, cached_neighbors, count_copies
 
 
 class Neighbors(NamedTuple):
@@ -24,6 +24,19 @@ def suitable_n_neighbors(pool: BackgroundPool) -> int:
     """
     k = 100 * (len(pool) / 20_000) ** 0.25 * (min(len(pool.classes), 200) / 200) ** 0.6
     return max(1, min(round(k), 400, len(pool) // 4))
+
+
+def counted_neighbors(
+    pool: BackgroundPool, X: np.ndarray, k: int, copy_ratio: float | None, **options: Any
+) -> Neighbors:
+    """The neighbours of features. The first k count, after any copies by ``copy_ratio``."""
+    distances, indices = cached_neighbors(pool, X, k + MAX_COPIES, **options)
+    first = np.zeros(len(distances), int)
+    if copy_ratio is not None:
+        first = count_copies(pool, distances, indices, ratio=copy_ratio)
+    first = np.minimum(first, distances.shape[1] - 1)  # At least one neighbour must count.
+    place = np.arange(distances.shape[1]) - first[:, None]
+    return Neighbors(distances, indices, (place >= 0) & (place < k))
 
 
 def category_histograms(pool: BackgroundPool, neighbors: Neighbors, k: int) -> sparse.csr_array:
