@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import effective_n_jobs
 
-from .._utils import Key, available_threads, cached_rows, content_key, estimator_state
+from .._utils import (
+    Key,
+    available_threads,
+    cached_rows,
+    content_key,
+    estimator_state,
+    one_blas_thread,
+)
 from ..images import ImageLike, check_images
 from ._base import ImageTransformer
 from ._describe import image_keys
@@ -57,15 +64,16 @@ class PretrainedTransformer(ImageTransformer):
             files, min(n_threads, available_threads()) if len(images) == 1 else 1
         )
         title = type(self).__name__.removesuffix("Transformer")
-        return cached_rows(
-            (title, content_key(files.content), *network.settings),
-            image_keys(images, n_threads),
-            network.n_features,
-            lambda positions: network.describe([images[i] for i in positions]),
-            batch_size=network.batch_size,
-            n_jobs=n_threads,
-            progress=title if self.verbose else None,
-        )
+        with one_blas_thread():  # Its idle threads would spin on the cores that the network needs.
+            return cached_rows(
+                (title, content_key(files.content), *network.settings),
+                image_keys(images, n_threads),
+                network.n_features,
+                lambda positions: network.describe([images[i] for i in positions]),
+                batch_size=network.batch_size,
+                n_jobs=n_threads,
+                progress=title if self.verbose else None,
+            )
 
     def _check_options(self) -> None:
         """Refuse bad parameters, without loading the model."""

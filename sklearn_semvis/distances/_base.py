@@ -3,7 +3,7 @@
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin, clone
@@ -26,7 +26,10 @@ from ._calibration import (
     measured_pairs,
 )
 from ._leaks import are_repeats, check_leaks, leaked_images
-from ._plain import PlainDistance, Step, own_step
+from ._plain import Step, own_step
+
+if TYPE_CHECKING:
+    from ._plain import PlainDistance
 
 
 class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
@@ -133,8 +136,10 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         """``transform`` as steps that an index can store. The default cannot be stored."""
         return [own_step(self._rows)]
 
-    def _plain(self) -> PlainDistance:
+    def _plain(self) -> "PlainDistance":
         """The whole distance in that form. It changes wherever ``_pairwise`` does."""
+        from ._plain import PlainDistance  # It loads numba, which not every distance needs.
+
         return PlainDistance(self._plain_steps(), {"metric": self.metric_}, self._n_columns())
 
     def _n_columns(self) -> int:

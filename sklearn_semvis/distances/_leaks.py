@@ -9,10 +9,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 
 from .._utils import standardised, unwrap
-from ..descriptors import GISTTransformer, describe
 from ..images import ImageArray, UnreadableImageError, image_name
 from ..model_selection import ClassLabels, Labels, PairLabels, as_labels
-from ..pool import repeated_rows
 from ._calibration import MAX_IMAGES
 
 _MAX_LEAKED_SHARE = 0.2  # Without more of the images, a score would be about another set.
@@ -26,6 +24,10 @@ class PoolLeakError(ValueError):
 
 def are_repeats(X: Any, labels: Labels, n_jobs: int | None = None) -> np.ndarray:
     """Which of the validated images or rows are copies of another in their class."""
+    # These load numba, which takes longer than a saved DeepDistance needs for its first image.
+    from ..descriptors import GISTTransformer, describe
+    from ..pool import repeated_rows
+
     if isinstance(labels, ClassLabels) and isinstance(X, ImageArray):
         with suppress(UnreadableImageError):  # A user's extractor may read other formats.
             X = describe(GISTTransformer(), X, n_jobs=n_jobs)

@@ -125,6 +125,18 @@ with joblib.parallel_config("loky", n_jobs=2, initializer=count_runs, initargs=[
     assert counts.split() == ["24", "48"]
 
 
+def test_a_saved_model_gives_its_rows_in_a_new_process_with_no_slow_import(model, tmp_path):
+    script = """
+import pickle, sys
+model, image, expected = pickle.load(open(sys.argv[1], "rb"))
+print(abs(model.transform([image]) - expected).max() < 1e-5)
+print(*{"numba", "onnx", "torch", "transformers"} & set(sys.modules))
+"""
+    saved = model.fit(IMAGES, y), IMAGES[0], model.transform(IMAGES[:1])
+    (tmp_path / "model").write_bytes(pickle.dumps(saved))
+    assert python(script, tmp_path / "model", SEMVIS_CACHE_GB=0).split() == ["True"]
+
+
 def test_on_dask(model):
     distributed = pytest.importorskip("distributed")
     images, cv = [image[::-1] for image in IMAGES], sv.ClassDisjointKFold(2)

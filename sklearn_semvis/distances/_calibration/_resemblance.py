@@ -5,7 +5,7 @@ they come from elsewhere. Sharpness, contrast, brightness and colourfulness show
 """
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -13,9 +13,11 @@ from scipy.special import ndtri
 from ..._utils import Arrays, one_blas_thread, sample_rows
 from ...descriptors import describe
 from ...images import ImageArray, UnreadableImageError, read_image
-from ...pool import BackgroundPool
 from .._whitening import leading_axes
 from ._pairs import LabelledPairs
+
+if TYPE_CHECKING:
+    from ...pool import BackgroundPool
 
 _POOL_SAMPLE, _QUERY_SAMPLE = 400, 8
 _SIDE = 192  # Large enough to show that a small image was enlarged.
@@ -27,7 +29,7 @@ _CHANCE, _ALLOWED_SHIFT = 2.5, 0.3
 class Resemblance:
     """The distribution of a few statistics over a pool's images, and over its rows."""
 
-    def __init__(self, pool: BackgroundPool) -> None:
+    def __init__(self, pool: "BackgroundPool") -> None:
         sample = sample_rows(len(pool), _POOL_SAMPLE)
         self._extractor, self._root = pool.extractor, pool.metric == "chi2"
 

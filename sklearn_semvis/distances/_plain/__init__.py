@@ -4,16 +4,6 @@ The form holds only what it takes to compute distances, as JSON and arrays, and 
 state. An index stores it, so docs/index-format.md defines each step, and none may ever change.
 """
 
-from ._distance import PlainDistance
-from ._steps import Step, own_step, step
-from ._transformers import is_built_in, linear_classifier_steps, transformer_steps
+import lazy_loader
 
-__all__ = [
-    "PlainDistance",
-    "Step",
-    "is_built_in",
-    "linear_classifier_steps",
-    "own_step",
-    "step",
-    "transformer_steps",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,7 +10,8 @@ from ..._utils import Arrays, content_key, unfreeze
 from ...descriptors import ImageTransformer, from_plain, to_plain
 from ...pool import BackgroundPool
 from ._comparisons import COMPARISONS, Comparison, compare, ranking_metric, ranking_queries
-from ._steps import OPERATIONS, Step, apply, step
+from ._step import Step, step
+from ._steps import OPERATIONS, apply
 
 
 class _OwnCodeError(Exception):

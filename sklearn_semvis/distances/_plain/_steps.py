@@ -12,17 +12,7 @@ from ...images import are_images
 from ...pool import BackgroundPool
 from .._background import is_flattened
 from .._histograms import category_histograms, counted_neighbors
-
-Step = dict[str, Any]
-
-
-def step(operation: str, **arguments: Any) -> Step:
-    return {"operation": operation, **arguments}
-
-
-def own_step(function: Callable[[Any], Any]) -> Step:
-    """A step that has no plain form. A distance that holds one cannot be stored."""
-    return step("own", function=function)
+from ._step import Step
 
 
 def _category_counts(X: np.ndarray, pool: BackgroundPool, k: int, **search: Any) -> np.ndarray:

@@ -14,7 +14,7 @@ from sklearn.pipeline import FeatureUnion
 
 from ..._utils import row_blocks, unwrap, with_options
 from ...descriptors import to_plain
-from ._steps import Step, own_step, step
+from ._step import Step, own_step, step
 
 _SCALERS = (
     preprocessing.MaxAbsScaler,

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
-from ..._utils import estimator_state, progress_bar, row_blocks
+from ..._utils import estimator_state, one_blas_thread, progress_bar, row_blocks
 from ...descriptors import LayerTransformer
 from ...images import ImageArray, validate_input
 from .._calibration import LabelledPairs
 from .._leaks import training_sample
-from .._plain import Step, transformer_steps
+from .._plain import Step
 from ._distance import BaseWhitenedDistance
 
 # For the blocks of `LayerTransformer`, before the images have been seen.
@@ -109,11 +109,15 @@ class DeepDistance(BaseWhitenedDistance):
         rows = np.empty((len(X), self._n_features_out), np.float32)
         with progress_bar(None, "Network", shown=self.verbose, total=len(X)) as bar:
             for block in row_blocks(len(X), 32 * len(space.mean), max_rows=256):
-                rows[block] = space(_features(descriptor, X[block]))
+                features = _features(descriptor, X[block])
+                with one_blas_thread():  # Or its idle threads would slow the next images.
+                    rows[block] = space(features)
                 bar.update(block.stop - block.start)
         return rows
 
     def _plain_steps(self) -> list[Step]:
+        from .._plain import transformer_steps  # It is slow to import.
+
         return transformer_steps(self.descriptor()) + super()._plain_steps()
 
     def _validate(self, X: Any, *, reset: bool) -> Any:

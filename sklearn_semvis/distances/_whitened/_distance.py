@@ -8,7 +8,7 @@ from scipy.spatial.distance import squareform
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.metrics import roc_auc_score
 
-from ..._utils import MemoryCache, check_number, row_blocks, unit_rows
+from ..._utils import MemoryCache, check_number, one_blas_thread, row_blocks, unit_rows
 from ...model_selection import Fold, Labels
 from .._base import BaseDistance
 from .._calibration import LabelledPairs, Measure, class_folds, held_out_pairs
@@ -28,6 +28,7 @@ class BaseWhitenedDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
 
     _takes_pairs = _open_set = True
 
+    @one_blas_thread()  # These matrices are small, and on a busy machine threads stall each other.
     def _learn(
         self,
         X: np.ndarray,

@@ -11,7 +11,7 @@ from ..._utils import unit_rows
 _N_NEIGHBOURS = 3
 # A block keeps 1 / e of its weight when, on average, this share of the rows lie nearer in it than
 # the first block's nearest neighbours do.
-_TOLERATED_RANK = 0.11
+_TOLERATED_RANK = 0.09
 _TEMPERATURE = 1 / 30  # Of cosines, at weights that sum to one. The fit scales the weights too.
 
 
