@@ -42,10 +42,8 @@ def splits(n_classes):
 
 
 def calibration_error(model, same, distances):
-    """Over ten bins of probability, with equal weight on the two kinds of pair."""
-    found = model._calibration.probability(distances, 0.5)
-    weights = np.where(same, 0.5 / same.sum(), 0.5 / (~same).sum())
-    return np.abs(np.bincount(np.int_(9.999 * found), weights * (found - same))).sum()
+    probability = model._calibration.probability(distances, 0.5)
+    return sv.plotting.ReliabilityDisplay(same, probability).calibration_error
 
 
 def trial(model, X, y, X_new, y_new):

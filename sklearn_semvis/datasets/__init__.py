@@ -4,7 +4,7 @@ from ._boxes import clip_boxes
 from ._cifar import load_cifar100
 from ._fashion import load_fashion_sample
 from ._fetch import fetch_caltech101, fetch_cifar100, fetch_tiny_imagenet
-from ._folder import load_image_folder
+from ._folder import list_images, load_image_folder
 from ._imagenet import load_imagenet
 from ._layouts import load_dataset
 from ._table import is_table, load_image_table
@@ -18,6 +18,7 @@ __all__ = [
     "fetch_cifar100",
     "fetch_tiny_imagenet",
     "is_table",
+    "list_images",
     "load_cifar100",
     "load_dataset",
     "load_fashion_sample",

@@ -44,5 +44,6 @@ def drop_unreadable(data: Bunch, *, n_jobs: int | None = None, verbose: bool = F
         raise UnreadableImageError(f"None of the images could be read. The first: {skipped[0]}")
     rows = np.delete(np.arange(len(data.images)), list(skipped))
     kept = {name: data[name][rows] for name in _PER_IMAGE_FIELDS if data.get(name) is not None}
-    kept |= {"target_names": np.unique(kept["target"]), "skipped": list(skipped.values())}
-    return Bunch(**(dict(data) | kept))
+    if "target" in kept:
+        kept["target_names"] = np.unique(kept["target"])
+    return Bunch(**(dict(data) | kept | {"skipped": list(skipped.values())}))

@@ -3,6 +3,8 @@ from ._background import is_flattened as is_flattened
 from ._base import BaseDistance as BaseDistance
 from ._calibration import LabelledPairs as LabelledPairs
 from ._calibration import NoVerdictError as NoVerdictError
+from ._calibration import Resemblance as Resemblance
+from ._calibration import two_image_probabilities as two_image_probabilities
 from ._combined import CombinedDistance as CombinedDistance
 from ._direct import DirectDistance as DirectDistance
 from ._imagenet import Explanation as Explanation
@@ -16,6 +18,7 @@ from ._lmnn import LMNN as LMNN
 from ._max_margin import MaxMarginDistance as MaxMarginDistance
 from ._pipelines import embed as embed
 from ._pipelines import fit_models as fit_models
+from ._pipelines import pair_probabilities as pair_probabilities
 from ._pipelines import plain_distance as plain_distance
 from ._pipelines import unwrap_distance as unwrap_distance
 from ._plain import PlainDistance as PlainDistance

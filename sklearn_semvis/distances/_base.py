@@ -11,7 +11,7 @@ from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from .. import pairwise
-from .._utils import check_labels, check_number, row_blocks
+from .._utils import check_labels, row_blocks
 from ..images import ImageArray, validate_input
 from ..metrics import MAX_BLOCK_PAIRS, all_pairs_auc, check_false_positive_rate
 from ..model_selection import ClassLabels, Labels, PairLabels, as_labels
@@ -23,6 +23,7 @@ from ._calibration import (
     NoVerdictError,
     PoolPairs,
     calibrate,
+    check_paired,
     measured_pairs,
 )
 from ._leaks import are_repeats, check_leaks, leaked_images
@@ -76,11 +77,7 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     def paired_distances(self, X: Any, Y: Any) -> np.ndarray:
         """The distance from each row of ``X`` to the row of ``Y`` at the same position."""
         first, second = self._rows(X), self._rows(Y)
-        if first.shape[0] != second.shape[0]:
-            raise ValueError(
-                f"X has {first.shape[0]} rows and Y has {second.shape[0]}, so they do not pair up. "
-                "To compare each with each, use pairwise_distances."
-            )
+        check_paired(first.shape[0], second.shape[0])
         return self._paired(first, second)
 
     def predict_pairs(self, X: Any, Y: Any) -> np.ndarray:
@@ -92,9 +89,7 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
 
         ``prior`` is the share of such pairs among those that you ask about.
         """
-        check_number(prior, "prior", 1e-12, 1 - 1e-12)
-        distances = self._calibrated_distances(X, Y)
-        return self._calibration.probability(distances, prior)
+        return self._calibration.probability(self._calibrated_distances(X, Y), prior)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The AUC over all pairs of ``X``. A pair weighs the product of its images' weights.

@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils import content_key, unfreeze, unwrap
+from .._utils import apply_steps, content_key, unfreeze, unwrap
 from ..descriptors import ImageTransformer, describe
 from ..model_selection import Labels, PairLabels
 from ._base import BaseDistance
@@ -58,6 +58,13 @@ def plain_distance(model: Any) -> PlainDistance:
         comparison = {"metric": distance.metric_} if has_metric else own
         plain = PlainDistance([own_step(distance._rows)], comparison, distance._n_columns())
     return plain.after(transformer_steps(*steps))
+
+
+def pair_probabilities(model: Any, X: Any, Y: Any, prior: float) -> tuple[np.ndarray, np.ndarray]:
+    """The distance of each pair under a fitted model, and the probability of "same"."""
+    steps, distance = unwrap_distance(model)
+    distances = distance._calibrated_distances(apply_steps(steps, X), apply_steps(steps, Y))
+    return distances, distance._calibration.probability(distances, prior)
 
 
 def fit_models(

@@ -13,6 +13,7 @@ from ._evaluation import NeighborsCurveDisplay, PairRocDisplay
 from ._gist import GISTDisplay
 from ._neighbors import SharedNeighborsDisplay
 from ._prototypes import PrototypeDisplay
+from ._verdicts import MatchingRegionsDisplay, ReliabilityDisplay
 
 __all__ = [
     "VIEW_NAMES",
@@ -22,9 +23,11 @@ __all__ = [
     "ClassSimilarityDisplay",
     "DistanceCurveDisplay",
     "GISTDisplay",
+    "MatchingRegionsDisplay",
     "NeighborsCurveDisplay",
     "PairRocDisplay",
     "PrototypeDisplay",
+    "ReliabilityDisplay",
     "SemanticSpanDisplay",
     "SharedNeighborsDisplay",
     "VisualScaleDisplay",

@@ -1,0 +1,2 @@
+from ._compare import Comparison as Comparison
+from ._compare import compare as compare

@@ -10,7 +10,6 @@ import pytest
 from PIL import Image
 
 import sklearn_semvis as sv
-from sklearn_semvis.cli import main
 from sklearn_semvis.cli._table import format_table
 
 
@@ -31,15 +30,6 @@ def folders(tmp_path_factory):
         "wnids": write_folder(root / "wnids", data.background_images[::9], wnids),
         "skus": write_folder(root / "skus", data.background_images[::9], [f"x{w}" for w in wnids]),
     }
-
-
-@pytest.fixture
-def semvis(capsys):
-    def run(*arguments, status=0):
-        assert main([*map(str, arguments)]) == status
-        return capsys.readouterr()
-
-    return run
 
 
 def test_the_demo(semvis):
@@ -164,7 +154,10 @@ def test_compare(semvis, folders, method):
 def test_compare_without_a_background(semvis, folders):
     a, b = sorted(Path(folders["photos"]).glob("*/*"))[:2]
     expected = sv.pairwise.pairwise_distances(sv.GISTTransformer().transform([a, b]), metric="chi2")
-    assert f"Distance: {expected[0, 1]:.4g}\nNo verdict" in semvis("compare", a, b).out
+    assert (
+        f"Distance: {expected[0, 1]:.4g}\nNo verdict"
+        in semvis("compare", a, b, "--method", "gist").out
+    )
 
 
 def test_users_text_stays_text():

@@ -270,6 +270,8 @@ def test_the_commands_take_the_settings(scans, tmp_path, capsys):
     assert "--bands" in evaluate("scans", status=1)
     assert evaluate("scans", *settings) == evaluate("plain")
     pair = tmp_path / "plain/a/00.png", tmp_path / "plain/b/01.png"
-    assert semvis("compare", *paths[:2], *settings) == semvis("compare", *pair)
+    assert semvis("compare", *paths[:2], *settings, "--method=gist") == semvis(
+        "compare", *pair, "--method=gist"
+    )
     built = semvis("pool", "build", tmp_path / "scans", tmp_path / "pool", *settings)
     assert "Images       16" in built

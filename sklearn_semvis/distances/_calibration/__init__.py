@@ -4,6 +4,7 @@ from ._pairs import (
     MAX_IMAGES,
     LabelledPairs,
     Measure,
+    check_paired,
     class_folds,
     cross_validated_pairs,
     held_out_pairs,
@@ -18,6 +19,7 @@ from ._threshold import (
     calibrate,
     has_enough_classes,
 )
+from ._two_images import two_image_probabilities
 
 __all__ = [
     "MAX_IMAGES",
@@ -30,9 +32,11 @@ __all__ = [
     "PoolPairs",
     "Resemblance",
     "calibrate",
+    "check_paired",
     "class_folds",
     "cross_validated_pairs",
     "has_enough_classes",
     "held_out_pairs",
     "measured_pairs",
+    "two_image_probabilities",
 ]

@@ -155,3 +155,11 @@ def _rescale(
 def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     """``above / below``, or one unless both are positive."""
     return np.divide(above, below, out=np.ones(np.shape(above)), where=(above > 0) & (below > 0))
+
+
+def check_paired(n_first: int, n_second: int) -> None:
+    if n_first != n_second:
+        raise ValueError(
+            f"X has {n_first} rows and Y has {n_second}, so they do not pair up. "
+            "To compare each with each, use pairwise_distances."
+        )

@@ -11,7 +11,7 @@ from scipy.special import expit, logit, stdtrit
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import silhouette_score
 
-from ..._utils import sample_rows
+from ..._utils import check_number, sample_rows
 from ...metrics import CalibratedPoint, operating_point
 from ...model_selection import ClassLabels, PairLabels
 from ._pairs import LabelledPairs
@@ -54,7 +54,7 @@ class Calibration:
     def probability(self, distances: np.ndarray, prior: float) -> np.ndarray:
         """The probability of "same", where the share ``prior`` of all pairs is the same."""
         intercept, slope = self.log_ratio
-        return expit(intercept + slope * np.asarray(distances, np.float64) + logit(prior))
+        return with_prior(intercept + slope * np.asarray(distances, np.float64), prior)
 
     def check_queries(self, X: np.ndarray, distances: Callable[[np.ndarray], np.ndarray]) -> None:
         """Refuse queries for which a pool's threshold would not hold.
@@ -74,6 +74,12 @@ class Calibration:
                 "These images are unlike the pool's, or much more alike among themselves, so the "
                 f"threshold from the pool would not hold for them. {_SUPPLY}{_OR_UNLABELLED}."
             )
+
+
+def with_prior(log_ratios: np.ndarray, prior: float) -> np.ndarray:
+    """The probability of "same", from log-likelihood ratios, by Bayes' rule."""
+    check_number(prior, "prior", 1e-12, 1 - 1e-12)
+    return expit(log_ratios + logit(prior))
 
 
 def has_enough_classes(y: np.ndarray | PairLabels | None) -> bool:

@@ -1,0 +1,83 @@
+"""Verdicts on pairs of images, with a fitted distance or with nothing but the two images."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._utils import check_number
+from ..distances import pair_probabilities, two_image_probabilities, unwrap_distance
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The result of :func:`compare`. Each array has one entry for each pair.
+
+    Attributes
+    ----------
+    distance : ndarray of float
+        The model's distance. With no model, the cosine distance between DINOv2's class tokens.
+    probability : ndarray of float
+        That the pair shows one category. NaN if the model was fitted without labels.
+    verdict : ndarray of str
+        ``"same"``, ``"different"`` or ``"unsure"``.
+    prior : float
+        The share of same-category pairs that the probabilities assume.
+    """
+
+    distance: np.ndarray
+    probability: np.ndarray
+    verdict: np.ndarray
+    prior: float
+
+
+def compare(
+    X: Any, Y: Any, model: Any = None, *, prior: float = 0.5, confidence: float = 0.9
+) -> Comparison:
+    """Whether each image ``X[i]`` shows the same category as ``Y[i]``.
+
+    Parameters
+    ----------
+    X, Y : images, or what ``model`` takes
+        The two sides of the pairs, of equal length.
+    model : estimator or None, default=None
+        A fitted distance, or a pipeline or search that ends in one. With None, each pair is judged
+        by itself, with DINOv2, and more pairs are left unsure. A model that was fitted without
+        labels has no probabilities, and answers by its threshold.
+    prior : float, default=0.5
+        The share of same-category pairs among those that you ask about.
+    confidence : float, default=0.9
+        The probability that a verdict needs. If the model has a ``false_positive_rate``, "same"
+        also needs a distance within its threshold.
+
+    Returns
+    -------
+    Comparison
+        The arrays ``distance``, ``probability`` and ``verdict``.
+
+    Raises
+    ------
+    ValueError
+        If the model has too little to go on. The message says what to supply.
+
+    Examples
+    --------
+    >>> import sklearn_semvis as sv
+    >>> sv.compare(["cat.jpg"], ["boat.jpg"]).verdict  # doctest: +SKIP
+    array(['different'], dtype='<U9')
+    """
+    check_number(confidence, "confidence", 0.5, 1.0)
+    if model is None:
+        distances, probability = two_image_probabilities(X, Y, prior)
+    else:
+        distances, probability = pair_probabilities(model, X, Y, prior)
+    same, different = probability >= confidence, probability <= 1 - confidence
+    if model is not None:
+        distance = unwrap_distance(model)[1]
+        within = distances <= np.float64(distance.threshold_)
+        if np.isnan(probability).any():
+            same, different = within, ~within
+        elif distance.false_positive_rate is not None:
+            same &= within
+    verdict = np.select([same, different], ["same", "different"], "unsure")
+    return Comparison(distances, probability, verdict, prior)

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import sklearn_semvis as sv
+from tests.cli.test_evaluate import write_folder
+from tests.photos import FIRST, SECOND
+
+CAT, ROCKET = FIRST[1], SECOND[2]
+
+
+@pytest.fixture(scope="module")
+def clothes():
+    data = sv.datasets.load_fashion_sample()
+    return data.images[:60], [label.replace("/", " ") for label in data.target[:60]]
+
+
+def test_a_verdict_needs_no_other_argument(semvis, dinov2, tmp_path):
+    pytest.importorskip("matplotlib")
+    text = semvis("compare", CAT, ROCKET, "--prior", 0.2, "--plot", tmp_path / "pair.png").out
+    assert f"Distance: {sv.compare([CAT], [ROCKET]).distance[0]:.4g}\nVerdict: different" in text
+    assert "if 20% of such pairs are" in text
+    assert Image.open(tmp_path / "pair.png").width > 500
+
+
+def test_examples_with_and_without_labels(semvis, dinov2, clothes, tmp_path):
+    folder = write_folder(tmp_path / "labelled", *clothes)
+    flat = write_folder(tmp_path, clothes[0], ["flat"] * 60) + "/flat"
+    (tmp_path / "flat/broken.png").write_bytes(b"\x89PNG")
+    data = sv.datasets.load_image_folder(folder)
+    a, b = data.images[[0, -1]]
+    expected = sv.compare([a], [b], sv.DeepDistance().fit(data.images, data.target))
+    assert (
+        f"Distance: {expected.distance[0]:.4g}\n"
+        in semvis("compare", a, b, "--examples", folder).out
+    )
+    out, err = semvis("compare", a, a, "--examples", flat)
+    assert "Verdict: same category\nThe threshold" in out
+    assert "broken.png" in err
+
+
+@pytest.mark.parametrize("method", ["best", "gist"])
+def test_images_unlike_the_pools_get_no_verdict_and_no_categories(
+    semvis, clothes, tmp_path, method
+):
+    folder = write_folder(tmp_path, *clothes)
+    text = semvis("compare", CAT, ROCKET, "--background", folder, "--method", method).out
+    assert "No verdict: these images are unlike the pool's" in text
+    assert "Neighbours of A" not in text
+
+
+def test_matching_regions_follow_a_mirror(dinov2):
+    pytest.importorskip("matplotlib")
+    display, pixels = sv.plotting.MatchingRegionsDisplay, sv.images.read_image(FIRST[0])
+    here, there = display.from_estimator(None, pixels, pixels[:, ::-1]).matches.transpose(1, 0, 2)
+    assert len(here) == 6
+    assert np.median(abs(here - abs([1, 0] - there))) < 0.03
+    assert not len(display.from_estimator(None, CAT, ROCKET).matches)
+    with pytest.raises(ValueError, match="Only a DeepDistance"):
+        display.from_estimator(sv.DirectDistance(), CAT, CAT)
