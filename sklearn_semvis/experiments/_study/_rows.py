@@ -14,9 +14,9 @@ from ._separate import SeparateImages, shuffle_classes
 
 DESCRIPTORS = ("auto", "deep", "gist", "color", "bovw")
 # A network is slow beside the rest of a study, so it sees a sample of a large data set.
-_MAX_NETWORK_IMAGES = 3000
+_MAX_NETWORK_IMAGES = 1200
 _MIN_NETWORK_IMAGES_PER_CLASS = 6
-_IMAGES_PER_MEAN = 8
+_IMAGES_PER_MEAN = 5
 
 
 def choose_descriptor(descriptor: Any, n_images: int, seed: int, **options: Any) -> tuple[str, Any]:
