@@ -14,9 +14,9 @@ def background():
 
 @cache
 def evaluate(folder, paper=False):
-    """Every method but `deep`: three draws, seed 0. The paper has no `best`."""
+    """Every method but the deep ones: three draws, seed 0. The paper has no `best`."""
     data = sv.datasets.load_dataset(folder)
-    methods = [name for name in sv.recipes.METHODS if name != "deep"]
+    methods = [name for name in sv.recipes.METHODS if not name.startswith("deep")]
     return sv.experiments.evaluate_pairs(
         data.images,
         data.target,

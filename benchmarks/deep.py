@@ -1,12 +1,9 @@
 """DINOv2-small on the Caltech pair protocol, directly and through a pool.
 
-The pool is the first 20 images of each class in the Tiny ImageNet sample (4,000), embedded in
-bfloat16 to save time. Embeddings are cached: the first run takes about ten minutes on one core.
+The pool is the first 20 images of each class in the Tiny ImageNet sample (4,000).
 """
 
-import joblib
 import numpy as np
-import torch
 from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
@@ -14,20 +11,15 @@ from sklearn_semvis.datasets import load_image_folder
 from tests import real_data
 
 
-def embedded(folder, per_class=20, bfloat16=False):
+def embedded(folder, per_class=20):
     data = load_image_folder(folder)
     rows = np.concatenate([np.flatnonzero(data.target == c)[:per_class] for c in data.target_names])
-    extractor = sv.EmbeddingTransformer(verbose=True)
-    file = real_data.CACHE / f"deep-{joblib.hash((extractor.model, list(data.images[rows])))}.npy"
-    if not file.exists():
-        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
-            np.save(file, extractor.transform(data.images[rows]))
-    return np.load(file), data.target[rows]
+    return sv.EmbeddingTransformer(verbose=True).transform(data.images[rows]), data.target[rows]
 
 
 def run():
     X, y = embedded(real_data.caltech())
-    background = embedded(real_data.tiny_imagenet() / "train", bfloat16=True)
+    background = embedded(real_data.tiny_imagenet() / "train")
     pool = sv.BackgroundPool.from_features(*background)
     direct, lookup = sv.DirectDistance(), sv.ImageNetDistance(pool)
     projected = make_pipeline(sv.PoolProjection(pool), sv.DirectDistance())

@@ -1,4 +1,4 @@
-"""The recommended model beside DINOv2-small at 224 px, from a JPEG file to its row, on the CPU.
+"""The recommended model beside DINOv2-small on transformers, from a JPEG file to its row, on the CPU.
 
 Both may use every core. Remembered descriptors are forgotten before each turn.
 """
@@ -9,6 +9,7 @@ import sklearn_semvis as sv
 from sklearn_semvis._utils import MEMORY
 from tests import real_data
 
+from ._network import with_transformers
 from ._timing import race, speed_row
 
 
@@ -17,9 +18,9 @@ def prepare():
     train = np.arange(0, len(data.images) // 2, 2)
     best = sv.make_semantic_distance(real_data.tiny_imagenet(), n_jobs=-1)
     best.fit(data.images[train], data.target[train])
-    deep = sv.EmbeddingTransformer(device="cpu")
+    deep = with_transformers()
     photos = data.images[len(data.images) // 2 :: 32]
-    deep.transform(photos[:1])
+    deep([photos[:1]])
     return best, deep, photos
 
 
@@ -36,7 +37,7 @@ def compare(best, deep, photos):
             return [best.transform(batch) for batch in batches]
 
         def peer(batches=batches):
-            return [deep.transform(batch) for batch in batches]
+            return deep(batches)
 
         times = np.divide(race(ours, peer, repeats=2), sum(map(len, batches)))
         yield speed_row(work, "DINOv2-small", *times, 10)

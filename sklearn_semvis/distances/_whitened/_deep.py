@@ -24,9 +24,9 @@ class DeepDistance(BaseWhitenedDistance):
     """The most accurate distance: DINOv2's layers, whitened and weighted for your images.
 
     It takes images, and fits with or without ``y``, on at most 1,500 of them. ``transform`` gives
-    rows of 768 values to compare by cosine. The model is downloaded at first use (88 MB), runs on
-    the CPU, and is no part of a pickle. In place of images, it also takes the rows of
-    :meth:`descriptor`.
+    rows to compare by cosine, of 768 values with the default model. That is downloaded at first use
+    (88 MB), runs on the CPU, and is no part of a pickle. In place of images, it also takes the rows
+    of :meth:`descriptor`.
 
     Parameters
     ----------
@@ -100,7 +100,8 @@ class DeepDistance(BaseWhitenedDistance):
             self.model, n_patches=self.n_patches, n_jobs=self.n_jobs, verbose=self.verbose
         )
         features, sizes = _features(descriptor, X), descriptor.block_sizes()
-        pairs = self._learn(features, labels, sizes, _PRIOR_WEIGHTS, max_columns=_MAX_COLUMNS)
+        max_columns = max(_MAX_COLUMNS, 2 * sizes[0])  # A wider model needs room for its layers.
+        pairs = self._learn(features, labels, sizes, _PRIOR_WEIGHTS, max_columns=max_columns)
         self.checksum_, self.n_patches_ = descriptor.checksum(), self.n_patches
         return pairs
 

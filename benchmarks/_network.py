@@ -1,0 +1,71 @@
+"""What the benchmarks of networks share: an empty cache, the peer, and the domains' protocol."""
+
+import shutil
+
+import numpy as np
+from PIL import Image
+
+import sklearn_semvis as sv
+from sklearn_semvis._utils import MEMORY, Cache
+from tests import real_data
+
+MODEL = "facebook/dinov2-small"
+DOMAINS = ("birds", "characters", "grocery", "satellite", "scenes")
+
+
+def forget_rows():
+    MEMORY.clear()
+    for entry in Cache().entries("layer") + Cache().entries("embedding"):
+        shutil.rmtree(entry)
+
+
+def uncached(model, batches):
+    forget_rows()
+    return [model.transform(batch) for batch in batches]
+
+
+def with_transformers():
+    """A function that runs batches of files through DINOv2-small in float32, 16 at a time."""
+    import torch
+    import transformers
+
+    processor = transformers.AutoImageProcessor.from_pretrained(MODEL, backend="pil")
+    network = transformers.AutoModel.from_pretrained(MODEL)
+
+    @torch.inference_mode()
+    def embed(batches):
+        for batch in batches:
+            for start in range(0, len(batch), 16):
+                pictures = [Image.open(file).convert("RGB") for file in batch[start : start + 16]]
+                network(**processor(pictures, return_tensors="pt"))
+
+    return embed
+
+
+def domain(name):
+    """The images, and their classes numbered in name order."""
+    data = sv.datasets.load_image_folder(real_data.domains() / name)
+    return data.images, np.unique(data.target, return_inverse=True)[1]
+
+
+def halves(model, X, y, labelled=True):
+    """Distances and classes of the odd classes after a fit on the even ones, and the reverse."""
+    for train in (y % 2 == 0, y % 2 == 1):
+        model.fit(X[train], y[train] if labelled else None)
+        yield model.pairwise_distances(X[~train]), y[~train]
+
+
+def plain_halves(X, y):
+    rows = sv.EmbeddingTransformer(device="cpu").transform(X)
+    return list(halves(sv.DirectDistance("cosine"), rows, y))
+
+
+def auc(distances, y, kept=slice(None)):
+    same, distances = sv.metrics.all_pairs(distances[kept][:, kept], y[kept])
+    different = np.sort(distances[~same])
+    return 100 * (1 - np.searchsorted(different, distances[same]).mean() / len(different))
+
+
+def scores(results):
+    """Pair AUC and MAP@R in percent, averaged over the halves."""
+    return np.mean([(auc(*half), 100 * sv.metrics.map_at_r(*half)) for half in results], axis=0)
