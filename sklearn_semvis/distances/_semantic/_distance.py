@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
@@ -44,12 +44,19 @@ IMAGES_PER_CLASS = 10  # So many unlabelled images count as one class.
 POOL_PRIOR_CLASSES = 6
 
 
+class _Choice(NamedTuple):
+    """The weight that suits a pool, and how many training classes that evidence counts as."""
+
+    weight: float
+    n_classes: float
+
+
 class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDistance):
     """The cosine distance between descriptors, mixed with that between their pool projections.
 
     Both parts are centred on the training data, and whitened within its classes. ``transform``
     gives them side by side, as rows of unit length whose cosine distance is this distance.
-    :func:`make_semantic_distance` gives one with the recommended settings.
+    :func:`make_semantic_distance` gives one with settings that suit photos.
 
     Parameters
     ----------
@@ -167,7 +174,7 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
         pairs, pool_choice = self._ask_the_pool(statistics, features if resembles else None)
         if labels is not None and rounds:
             return self._adapt_to_classes(parts, labels, rounds, pool_choice)
-        self.pool_weight_ = weight = self._weight(lambda: pool_choice)
+        self.pool_weight_ = weight = self._weight(lambda: pool_choice.weight)
         centring = self._centring(parts, adapts * len(X) / IMAGES_PER_CLASS)
         self._adaptation = replace(centring, pool_weight=weight)
         if (directions := nuisance_directions(statistics)) is not None:
@@ -177,17 +184,21 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
 
     def _ask_the_pool(
         self, statistics: PoolStatistics, features: np.ndarray | None
-    ) -> tuple[LabelledPairs, float]:
+    ) -> tuple[LabelledPairs, _Choice]:
         """Pool pairs like those to be compared, and the weight that suits them.
 
         The projection is worth far more on the pool's own categories, which ``features`` may show.
         """
         unseen = pool_pairs(statistics)
+        # Half of a small pool says little about the whole, and underrates its projection.
+        evidence = POOL_PRIOR_CLASSES * min(1, len(self.pool_.classes) / 2 / HELD_OUT_CATEGORIES)
+        choice = _Choice(best_weight(unseen), evidence)
         if features is None or not self.projection_.n_components_:
-            return unseen, best_weight(unseen)
+            return unseen, choice
         seen, familiarity = familiar_pairs(statistics, features)
-        weight = familiarity * best_weight(seen) + (1 - familiarity) * best_weight(unseen)
-        return seen if familiarity > 0.5 else unseen, weight
+        choices = [_Choice(best_weight(seen), POOL_PRIOR_CLASSES), choice]
+        mixed = np.average(choices, axis=0, weights=[familiarity, 1 - familiarity])
+        return seen if familiarity > 0.5 else unseen, _Choice(*mixed.tolist())
 
     def _hold_out(self, X: Any) -> None:
         self.set_params(projection__held_out=X)
@@ -198,7 +209,7 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
         return self.projection_.copies_in_pool(X)
 
     def _adapt_to_classes(
-        self, parts: Parts, labels: Labels, rounds: list[list[Fold]], pool_choice: float
+        self, parts: Parts, labels: Labels, rounds: list[list[Fold]], pool_choice: _Choice
     ) -> LabelledPairs:
         """Learn from the training classes, and again without each fold in order to score it."""
 
@@ -232,12 +243,9 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
             return cosines(lambda rows: model(at(rows)))
 
         def choose_weight() -> float:
-            # Half of a small pool says little about the whole, and underrates its projection.
-            prior = POOL_PRIOR_CLASSES * min(1, len(self.pool_.classes) / 2 / HELD_OUT_CATEGORIES)
-            own_choice = best_weight(held_out_pairs(labels, rounds[0], refit_parts))
-            return float(
-                np.average([pool_choice, own_choice], weights=[prior, count_classes(labels)])
-            )
+            own = best_weight(held_out_pairs(labels, rounds[0], refit_parts))
+            shares = pool_choice.n_classes, count_classes(labels)
+            return float(np.average([pool_choice.weight, own], weights=shares))
 
         whitenings, everything = MemoryCache(), np.arange(labels.n_images)
         self.pool_weight_ = self._weight(choose_weight)
