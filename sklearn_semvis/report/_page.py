@@ -22,9 +22,10 @@ _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "semvis", "font.size": 10.5}
 _SVG_METADATA = ("Creator", "Date", "Format", "Type")
 
 
-def check_report_path(path: str | os.PathLike[str]) -> None:
+def check_report_path(path: str | os.PathLike[str], *, plots: bool = True) -> None:
     """Fail now, and not after a long computation, if no report could be written to ``path``."""
-    import_extra("matplotlib", extra="plot", needed_for="A report")
+    if plots:
+        import_extra("matplotlib", extra="plot", needed_for="A report")
     file = Path(path).expanduser()
     if file.is_dir():
         raise IsADirectoryError(f"{file} is a folder. Name a file, such as {file / 'report.html'}.")
@@ -40,9 +41,11 @@ def check_report_path(path: str | os.PathLike[str]) -> None:
         raise FileExistsError(f"A report would overwrite {file}. Choose a name ending in .html.")
 
 
-def write_page(template: str, path: str | os.PathLike[str], **context: Any) -> None:
+def write_page(
+    template: str, path: str | os.PathLike[str], *, plots: bool = True, **context: Any
+) -> None:
     """Render one of the package's templates. An older report is kept if that fails."""
-    check_report_path(path)
+    check_report_path(path, plots=plots)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -51,7 +54,7 @@ def write_page(template: str, path: str | os.PathLike[str], **context: Any) -> N
         lstrip_blocks=True,
     )
     environment.filters.update(
-        picture=_picture, number=_number, split_lead=_split_lead, file_name=_file_name
+        picture=picture, number=_number, split_lead=_split_lead, file_name=_file_name
     )
     page = environment.get_template(template).render(plot=_plot, **context)
     write_output(path, page)
@@ -71,9 +74,11 @@ def _plot(draw: Callable[..., BaseDisplay], *args: Any, **options: Any) -> str:
     return _data_url("image/svg+xml", buffer)
 
 
-def _picture(image: Any) -> str:
+def picture(image: Any, max_side: int = 160) -> str:
     buffer = io.BytesIO()
-    Image.fromarray(read_image(image, max_side=160)).save(buffer, "JPEG", quality=92, subsampling=0)
+    Image.fromarray(read_image(image, max_side=max_side)).save(
+        buffer, "JPEG", quality=92, subsampling=0
+    )
     return _data_url("image/jpeg", buffer)
 
 
