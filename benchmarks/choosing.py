@@ -1,7 +1,7 @@
 """Every method's AUC, and its time from a Caltech JPEG file to the row that it compares.
 
-The time is the best of three batches of 200 photos (20 for a network), on all cores, once the model is
-fitted. Remembered descriptors and neighbours are forgotten before each batch.
+The time is the best of three batches of 200 photos (20 for a network), on all cores, once the
+model is fitted. Remembered descriptors and neighbours are forgotten before each batch.
 """
 
 from functools import partial

@@ -1,4 +1,4 @@
-"""The recommended model beside DINOv2-small on transformers, from a JPEG file to its row, on the CPU.
+"""`best` beside DINOv2-small on transformers, from a JPEG file to its row, on the CPU.
 
 Both may use every core. Remembered descriptors are forgotten before each turn.
 """

@@ -45,3 +45,4 @@ from .tasks import compare as compare
 from .taxonomy import Taxonomy as Taxonomy
 
 __version__: str
+from .tasks import FewShotClassifier as FewShotClassifier

@@ -1,9 +1,13 @@
 from ._background import flattened_shape as flattened_shape
 from ._background import is_flattened as is_flattened
 from ._base import BaseDistance as BaseDistance
+from ._calibration import MIN_CLASSES as MIN_CLASSES
 from ._calibration import LabelledPairs as LabelledPairs
 from ._calibration import NoVerdictError as NoVerdictError
 from ._calibration import Resemblance as Resemblance
+from ._calibration import class_probabilities as class_probabilities
+from ._calibration import nearest_class_threshold as nearest_class_threshold
+from ._calibration import softmax_temperature as softmax_temperature
 from ._calibration import two_image_probabilities as two_image_probabilities
 from ._combined import CombinedDistance as CombinedDistance
 from ._direct import DirectDistance as DirectDistance
@@ -20,6 +24,7 @@ from ._pipelines import embed as embed
 from ._pipelines import fit_models as fit_models
 from ._pipelines import pair_probabilities as pair_probabilities
 from ._pipelines import plain_distance as plain_distance
+from ._pipelines import split_descriptor as split_descriptor
 from ._pipelines import unwrap_distance as unwrap_distance
 from ._plain import PlainDistance as PlainDistance
 from ._projection import PoolProjection as PoolProjection

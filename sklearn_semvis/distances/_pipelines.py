@@ -46,6 +46,15 @@ def unwrap_distance(model: Any) -> tuple[list[Any], BaseDistance]:
     return steps, distance
 
 
+def split_descriptor(model: Any) -> tuple[Any, Any]:
+    """The descriptor that ``model`` starts with, or None, and a model that takes its rows."""
+    if isinstance(model, Pipeline) and isinstance(unfreeze(model[0]), ImageTransformer):
+        return model[0], model[1:]
+    distance = unfreeze(model)
+    takes_rows = hasattr(distance, "descriptor") and distance.image_shape is None
+    return distance.descriptor() if takes_rows else None, model
+
+
 def plain_distance(model: Any) -> PlainDistance:
     """A fitted distance, or a pipeline or search that ends in one, in its plain form."""
     steps, distance = unwrap_distance(model)

@@ -1,2 +1,3 @@
 from ._compare import Comparison as Comparison
 from ._compare import compare as compare
+from ._few_shot import FewShotClassifier as FewShotClassifier

@@ -1,5 +1,6 @@
 """Thresholds, error rates and probabilities that hold on classes which a distance has not seen."""
 
+from ._nearest_class import class_probabilities, nearest_class_threshold, softmax_temperature
 from ._pairs import (
     MAX_IMAGES,
     LabelledPairs,
@@ -12,6 +13,7 @@ from ._pairs import (
 )
 from ._resemblance import PoolPairs, Resemblance
 from ._threshold import (
+    MIN_CLASSES,
     MIN_IMAGES_TO_CENTRE,
     MIN_UNLABELLED,
     Calibration,
@@ -23,6 +25,7 @@ from ._two_images import two_image_probabilities
 
 __all__ = [
     "MAX_IMAGES",
+    "MIN_CLASSES",
     "MIN_IMAGES_TO_CENTRE",
     "MIN_UNLABELLED",
     "Calibration",
@@ -34,9 +37,12 @@ __all__ = [
     "calibrate",
     "check_paired",
     "class_folds",
+    "class_probabilities",
     "cross_validated_pairs",
     "has_enough_classes",
     "held_out_pairs",
     "measured_pairs",
+    "nearest_class_threshold",
+    "softmax_temperature",
     "two_image_probabilities",
 ]

@@ -10,10 +10,9 @@ from sklearn.utils import Tags
 from ..._utils import estimator_state, one_blas_thread, progress_bar, row_blocks
 from ...descriptors import LayerTransformer
 from ...images import ImageArray, validate_input
-from .._calibration import LabelledPairs
 from .._leaks import training_sample
 from .._plain import Step
-from ._distance import BaseWhitenedDistance
+from ._distance import BaseWhitenedDistance, HeldOut
 
 # For the blocks of `LayerTransformer`, before the images have been seen.
 _PRIOR_WEIGHTS = [0.5, 0.125, 0.1, 0.075, 0.1, 0.05, 0.05]
@@ -94,16 +93,16 @@ class DeepDistance(BaseWhitenedDistance):
             descriptor.set_params(n_patches=self.n_patches_)
         return descriptor
 
-    def _fit(self, X: Any, y: Any) -> LabelledPairs | None:
+    def _fit_space(self, X: Any, y: Any) -> HeldOut:
         X, labels = training_sample(X, y)
         descriptor = LayerTransformer(
             self.model, n_patches=self.n_patches, n_jobs=self.n_jobs, verbose=self.verbose
         )
         features, sizes = _features(descriptor, X), descriptor.block_sizes()
         max_columns = max(_MAX_COLUMNS, 2 * sizes[0])  # A wider model needs room for its layers.
-        pairs = self._learn(features, labels, sizes, _PRIOR_WEIGHTS, max_columns=max_columns)
+        held_out = self._learn(features, labels, sizes, _PRIOR_WEIGHTS, max_columns=max_columns)
         self.checksum_, self.n_patches_ = descriptor.checksum(), self.n_patches
-        return pairs
+        return held_out
 
     def _embed(self, X: Any) -> np.ndarray:
         descriptor, space = self.descriptor(), self._space

@@ -1,6 +1,8 @@
 """Within-class whitening of any feature rows, and then the cosine."""
 
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
@@ -22,11 +24,28 @@ _PRIOR_CLASSES = 4  # Beside weights that are fitted to real classes, the prior 
 _SHRINKAGES = 1.0, 0.1, 0.01
 _CLEAR_GAIN = 0.85  # A lower shrinkage must cut the held-out error to this share, or it is chance.
 
+# Measures the pairs of held-out classes. That takes most of a fit's time, and a fold omits it.
+HeldOut = Callable[[], LabelledPairs | None]
+
 
 class BaseWhitenedDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
     """What the two whitened distances share. Each field of `Space` is a fitted attribute."""
 
     _takes_pairs = _open_set = True
+
+    @abstractmethod
+    def _fit_space(self, X: Any, y: Any) -> HeldOut:
+        """Call `_learn` on the features of validated ``X``."""
+
+    def _fit(self, X: Any, y: Any) -> LabelledPairs | None:
+        held_out = self._fit_space(X, y)
+        with one_blas_thread():
+            return held_out()
+
+    def _fit_fold(self, X: Any, y: Any) -> Self:
+        X = self._validate(X, reset=True)
+        self._fit_space(X, self._check_target(y, len(X)))
+        return self
 
     @one_blas_thread()  # These matrices are small, and on a busy machine threads stall each other.
     def _learn(
@@ -38,8 +57,8 @@ class BaseWhitenedDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         *,
         shrinkage: float | str = 1.0,
         max_columns: int | None = None,
-    ) -> LabelledPairs | None:
-        """Fit to rows of these blocks, and return the pairs of held-out classes."""
+    ) -> HeldOut:
+        """Fit to rows of these blocks."""
         if labels is not None and not labels.counts()[0]:
             labels = None  # Classes of one image show nothing of how a class varies.
         if labels is not None:
@@ -79,7 +98,8 @@ class BaseWhitenedDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         space = whitened(everything, shrinkage).completed(X, weights, max_columns)
         for name, array in space._asdict().items():
             setattr(self, f"{name}_", array)
-        return held_out([fold for folds in rounds for fold in folds], shrinkage) if rounds else None
+        every_fold, chosen = [fold for folds in rounds for fold in folds], shrinkage
+        return lambda: held_out(every_fold, chosen) if rounds else None
 
     def _plain_steps(self) -> list[Step]:
         return self._space.plain_steps()
@@ -154,7 +174,7 @@ class WhitenedDistance(BaseWhitenedDistance):
         self.false_positive_rate = false_positive_rate
         self.n_jobs = n_jobs
 
-    def _fit(self, X: np.ndarray, y: Any) -> LabelledPairs | None:
+    def _fit_space(self, X: np.ndarray, y: Any) -> HeldOut:
         check_number(self.shrinkage, "shrinkage", 1e-6, also=["auto"])
         return self._learn(*training_sample(X, y), [X.shape[1]], [1], shrinkage=self.shrinkage)
 

@@ -1,0 +1,52 @@
+"""Probabilities and a threshold for the nearest of many classes, which pairs do not give."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+
+# Distances from some images to every class, and the column of each image's own class.
+ClassDistances = tuple[np.ndarray, np.ndarray]
+
+_PRIOR_TEMPERATURE = 0.4  # Measured, as a multiple of the spread of distances to other classes.
+_STANDARD_ERRORS = 1.25
+
+
+def class_probabilities(distances: np.ndarray, temperature: float) -> np.ndarray:
+    """The softmax over each row of distances to classes."""
+    return softmax(-distances / temperature, axis=1)
+
+
+def softmax_temperature(seen: ClassDistances, held_out: Sequence[ClassDistances]) -> float:
+    """Temperature scaling (Guo et al., 2017) on held-out images.
+
+    The training images, ``seen``, give a prior, which keeps the temperature above zero where every
+    held-out image is classified rightly.
+    """
+    distances, own = seen
+    others = distances[np.arange(distances.shape[1]) != own[:, None]]
+    # Among few classes the distances may all be alike, although each is uncertain.
+    spread = max(others.std(), np.abs(others).mean() / 10) if others.size else 0
+    prior = _PRIOR_TEMPERATURE * (spread or 1)
+
+    def loss(log_ratio: float) -> float:
+        temperature, total = prior * np.exp(log_ratio), 2 * log_ratio**2
+        for distances, own in held_out:
+            total -= log_softmax(-distances / temperature, axis=1)[np.arange(len(own)), own].sum()
+        return total
+
+    return float(prior * np.exp(minimize_scalar(loss, bounds=(-5, 5)).x))
+
+
+def nearest_class_threshold(folds: Sequence[np.ndarray], n_classes: int, rate: float) -> float:
+    """The distance within which the share ``rate`` of unknown images has some class.
+
+    Each fold holds the distances from the images of some left-out classes to the other classes.
+    """
+    nearest = np.concatenate([fold.min(axis=1) for fold in folds])
+    # The final model has more classes than a fold has, and each is a chance of a false match.
+    share_kept = np.mean([fold.shape[1] for fold in folds]) / n_classes
+    # A few confusable pairs of classes make most false matches, and a small sample may lack them.
+    margin = _STANDARD_ERRORS * nearest.std() / n_classes**0.5
+    return float(np.quantile(nearest, rate * share_kept) - margin)

@@ -1,0 +1,235 @@
+"""Classification from a few examples a class, by the nearest class mean under any distance."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from .._utils import check_labels, check_number, needs_non_negative, row_blocks
+from ..descriptors import describe
+from ..distances import (
+    MIN_CLASSES,
+    DeepDistance,
+    WhitenedDistance,
+    class_probabilities,
+    embed,
+    fit_models,
+    nearest_class_threshold,
+    softmax_temperature,
+    split_descriptor,
+)
+from ..images import ImageArray, validate_inner_input
+from ..model_selection import ClassLabels
+
+_N_FOLDS = 5
+_MAX_HELD_OUT = 500  # In one fold. More would not move a threshold or a temperature.
+
+
+class FewShotClassifier(ClassifierMixin, BaseEstimator):
+    """Names an image after the class whose examples have the nearest mean, or says "unknown".
+
+    Parameters
+    ----------
+    model : estimator or None, default=None
+        A distance, or a pipeline that ends in one. A clone is fitted on the examples, and a
+        ``FrozenEstimator`` is used as it is. The default is :class:`DeepDistance` for images and
+        :class:`WhitenedDistance` for feature rows.
+    unknown_label : object, default=None
+        What ``predict`` gives for an image that is near no class. It needs four or more classes.
+        With None, every image gets a class.
+    unknown_rate : float, default=0.1
+        The share of images from other classes that may get a known name. The threshold comes from
+        leaving out some classes at a time, so it holds for classes as distinct as yours are.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The known classes, without ``unknown_label``.
+    model_ : estimator
+        The fitted distance.
+    descriptor_ : transformer or None
+        The descriptor that ``model`` starts with. ``model_`` was fitted on its rows.
+    threshold_ : float
+        The largest distance to a class at which an image gets its name.
+    temperature_ : float
+        The scale of distances in the softmax, fitted on held-out examples.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_semvis import FewShotClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> classifier = FewShotClassifier().fit(X[:50], y[:50])
+    >>> classifier.score(X[50:], y[50:]) > 0.75
+    True
+    """
+
+    def __init__(
+        self, model: Any = None, *, unknown_label: Any = None, unknown_rate: float = 0.1
+    ) -> None:
+        self.model = model
+        self.unknown_label = unknown_label
+        self.unknown_rate = unknown_rate
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the classes ``y`` from the examples ``X``. One example of a class is enough."""
+        X = validate_inner_input(self, X, reset=True)
+        y = self._checked_classes(_check_target(y, len(X)))
+        are_images = isinstance(X, ImageArray)
+        default = DeepDistance() if are_images else WhitenedDistance()
+        model = default if self.model is None else self.model
+        descriptor, model = split_descriptor(model) if are_images else (None, model)
+        if descriptor is not None:
+            descriptor = clone(descriptor).fit(X)
+        self._learn(model, _features(descriptor, X), y)
+        self.descriptor_ = descriptor
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add examples, of known classes or new ones, and learn from all the examples so far.
+
+        The earlier images are not described again. ``classes`` is ignored.
+        """
+        if not hasattr(self, "model_"):
+            return self.fit(X, y)
+        X = _features(self.descriptor_, validate_inner_input(self, X, reset=False))
+        self._examples.distances(X[:1])  # This refuses other weights, and another kind of input.
+        y = [*self._y.tolist(), *_check_target(y, len(X)).tolist()]
+        y = self._checked_classes(check_labels(y, len(y)))
+        return self._learn(self._model, _joined(self._X, X), y)
+
+    def class_distances(self, X: Any) -> np.ndarray:
+        """The distance from each image to the mean of each class, in the order of ``classes_``."""
+        check_is_fitted(self, "model_")
+        X = validate_inner_input(self, X, reset=False)
+        return self._examples.distances(_features(self.descriptor_, X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The nearest class of each image, or ``unknown_label`` if that is too far."""
+        distances = self.class_distances(X)
+        nearest = distances.argmin(axis=1)
+        if self.unknown_label is None:
+            return self.classes_[nearest]
+        nearest[distances.min(axis=1) > self.threshold_] = -1
+        # NumPy would turn numbers into text beside a text label.
+        mixed = isinstance(self.unknown_label, str) != (self.classes_.dtype.kind == "U")
+        answers = [*self.classes_.tolist(), self.unknown_label]
+        return np.array(answers, object if mixed else None)[nearest]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class, given that the image is of a known one."""
+        return class_probabilities(self.class_distances(X), self.temperature_)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. For an image of no known class, ``unknown_label`` is the right answer."""
+        predicted, known = self.predict(X).tolist(), set(self.classes_.tolist())
+        y = column_or_1d(np.array(y, object)).tolist()
+        truth = (label if label in known else self.unknown_label for label in y)
+        right = [a == b for a, b in zip(predicted, truth, strict=True)]
+        return float(np.average(right, weights=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = needs_non_negative(self.model)
+        return tags
+
+    def _checked_classes(self, y: np.ndarray) -> np.ndarray:
+        check_number(self.unknown_rate, "unknown_rate", 1e-6, 1 - 1e-6)
+        classes = np.unique(y).tolist()
+        if self.unknown_label in classes:
+            raise ValueError(
+                f"unknown_label={self.unknown_label!r} is also a class in y. Choose another label."
+            )
+        if self.unknown_label is not None and len(classes) < MIN_CLASSES:
+            raise ValueError(
+                f"unknown_label needs {MIN_CLASSES} or more classes, and there are {len(classes)}: "
+                "some are left out in turn to learn how near an unknown image comes. Add classes, "
+                "or give examples of other things as a class of their own and drop unknown_label."
+            )
+        return y
+
+    def _learn(self, model: Any, X: Any, y: np.ndarray) -> Self:
+        classes, codes = np.unique(y, return_inverse=True)
+        examples = _ClassMeans(model, X, codes, as_fold=False)
+
+        def held_out(held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """The held-out examples' distances to the remaining classes, and their own classes."""
+            train, test = np.flatnonzero(~held), np.flatnonzero(held)
+            test = test[ClassLabels(codes[test]).sample(_MAX_HELD_OUT)]
+            fold = _ClassMeans(model, _safe_indexing(X, train), codes[train], as_fold=True)
+            return fold.distances(_safe_indexing(X, test)), codes[test]
+
+        sample = ClassLabels(codes).sample(_MAX_HELD_OUT)
+        seen = examples.distances(_safe_indexing(X, sample)), codes[sample]
+        temperature = softmax_temperature(seen, [held_out(held) for held in _example_folds(codes)])
+        threshold = np.inf
+        if self.unknown_label is not None:
+            unknown = [held_out(held)[0] for held in _class_folds(codes)]
+            threshold = nearest_class_threshold(unknown, len(classes), self.unknown_rate)
+
+        self.classes_, self.model_ = classes, examples.model
+        self.temperature_, self.threshold_ = temperature, threshold
+        self._model, self._X, self._y, self._examples = clone(model), X.copy(), y, examples
+        return self
+
+
+class _ClassMeans:
+    """Examples under a distance that is fitted on them.
+
+    The distance to a class is the mean distance to its examples, less half of the mean among them.
+    For the cosine this is half the squared distance to their mean, and it needs no coordinates.
+    """
+
+    def __init__(self, model: Any, X: Any, codes: np.ndarray, *, as_fold: bool) -> None:
+        (fitted,) = fit_models([model], [X], ClassLabels(codes), as_fold=as_fold)
+        self.model, (distance, rows) = fitted.model, fitted.embedded()
+        order = np.argsort(codes, kind="stable")
+        self.counts = np.unique(codes, return_counts=True)[1]
+        self.rows, self.starts = rows[order], np.cumsum(self.counts) - self.counts
+        members = (some[:_MAX_HELD_OUT] for some in np.split(order, self.starts[1:]))
+        self.spreads = np.array([distance._pairwise(rows[some]).mean() / 2 for some in members])
+
+    def distances(self, X: Any) -> np.ndarray:
+        ((distance, rows),) = embed([self.model], [X])
+        sums = [
+            np.add.reduceat(distance._pairwise(rows[block], self.rows), self.starts, 1, np.float64)
+            for block in row_blocks(rows.shape[0], 16 * self.rows.shape[0])
+        ]
+        return np.vstack(sums) / self.counts - self.spreads
+
+
+def _example_folds(codes: np.ndarray) -> list[np.ndarray]:
+    """Three masks of examples to hold out. Each class keeps its first."""
+    order = np.argsort(codes, kind="stable")
+    spare = order[1:][np.diff(codes[order]) == 0]
+    folds = [np.isin(np.arange(len(codes)), spare[start :: _N_FOLDS - 1]) for start in range(3)]
+    return [fold for fold in folds if fold.any() and codes.any()]
+
+
+def _class_folds(codes: np.ndarray) -> list[np.ndarray]:
+    """Masks of whole classes to hold out. Similar names are often similar classes, so they part."""
+    return [codes % _N_FOLDS == fold for fold in range(min(_N_FOLDS, codes.max() + 1))]
+
+
+def _check_target(y: Any, n_images: int) -> np.ndarray:
+    if y is not None and not isinstance(y, list | tuple):
+        y = column_or_1d(y, warn=True)
+    y = check_labels(y, n_images)
+    if y.dtype.kind in "fc":  # On other labels it would only warn that the classes are small.
+        check_classification_targets(np.repeat(y, 2))
+    return y
+
+
+def _features(descriptor: Any, X: Any) -> Any:
+    return X if descriptor is None else describe(descriptor, X)
+
+
+def _joined(old: Any, new: Any) -> Any:
+    if hasattr(old, "columns"):
+        import pandas as pd
+
+        return pd.concat([pd.DataFrame(old), pd.DataFrame(new, columns=old.columns)])
+    return np.concatenate([old, new]).view(type(old))
