@@ -52,7 +52,7 @@ def halves(model, X, y, labelled=True):
     """Distances and classes of the odd classes after a fit on the even ones, and the reverse."""
     for train in (y % 2 == 0, y % 2 == 1):
         model.fit(X[train], y[train] if labelled else None)
-        yield model.pairwise_distances(X[~train]), y[~train]
+        yield sv.image_distances(model, X[~train]), y[~train]
 
 
 def plain_halves(X, y):

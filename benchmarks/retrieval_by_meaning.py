@@ -1,0 +1,38 @@
+"""mAHP@250 on CIFAR-100's test set, from DINOv2-small rows and 50 labelled images a class.
+
+Each of the 10,000 images queries all the others, under Barz and Denzler's tree. The set is cut in
+two, and each half is looked up in a pool of the other, so no image's label reaches its own row.
+"""
+
+import numpy as np
+
+import sklearn_semvis as sv
+from tests import real_data
+
+from .prediction import CLASSIFIERS, embedded, first_half
+
+
+def by_taxonomy(X, y, tree, classifier):
+    half, rows = first_half(y), []
+    for pooled in half, ~half:
+        pool = sv.BackgroundPool.from_features(X[pooled], y[pooled], metric="cosine")
+        model = sv.ImageNetDistance(pool, method="lca_height", taxonomy=tree, classifier=classifier)
+        rows.append(model.fit(X[~pooled]).transform(X[~pooled]))
+    histograms = np.vstack(rows)[np.argsort(np.r_[np.flatnonzero(~half), np.flatnonzero(half)])]
+    costs = tree.distance(pool.classes, measure="lca_height")
+    return lambda queries: histograms[queries] @ costs @ histograms.T  # Eq. 5.
+
+
+def run():
+    data = sv.datasets.load_dataset(real_data.cifar100())
+    tree = sv.Taxonomy.from_csv(real_data.DATA / "cifar100-tree.csv")
+    X, y = embedded(data), data.target
+    rankings = {
+        "The cosine": lambda rows: sv.pairwise.pairwise_distances(X[rows], X, metric="cosine"),
+        "Eq. 5 on neighbour counts": by_taxonomy(X, y, tree, None),
+    }
+    for name, classifier in CLASSIFIERS.items():
+        rankings[f"Eq. 5 on probabilities: {name}"] = by_taxonomy(X, y, tree, classifier)
+    for name, distances in rankings.items():
+        score = sv.metrics.hierarchical_precision(distances, y, tree, k=250)
+        yield {"Ranking by": name, "mAHP@250": f"{100 * score:.1f}"}
