@@ -122,6 +122,7 @@ class DistanceTransformer(
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = needs_classes(self.model)
+        tags.input_tags.sparse = True
         tags.input_tags.positive_only = needs_non_negative(self.model)
         tags.transformer_tags.preserves_dtype = []  # That is up to the model.
         return tags

@@ -35,6 +35,7 @@ class BackgroundMixin:
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.sparse = True
         tags.target_tags.required = self.background is None
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags

@@ -111,6 +111,7 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.input_tags.positive_only = getattr(self, "metric", None) == "chi2"
         if tags.transformer_tags:
             tags.transformer_tags.preserves_dtype = ["float64", "float32"]

@@ -209,8 +209,9 @@ def validate_input(
 ) -> Any:
     """An estimator's input as an `ImageArray`, or else as scikit-learn validates rows.
 
-    With ``image_shape``, rows are flattened images.
+    With ``image_shape``, rows are flattened images. Sparse rows are made dense.
     """
+    X = X.toarray() if issparse(X) else X
     if image_shape is None and not are_images(X):
         return validate_data(estimator, X, reset=reset, **row_checks)
     if reset:  # Images have no columns, so what an earlier fit on features recorded must go.

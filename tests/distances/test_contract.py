@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from scipy.sparse import csr_array
 from sklearn.base import clone, is_classifier
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
@@ -167,6 +168,15 @@ def test_copies_inflate_neither_a_score_nor_a_threshold(model):
     assert clean.score(*with_copies) == pytest.approx(clean.score(X, shuffled))
     rates = [each.operating_point_.true_positive_rate for each in (clean, fitted)]
     assert rates[1] == pytest.approx(rates[0], abs=0.03)
+
+
+@every_model
+def test_sparse_rows_give_the_same_distances(model):
+    rows = X * (X > 0.7)
+    dense, sparse = (clone(model).fit(form(rows), y) for form in (np.asarray, csr_array))
+    distances = sparse.pairwise_distances(csr_array(rows))
+    np.testing.assert_array_equal(distances, dense.pairwise_distances(rows))
+    assert sparse.score(csr_array(rows), y) == dense.score(rows, y)
 
 
 @every_model
