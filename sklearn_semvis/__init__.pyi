@@ -42,6 +42,7 @@ from .model_selection import ClassDisjointKFold as ClassDisjointKFold
 from .pool import BackgroundPool as BackgroundPool
 from .recipes import make_semantic_distance as make_semantic_distance
 from .tasks import compare as compare
+from .tasks import find_duplicates as find_duplicates
 from .taxonomy import Taxonomy as Taxonomy
 
 __version__: str

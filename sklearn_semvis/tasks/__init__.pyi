@@ -1,3 +1,4 @@
 from ._compare import Comparison as Comparison
 from ._compare import compare as compare
+from ._duplicates import find_duplicates as find_duplicates
 from ._few_shot import FewShotClassifier as FewShotClassifier

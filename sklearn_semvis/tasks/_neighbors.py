@@ -1,0 +1,67 @@
+"""Every row's neighbours among the other rows, without comparing all pairs."""
+
+import numpy as np
+
+from .._utils import group_sums, parallel_map, row_blocks, sample_rows, unit_rows
+from ..pool import BackgroundPool
+
+_MAX_EXHAUSTIVE = 6000
+
+
+def nearest_others(
+    X: np.ndarray, owners: np.ndarray, n_neighbors: int, n_probes: int, n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Cosine distances and indices of each row's nearest rows, but for those of its own owner.
+
+    Many rows are divided into cells, as in an inverted file (Jégou et al., 2011), and a row is
+    looked up in its ``n_probes`` nearest cells. A missing neighbour is -1, at infinity.
+    """
+    distances = np.full((len(X), n_neighbors), np.inf, np.float32)
+    indices = np.full((len(X), n_neighbors), -1, np.int32)
+    probes = _nearest_cells(X, n_probes, n_jobs)
+    order = np.argsort(probes, axis=None, kind="stable")
+    visitors = np.split(order, np.cumsum(np.bincount(probes.ravel()))[:-1])
+
+    def search(visits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        queries, rank = np.divmod(visits, probes.shape[1])
+        members = queries[rank == 0]
+        if not len(members):
+            return members, distances[members], indices[members]
+        # Two more, since the row itself and another of its owner's often come first.
+        near, found = _search(X[members], X[queries], min(n_neighbors + 2, len(members)))
+        found = members[found]
+        near[owners[found] == owners[queries, None]] = np.inf
+        return queries, near, found
+
+    def merge(result: tuple[np.ndarray, np.ndarray, np.ndarray]) -> None:
+        queries, near, found = result
+        near, found = np.hstack([distances[queries], near]), np.hstack([indices[queries], found])
+        best = np.argsort(near, axis=1, kind="stable")[:, :n_neighbors]
+        distances[queries] = np.take_along_axis(near, best, axis=1)
+        indices[queries] = np.take_along_axis(found, best, axis=1)
+
+    parallel_map(search, visitors, n_jobs=n_jobs, consume=merge)
+    return distances, indices
+
+
+def _nearest_cells(X: np.ndarray, n_probes: int, n_jobs: int | None) -> np.ndarray:
+    """Each row's nearest centres, which come from two rounds of k-means on a sample."""
+    if len(X) <= _MAX_EXHAUSTIVE:
+        return np.zeros((len(X), 1), np.int32)
+    n_cells = int(np.sqrt(n_probes * len(X)) / 2)
+    sample = unit_rows(X[sample_rows(len(X), 30 * n_cells)].astype(np.float32))
+    centres = sample[sample_rows(len(sample), n_cells)]
+    for _ in range(2):
+        centres = centres + group_sums(sample, _search(centres, sample, 1)[1][:, 0], n_cells)
+        centres = unit_rows(centres)
+
+    def assign(block: slice) -> np.ndarray:
+        return _search(centres, X[block], n_probes)[1].astype(np.int32)
+
+    blocks = row_blocks(len(X), 4 * X.shape[1], max_rows=16384)
+    return np.concatenate(parallel_map(assign, blocks, n_jobs=n_jobs))
+
+
+def _search(rows: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    pool = BackgroundPool.from_features(rows, np.zeros(len(rows), int), metric="cosine")
+    return pool.kneighbors(queries, k, n_jobs=1, check=False)
