@@ -1,0 +1,157 @@
+"""The audit: copies first, and then the labels, so that no copy vouches for another."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from ..._utils import check_labels
+from ...distances import DeepDistance, WhitenedDistance
+from ...images import UnreadableImageError, are_images, image_array
+from .._duplicates import Survey, copy_groups
+from ._classes import classes_to_merge, classes_to_split
+from ._evidence import Evidence, gather_evidence
+from ._labels import label_doubt, outliers
+from ._result import Audit
+
+
+def audit(
+    X: Any,
+    y: Any,
+    *,
+    model: Any = None,
+    n_jobs: int | None = None,
+    splits: Any = None,
+    unlabelled: Any = None,
+    verbose: bool = False,
+) -> Audit:
+    """Find wrong labels, copies, stray images, and classes to merge or split.
+
+    Each image is judged by a model that was fitted without it and its copies. Blank and unreadable
+    images are listed, and take no part. No file is changed.
+
+    Parameters
+    ----------
+    X : sequence of images, or array-like of shape (n_images, n_features)
+        Paths, Pillow images or arrays. Rows of features are not searched for copies.
+    y : array-like of shape (n_images,)
+        The class of each image.
+    model : estimator or None, default=None
+        A distance, or a pipeline that ends in one. Clones of it are fitted five times, unless it
+        is a ``FrozenEstimator``. By default :class:`DeepDistance`, or for rows of features
+        :class:`WhitenedDistance`.
+    n_jobs : int, default=None
+        The number of threads.
+    splits : array-like of shape (n_images,), optional
+        The split of each image, such as "train" or "test". Copies across splits are ``leaks``.
+    unlabelled : optional
+        The value in ``y`` of images that have no class. They are only checked for copies.
+    verbose : bool, default=False
+        Whether to show progress.
+
+    Returns
+    -------
+    Audit
+        The findings. Its ``label_doubt`` is the probability that each label is wrong.
+
+    See Also
+    --------
+    find_duplicates : Only the copies, which needs neither labels nor a network.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from sklearn_semvis import audit
+    >>> X, y = make_blobs(200, n_features=20, centers=8, random_state=0)
+    >>> y[7] = (y[7] + 1) % 8
+    >>> audit(X, y).wrong_labels
+    array([7])
+    """
+    has_pixels = are_images(X := list(X) if isinstance(X, Iterator) else X)
+    if has_pixels:
+        X = image_array(X)
+    elif not hasattr(X, "iloc"):  # A pipeline may select a table's columns by name.
+        X = check_array(X, ensure_all_finite=False)
+    labels = check_labels(y, len(X))
+    splits = None if splits is None else _check_splits(splits, len(X))
+    has_label = np.not_equal(labels.astype(object), unlabelled)
+    if model is None and has_pixels:
+        model = DeepDistance(n_jobs=n_jobs, verbose=verbose)
+    elif model is None:
+        model = WhitenedDistance(n_jobs=n_jobs)
+
+    copies, blank, unreadable = _inspect(X, n_jobs, verbose) if has_pixels else ([], [], {})
+    is_usable = has_label.copy()
+    is_usable[[*blank, *unreadable]] = False
+    names, codes = np.unique(labels[is_usable]), np.full(len(X), -1)
+    codes[is_usable] = np.searchsorted(names, labels[is_usable])
+    originals = _originals(copies, codes)
+    evidence = gather_evidence(model, X, codes, originals, n_jobs, verbose)
+
+    doubt, judged, strays = label_doubt(evidence), evidence.judged, outliers(evidence)
+    ranked = np.argsort(-doubt, kind="stable")[: np.count_nonzero(doubt > 0.5)]
+    likely_label = labels.copy()
+    likely_label[judged] = names[evidence.best[judged]]
+    return Audit(
+        labels=labels,
+        splits=splits,
+        label_doubt=doubt,
+        judged=judged,
+        likely_label=likely_label,
+        neighbors=np.where(judged[:, None], evidence.neighbors, -1),
+        wrong_labels=ranked[~np.isin(ranked, strays)],
+        outliers=strays,
+        copies=copies,
+        leaks=[] if splits is None else [g for g in copies if len(set(splits[g])) > 1],
+        conflicts=[g for g in copies if len(set(labels[g[has_label[g]]])) > 1],
+        blank=np.array(blank, int),
+        unreadable=unreadable,
+        classes_to_merge=classes_to_merge(evidence, names.tolist()),
+        classes_to_split=classes_to_split(evidence, names.tolist()),
+        notes=_notes(evidence, labels, is_usable, has_pixels),
+    )
+
+
+def _check_splits(splits: Any, n_images: int) -> np.ndarray:
+    try:
+        return check_labels(splits, n_images)
+    except ValueError as error:
+        raise ValueError(f"splits must name the split of each of {n_images:,} images.") from error
+
+
+def _inspect(
+    images: Any, n_jobs: int | None, verbose: bool
+) -> tuple[list[np.ndarray], list[int], dict[int, str]]:
+    """The groups of copies, the blank images and the unreadable ones."""
+    survey = Survey(images, strict=False, n_jobs=n_jobs, verbose=verbose)
+    unreadable = dict(sorted(survey.unreadable.items()))
+    if len(unreadable) == len(images):
+        raise UnreadableImageError(f"None of the images could be read. The first: {unreadable[0]}")
+    groups = copy_groups(survey, n_jobs, verbose)
+    copies = [np.array(group) for group in groups if not survey.is_blank[group[0]]]
+    copies.sort(key=len, reverse=True)
+    return copies, np.flatnonzero(survey.is_blank).tolist(), unreadable
+
+
+def _originals(copies: list[np.ndarray], codes: np.ndarray) -> np.ndarray:
+    """For each image, the one that stands for its group: the first with the commonest label."""
+    originals = np.arange(len(codes))
+    for group in copies:
+        if len(labelled := group[codes[group] >= 0]):
+            originals[group] = labelled[np.argmax(np.bincount(codes[labelled])[codes[labelled]])]
+    return originals
+
+
+def _notes(
+    evidence: Evidence, labels: np.ndarray, is_usable: np.ndarray, has_pixels: bool
+) -> list[str]:
+    notes = [] if has_pixels else ["Copies were not looked for, since X holds no images."]
+    if not evidence.judged.any():
+        notes.append("No label was judged. That takes at least two classes and six pictures.")
+    elif len(alone := labels[is_usable & ~evidence.judged]):
+        notes.append(
+            f"{len(alone):,} label(s) were not judged, since the class has no other picture, such "
+            f"as {alone.tolist()[0]!r}."
+        )
+    return notes

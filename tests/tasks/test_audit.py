@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+
+import sklearn_semvis as sv
+from tests.photos import FIRST
+
+COSINE = sv.DirectDistance("cosine")
+
+
+def classes(n_classes=12, size=15, noise=0.6):
+    rng, y = np.random.default_rng(0), np.arange(size * n_classes) // size
+    return rng.normal(size=(n_classes, 99))[y] + noise * rng.normal(size=(len(y), 99)), y
+
+
+def test_a_clean_set_has_no_findings():
+    result = sv.audit(*classes())
+    assert not any(result.counts().values()) and result.label_doubt.max() < 0.1
+    assert repr(result) == "<Audit of 180 images. No findings>"
+
+
+@pytest.mark.parametrize("model", [None, COSINE, FrozenEstimator(clone(COSINE).fit(classes()[0]))])
+def test_wrong_labels_come_with_the_right_one_and_its_neighbors(model):
+    X, y = classes()
+    names, wrong = np.array(list("abcdefghijkl")), [3, 50, 51, 170]
+    given = y.copy()
+    given[wrong] = (y[wrong] + 1) % 12
+    result = sv.audit(X, names[given], model=model)
+    assert sorted(result.wrong_labels) == wrong
+    assert np.all(np.diff(result.label_doubt[result.wrong_labels]) <= 0)
+    assert_array_equal(result.likely_label, names[y])
+    assert (given[result.neighbors] == y[:, None]).all()
+    assert (result.neighbors != np.arange(180)[:, None]).all()
+
+
+def test_an_images_own_label_does_not_change_the_class_that_it_fits():
+    X, y = classes(4, 5, noise=5)  # Small, mixed classes, where its own vote would decide.
+    verdicts = []
+    for label in range(4):
+        y[0] = label
+        result = sv.audit(X, y)
+        verdicts.append([result.likely_label[0], *result.neighbors[0]])
+    assert verdicts == verdicts[:1] * 4
+
+
+def test_strays_and_classes_to_merge_or_split():
+    X, y = classes(size=20)
+    y[y == 4] = 3
+    y[0:20:2] = 4
+    X[100] = np.random.default_rng(1).normal(size=99)
+    result = sv.audit(X, y, model=COSINE)
+    assert result.outliers.tolist() == [100] and not len(result.wrong_labels)
+    assert [merge.labels for merge in result.classes_to_merge] == [(0, 4)]
+    (split,) = result.classes_to_split
+    assert split.label == 3
+    assert sorted(map(sorted, split.parts)) == [list(range(60, 80)), list(range(80, 100))]
+
+
+def test_copies_leaks_and_bad_files(tmp_path):
+    sample = sv.datasets.load_fashion_sample()
+    kept = np.concatenate([np.flatnonzero(sample.target == n)[:10] for n in ("bag", "trouser")])
+    photo = Image.open(FIRST[0]).resize((100, 100))
+    X = [*sample.images[kept], sample.images[kept[0]], sample.images[kept[10]][:, ::-1]]
+    X += [photo, photo.crop((9, 9, 99, 99)), np.zeros((9, 9)), np.zeros((9, 9)), tmp_path / "a.png"]
+    y = [*sample.target[kept], "trouser", "trouser", "?", "bag", "bag", "bag", "coat"]
+    splits = ["test" if row in (21, 22) else "train" for row in range(27)]
+    model = make_pipeline(sv.GISTTransformer(), sv.DirectDistance())
+    result = sv.audit(X, y, model=model, splits=splits, unlabelled="?")
+    assert [group.tolist() for group in result.copies] == [[0, 20], [10, 21], [22, 23]]
+    assert [group.tolist() for group in result.leaks] == [[10, 21], [22, 23]]
+    assert [group.tolist() for group in result.conflicts] == [[0, 20]]
+    assert result.blank.tolist() == [24, 25] and "a.png" in result.unreadable[26]
+    assert np.flatnonzero(~result.judged).tolist() == [22, 24, 25, 26]
+    assert 20 in result.wrong_labels and 0 not in result.neighbors[20]
+
+
+def test_copies_do_not_vouch_for_each_other(tiny_dinov2):
+    images = list(sv.datasets.load_fashion_sample().images[::15])
+    y, model = [0, 1] * 10, sv.DeepDistance(model=tiny_dinov2, n_patches=36)
+    result = sv.audit(images + images[:1] * 5, y + y[:1] * 5, model=model)
+    assert not {0, 20, 21, 22, 23, 24} & set(result.neighbors[[0, 20]].ravel())
+    assert_allclose(result.label_doubt[20:], result.label_doubt[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("y", [[0] * 8, list(range(8)), [0, 0, 1, 1], [0]])
+def test_too_little_to_judge_is_said(y):
+    result = sv.audit(classes()[0][: len(y)], y)
+    assert not result.label_doubt.any() and "No label was judged" in result.notes[-1]
+
+
+def test_a_class_of_one_is_not_judged():
+    X, y = classes(3, 3)
+    y[0] = 7
+    result = sv.audit(X, y)
+    assert result.judged.tolist() == [False] + [True] * 8 and "such as 7" in result.notes[-1]
+
+
+def test_bad_input():
+    X, y = classes()
+    with pytest.raises(ValueError, match="180 images but 3 labels"):
+        sv.audit(X, y[:3])
+    with pytest.raises(ValueError, match="splits must"):
+        sv.audit(X, y, splits=["train"])
+    with pytest.raises(ValueError, match="None of the images"):
+        sv.audit(["no.jpg", "nor.jpg"], [0, 1])
