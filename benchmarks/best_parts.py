@@ -1,4 +1,4 @@
-"""What each part of the recommended model adds, with the Tiny ImageNet sample as background.
+"""What each part of `best` adds, with the Tiny ImageNet sample as background.
 
 The first two columns are the pair protocol: three draws, seed 0. The settings were chosen by scores
 on half of each data set's classes. The last two columns fit on ten images of each of those classes

@@ -28,6 +28,11 @@ class ImageDisjointKFold(BaseCrossValidator):
     random_state : int, RandomState or None, default=None
         Seeds the shuffle.
 
+    Notes
+    -----
+    Where pairs are left out, the test sets do not cover all pairs, which ``cross_val_predict``
+    requires.
+
     Examples
     --------
     >>> from sklearn_semvis import ImageDisjointKFold

@@ -58,6 +58,12 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     --------
     sklearn_semvis.metrics.mistake_severity : The cost of the mistakes made.
 
+    Notes
+    -----
+    With ``confidence``, an answer climbs from the predicted class to the first ancestor whose
+    subtree holds more than ``threshold_`` of the probability, after temperature scaling. The
+    threshold is the least that gives the confidence, and is at least one half.
+
     Examples
     --------
     >>> import numpy as np

@@ -43,6 +43,12 @@ def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
     --------
     load_dataset : Also recognises CIFAR-100, Tiny ImageNet and ImageNet.
 
+    Notes
+    -----
+    Images beside the class folders are left out, with a warning. A folder of splits (``train`` and
+    ``dev``, ``seg_train`` and ``seg_test``, ``fold1`` and ``fold2``) is refused. Folders of other
+    names that all hold the same subfolders are read as classes, with a warning.
+
     Examples
     --------
     >>> import pathlib, tempfile

@@ -40,6 +40,12 @@ class GISTTransformer(ImageTransformer):
     verbose : bool, default=False
         Whether to show a progress bar.
 
+    Notes
+    -----
+    The first use of an ``image_size`` compiles code for it, which takes a second or two and is
+    cached on disk. Multiples of 16 are fastest for their area, and a size with a prime factor above
+    19 takes about three times as long as its neighbours.
+
     Examples
     --------
     >>> images = np.random.default_rng(0).random((2, 48, 64, 3))

@@ -66,6 +66,13 @@ def read_image(
     UnreadableImageError
         If the image is missing, damaged, too large or ambiguous.
 
+    Notes
+    -----
+    A JPEG file is decoded at a half, a quarter or an eighth of its size, but at no less than 256
+    pixels a side, or four times the size asked for if that is more. Other images of 4 megapixels or
+    more are first averaged in blocks to the same size. Over 512 x 512, colours are converted after
+    shrinking.
+
     Examples
     --------
     >>> read_image(np.ones((30, 40)), max_side=8).shape

@@ -1,4 +1,4 @@
-"""Ready-made models: the named methods, and the recommended one."""
+"""Ready-made models: the named methods, and the best one without a neural network."""
 
 import lazy_loader
 

@@ -21,7 +21,7 @@ METHODS = {
     "imagenet-ch": "ImageNet distance, category histograms",
     "imagenet-soft": "ImageNet distance, a classifier's probabilities",
     "combined": "Three direct and three ImageNet distances",
-    "best": "The recommended model, with no neural network",
+    "best": "The best without a neural network",
     "deep": "DINOv2-small, cosine",
     "deep-learned": "DINOv2-small, whitened layers",
 }

@@ -1,4 +1,4 @@
-"""The recommended model."""
+"""The best distance that needs no neural network."""
 
 import os
 
@@ -20,7 +20,7 @@ def make_semantic_distance(
     It compares Fisher vectors, as they are and through a projection learned from the background.
     The first ``fit`` describes up to 30,000 background images, and keeps what it learns in the
     pool's cache. Given labels, ``fit`` adapts to the user's classes; without them, it takes its
-    weight and threshold from held-out background categories.
+    weight from held-out background categories. Its name among the methods is ``best``.
 
     Parameters
     ----------

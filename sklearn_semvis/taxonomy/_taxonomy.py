@@ -106,6 +106,11 @@ class Taxonomy:
 
         Its columns are ``child,parent``, or ``id,name,parent_id``, or one for each level, or a
         ``path``. Where a concept has both an id and a name, either picks it out.
+
+        A short path ends in blank cells, or repeats its last name. Its first level is never blank.
+        ``1.0`` is the id ``1``, and a number that is used at several levels means the leaf. A
+        further column that might be a level is an error: number the levels. Letter case does not
+        matter, except that single letters stay distinct.
         """
         return cls(*read_hierarchy(path))
 
@@ -141,6 +146,19 @@ class Taxonomy:
         Returns
         -------
         ndarray of shape (len(a), len(b))
+
+        Notes
+        -----
+        The tests compare six measures with NLTK on 5,000 pairs of nouns. They agree to 1e-12,
+        except as follows.
+
+        - NLTK's ``jcn`` is ``1 / d``: 1e300 from a concept to itself, and 0 with the root.
+        - NLTK's ``wup`` may depend on the order of the two, and gives 0.93 from dog to dog. Here it
+          is the larger of both orders, and 1 from a concept to itself.
+        - For a count of zero, NLTK's information content is 1e300. Here such a concept counts half
+          as much as the rarest one that was seen.
+        - ``lin`` from the root to itself is 1, where NLTK divides by zero.
+        - Verbs, adjectives and adverbs are an error.
         """
         return self._matrix(a, b, measure, ic, mapping, dtype, as_distance=False)
 

@@ -77,6 +77,11 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
     threshold_ : float
         The largest distance that is called the same category.
 
+    Notes
+    -----
+    Without ``y``, the threshold can come from the categories of a member's pool. A frozen member is
+    not refitted for the folds, so fit it on other images than the combination's.
+
     Examples
     --------
     >>> from sklearn.datasets import load_wine

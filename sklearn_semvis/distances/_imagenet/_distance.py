@@ -106,6 +106,23 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         The largest distance that is called the same category. It comes from the training images,
         or from the pool's own categories if those are few and resemble the pool's.
 
+    Notes
+    -----
+    ``n_neighbors="auto"`` grows with the fourth root of the pool's size, and is smaller with under
+    200 categories. It is 10 for 2,700 images in 10 categories, and 100 for 20,000 in 200.
+
+    A neighbour is a copy if its distance is at most 0.3 times both that of the neighbour nine
+    places further on, and the median distance between two pool images of one category (or less, for
+    a small category whose images are unusually alike). The factor is √0.3 for L1 and L2, which grow
+    more slowly than χ² and cosine. Leaving an image out of a score or of learning takes clearer
+    evidence: a factor of 0.2 for a copy in the pool, and 0.07 for one among your own images. With
+    few features, where a neighbour is often near by chance, both are lower.
+
+    The ``classifier`` is fitted once in a process, on up to 200,000 pool rows. The training images
+    are taken to be of the pool's own categories if their neighbours agree on a category about as
+    well as those of pool images do. Otherwise a few categories would attract every image, which is
+    why the scores are then adapted.
+
     Examples
     --------
     >>> import sklearn_semvis as sv

@@ -67,6 +67,12 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
     threshold_ : float
         The largest distance that is called the same category.
 
+    Notes
+    -----
+    The objective is ``log(1 + loss) + alpha * directions² / images * log(1 + anisotropy)``, where
+    the anisotropy is the logarithm of the arithmetic over the geometric mean of the metric's
+    eigenvalues. An image that is alone in its class is only pushed.
+
     Examples
     --------
     >>> from sklearn.datasets import load_wine

@@ -77,6 +77,12 @@ class PoolProjection(
     extractor_ : transformer or None
         What describes images.
 
+    Notes
+    -----
+    With ``extractor``, the pool's images are described batch by batch, and their rows are not
+    stored. Features of more than 5,000 columns are split into blocks, and correlations between
+    blocks are ignored. That bounds memory at 100 MB a block.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits

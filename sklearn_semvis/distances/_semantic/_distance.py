@@ -96,6 +96,20 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
     threshold_ : float
         The largest distance that is called the same category, from the same held-out pairs.
 
+    Notes
+    -----
+    With labels, the parts' weight also comes from up to five folds of the training classes, each
+    scored by a fit on the others. It takes 20 or more training images to show that they are of the
+    pool's own categories, and the weight is then much higher. A pool that does not help gets a
+    small one.
+
+    Without labels, the origin is the mean of the training images if there are 50 or more, or 20
+    that are unlike the pool's. Otherwise it is the pool's mean. The model then also ignores the
+    directions in which blur or a white ground moves the pool's images.
+
+    If the pool's images are gone, what is in its cache still serves. Anything else is an error,
+    unless ``extractor`` is None.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits

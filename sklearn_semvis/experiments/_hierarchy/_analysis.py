@@ -134,6 +134,19 @@ def analyze_hierarchy(
     HierarchyAnalysis
         Tables for figures 2 to 5, and a verdict on each of the paper's conclusions.
 
+    Notes
+    -----
+    A conclusion holds if its curve has the paper's shape and a Mantel test over pairs of classes
+    gives p ≤ 0.05. The tests use the classes that have no subclasses.
+
+    - ``scale``: the scale falls with depth (Spearman's ρ < 0). The test correlates the distance
+      between two classes' means with the size of the smallest category that holds both.
+    - ``distance``: ρ > 0 over the bins, which leave out pairs in which one category is above the
+      other. The test correlates eq. 4 with semantic distance.
+    - ``separability``: two categories at most ``span`` apart count as one class. Within is below
+      between at 90% of the distinct spans, leaving out those that join over 90% of all pairs. The
+      test correlates eq. 4 with lying further apart than the median span.
+
     Examples
     --------
     >>> X = [[0.0], [1.0], [2.0], [10.0], [12.0]]

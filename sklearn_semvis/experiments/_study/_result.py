@@ -148,6 +148,12 @@ class StudyResult:
         -------
         list of dict
             Rows of :attr:`pairs`, the most extreme first.
+
+        Notes
+        -----
+        A mean distance between images is small for a class of dull, even images, whatever it is
+        compared with. Such a class can therefore fill the look-alikes, as gazelles do in Tiny
+        ImageNet. The pairs in ``summary`` do not have this fault.
         """
         check_choice(kind, "kind", PAIR_ORDERS)
         check_number(n, "n", 0)

@@ -108,6 +108,26 @@ def study(
     StudyResult
         Its ``conclusion`` and ``findings`` are in plain words. Its ``notes`` say what was sampled.
 
+    Notes
+    -----
+    For the findings, two classes look alike by the cosine between their centred mean rows, and the
+    default classifier is trained on those rows. The interval of ρ comes from a jackknife over the
+    classes. DINOv2 describes a sample of 1,200 images, or of six a class if that is more.
+
+    The papers' measures are these. S and V are the means of their measures, each scaled to [0, 1].
+
+    - S1 to S5 are measured on the graph of the classes and their ancestors.
+    - V1 and V2 are ``1 / (1 + d)`` of the mean squared and the mean absolute difference, with
+      pixels in [0, 1]. V3 is scikit-image's default SSIM, in colour. V4 is ``1 / (1 + d)`` of the
+      Euclidean distance between GIST rows, or between given features in units of their root mean
+      square distance. Each is a mean over all pairs of the two classes' images.
+    - V5 is ``(M + Mᵀ) / 2``, where each row of the confusion matrix ``M`` sums to 1.
+
+    Two classes whose images are alike by chance are also confused on those images. So the p-value
+    of H2 takes V1 to V4 from a third of each class, and the confusions from a second
+    cross-validation on the rest. Classes with under three images stay out of it. Given
+    ``confusions`` are tested as they are.
+
     Examples
     --------
     >>> import numpy as np
