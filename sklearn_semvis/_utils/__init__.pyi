@@ -1,3 +1,4 @@
+from ._atomic import check_output_path as check_output_path
 from ._atomic import write_json as write_json
 from ._atomic import write_output as write_output
 from ._atomic import written_file as written_file
@@ -18,7 +19,9 @@ from ._checksums import is_settled as is_settled
 from ._checksums import remember_checksum as remember_checksum
 from ._csv import DELIMITERS as DELIMITERS
 from ._csv import CsvRow as CsvRow
+from ._csv import format_csv as format_csv
 from ._csv import read_csv_rows as read_csv_rows
+from ._csv import unescaped_cell as unescaped_cell
 from ._device import resolve_device as resolve_device
 from ._extras import import_extra as import_extra
 from ._frames import axis_labels as axis_labels

@@ -25,6 +25,26 @@ def written_file(folder: Path, write: Callable[[IO[bytes]], object]) -> Iterator
             partial.unlink()
 
 
+def check_output_path(path: str | os.PathLike[str], what: str, suffixes: tuple[str, ...]) -> None:
+    """Fail if `write_output` would, or if it would replace a file of another kind."""
+    file = Path(path).expanduser()
+    if file.is_dir():
+        example = file / (what + suffixes[0])
+        raise IsADirectoryError(f"{file} is a folder. Name a file, such as {example}.")
+    if not file.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {file}: there is no folder {file.parent}.")
+    # A file is replaced by a new one from its own folder.
+    places = [file] * file.exists() + [file.resolve().parent] * (
+        file.is_file() or not file.exists()
+    )
+    if not all(os.access(place, os.W_OK) for place in places):
+        raise PermissionError(f"Cannot write {file}: permission denied. Choose another place.")
+    if file.is_file() and file.stat().st_size and file.suffix.lower() not in suffixes:
+        raise FileExistsError(
+            f"A {what} would overwrite {file}. Choose a name ending in {suffixes[0]}."
+        )
+
+
 def write_output(path: str | os.PathLike[str], text: str) -> None:
     """Write a user's file as UTF-8. An older one stays whole if that fails.
 

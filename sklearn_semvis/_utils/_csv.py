@@ -4,12 +4,15 @@ import csv
 import io
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 DELIMITERS = ",;\t|"
 _SAMPLE_CHARACTERS = 2**16  # The delimiter is chosen on this much of the file.
+# A spreadsheet takes such a cell for a formula, a number, a date or a truth value.
+# It leaves an absolute path alone.
+_NOT_PLAIN_TEXT = re.compile(r"(?!(0|[1-9]\d{0,8})$|[/\\])[\W\d]|(true|false)$", re.IGNORECASE)
 
 
 class CsvRow(NamedTuple):
@@ -41,6 +44,25 @@ def read_csv_rows(
         return recognised(rows), sum(row.is_split for row in rows)
 
     return _split(path, text, max(DELIMITERS, key=score), strict=True)
+
+
+def format_csv(rows: Iterable[Sequence[str | float]]) -> str:
+    """The text of a CSV file, escaped so that a spreadsheet reads each string only as text."""
+
+    def cell(value: str | float) -> str:
+        if not isinstance(value, str):
+            return str(value)
+        text = "'" + value if _NOT_PLAIN_TEXT.match(value) else value
+        # Any delimiter needs quotes, because the one that a spreadsheet uses depends on its locale.
+        needs_quotes = any(character in text for character in DELIMITERS + '"\r\n')
+        return '"' + text.replace('"', '""') + '"' if needs_quotes else text
+
+    return "".join(",".join(map(cell, row)) + "\n" for row in rows)
+
+
+def unescaped_cell(cell: str) -> str:
+    """A cell without the apostrophe that `format_csv` may have put before it."""
+    return cell[1:] if cell.startswith("'") and _NOT_PLAIN_TEXT.match(cell[1:]) else cell
 
 
 def _split(

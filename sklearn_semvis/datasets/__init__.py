@@ -7,6 +7,7 @@ from ._fetch import fetch_caltech101, fetch_cifar100, fetch_tiny_imagenet
 from ._folder import list_images, load_image_folder
 from ._imagenet import load_imagenet
 from ._layouts import load_dataset
+from ._splits import load_splits
 from ._table import is_table, load_image_table
 from ._tiny_imagenet import load_tiny_imagenet
 from ._unreadable import drop_unreadable
@@ -25,5 +26,6 @@ __all__ = [
     "load_image_folder",
     "load_image_table",
     "load_imagenet",
+    "load_splits",
     "load_tiny_imagenet",
 ]

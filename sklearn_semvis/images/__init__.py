@@ -32,7 +32,7 @@ from ._sources import (
     is_image_name,
     source_image,
 )
-from ._splits import check_class_folders
+from ._splits import SplitFoldersError, check_class_folders
 from ._tiff import TIFF_SIGNATURES
 
 __all__ = [
@@ -43,6 +43,7 @@ __all__ = [
     "ImageArray",
     "ImageLike",
     "Raster",
+    "SplitFoldersError",
     "UnreadableImageError",
     "absolute_image",
     "are_images",

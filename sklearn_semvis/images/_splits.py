@@ -13,6 +13,12 @@ _PART = re.compile(
 )
 
 
+class SplitFoldersError(ValueError):
+    """Folders that were to be classes are splits. ``folders`` names all, training splits first."""
+
+    folders: list[str]
+
+
 def find_splits(contents: Mapping[str, Set[str]]) -> list[str]:
     """The folders that are splits, those for training first, or none if they are classes.
 
@@ -45,7 +51,11 @@ def check_class_folders(contents: Mapping[str, Set[str]], where: object, remedy:
     """Refuse splits in place of classes. ``remedy`` may refer to the first as ``{split}``."""
     if splits := find_splits(contents):
         remedy = remedy.replace("{split}", splits[0])
-        raise ValueError(f"{where} holds splits ({', '.join(splits)}), not classes. {remedy}")
+        error = SplitFoldersError(
+            f"{where} holds splits ({', '.join(splits)}), not classes. {remedy}"
+        )
+        error.folders = list(dict.fromkeys([*splits, *contents]))
+        raise error
     first, *others = contents.values()
     if others and len(first - {""}) > len(others) and all(other == first for other in others):
         warnings.warn(

@@ -13,7 +13,7 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from .._utils import import_extra, write_output
+from .._utils import check_output_path, import_extra, write_output
 from ..images import read_image
 from ..plotting import BaseDisplay
 
@@ -26,19 +26,7 @@ def check_report_path(path: str | os.PathLike[str], *, plots: bool = True) -> No
     """Fail now, and not after a long computation, if no report could be written to ``path``."""
     if plots:
         import_extra("matplotlib", extra="plot", needed_for="A report")
-    file = Path(path).expanduser()
-    if file.is_dir():
-        raise IsADirectoryError(f"{file} is a folder. Name a file, such as {file / 'report.html'}.")
-    if not file.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {file}: there is no folder {file.parent}.")
-    # A file is replaced by a new one from its own folder.
-    places = [file] * file.exists() + [file.resolve().parent] * (
-        file.is_file() or not file.exists()
-    )
-    if not all(os.access(place, os.W_OK) for place in places):
-        raise PermissionError(f"Cannot write {file}: permission denied. Choose another place.")
-    if file.is_file() and file.stat().st_size and file.suffix.lower() not in (".html", ".htm"):
-        raise FileExistsError(f"A report would overwrite {file}. Choose a name ending in .html.")
+    check_output_path(path, "report", (".html", ".htm"))
 
 
 def write_page(

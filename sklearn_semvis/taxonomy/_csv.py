@@ -1,13 +1,12 @@
 """The two CSV files that users write: class names with their synsets, and a hierarchy."""
 
 import os
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import dropwhile
 
-from .._utils import DELIMITERS, CsvRow, read_csv_rows
+from .._utils import CsvRow, format_csv, read_csv_rows, unescaped_cell
 from ._build import Parts
 from ._cells import restored_together
 from ._edge_table import from_edge_table
@@ -22,8 +21,6 @@ _SYNSET_HEADINGS = (
     ("label", "class", "class name", "category", "name", "folder"),
     ("synset", "wnid", "concept", "synset id", "wordnet id", "wordnet", "id"),
 )
-# A spreadsheet takes such a cell for a formula, a number, a date or a truth value.
-_NOT_PLAIN_TEXT = re.compile(r"(?!(0|[1-9]\d{0,8})$)[\W\d]|(true|false)$", re.IGNORECASE)
 
 
 def read_synsets(path: str | os.PathLike[str]) -> dict[str, str]:
@@ -91,15 +88,8 @@ def read_hierarchy(path: str | os.PathLike[str]) -> Parts:
 
 def format_synsets(rows: Iterable[Sequence[str]]) -> str:
     """The text of a file for `read_synsets`, escaped so that a spreadsheet reads only text."""
-
-    def cell(text: str) -> str:
-        text = "'" + text if _NOT_PLAIN_TEXT.match(text) else text
-        # Any delimiter needs quotes, because the one that a spreadsheet uses depends on its locale.
-        needs_quotes = any(character in text for character in DELIMITERS + '"\r\n')
-        return '"' + text.replace('"', '""') + '"' if needs_quotes else text
-
     header = "label", "synset", "parent", "definition", "check"
-    return "".join(",".join(map(cell, row)) + "\n" for row in [header, *rows])
+    return format_csv([header, *rows])
 
 
 def _read_table(
@@ -157,8 +147,7 @@ def _read_table(
 
 
 def _unescaped(cell: str) -> str:
-    cell = unicodedata.normalize("NFC", cell)
-    return cell[1:] if cell.startswith("'") and _NOT_PLAIN_TEXT.match(cell[1:]) else cell
+    return unescaped_cell(unicodedata.normalize("NFC", cell))
 
 
 def _n_filled(row: CsvRow) -> int:

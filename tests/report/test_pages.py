@@ -1,41 +1,15 @@
-import base64
 import sys
 from dataclasses import replace
-from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import sklearn_semvis as sv
 from sklearn_semvis.report import check_report_path, write_evaluation_report, write_study_report
+from tests.pages import Page
 from tests.small_results import ODD_NAMES, evaluation, study
 
 pytest.importorskip("matplotlib")
-
-
-class Page(HTMLParser):
-    """A report's text and plots. Reading one checks that it is inert and self-contained."""
-
-    def __init__(self, file):
-        super().__init__()
-        self.text, self.plots, self.n_pictures = "", [], 0
-        self.feed(file.read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        assert tag not in ("script", "link", "a", "iframe")
-        if tag == "img":
-            kind, content = dict(attributes)["src"].split(";base64,")
-            if kind == "data:image/svg+xml":
-                self.plots.append(
-                    "".join(ElementTree.fromstring(base64.b64decode(content)).itertext())
-                )
-            else:
-                assert kind == "data:image/jpeg"
-                self.n_pictures += 1
-
-    def handle_data(self, data):
-        self.text += data
 
 
 @pytest.mark.filterwarnings("error")

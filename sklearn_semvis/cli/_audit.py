@@ -1,0 +1,154 @@
+"""``semvis audit``: what is wrong with a labelled image set."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import sklearn_semvis as sv
+
+from .._utils import check_output_path, format_csv, printable, write_output
+from ._images import LABELLED_HELP, add_label_option, add_raster_options, raster_options
+
+_METHODS = "deep-learned", "deep", "gist", "color", "bovw"
+_ENTRIES_SHOWN = 10
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "audit",
+        help="find wrong labels, copies, leaks between splits, and classes to merge",
+        description="Find what is wrong with a labelled image set. No image is changed.",
+    )
+    add = parser.add_argument
+    add("images", metavar="IMAGES", help=f"{LABELLED_HELP}; or splits, such as train/ and test/")
+    add_label_option(parser)
+    add(
+        "--method",
+        metavar="NAME",
+        choices=_METHODS,
+        help=f"judges the labels: {', '.join(_METHODS)} (default: the first)",
+    )
+    add("--json", action="store_true", help="print every finding and image as JSON")
+    add("--csv", metavar="FILE", help="also write a table with a row for each image")
+    add("--report", metavar="FILE", help="also write an HTML page of thumbnails")
+    add_raster_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.report:
+        sv.report.check_report_path(arguments.report, plots=False)
+    if arguments.csv:
+        check_output_path(arguments.csv, "table", (".csv",))
+        files = [os.path.expanduser(path) for path in (arguments.csv, arguments.images)]
+        if all(map(os.path.exists, files)) and os.path.samefile(*files):
+            raise FileExistsError(f"--csv would overwrite {files[1]}. Choose another name.")
+    data = sv.datasets.load_splits(arguments.images, label_column=arguments.label_column)
+    images = sv.images.as_rasters(data.images, **raster_options(arguments))
+    result = sv.audit(
+        images,
+        data.target,
+        model=arguments.method and sv.recipes.make_method(arguments.method, n_jobs=-1),
+        n_jobs=-1,
+        splits=data.splits,
+        unlabelled="",
+        verbose=True,
+    )
+    names = [sv.images.image_name(image, row) for row, image in enumerate(images)]
+    # The files come first, since a reader such as `head` may close the output early.
+    if arguments.csv:
+        write_output(arguments.csv, _as_csv(result, names))
+    if arguments.report:
+        sv.report.write_audit_report(result, images, arguments.report)
+    print(
+        json.dumps(_as_json(result, names), indent=1) if arguments.json else _as_text(result, names)
+    )
+    for path in filter(None, [arguments.csv, arguments.report]):
+        print(f"Wrote {printable(path)}", file=sys.stderr)
+
+
+def _as_text(result: Any, names: list[str]) -> str:
+    sections = sv.report.audit_sections(result, _ENTRIES_SHOWN)
+    lines = [f"{len(names):,} images audited.{'' if sections else ' Nothing was found.'}"]
+    for section in sections:
+        lines += ["", f"{section.title}: {section.n_found:,}"]
+        for headline, tiles in section.entries:
+            shown = [tile for tile in tiles if tile.is_subject] or tiles
+            lines += [f"  {headline}", *(f"    {names[tile.row]}" for tile in shown)]
+        if n_more := section.n_found - len(section.entries):
+            lines.append(f"  And {n_more:,} more, which --json lists.")
+    return "\n".join(map(printable, lines + [""] * bool(result.notes) + result.notes))
+
+
+def _records(result: Any, names: list[str]) -> list[dict[str, Any]]:
+    """What is known of each image."""
+    records: list[dict[str, Any]] = [
+        {
+            "image": name,
+            "label": str(result.labels[row]) or None,
+            "split": None if result.splits is None else str(result.splits[row]),
+            "findings": [],
+            "label_doubt": float(f"{result.label_doubt[row]:.6g}"),
+            "likely_label": str(result.likely_label[row]) if result.judged[row] else None,
+            "copy_group": None,
+        }
+        for row, name in enumerate(names)
+    ]
+    flagged = {
+        "leak": [row for group in result.leaks for row in group],
+        "conflict": [row for group in result.conflicts for row in group],
+        "wrong_label": result.wrong_labels,
+        "unreadable": result.unreadable,
+        "blank": result.blank,
+        "outlier": result.outliers,
+        "copy": [row for group in result.copies for row in group],
+    }
+    for finding, rows in flagged.items():
+        for row in rows:
+            records[row]["findings"].append(finding)
+    for number, group in enumerate(result.copies, 1):
+        for row in group:
+            records[row]["copy_group"] = number
+    return records
+
+
+def _as_csv(result: Any, names: list[str]) -> str:
+    """Images with findings come first, and then the most doubtful labels."""
+    records = _records(result, names)
+    records.sort(key=lambda record: (not record["findings"], -record["label_doubt"]))
+    rows = ((record | {"findings": " ".join(record["findings"])}).values() for record in records)
+    table = [list(records[0]), *(["" if cell is None else cell for cell in row] for row in rows)]
+    return format_csv(table)
+
+
+def _as_json(result: Any, names: list[str]) -> dict[str, Any]:
+    def paths(rows: Iterable[int]) -> list[str]:
+        return [names[row] for row in rows if row >= 0]
+
+    records = _records(result, names)
+    return {
+        "counts": result.counts(),
+        "leaks": list(map(paths, result.leaks)),
+        "conflicts": list(map(paths, result.conflicts)),
+        "wrong_labels": [
+            records[row] | {"neighbors": paths(result.neighbors[row])}
+            for row in result.wrong_labels
+        ],
+        "unreadable": [{"image": names[r], "reason": why} for r, why in result.unreadable.items()],
+        "blank": paths(result.blank),
+        "outliers": paths(result.outliers),
+        "classes_to_merge": [
+            {"labels": merge.labels, "overlap": round(merge.overlap, 4)}
+            for merge in result.classes_to_merge
+        ],
+        "classes_to_split": [
+            {"label": label, "overlap": round(overlap, 4), "parts": list(map(paths, parts))}
+            for label, parts, overlap in result.classes_to_split
+        ],
+        "copies": list(map(paths, result.copies)),
+        "notes": result.notes,
+        "images": records,
+    }
