@@ -42,8 +42,12 @@ def save(images, folder):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page_runs(page, files, tmp_path, monkeypatch):
+def test_page_runs(page, files, tmp_path, monkeypatch, request):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "here"))
     namespace = {}
-    for code in runnable(page):
-        exec(compile(code, str(page), "exec"), namespace)
+    try:
+        for code in runnable(page):
+            exec(compile(code, str(page), "exec"), namespace)
+    except ConnectionError:
+        request.getfixturevalue("dinov2")  # Skips the page if the model cannot be downloaded.
+        raise
