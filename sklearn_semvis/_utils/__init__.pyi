@@ -27,12 +27,17 @@ from ._extras import import_extra as import_extra
 from ._frames import axis_labels as axis_labels
 from ._frames import in_label_order as in_label_order
 from ._int8_simd import CODE_STEP as CODE_STEP
+from ._int8_simd import LINE as LINE
 from ._int8_simd import PANEL as PANEL
 from ._int8_simd import QUAD as QUAD
 from ._int8_simd import at_most as at_most
 from ._int8_simd import count_bits as count_bits
+from ._int8_simd import line_at_most as line_at_most
+from ._int8_simd import line_minimum as line_minimum
 from ._int8_simd import lowest_bit as lowest_bit
+from ._int8_simd import moved_to as moved_to
 from ._int8_simd import prefetch as prefetch
+from ._int8_simd import score_nibbles as score_nibbles
 from ._int8_simd import score_panel as score_panel
 from ._jit import aligned_empty as aligned_empty
 from ._jit import kernel as kernel
@@ -44,7 +49,9 @@ from ._memory import MEMORY as MEMORY
 from ._memory import MEMORY_LIMIT as MEMORY_LIMIT
 from ._memory import NETWORKS as NETWORKS
 from ._memory import MemoryCache as MemoryCache
+from ._memory import memory_map as memory_map
 from ._parallel import available_threads as available_threads
+from ._parallel import is_distributed as is_distributed
 from ._parallel import one_blas_thread as one_blas_thread
 from ._parallel import parallel_map as parallel_map
 from ._parallel import row_blocks as row_blocks

@@ -106,10 +106,14 @@ def _size(value: Any) -> int:
         return _size(tuple(value.values()))
     if isinstance(value, tuple):
         return sum(map(_size, value))
-    owner = value
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    return _MAP_BYTES if isinstance(owner, mmap) else getattr(value, "nbytes", 0)
+    return getattr(value, "nbytes", 0) if memory_map(value) is None else _MAP_BYTES
+
+
+def memory_map(value: Any) -> Any:
+    """The `numpy.memmap` of the file that an array views, or None."""
+    while isinstance(value, np.ndarray) and not isinstance(value.base, mmap):
+        value = value.base
+    return value if isinstance(value, np.memmap) else None
 
 
 @contextmanager

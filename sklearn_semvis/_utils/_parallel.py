@@ -45,7 +45,7 @@ def parallel_map(
     running: AbstractContextManager[Iterable[Result]]
     if n_workers == 1 or total in (0, 1):
         running = nullcontext(map(function, items))
-    elif getattr(get_active_backend(prefer="threads")[0], "supports_sharedmem", False):
+    elif not is_distributed():
         running = _on_threads(function, items, n_workers)
     elif remote:
         parallel = Parallel(n_workers, return_as="generator", batch_size=1)
@@ -59,6 +59,11 @@ def parallel_map(
         for result in results:
             (consume or collected.append)(result)
     return collected
+
+
+def is_distributed() -> bool:
+    """Whether the active joblib backend has other processes, as Dask does, for remote work."""
+    return not getattr(get_active_backend(prefer="threads")[0], "supports_sharedmem", False)
 
 
 def row_blocks(n_rows: int, row_bytes: int, *, max_rows: int | None = None) -> list[slice]:

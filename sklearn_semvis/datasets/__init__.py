@@ -4,7 +4,7 @@ from ._boxes import clip_boxes
 from ._cifar import load_cifar100
 from ._fashion import load_fashion_sample
 from ._fetch import fetch_caltech101, fetch_cifar100, fetch_tiny_imagenet
-from ._folder import list_images, load_image_folder
+from ._folder import is_image_file, list_images, load_image_folder, walk_files
 from ._imagenet import load_imagenet
 from ._layouts import load_dataset
 from ._splits import load_splits
@@ -18,6 +18,7 @@ __all__ = [
     "fetch_caltech101",
     "fetch_cifar100",
     "fetch_tiny_imagenet",
+    "is_image_file",
     "is_table",
     "list_images",
     "load_cifar100",
@@ -28,4 +29,5 @@ __all__ = [
     "load_imagenet",
     "load_splits",
     "load_tiny_imagenet",
+    "walk_files",
 ]

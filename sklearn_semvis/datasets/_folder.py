@@ -2,9 +2,11 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import cache, partial
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -67,9 +69,9 @@ def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
     above = {_identity(folder) for folder in (real_root, *real_root.parents)}
     folders = [entry for entry in entries if _is_folder(entry) and _identity(entry) not in above]
     excluded = above | {_identity(folder) for folder in folders}
-    found = {folder.name: list(_walk(folder, excluded, set())) for folder in folders}
+    found = {folder.name: _walk(folder, excluded, set()) for folder in folders}
     classes = {name: paths for name, paths in found.items() if paths}
-    loose = [entry.name for entry in entries if not _is_folder(entry) and _is_image(entry)]
+    loose = [entry.name for entry in entries if not _is_folder(entry) and is_image_file(entry)]
 
     if not classes:
         holds = "images, but no class folders" if loose else "no images in class folders"
@@ -119,33 +121,64 @@ def existing_folder(path: str | os.PathLike[str]) -> Path:
 
 def list_images(folder: Path) -> list[str]:
     """The images at any depth below one folder, sorted."""
-    return list(_walk(folder, set(), {_identity(folder)}))
+    return _walk(folder, set(), {_identity(folder)})
 
 
-def _walk(folder: os.PathLike[str], excluded: set[str], visited: set[str]) -> Iterator[str]:
-    entries = _visible_entries(folder)
-    twins = _raw_twins([entry.name for entry in entries])
-    for entry in entries:
-        if _is_folder(entry):
-            identity = _identity(entry)
-            if identity not in excluded and identity not in visited:
-                visited.add(identity)
-                yield from _walk(entry, excluded, visited)
-        elif entry.name not in twins and _is_image(entry):
-            yield entry.path
+def walk_files(
+    folder: os.PathLike[str],
+    excluded: Collection[os.PathLike[str]] = (),
+    on_denied: Callable[[os.PathLike[str], OSError], object] | None = None,
+) -> Iterator[os.DirEntry[str]]:
+    """The files at any depth that may be images, in no order and without holding a list of them.
+
+    Links are followed, except to a folder that is listed already, holds ``folder`` or is
+    ``excluded``. ``on_denied`` takes each subfolder that may not be listed, in place of an error.
+    """
+    above = Path(_identity(folder)).parents
+    return _files(folder, set(map(_identity, [*excluded, *above])), {_identity(folder)}, on_denied)
 
 
-def _raw_twins(names: list[str]) -> set[str]:
+def _walk(folder: os.PathLike[str], excluded: set[str], visited: set[str]) -> list[str]:
+    images = (entry.path for entry in _files(folder, excluded, visited) if is_image_file(entry))
+    return sorted(images, key=lambda path: path.split(os.sep))
+
+
+def _files(
+    folder: os.PathLike[str], excluded: set[str], visited: set[str], on_denied: Any = None
+) -> Iterator[os.DirEntry[str]]:
+    folders, twins = [], cache(partial(_raw_twins, folder))
+    with os.scandir(folder) as entries:
+        for entry in filter(_is_visible, entries):
+            if _is_folder(entry):
+                folders.append(entry)
+            elif not entry.name.lower().endswith(_RAW_SUFFIXES) or entry.name not in twins():
+                yield entry
+    for entry in sorted(folders, key=attrgetter("name")):
+        if (identity := _identity(entry)) not in excluded and identity not in visited:
+            visited.add(identity)
+            try:
+                yield from _files(entry, excluded, visited, on_denied)
+            except PermissionError as error:
+                if on_denied is None:
+                    raise
+                on_denied(entry, error)
+
+
+def _raw_twins(folder: os.PathLike[str]) -> set[str]:
     """The raw files that lie beside the same shot as an image, as a camera saves RAW+JPEG."""
-    raw = [name for name in names if name.lower().endswith(_RAW_SUFFIXES)]
-    shots = {os.path.splitext(name)[0] for name in names if is_image_name(name)} if raw else ()
+    names = os.listdir(folder)
+    shots = {os.path.splitext(name)[0] for name in names if is_image_name(name)}
+    raw = (name for name in names if name.lower().endswith(_RAW_SUFFIXES))
     return {name for name in raw if os.path.splitext(name)[0] in shots}
+
+
+def _is_visible(entry: os.DirEntry[str]) -> bool:
+    return entry.name[0] != "." and entry.name not in _CLUTTER
 
 
 def _visible_entries(folder: os.PathLike[str]) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        visible = [e for e in entries if e.name[0] != "." and e.name not in _CLUTTER]
-    return sorted(visible, key=attrgetter("name"))
+        return sorted(filter(_is_visible, entries), key=attrgetter("name"))
 
 
 def _identity(folder: os.PathLike[str]) -> str:
@@ -157,7 +190,8 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
     return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
 
 
-def _is_image(entry: os.DirEntry[str]) -> bool:
+def is_image_file(entry: os.DirEntry[str]) -> bool:
+    """Whether a file's extension or its content says that it is an image."""
     # A broken link or an undecodable format stays listed: reading it names the file and the cause.
     if is_image_name(entry.name) or entry.name.lower().endswith(_RAW_SUFFIXES):
         return True

@@ -17,3 +17,4 @@ from ._plain import from_plain as from_plain
 from ._plain import to_plain as to_plain
 from ._readable import as_input as as_input
 from ._readable import describe_readable as describe_readable
+from ._readable import on_readable as on_readable

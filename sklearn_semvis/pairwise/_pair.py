@@ -24,7 +24,7 @@ def chi2_term(x: float, y: float) -> float:
 # _nrt=False turns off reference counting, which would take as long as comparing two short rows.
 @kernel(fastmath=False, _nrt=False)
 def distance(metric: int, X: np.ndarray, i: int, Y: np.ndarray, j: int) -> float:
-    """The distance from ``X[i]`` to ``Y[j]``, in C-ordered arrays of one dtype."""
+    """The distance from ``X[i]`` to ``Y[j]``, in C-ordered arrays of one dtype or with Y int16."""
     if metric == CHI2:
         return chi2_sum(X, i, Y, j)[0]
     if metric == L1:

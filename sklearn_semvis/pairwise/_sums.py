@@ -32,15 +32,20 @@ def _row_sums(terms: Callable[[Any, Any, Any], list[Any]], count: int = 1) -> An
             builder.gep(A.data, [builder.mul(n, width)]) for A, n in ((X, args[1]), (Y, args[3]))
         ]
 
+        def load(row: Any, f: Any, n_lanes: int) -> Any:
+            stored = ir.VectorType(row.type.pointee, n_lanes)
+            values = builder.load(
+                builder.bitcast(builder.gep(row, [f]), stored.as_pointer()), align=1
+            )
+            is_real = stored.element == real
+            return values if is_real else builder.sitofp(values, ir.VectorType(real, n_lanes))
+
         def partial_sums(start: Any, stop: Any, n_lanes: int) -> list[Any]:
             vector = ir.VectorType(real, n_lanes)
             zeros = [term.type(None) for term in terms(builder, vector(None), vector(None))]
             sums = [cgutils.alloca_once_value(builder, zero) for zero in zeros]
             with cgutils.for_range_slice(builder, start, stop, width.type(n_lanes)) as (f, _):
-                pointers = (
-                    builder.bitcast(builder.gep(row, [f]), vector.as_pointer()) for row in rows
-                )
-                x, y = (builder.load(pointer, align=1) for pointer in pointers)
+                x, y = (load(row, f, n_lanes) for row in rows)
                 for running, term in zip(sums, terms(builder, x, y), strict=True):
                     builder.store(builder.fadd(builder.load(running), term, flags=_FUSED), running)
             return [_sum_lanes(builder, builder.load(running)) for running in sums]
@@ -51,7 +56,7 @@ def _row_sums(terms: Callable[[Any, Any, Any], list[Any]], count: int = 1) -> An
 
     @intrinsic
     def sums(_: Any, X: Any, i: Any, Y: Any, j: Any) -> Any:
-        if X.layout == Y.layout == "C" and X.dtype == Y.dtype:
+        if X.layout == Y.layout == "C" and Y.dtype in (X.dtype, types.int16):
             return types.UniTuple(types.float64, count)(X, types.intp, Y, types.intp), generate
         return None
 

@@ -187,7 +187,7 @@ def _gram_form(X: np.ndarray, metric: int) -> Fill:
     def centred(rows: np.ndarray, centre: np.ndarray, scale: np.floating) -> tuple[np.ndarray, ...]:
         if not unit and scale == 1 and not centre.any():
             return rows, np.einsum("ij,ij->i", rows, rows)
-        shifted, squares = np.empty_like(rows), np.empty(len(rows), rows.dtype)
+        shifted, squares = np.empty(rows.shape, X.dtype), np.empty(len(rows), X.dtype)
         _centre(read_only(rows), unit, centre, scale, shifted, squares)
         return shifted, squares
 
@@ -227,8 +227,8 @@ def _centre(
             for f in range(X.shape[1]):
                 length += np.float64(X[i, f]) * np.float64(X[i, f])
         usable = length > 1e-70 or not unit
-        factor = X.dtype.type(1 / math.sqrt(length) if unit and usable else scale)
-        total = X.dtype.type(0)
+        factor = shifted.dtype.type(1 / math.sqrt(length) if unit and usable else scale)
+        total = shifted.dtype.type(0)
         for f in range(X.shape[1]):
             shifted[i, f] = X[i, f] * factor - centre[f]
             total += shifted[i, f] * shifted[i, f]

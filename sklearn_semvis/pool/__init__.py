@@ -10,7 +10,8 @@ from ._copies import (
     find_copies,
     repeated_rows,
 )
-from ._describe import SkippedImagesWarning
+from ._describe import ImageJob, SkippedImagesWarning
+from ._extractors import rows_agree
 from ._folder import folder_pool
 from ._handle import BackgroundPool, open_pool
 from ._reader import PoolReader, has_images
@@ -22,6 +23,7 @@ __all__ = [
     "MAX_COPIES",
     "BackgroundPool",
     "DamagedPoolError",
+    "ImageJob",
     "PoolReader",
     "SkippedImagesWarning",
     "cached_neighbors",
@@ -36,4 +38,5 @@ __all__ = [
     "open_pool",
     "read_manifest",
     "repeated_rows",
+    "rows_agree",
 ]

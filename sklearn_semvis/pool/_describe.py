@@ -46,7 +46,8 @@ class ImageJob:
 
     Images that a pool already lists come with their ``recorded`` CRC-32s. None of those may be lost
     or changed, and the chunks do not list them again. ``known`` gives the rows of a span of images
-    that need no describing, by their position in the span.
+    that need no describing, by their position in the span. Without ``lists_images``, the chunks
+    name only the images that were skipped. ``advance`` is told the size of each finished batch.
     """
 
     images: Sequence[Any]
@@ -56,12 +57,15 @@ class ImageJob:
     verbose: bool = False
     recorded: np.ndarray | None = None
     known: Callable[[range], dict[int, np.ndarray]] = lambda span: {}
+    lists_images: bool = True
+    advance: Callable[[int], object] = lambda n_images: None
 
     def run(self, extractor: Any, write: Callable[[Chunk], object], first: int = 0) -> None:
         """Describe the images from number ``first`` on, and ``write`` a chunk for each shard."""
         extractor, n_images = unfreeze(extractor), len(self.images)
         n_jobs = getattr(extractor, "n_jobs", None) if self.n_jobs is None else self.n_jobs
-        describe = partial(_describe_batch, with_options(extractor, n_jobs=1, verbose=False))
+        extractor = with_options(extractor, n_jobs=1, verbose=False)
+        describe = partial(_describe_batch, extractor, self.lists_images)
         shards = _split(range(first, n_images), self.shard_size or self._shard_size(extractor))
         # Few images still make enough batches for every thread. Batches never depend on `n_jobs`,
         # so a resumed build repeats an uninterrupted one exactly.
@@ -73,6 +77,7 @@ class ImageJob:
         def collect(batch: _Described) -> None:
             batches.append(batch)
             progress.update(len(batch.span))
+            self.advance(len(batch.span))
             if batch.span.stop in shard_ends:
                 write(self._chunk(batches))
                 batches.clear()
@@ -112,7 +117,7 @@ class ImageJob:
         if self.recorded is not None:
             self._check_unchanged(kept, self.recorded[kept], checksums, failures)
             return Chunk(rows, self.labels[kept])
-        images = [stable_image(self.images[row]) for row in kept]
+        images = [stable_image(self.images[row]) for row in kept] if self.lists_images else None
         skipped = [SkippedImage(image_name(self.images[n], n), why) for n, why in failures.items()]
         return Chunk(rows, self.labels[kept], images, skipped, checksums)
 
@@ -133,12 +138,12 @@ class ImageJob:
 
 
 def _describe_batch(
-    extractor: Any, span: range, images: list[Any], known: dict[int, np.ndarray]
+    extractor: Any, with_crc: bool, span: range, images: list[Any], known: dict[int, np.ndarray]
 ) -> _Described:
     with parallel_config(backend="sequential"):  # Dask's backend would ignore n_jobs=1.
         rows, failures = describe_readable(extractor, images, known)
     readable = (image for position, image in enumerate(images) if position not in failures)
-    return _Described(span, rows, failures, list(map(image_crc, readable)))
+    return _Described(span, rows, failures, list(map(image_crc, readable)) if with_crc else [])
 
 
 def _confirm_unreadable(image: Any, reason: str) -> None:

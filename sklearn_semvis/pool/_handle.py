@@ -279,10 +279,10 @@ class BackgroundPool:
             Features from ``extractor``, or images for it to describe.
         n_neighbors : int
             How many to find.
-        algorithm : {"auto", "exact", "shortlist", "nndescent"}, default="auto"
+        algorithm : {"auto", "exact", "ivf", "shortlist", "nndescent"}, default="auto"
             How to search.
         recall : float, default=0.999
-            The share of the true neighbours that a shortlist aims to exceed, from 0.99 up.
+            The share of the true neighbours that the search aims to exceed, from 0.99 up.
         n_jobs, verbose
             As in :meth:`build`.
         check : bool, default=True

@@ -159,7 +159,7 @@ def test_files_outside_the_folder_are_not_read(pool, way):
             entry["file"] = "../outside.npy" if way == "relative" else str(outside)
 
     rewrite(pool, point_outside)
-    with pytest.raises(DamagedPoolError, match="outside the pool's folder"):
+    with pytest.raises(DamagedPoolError, match="outside its folder"):
         BackgroundPool.open(pool.path)
 
 

@@ -11,7 +11,7 @@ from sklearn_semvis.pool import BackgroundPool
 from tests.pairwise.reference import reference_distances
 
 every_metric = pytest.mark.parametrize("metric", METRICS)
-both_algorithms = pytest.mark.parametrize("algorithm", ["exact", "shortlist"])
+each_algorithm = pytest.mark.parametrize("algorithm", ["exact", "ivf", "shortlist"])
 
 
 def features(n_rows, n_features=80, seed=0, metric="chi2"):
@@ -46,7 +46,7 @@ def test_exact_search_matches_brute_force(metric, n_rows, n_features, n_queries,
 
 
 @every_metric
-@both_algorithms
+@each_algorithm
 def test_ties_break_by_index_and_equal_rows_are_at_zero(metric, algorithm):
     distinct = features(30, metric=metric)
     which = np.random.default_rng(0).integers(30, size=9000)
@@ -68,7 +68,7 @@ def test_near_ties_beyond_the_screened_rows_are_settled_by_the_definition():
 
 
 @every_metric
-@both_algorithms
+@each_algorithm
 def test_results_depend_on_no_batch_layout_or_thread_count(metric, algorithm, tmp_path):
     rows, X = features(8000, metric=metric), features(150, seed=1, metric=metric)
     pool = make_pool(rows, metric=metric)
@@ -83,7 +83,7 @@ def test_results_depend_on_no_batch_layout_or_thread_count(metric, algorithm, tm
 
 
 @every_metric
-@both_algorithms
+@each_algorithm
 @pytest.mark.parametrize("scale", [2.0**-90, 2.0**90])
 def test_the_unit_of_the_features_does_not_matter(metric, algorithm, scale):
     rows, X = features(6000, metric=metric), features(10, seed=1, metric=metric)
@@ -94,7 +94,7 @@ def test_the_unit_of_the_features_does_not_matter(metric, algorithm, scale):
 
 def test_worker_processes_search_a_pool_on_disk(tmp_path):
     pool, X = make_pool(features(8000), path=tmp_path / "pool"), features(200, seed=1)
-    for algorithm in "exact", "shortlist":
+    for algorithm in "exact", "ivf", "shortlist":
         with parallel_config(backend="loky", n_jobs=2):
             found = pool.kneighbors(X, 20, algorithm=algorithm)
         assert_same(found, pool.kneighbors(X, 20, algorithm=algorithm))

@@ -16,6 +16,7 @@ from sklearn_semvis.pool.search import _index, _kneighbors, _shortlist, _tasks
 from sklearn_semvis.pool.search._codes import Codes
 from sklearn_semvis.pool.search._scan import Panels, paired_scores
 from tests.photos import objects, thumbnails
+from tests.pool.test_ivf import nearest_centres
 from tests.pool.test_search import assert_same, features, make_pool
 
 
@@ -58,6 +59,7 @@ def test_scores_are_exact_integers(width):
 def digest_of_kernels():
     X, Y = features(50, 203), features(50, 203, 1)
     results = [paired_distances(X, Y, metric=metric) for metric in METRICS]
+    results.append(nearest_centres(48)[0])
     codes = random_codes(64, 128)
     return hashlib.sha256(b"".join([*results, Panels.of(codes).scores(codes.values)])).hexdigest()
 
@@ -152,19 +154,19 @@ def test_auto_indexes_only_a_large_pool_and_only_once(tmp_path):
         return {file: file.stat().st_mtime_ns for file in files}
 
     rows, X = features(_kneighbors.SMALL_POOL, 8), features(3, 8, 1)
-    make_pool(rows[1:], path=tmp_path / "small").kneighbors(X, 5)
+    make_pool(rows[1:], path=tmp_path / "small").kneighbors(X, 150)
     assert not index_files("small")
-    expected = make_pool(rows, path=tmp_path / "large").kneighbors(X, 5)
+    expected = make_pool(rows, path=tmp_path / "large").kneighbors(X, 150)
     before = index_files("large")
     assert before
-    assert_same(BackgroundPool.open(tmp_path / "large").kneighbors(X, 5), expected)
+    assert_same(BackgroundPool.open(tmp_path / "large").kneighbors(X, 150), expected)
     assert index_files("large") == before
 
 
 def test_an_index_of_the_wrong_shape_is_refused(tmp_path):
     pool = make_pool(features(4000), path=tmp_path / "pool")
     pool._store().cache.arrays(("shortlist codes", 0, 4000), Panels.of(random_codes(9, 8))._asdict)
-    with pytest.raises(DamagedPoolError, match="Delete the pool's cache"):
+    with pytest.raises(DamagedPoolError, match="Delete its cache"):
         pool.kneighbors(features(2, seed=1), 5, algorithm="shortlist")
 
 

@@ -80,7 +80,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     exclude_copies : bool, default=True
         Leave a query's own copies (up to 32: identical, rescaled, recompressed) out of its
         neighbours. When the training data is the pool, identical ones are always left out.
-    algorithm : {"auto", "exact", "shortlist", "nndescent"}, default="auto"
+    algorithm : {"auto", "exact", "ivf", "shortlist", "nndescent"}, default="auto"
         See :meth:`BackgroundPool.kneighbors`.
     false_positive_rate : float or None, default=None
         The share of different-category pairs that the threshold may accept. By default the

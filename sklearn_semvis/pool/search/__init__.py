@@ -1,5 +1,8 @@
-"""Nearest neighbours among stored rows: exact, by a shortlist of codes, or by a graph."""
+"""Nearest neighbours among stored rows: exact, by codes in cells or in one list, or by a graph."""
 
-from ._kneighbors import kneighbors
+from ._ivf import prepare_ivf
+from ._kneighbors import kneighbors, suits_ivf
+from ._measured import search_by
+from ._tasks import Run
 
-__all__ = ["kneighbors"]
+__all__ = ["Run", "kneighbors", "prepare_ivf", "search_by", "suits_ivf"]

@@ -8,11 +8,19 @@ from scipy.stats import ortho_group
 from sklearn.utils.extmath import randomized_svd
 
 from ..._utils import CODE_STEP
+from ..storage import DamagedPoolError, Store
 
 CODE_BYTES = 128
 
 
-def _euclidean_form(X: np.ndarray, metric: str) -> np.ndarray:
+def damaged_index(store: Store) -> DamagedPoolError:
+    return DamagedPoolError(
+        f"The codes for searching {store.root} are damaged. Delete its cache folder: they are made "
+        "again when needed."
+    )
+
+
+def euclidean_form(X: np.ndarray, metric: str) -> np.ndarray:
     """A new array whose rows' Euclidean distances follow ``metric``."""
     if metric == "chi2":
         return np.sqrt(X)  # H² ≤ χ² ≤ 2 H², where H² = Σ (√x - √y)².
@@ -50,7 +58,7 @@ class Encoder(NamedTuple):
 
     @classmethod
     def fit(cls, sample: np.ndarray, metric: str) -> "Encoder":
-        rows = _euclidean_form(sample, metric)
+        rows = euclidean_form(sample, metric)
         mean = rows.mean(axis=0, dtype=np.float64)
         rows -= mean.astype(rows.dtype)
         largest = max(float(np.abs(rows).max()), 1e-30)
@@ -68,7 +76,7 @@ class Encoder(NamedTuple):
         """The codes of X, computed in its precision."""
         with np.errstate(over="ignore", invalid="ignore"):
             mean, scale, basis, largest = (array.astype(X.dtype, copy=False) for array in self)
-            rows = _euclidean_form(X, metric)
+            rows = euclidean_form(X, metric)
             rows -= mean
             rows *= scale
             inside = rows @ basis

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._utils import Arrays, one_blas_thread, parallel_map, row_blocks, sample_rows
-from ..storage import DamagedPoolError, Store
-from ._codes import Codes, Encoder
+from ..storage import Store
+from ._codes import Codes, Encoder, damaged_index
 from ._scan import Panels
 from ._tasks import PART_ROWS, Run, parts
 from ._top_k import smallest
@@ -93,10 +93,7 @@ def _checked(store: Store, stored: Arrays, n_rows: int) -> Panels:
     """The scan checks no bounds, and a cache may have come with a pool from elsewhere."""
     panels = Panels(stored["codes"], stored["norms"])
     if not panels.holds(n_rows, _encoder(store).basis.shape[1]):
-        raise DamagedPoolError(
-            f"The search index of the pool at {store.root} is damaged. Delete the pool's cache "
-            "folder: it is rebuilt when needed."
-        )
+        raise damaged_index(store)
     return panels
 
 

@@ -45,17 +45,25 @@ def run_tasks(
     block_rows: int,
     cost_per_pair: int,
     run: Run,
+    cut: bool = True,
 ) -> np.ndarray:
-    """Merge ``search(store, span, count, *blocks of per_query)`` into each query's sorted keys."""
-    n_queries = len(per_query[0])
-    n_worthwhile = n_queries * len(store) * cost_per_pair // _SMALLEST_TASK
+    """Merge ``search(store, span, count, *blocks of per_query)`` into each query's sorted keys.
+
+    Without ``cut``, every span is a whole part.
+    """
+    n_queries, n_rows = len(per_query[0]), len(store)
+    n_worthwhile = n_queries * n_rows * cost_per_pair // _SMALLEST_TASK
+    if n_worthwhile < 2 and n_queries <= block_rows and n_rows <= PART_ROWS:
+        keys = search(store, range(n_rows), count, *per_query)  # Planning would take as long.
+        keys.sort()
+        return keys
     n_workers = max(1, min(effective_n_jobs(run.n_jobs), n_worthwhile))
     blocks = _even_slices(n_queries, -(-n_queries // block_rows))
     # Few tasks are cut further, so that each worker gets an equal share.
     n_tasks = len(blocks) * max(1, len(store) // PART_ROWS)
-    cuts = 1 if n_tasks >= 4 * n_workers else n_workers // gcd(n_tasks, n_workers)
+    cuts = 1 if n_tasks >= 4 * n_workers or not cut else n_workers // gcd(n_tasks, n_workers)
     # The tasks go span by span, so that a pool larger than memory is read from disk once.
-    spans = [part[cut] for part in parts(len(store)) for cut in _even_slices(len(part), cuts)]
+    spans = [part[piece] for part in parts(len(store)) for piece in _even_slices(len(part), cuts)]
     plan = list(product(spans, blocks))
     # The arrays are bound to the tasks, since Dask loses scattered arguments when a worker dies.
     tasks = [

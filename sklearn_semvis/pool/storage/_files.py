@@ -1,4 +1,4 @@
-"""A pool's files: written whole or not at all, named by content, and checked before use."""
+"""Stored files: written whole or not at all, named by content, and checked before use."""
 
 import os
 from collections.abc import Callable
@@ -17,12 +17,12 @@ from ..._utils import (
     written_file,
 )
 
-RESTORE = "Restore it from a copy, or build the pool again in a new folder."
+RESTORE = "Restore it from a copy, or build it again in a new folder."
 _LARGE_FILE = 2**20  # Smaller files are quick to read again, in each process that opens them.
 
 
 class DamagedPoolError(OSError, ValueError):
-    """A file of a pool is missing, or does not hold what the pool wrote."""
+    """A file of a pool or an index is missing, or does not hold what was written."""
 
 
 class StoredFile(NamedTuple):
@@ -35,13 +35,13 @@ class StoredFile(NamedTuple):
     def check_size(self) -> None:
         if not self.path.is_file():  # Reading a pipe would never end.
             raise DamagedPoolError(
-                f"The pool's file {self.path} is missing. {RESTORE} Under Dask, every worker "
-                "must see the pool at this path."
+                f"The stored file {self.path} is missing. {RESTORE} Under Dask, every worker "
+                "must see it at this path."
             )
         if (size := self.path.stat().st_size) != self.size:
             fault = "truncated" if size < self.size else "changed"
             raise DamagedPoolError(
-                f"The pool's file {self.path} is {fault}: it has {size:,} bytes, not "
+                f"The stored file {self.path} is {fault}: it has {size:,} bytes, not "
                 f"{self.size:,}. {RESTORE}"
             )
 
@@ -49,7 +49,7 @@ class StoredFile(NamedTuple):
         self.check_size()
         if file_checksum(self.path) != self.sha256:
             raise DamagedPoolError(
-                f"The pool's file {self.path} has changed since it was written: its checksum "
+                f"The stored file {self.path} has changed since it was written: its checksum "
                 f"differs from the manifest's. {RESTORE}"
             )
 
@@ -78,8 +78,8 @@ def listed_file(root: Path, entry: dict[str, Any]) -> StoredFile:
     path = Path(os.path.realpath(root / entry["file"]))
     if not path.is_relative_to(root):
         raise DamagedPoolError(
-            f"The manifest in {root} lists {entry['file']!r}, which is outside the pool's folder. "
-            "Do not use this pool: get it again from its source, or build it again."
+            f"The manifest in {root} lists {entry['file']!r}, which is outside its folder. "
+            "Do not use it: get it again from its source, or build it again."
         )
     return StoredFile(path, int(entry["size"]), str(entry["sha256"]))
 

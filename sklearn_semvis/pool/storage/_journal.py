@@ -34,15 +34,20 @@ PARTS = "features", "records"
 
 
 def check_free(root: Path) -> None:
-    """Refuse a path that holds anything but an unfinished build."""
+    """Refuse a path that holds anything but an unfinished build of a pool."""
     if (root / MANIFEST).exists():
         raise FileExistsError(
             f"{root} already holds a pool, and a build never overwrites one. Open it, add to it "
             "with pool.add, or choose another path."
         )
-    if not root.exists() or (root / JOURNAL).is_dir():
+    check_unused(root, JOURNAL)
+
+
+def check_unused(root: Path, journal: str) -> None:
+    """Refuse a path that holds files, unless it has a journal of this name."""
+    if not root.exists() or (root / journal).is_dir():
         return
-    if not root.is_dir() or {entry.name for entry in root.iterdir()} - {LOCK, JOURNAL}:
+    if not root.is_dir() or {entry.name for entry in root.iterdir()} - {LOCK, journal}:
         raise FileExistsError(
             f"{root} already exists and holds other files. Choose a new or empty folder."
         )
@@ -66,9 +71,13 @@ class Journal:
         return sum(each["shard"]["n_rows"] + each["shard"]["n_skipped"] for each in self.receipts)
 
     @property
+    def entries(self) -> list[dict[str, Any]]:
+        """The manifest entries of the shards written so far."""
+        return [receipt["shard"] for receipt in self.receipts]
+
+    @property
     def shards(self) -> list[DiskShard]:
-        """The shards written so far."""
-        return [DiskShard.of(self.root, receipt["shard"]) for receipt in self.receipts]
+        return [DiskShard.of(self.root, entry) for entry in self.entries]
 
     def begin(self, plan: dict[str, Any]) -> None:
         """Record what is being built, or check that it is what the receipts are for."""
@@ -113,16 +122,20 @@ class Journal:
         if count < len(self.receipts):
             raise self.refusal("features or labels")
 
-    def discard(self) -> None:
-        """Remove the receipts, and those of their files that are not the pool's as well."""
+    def forget(self) -> None:
+        """Remove the receipts and notes, and leave their files."""
         for note in self.folder.glob("*.json"):
             note.unlink()
+        self.receipts = []
+
+    def discard(self) -> None:
+        """Remove the receipts, and those of their files that are not the pool's as well."""
+        written = self.entries
+        self.forget()
         listed = read_manifest(self.root)["shards"] if (self.root / MANIFEST).exists() else []
-        written = [receipt["shard"] for receipt in self.receipts]
         for part in PARTS:
             for name in {s[part]["file"] for s in written} - {s[part]["file"] for s in listed}:
                 (self.root / name).unlink(missing_ok=True)
-        self.receipts = []
 
     def finish(
         self, extractor: Any = None, base: DiskStore | None = None, place: Cache | None = None
@@ -130,7 +143,7 @@ class Journal:
         """Publish the shards, after those of ``base``. ``place`` is as in `DiskStore`."""
         if self.schema.is_empty:
             self.discard()  # There is nothing to resume, and the next line refuses an empty pool.
-        metric, shards = self.schema.final_metric(), [each["shard"] for each in self.receipts]
+        metric, shards = self.schema.final_metric(), self.entries
         latest = empty_manifest(metric, extractor) if base is None else read_manifest(self.root)
         listed = latest["shards"]
         positions = [] if base is None else list(base.positions)
@@ -165,21 +178,20 @@ def _explaining_failed_writes(root: Path) -> Iterator[None]:
         if ours and error.errno in (errno.EACCES, errno.EROFS):
             raise PermissionError(
                 f"Cannot write to {root}: {error.strerror}. Use a folder that you may write to; "
-                "to add to a read-only pool, copy it first."
+                "to change a read-only pool or index, copy it first."
             ) from error
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise OSError(
             error.errno,
-            f"{error.strerror} while writing the pool in {root}. Make room on the disk, and run "
+            f"{error.strerror} while writing in {root}. Make room on the disk, and run "
             "the same command again to resume.",
         ) from error
 
 
 @contextmanager
-def building(root: Path, schema: Schema) -> Iterator[Journal]:
-    """The journal of a new pool, or of the one whose build was interrupted there."""
-    check_free(root)
+def sole_writer(root: Path) -> Iterator[None]:
+    """Make the folder if need be, and lock it against other writers."""
     with _explaining_failed_writes(root):
         root.mkdir(parents=True, exist_ok=True)
         try:
@@ -189,8 +201,16 @@ def building(root: Path, schema: Schema) -> Iterator[Journal]:
                 f"Another build is writing to {root}. Wait for it, or choose another path."
             ) from None
         with locked:
-            check_free(root)
-            yield Journal(root, root / JOURNAL, schema)
+            yield
+
+
+@contextmanager
+def building(root: Path, schema: Schema) -> Iterator[Journal]:
+    """The journal of a new pool, or of the one whose build was interrupted there."""
+    check_free(root)
+    with sole_writer(root):
+        check_free(root)
+        yield Journal(root, root / JOURNAL, schema)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +24,11 @@ def empty_manifest(metric: str, extractor: Any) -> Manifest:
 
 def with_shards(manifest: Manifest, shards: list[dict[str, Any]]) -> Manifest:
     """The same pool with other shards. Keys that a later release added are kept."""
-    content = manifest | {"shards": shards}
-    return content | {"fingerprint": _fingerprint(content)}
+    return with_fingerprint(manifest | {"shards": shards})
+
+
+def with_fingerprint(manifest: Manifest) -> Manifest:
+    return manifest | {"fingerprint": _fingerprint(manifest)}
 
 
 def holds_pool(folder: Path) -> bool:
@@ -43,7 +46,7 @@ def listed_files(root: Path, manifest: Manifest) -> list[StoredFile]:
 def read_manifest(root: Path) -> Manifest:
     """The pool's latest manifest."""
     if (root / MANIFEST).is_file():
-        return _parse(root / MANIFEST)
+        return parse_manifest(root / MANIFEST, "pool", FORMAT_VERSION, _has_fields)
     if (root / JOURNAL).is_dir():
         raise FileNotFoundError(
             f"The pool in {root} is incomplete: its build is running or was interrupted, so there "
@@ -79,46 +82,50 @@ def _fingerprint(manifest: Manifest) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _parse(path: Path) -> Manifest:
+def parse_manifest(
+    path: Path, kind: str, version: int, has_fields: Callable[[Manifest], bool]
+) -> Manifest:
+    """The manifest of a "pool" or an "index", in a format up to ``version``."""
     try:
         manifest = json.loads(path.read_bytes())
-        ours = manifest["format"] == FORMAT
-        newer = manifest["format_version"] > FORMAT_VERSION
+        ours = manifest["format"] == f"sklearn-semvis {kind}"
+        newer = manifest["format_version"] > version
     except (ValueError, KeyError, TypeError, RecursionError):
         ours = False
     if not ours:
-        raise DamagedPoolError(f"{path} is damaged, or is not a pool's manifest. {RESTORE}")
+        raise DamagedPoolError(f"{path} is damaged, or is no {kind}'s manifest. {RESTORE}")
     if newer:
         raise ValueError(
-            f"{path} has pool format version {manifest['format_version']}, which is newer than "
-            f"version {FORMAT_VERSION} of this release. Upgrade sklearn-semvis to open it."
+            f"{path} has {kind} format version {manifest['format_version']}, which is newer than "
+            f"version {version} of this release. Upgrade sklearn-semvis to open it."
         )
     if manifest.get("fingerprint") != _fingerprint(manifest):
         raise DamagedPoolError(
             f"{path} has changed since it was written: it does not match its fingerprint. {RESTORE}"
         )
-    if not _has_fields(manifest):
-        raise DamagedPoolError(f"{path} does not follow the pool format. {RESTORE}")
+    if not has_fields(manifest):
+        raise DamagedPoolError(f"{path} does not follow the {kind} format. {RESTORE}")
     return manifest
 
 
 _NPY_HEADER_BYTES = 128
-_FILE = {"file": str, "size": int, "sha256": str}
+FILE_FIELDS = {"file": str, "size": int, "sha256": str}
 _SHARD = {
     "n_rows": int,
     "n_features": int,
     "n_skipped": int,
     "has_images": bool,
-    "features": _FILE,
-    "records": _FILE,
+    "features": FILE_FIELDS,
+    "records": FILE_FIELDS,
 }
-_BUILT_IN = {"name": str, "parameters": dict, "scalars": dict, "state": _FILE}
+_BUILT_IN = {"name": str, "parameters": dict, "scalars": dict, "state": FILE_FIELDS}
 
 
-def _follows(value: Any, schema: Any) -> bool:
+def follows(value: Any, schema: Any) -> bool:
+    """Whether JSON has the type, or the nested fields, of ``schema``."""
     if isinstance(schema, type):
         return isinstance(value, schema)
-    return isinstance(value, dict) and all(_follows(value.get(k), v) for k, v in schema.items())
+    return isinstance(value, dict) and all(follows(value.get(k), v) for k, v in schema.items())
 
 
 def _fits_its_file(shard: dict[str, Any]) -> bool:
@@ -127,17 +134,23 @@ def _fits_its_file(shard: dict[str, Any]) -> bool:
     return size <= _NPY_HEADER_BYTES if n_rows == 0 else 0 < n_rows <= n_values < size
 
 
+def are_shards(shards: list[Any]) -> bool:
+    return (
+        all(follows(shard, _SHARD) for shard in shards)
+        and all(map(_fits_its_file, shards))
+        and len({shard["n_features"] for shard in shards if shard["n_rows"] > 0}) == 1
+    )
+
+
 def _has_fields(manifest: Manifest) -> bool:
     extractor = manifest.get("extractor", ...)
     return (
-        _follows(manifest, {"metric": str, "shards": list})
+        follows(manifest, {"metric": str, "shards": list})
         and manifest["metric"] in METRICS
-        and all(_follows(shard, _SHARD) for shard in manifest["shards"])
-        and all(map(_fits_its_file, manifest["shards"]))
-        and len({shard["n_features"] for shard in manifest["shards"] if shard["n_rows"] > 0}) == 1
+        and are_shards(manifest["shards"])
         and (
             extractor is None
-            or _follows(extractor, _BUILT_IN)
-            or (_follows(extractor, {"custom": str}) and len(extractor) == 1)
+            or follows(extractor, _BUILT_IN)
+            or (follows(extractor, {"custom": str}) and len(extractor) == 1)
         )
     )

@@ -83,12 +83,14 @@ class DiskShard:
     has_images: bool
     features: StoredFile
     records: StoredFile
+    dtype: str = "float32"
 
     @classmethod
-    def of(cls, root: Path, entry: dict[str, Any], start: int = 0) -> Self:
+    def of(cls, root: Path, entry: dict[str, Any], start: int = 0, dtype: str = "float32") -> Self:
         """The shard of a manifest entry."""
         files = listed_file(root, entry["features"]), listed_file(root, entry["records"])
-        return cls(start, start + entry["n_rows"], entry["n_features"], entry["has_images"], *files)
+        stop = start + entry["n_rows"]
+        return cls(start, stop, entry["n_features"], entry["has_images"], *files, dtype)
 
     def read(self) -> np.ndarray:
         self.features.verify()  # Reading the map of a truncated file would crash the process.
@@ -123,7 +125,7 @@ class DiskShard:
         except ValueError as error:
             raise _malformed(self.features.path) from error
         shape = self.stop - self.start, self.n_features
-        if rows.shape != shape or rows.dtype != np.float32 or not rows.flags.c_contiguous:
+        if rows.shape != shape or rows.dtype != self.dtype or not rows.flags.c_contiguous:
             raise _malformed(self.features.path)
         return np.asarray(rows)
 
@@ -140,7 +142,7 @@ Shard = MemoryShard | DiskShard
 
 
 def _malformed(path: Path) -> DamagedPoolError:
-    return DamagedPoolError(f"The pool's file {path} does not follow the pool format. {RESTORE}")
+    return DamagedPoolError(f"The stored file {path} does not follow its format. {RESTORE}")
 
 
 def _write_rows(file: IO[bytes], rows: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """A pool's rows and labels: shards in memory, or a checked folder."""
 
+import mmap
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..._utils import MEMORY, MEMORY_LIMIT, Cache, MemoryCache, content_key
+from ..._utils import MEMORY, MEMORY_LIMIT, Cache, MemoryCache, content_key, memory_map
 from ._files import StoredFile, verify_files
 from ._manifest import Manifest, earlier_manifest, listed_files, read_manifest
 from ._records import RecordedImages
@@ -69,6 +70,10 @@ class Store:
             array.flags.writeable = False
         return labels
 
+    def span_key(self, span: range) -> tuple[Any, ...]:
+        """What tells these rows from any others whose results share this store's cache."""
+        return span.start, span.stop
+
     def row_labels(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         return self.labels.classes[self.labels.codes[start:stop]]
 
@@ -87,7 +92,8 @@ class Store:
             raise IndexError(f"Indices must be integers below the pool's size, {size}.")
         flat = rows.ravel().astype(np.intp) % size
         if len(self.shards) == 1:
-            return self.shards[0].read()[flat].reshape(*rows.shape, self.n_features)
+            taken = self.shards[0].read()[flat].astype(np.float32, copy=False)
+            return taken.reshape(*rows.shape, self.n_features)
         order = np.argsort(flat)
         ends = np.searchsorted(flat[order], [shard.stop for shard in self.shards])
         taken = np.empty((len(flat), self.n_features), np.float32)
@@ -103,6 +109,12 @@ class Store:
                 return
             start = max(span.start, shard.start)
             yield start, shard.read()[start - shard.start : span.stop - shard.start]
+
+    def release(self, span: range) -> None:
+        """Unmap the pages that reading these rows has mapped. They stay in the file cache."""
+        for _, rows in self.read(span):
+            if (mapped := memory_map(rows)) is not None and hasattr(mmap, "MADV_DONTNEED"):
+                mapped.base.madvise(mmap.MADV_DONTNEED)
 
 
 class MemoryStore(Store):
@@ -166,10 +178,7 @@ class DiskStore(Store):
     @cached_property
     def all_shards(self) -> list[Shard]:  # type: ignore[override]
         verify_files(self.files, self.cache.scoped(str(self.root)))
-        shards: list[Shard] = []
-        for entry in self.manifest["shards"]:
-            shards.append(DiskShard.of(self.root, entry, shards[-1].stop if shards else 0))
-        return shards
+        return _disk_shards(self.root, self.manifest["shards"])
 
     @cached_property
     def metric(self) -> str:  # type: ignore[override]
@@ -184,3 +193,40 @@ class DiskStore(Store):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DiskStore, (self.root, self.fingerprint, self.positions, self._place)
+
+
+class ListedStore(Store):
+    """The shards of these manifest entries, for an owner that adds and drops shards as it likes.
+
+    Rows under cosine may be int16, since their lengths do not matter. Its cache serves only results
+    that are kept under `span_key`, so that those for unchanged rows serve later states too.
+    """
+
+    root: Path
+
+    def __init__(self, root: Path, entries: list[dict[str, Any]], metric: str, dtype: str) -> None:
+        self.root, self.entries, self.metric, self.dtype = root, entries, metric, dtype
+        self._disk_shards = self.all_shards = _disk_shards(root, entries, dtype)
+        self.fingerprint = str(content_key(metric, entries))
+        self.cache = Cache(metric, root, sum(entry["features"]["size"] for entry in entries))
+
+    @property
+    def files(self) -> list[StoredFile]:
+        return [file for shard in self._disk_shards for file in (shard.features, shard.records)]
+
+    def span_key(self, span: range) -> tuple[Any, ...]:
+        return len(span), *(
+            (shard.features.sha256, shard.start - span.start)
+            for shard in self._disk_shards
+            if shard.start < span.stop and span.start < shard.stop
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ListedStore, (self.root, self.entries, self.metric, self.dtype)
+
+
+def _disk_shards(root: Path, entries: list[dict[str, Any]], dtype: str = "float32") -> list[Any]:
+    shards: list[DiskShard] = []
+    for entry in entries:
+        shards.append(DiskShard.of(root, entry, shards[-1].stop if shards else 0, dtype))
+    return shards
