@@ -1,8 +1,9 @@
-"""Results as self-contained HTML pages. They need the extra ``plot``."""
+"""Results as self-contained HTML pages. Those with plots need the extra ``plot``."""
 
 from ._audit import audit_sections, write_audit_report
 from ._evaluation import write_evaluation_report
 from ._page import check_report_path
+from ._search import write_search_report
 from ._study import write_study_report
 
 __all__ = [
@@ -10,5 +11,6 @@ __all__ = [
     "check_report_path",
     "write_audit_report",
     "write_evaluation_report",
+    "write_search_report",
     "write_study_report",
 ]

@@ -55,6 +55,16 @@ def test_the_command_builds_on_the_workers(client, photos, tmp_path):
     assert sv.BackgroundPool.open(tmp_path / "there") == sv.BackgroundPool.open(tmp_path / "here")
 
 
+def test_the_command_indexes_on_the_workers(client, photos, tmp_path):
+    folder, before = os.path.dirname(os.path.dirname(photos[0][0])), tasks_done(client)
+    command = ["index", folder, "--method", "color"]
+    assert main([*command, str(tmp_path / "there"), "--scheduler", client.scheduler.address]) == 0
+    assert tasks_done(client) >= before + 6
+    assert main([*command, str(tmp_path / "here")]) == 0
+    there, here = (sv.ImageIndex.open(tmp_path / name) for name in ("there", "here"))
+    assert_array_equal(there.search(photos[0][:3], 700), here.search(photos[0][:3], 700))
+
+
 def test_a_grid_search_describes_the_pool_once(client, photos, tmp_path):
     pool = sv.BackgroundPool.build(*photos, extractor=Thumbnail(), path=tmp_path / "pool")
     log = str(tmp_path / "log")

@@ -1,0 +1,71 @@
+import json
+import re
+
+import pytest
+from numpy.testing import assert_allclose
+
+import sklearn_semvis as sv
+from tests.pool.helpers import save
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return sorted(save(tmp_path / "photos", 12)[0])
+
+
+def test_index_then_search(semvis, files, tmp_path):
+    assert "12 images: 12 described" in semvis("index", "photos", "i", "--method", "gist").out
+    (tmp_path / "photos" / "cut.jpg").write_bytes(b"\xff\xd8")
+    (tmp_path / files.pop()).unlink()
+    said = semvis("index", "photos", "i").out
+    assert "11 images: 0 described, 1 removed and 1 skipped" in said and "cut.jpg" in said
+    summary = json.loads(semvis("index", "photos", "i", "--json").out)
+    assert [entry["image"] for entry in summary["skipped"]] == [str(tmp_path / "photos/cut.jpg")]
+
+    entries = json.loads(semvis("search", *files[:2], "--index", "i", "-k", 3, "--json").out)
+    true = sv.image_distances(sv.recipes.make_method("gist").fit(files), files[:2], files)
+    assert [entry["query"] for entry in entries] == files[:2]
+    for entry, row in zip(entries, true, strict=True):
+        assert [found["image"] for found in entry["results"]] == [
+            files[n] for n in row.argsort()[:3]
+        ]
+        assert_allclose([found["distance"] for found in entry["results"]], sorted(row)[:3], 1e-4)
+    table = semvis("search", files[0], "--index", "i", "-k", 99, "--rerank").out
+    assert sorted(line.split(None, 1)[1] for line in table.splitlines()[2:]) == files
+
+
+def test_the_default_model_is_outgrown_and_refitted(semvis, files, dinov2, tmp_path):
+    semvis("index", "photos/a", "i", "--method", "deep-learned")
+    save(tmp_path / "photos/a/more", 4, seed=1)
+    assert "--refit" in semvis("index", "photos/a", "i").err
+    refitted = semvis("index", "photos/a", "i", "--refit")
+    assert "7 described" in refitted.out and "outgrown" not in refitted.err
+    index = sv.ImageIndex.open("i")
+    true = sv.DeepDistance().fit(index.paths).pairwise_distances(files[-2:], index.paths)
+    assert_allclose(index.search(files[-2:])[0], list(map(sorted, true)), atol=1e-4)
+
+
+def test_the_report_shows_thumbnails_and_keeps_names_as_text(semvis, files, tmp_path):
+    query = (tmp_path / files[0]).rename(tmp_path / "photos" / "<b>&.png")
+    semvis("index", "photos", "i", "--method", "color")
+    (tmp_path / files[1]).unlink()
+    semvis("search", query, files[2], "--index", "i", "-k", 12, "--report", "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert len(re.findall('<img src="data:image/jpeg', page)) == 24
+    assert page.count("No picture") == 2
+    assert "&lt;b&gt;&amp;.png" in page and "<b>&" not in page
+
+
+def test_mistakes_get_a_message(semvis, files, tmp_path):
+    semvis("index", "photos", "i", "--method", "color")
+    for arguments, message in [
+        (("index", "absent", "new"), "no folder"),
+        (("index", "photos", "i", "--method", "gist"), "--refit"),
+        (("index", "photos", "i", "--refit"), "--method"),
+        (("search", files[0], "--index", "photos"), "no index"),
+        (("search", "absent.png", "--index", "i"), "absent.png"),
+        (("search", files[0], "--index", "i", "-k", 0), "at least 1"),
+    ]:
+        assert message in semvis(*arguments, status=1).err
+    assert not (tmp_path / "new").exists()
