@@ -64,11 +64,11 @@ def test_the_tournament_sorts(n_lines):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_recall_without_help_from_exact_search(metric, sent_to_exact):
+def test_recall_needs_exact_search_only_under_l1(metric, sent_to_exact):
     pool = make_pool(features(12_000, 150, 0, metric), metric=metric)
     for k in 1, 10, 200:
         assert recall(pool, features(300, 150, 1, metric), k) >= 0.996
-    assert not sent_to_exact
+    assert sent_to_exact == ([300] * 3 if metric == "l1" else [])
 
 
 @pytest.mark.parametrize("metric", ["chi2", "cosine"])
