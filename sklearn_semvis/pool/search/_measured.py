@@ -21,7 +21,8 @@ def search_by(
     width = int(np.clip(_TILE_BYTES // X[0].nbytes, 16, 8192))
 
     def search(block: slice) -> np.ndarray:
-        best, indices = np.empty((len(X[block]), 0)), np.empty((len(X[block]), 0), np.int64)
+        best: np.ndarray = np.empty((len(X[block]), 0))
+        indices: np.ndarray = np.empty(best.shape, np.int64)
         for start in range(0, len(store), width):
             rows = np.arange(start, min(start + width, len(store)))
             best = np.hstack([best, measure(X[block], store.take(rows))])

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -151,7 +151,7 @@ class Listing:
         return self._digest.hexdigest()[:32] if self.is_reliable else None
 
 
-def _is_path(image: Any) -> bool:
+def _is_path(image: Any) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(image, str | os.PathLike)
 
 

@@ -183,7 +183,7 @@ def _compacted(store: ListedStore, is_used: np.ndarray, scratch: Path) -> Iterat
     groups: list[list[int]] = []
     room = 0
     for number, shard in enumerate(store.shards):
-        if n_used := np.count_nonzero(is_used[shard.start : shard.stop]):
+        if n_used := int(is_used[shard.start : shard.stop].sum()):
             if n_used > room:
                 groups.append([])
                 room = limit
@@ -198,7 +198,7 @@ def _compacted(store: ListedStore, is_used: np.ndarray, scratch: Path) -> Iterat
         keys = content_keys(shards)[np.concatenate(kept)]
         rows, start = np.empty((len(keys), store.n_features), store.dtype), 0
         for shard, mask in zip(shards, kept, strict=True):
-            stop = start + np.count_nonzero(mask)
+            stop = start + int(mask.sum())
             shard.read().take(np.flatnonzero(mask), 0, rows[start:stop], mode="clip")
             store.release(range(shard.start, shard.stop))
             start = stop

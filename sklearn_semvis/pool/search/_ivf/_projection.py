@@ -80,7 +80,7 @@ def _leading_components(rows: np.ndarray) -> np.ndarray:
     pca = PCA(min(_MAX_WIDTH - 1, *rows.shape), iterated_power=1, random_state=0)
     with np.errstate(invalid="ignore"):  # Equal rows have no variance to divide by.
         shares = pca.fit(rows).explained_variance_ratio_.cumsum()
-    needed = max(np.count_nonzero(shares < _KEPT_VARIANCE) + 2, _MIN_WIDTH)
+    needed = max(int(np.sum(shares < _KEPT_VARIANCE)) + 2, _MIN_WIDTH)
     return pca.components_[: needed + -needed % WIDTH_STEP - 1]
 
 
