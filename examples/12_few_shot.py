@@ -27,19 +27,18 @@ def examples(names, count):
 
 counts = [1, 2, 5, 10]
 models = [sv.FewShotClassifier().fit(*examples(known, count)) for count in counts]
-_, (left, right) = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
-left.plot(counts, [model.score(X[is_known], data.target[is_known]) for model in models], "o-")
-left.set(xlabel="Examples of each class", ylabel="Accuracy on the known classes", xticks=counts)
-
-# Sneakers look like ankle boots, so the threshold is strict, and many known images get no name.
-rates = [0.1, 0.2, 0.3, 0.5]
-models = [sv.FewShotClassifier(unknown_label="unknown", unknown_rate=rate) for rate in rates]
-named = np.array([model.fit(*examples(known, 10)).predict(X) != "unknown" for model in models])
-right.plot(rates, named[:, is_known].mean(axis=1), "o-", label="Known classes")
-right.plot(rates, named[:, ~is_known].mean(axis=1), "o-", label="Other classes")
-right.set(xlabel="unknown_rate", ylabel="Share of images that get a name", xticks=rates)
-right.legend()
+_, ax = plt.subplots(figsize=(5.5, 3.6), layout="constrained")
+ax.plot(counts, [model.score(X[is_known], data.target[is_known]) for model in models], "o-")
+ax.set(xlabel="Examples of each class", ylabel="Accuracy on the known classes", xticks=counts)
 plt.show()
+
+# %%
+# Sneakers look like ankle boots, so the threshold is strict, and most known images get no name.
+model = sv.FewShotClassifier(unknown_label="unknown").fit(*examples(known, 10))
+named = model.predict(X) != "unknown"
+print(
+    f"Named: {named[is_known].mean():.0%} of known images, {named[~is_known].mean():.0%} of others."
+)
 
 # %%
 # A class can be added at any time.

@@ -46,6 +46,7 @@ def load_imagenet(
 
     An image with several objects gets the largest box of its own class. Boxes that were drawn
     on a resized copy are scaled to the file's size, and all are turned upright with it and clipped.
+    A box that is then empty counts as none, with a warning.
 
     Parameters
     ----------

@@ -53,6 +53,11 @@ class ColorHistTransformer(ImageTransformer):
     verbose : bool, default=False
         Whether to show a progress bar.
 
+    Notes
+    -----
+    The customary LAB range of -128 to 128 would put grey on the corner of four cells, where
+    compression noise moves it from one to another. LAB and HSV are as ``skimage.color`` gives them.
+
     Examples
     --------
     >>> black_and_white = np.eye(8)

@@ -40,6 +40,11 @@ class EmbeddingTransformer(PretrainedTransformer):
     verbose : bool, default=False
         Show a progress bar.
 
+    Notes
+    -----
+    A model of images and text, such as CLIP, gives its image embedding. Photos are first shrunk to
+    1,024 pixels, or to four times the model's input if that is more.
+
     Examples
     --------
     >>> from sklearn_semvis import EmbeddingTransformer
