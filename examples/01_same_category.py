@@ -13,7 +13,7 @@ data = sv.datasets.load_fashion_sample()
 gist = sv.GISTTransformer()
 pool = sv.BackgroundPool.build(data.background_images, data.background_target, extractor=gist)
 
-# With no labels of our own, the threshold comes from the pool's categories.
+# These images are like the pool's, so with no labels the threshold comes from its categories.
 model = sv.ImageNetDistance(pool, n_neighbors=50).fit(data.images)
 a, b = data.images[data.target == "sneaker"][:2]
 print("Same category:", sv.same_category(model, [a], [b])[0])
