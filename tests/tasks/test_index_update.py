@@ -7,6 +7,8 @@ import pickle
 import shutil
 import signal
 import threading
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,10 +18,11 @@ from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
 from sklearn_semvis import ImageIndex
+from sklearn_semvis._utils import _checksums
 from sklearn_semvis.datasets import _folder
 from sklearn_semvis.pool import SkippedImagesWarning
 from sklearn_semvis.tasks import OutgrownModelWarning
-from sklearn_semvis.tasks._index import _rows, _update
+from sklearn_semvis.tasks._index import _rows, _sources, _update
 from tests.pool.helpers import Thumbnail, files_of, logged, pictures, save
 from tests.tasks.collection import (
     assert_ranks_like,
@@ -90,6 +93,40 @@ def test_a_change_that_keeps_the_size_and_the_time_is_found(tmp_path):
     Image.fromarray(pictures(1, 5)[0][0]).save(paths[0])
     os.utime(paths[0], ns=(before.st_atime_ns, before.st_mtime_ns))
     assert_ranks_like(index.update(), MODEL, list(map(str, paths)))
+
+
+def without_identity(status, inode, second):
+    """A status from a file system with one inode number, whose clock has not ticked."""
+    times = {"st_mtime_ns": second * 10**9, "st_ctime_ns": second * 10**9}
+    return SimpleNamespace(st_size=status.st_size, st_ino=inode, **times)
+
+
+@pytest.mark.parametrize("inode", [0, 2**64 - 1])
+def test_files_are_told_apart_without_inode_numbers(tmp_path, monkeypatch, inode):
+    paths, walk = [tmp_path / "photos" / name / "1.bmp" for name in "abc"], _sources.Source._walk
+    for path, image in zip(paths, pictures(3)[0], strict=True):
+        path.parent.mkdir(parents=True)
+        Image.fromarray(image).save(path)
+    monkeypatch.setattr(
+        _sources.Source,
+        "_walk",
+        lambda self: ((*entry, without_identity(s, inode, 1)) for *entry, s in walk(self)),
+    )
+    index = ImageIndex.build(tmp_path / "photos", tmp_path / "index", model=MODEL)
+    paths.pop().unlink()
+    assert index.update().changes == (0, 1)
+    assert_ranks_like(index, MODEL, list(map(str, paths)))
+
+
+def test_a_reader_sees_an_update_within_one_tick_without_inode_numbers(folder, index, monkeypatch):
+    now = int(time.time())
+    coarse = SimpleNamespace(path=os.path, stat=lambda p: without_identity(os.stat(p), 0, now))
+    monkeypatch.setattr(_checksums, "os", coarse)
+    monkeypatch.setattr(_checksums, "time", SimpleNamespace(time_ns=lambda: now * 10**9))
+    reader = ImageIndex.open(index.path)
+    (folder / "a" / "0000.png").rename(folder / "a" / "9999.png")
+    index.update()
+    assert reader.paths == images_in(folder)
 
 
 def test_no_change_and_a_renamed_folder_read_no_file(folder, index, monkeypatch):

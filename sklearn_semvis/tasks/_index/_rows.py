@@ -39,6 +39,12 @@ class _Lookup:
             keys, rows = np.insert(self._keys, places, keys), np.insert(self._rows, places, rows)
         self._keys, self._rows = keys, rows
 
+    def forget_ambiguous(self) -> None:
+        """Drop the keys that have more than one row."""
+        keys, rows = self._keys, self._rows
+        ambiguous = keys[1:][(keys[1:] == keys[:-1]) & (rows[1:] != rows[:-1])]
+        rows[keys.searchsorted(ambiguous)] = -1  # `find` reads the first place of a key.
+
     def find(self, keys: np.ndarray) -> np.ndarray:
         """The row of each key, or -1. The key 0 stands for none."""
         if not len(self._keys):
@@ -73,6 +79,8 @@ class RowFinder:
         self.n_rows, self._by_key = len(keys), _Lookup(keys, np.arange(len(keys), dtype=np.int32))
         table = earlier.catalogue.table if earlier else np.empty((4, 0), np.uint64)
         self._by_stamp = _Lookup(table[STAMP], table[ROW])
+        # Where inode numbers repeat, files of one name in two folders can share a stamp.
+        self._by_stamp.forget_ambiguous()
         self._known_others = set(earlier.others["not_images"] if earlier else ())
         self.skipped: list[tuple[str, str]] = []
         self.not_images: list[int] = []

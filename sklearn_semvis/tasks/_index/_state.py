@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._utils import file_stamp, sample_rows
+from ..._utils import file_checksum, sample_rows
 from ...pairwise import METRICS
 from ...pool.storage import (
     FILE_FIELDS,
@@ -74,7 +74,7 @@ class State:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._stamp = _manifest_stamp(root)
+        self._checksum = _manifest_checksum(root)
         self.manifest = manifest = read_manifest(root)
         self.model: dict[str, Any] = manifest["model"]
         self.store = ListedStore(
@@ -91,15 +91,15 @@ class State:
     def latest(cls, root: Path) -> "State":
         """The state now, though an update may remove its files while they are being opened."""
         while True:
-            stamp = _manifest_stamp(root)
+            checksum = _manifest_checksum(root)
             try:
                 return cls(root)
             except OSError:
-                if _manifest_stamp(root) == stamp:
+                if _manifest_checksum(root) == checksum:
                     raise
 
     def is_latest(self) -> bool:
-        return _manifest_stamp(self.root) == self._stamp
+        return _manifest_checksum(self.root) == self._checksum
 
     @cached_property
     def folder(self) -> Path:
@@ -136,8 +136,9 @@ def content_keys(shards: Any) -> np.ndarray:
     return np.concatenate([np.empty(0, np.uint64), *keys])
 
 
-def _manifest_stamp(root: Path) -> Any:
+def _manifest_checksum(root: Path) -> str | None:
+    """Its status would not do: without inode numbers, two manifests of one tick can share that."""
     try:
-        return file_stamp(root / MANIFEST)
+        return file_checksum(root / MANIFEST)
     except OSError:
         return None
