@@ -3,6 +3,7 @@ from ._distances import pairwise_distances as pairwise_distances
 from ._pair import distance as distance
 from ._pair import listed_distances as listed_distances
 from ._tiles import FEW_ROWS as FEW_ROWS
+from ._tiles import defined_distances_from as defined_distances_from
 from ._tiles import distances_from as distances_from
 from ._tiles import tile_shape as tile_shape
 from ._validation import METRICS as METRICS

@@ -48,6 +48,13 @@ def distances_from(X: np.ndarray, metric: str, *, direct: bool = False) -> Fill:
     return _harmonic_form(X) if code == CHI2 else _gram_form(X, code)
 
 
+def defined_distances_from(X: np.ndarray, metric: str) -> Fill:
+    """The definition's own bits for float32 rows, by the quickest way for many blocks."""
+    if metric == "cosine" and len(X) >= 2 * FEW_ROWS:
+        return _rounded_cosines(read_only(X))
+    return distances_from(X, metric, direct=True)
+
+
 def _unit_scale(largest: np.floating) -> np.floating:
     """The power of two that brings ``largest`` just under 1."""
     return largest.dtype.type(2.0 ** -min(max(math.frexp(largest)[1], -120), 120))
@@ -60,6 +67,50 @@ def _direct_tile(
     for j in range(len(Y)):
         for i in range(len(X)):
             out[top + i, left + j] = distance(metric, X, i, Y, j)
+
+
+def _rounded_cosines(X: np.ndarray) -> Fill:
+    """Cosine distances by BLAS in float64, which nearly always round as the definition does."""
+
+    def widened(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        wide = rows.astype(np.float64)
+        with np.errstate(divide="ignore"):  # A zero row gives NaN, and so uses the definition.
+            return wide, 1 / np.sqrt(np.einsum("ij,ij->i", wide, wide))
+
+    wide, scales = widened(X)
+    error = (X.shape[1] + 32) * 2.0**-51  # Bounds the gap between any two orders of summation.
+
+    def fill(Y: np.ndarray, out: np.ndarray, top: int, left: int) -> None:
+        others, other_scales = widened(Y)
+        products = wide @ others.T
+        _round_cosines(X, scales, read_only(Y), other_scales, products, error, out, top, left)
+
+    return fill
+
+
+@kernel(fastmath=False, _nrt=False)
+def _round_cosines(
+    X: np.ndarray,
+    x_scales: np.ndarray,
+    Y: np.ndarray,
+    y_scales: np.ndarray,
+    products: np.ndarray,
+    error: float,
+    out: np.ndarray,
+    top: int,
+    left: int,
+) -> None:
+    """A pair is recomputed if ``error`` could change how it rounds."""
+    for i in range(len(X)):
+        row, x_scale, n_unsure = out[top + i, left:], x_scales[i], 0
+        for j in range(len(Y)):  # This loop calls no function, so that it vectorises.
+            value = 1 - products[i, j] * x_scale * y_scales[j]
+            sure = np.float32(value - error) == np.float32(value + error)
+            row[j] = np.float32(value) if sure else np.float32(-1)
+            n_unsure += not sure
+        for j in range(len(Y) if n_unsure else 0):
+            if row[j] < 0:
+                row[j] = distance(COSINE, X, i, Y, j)
 
 
 @kernel(_nrt=False)

@@ -59,6 +59,17 @@ def test_ties_break_by_index_and_equal_rows_are_at_zero(metric, algorithm):
         assert not distances[:8, :5].any()
 
 
+@pytest.mark.parametrize("n_features", [3, 200])
+def test_a_batch_under_cosine_has_the_bits_of_single_queries(n_features):
+    rng = np.random.default_rng(0)
+    spreads = 10 ** rng.uniform(-8, 1, (600, 1))  # From rounding errors to unrelated rows.
+    rows = (1 + spreads * rng.normal(size=(600, n_features))) * 10 ** rng.uniform(-30, 30, (600, 1))
+    rows[::100] = 0
+    pool, X = make_pool(rows, metric="cosine"), rows[:120]
+    alone = [pool.kneighbors(query[None], 600) for query in X]
+    assert_same(pool.kneighbors(X, 600), map(np.vstack, zip(*alone, strict=True)))
+
+
 def test_near_ties_beyond_the_screened_rows_are_settled_by_the_definition():
     rng = np.random.default_rng(0)
     rows = features(1, 200) * (1 + 1e-6 * rng.normal(size=(3000, 200)))

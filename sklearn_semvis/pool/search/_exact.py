@@ -7,12 +7,20 @@ definition. So a query's result has the same bits in any batch, and in any other
 import numpy as np
 
 from ..._utils import read_only
-from ...pairwise import FEW_ROWS, METRICS, distances_from, listed_distances, tile_shape
+from ...pairwise import (
+    FEW_ROWS,
+    METRICS,
+    defined_distances_from,
+    distances_from,
+    listed_distances,
+    tile_shape,
+)
 from ..storage import Store
 from ._tasks import Run, run_tasks
 from ._top_k import TopK, distances_of, indices_of, pack
 
 _SCREENING_ERROR = 2e-4  # Above the quick kernels' worst relative error.
+_SCREENING_PAYS = {"cosine": 5}  # From this many rows for each that remains. Otherwise from two.
 
 
 def exact_search(store: Store, X: np.ndarray, count: int, run: Run) -> np.ndarray:
@@ -41,8 +49,8 @@ def measured_keys(store: Store, X: np.ndarray, candidates: np.ndarray) -> np.nda
 
 def _search_span(store: Store, span: range, count: int, X: np.ndarray) -> np.ndarray:
     n_screened = count + count // 16 + 8
-    # The definition alone is quicker for few queries, or where most rows would remain anyway.
-    if len(X) < FEW_ROWS or 2 * n_screened > len(span):
+    # The definition alone is quicker for few queries, or where many rows would remain anyway.
+    if len(X) < FEW_ROWS or _SCREENING_PAYS.get(store.metric, 2) * n_screened > len(span):
         return _stream(store, span, count, X, direct=True)
     screened = _stream(store, span, n_screened, X, direct=False)
     keys = measured_keys(store, X, indices_of(screened))[:, :count]
@@ -55,7 +63,7 @@ def _search_span(store: Store, span: range, count: int, X: np.ndarray) -> np.nda
 
 
 def _stream(store: Store, span: range, count: int, X: np.ndarray, *, direct: bool) -> np.ndarray:
-    fill = distances_from(X, store.metric, direct=direct)
+    fill = (defined_distances_from if direct else distances_from)(X, store.metric)
     width = max(256, 2**14 // len(X)) if direct else tile_shape(store.metric, X[0].nbytes)[1]
     width = min(width, len(span))
     tile, best = np.empty((len(X), width), np.float32), TopK(len(X), count, width)
