@@ -32,7 +32,8 @@ class DeepDistanceOfAnyWidth(sv.DeepDistance):
     n_patches, image_shape, verbose = 64, None, False
 
     def _validate(self, X, *, reset):
-        X = super()._validate(X, reset=reset)
+        # In float32, some BLAS builds round a row by its position, and the checks allow only 1e-9.
+        X = super()._validate(X, reset=reset).astype(np.float64)
         return X[:, np.arange(sum(self.descriptor().block_sizes())) % X.shape[1]]
 
     def __sklearn_tags__(self):
