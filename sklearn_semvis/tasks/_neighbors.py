@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .._utils import group_sums, parallel_map, row_blocks, sample_rows, unit_rows
-from ..pool import BackgroundPool
+from .._utils import group_sums, kernel, parallel_map, row_blocks, sample_rows, unit_rows
 
 _MAX_EXHAUSTIVE = 6000
 
@@ -56,12 +55,34 @@ def _nearest_cells(X: np.ndarray, n_probes: int, n_jobs: int | None) -> np.ndarr
         centres = unit_rows(centres)
 
     def assign(block: slice) -> np.ndarray:
-        return _search(centres, X[block], n_probes)[1].astype(np.int32)
+        return _search(centres, X[block], n_probes)[1]
 
     blocks = row_blocks(len(X), 4 * X.shape[1], max_rows=16384)
     return np.concatenate(parallel_map(assign, blocks, n_jobs=n_jobs))
 
 
 def _search(rows: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    pool = BackgroundPool.from_features(rows, np.zeros(len(rows), int), metric="cosine")
-    return pool.kneighbors(queries, k, n_jobs=1, check=False)
+    """For few neighbours among few, short rows, this takes under half of a pool's time."""
+    columns, queries = unit_rows(rows.astype(np.float32)).T, unit_rows(queries.astype(np.float32))
+    cosines = np.full((len(queries), k), -np.inf, np.float32)
+    indices = np.empty((len(queries), k), np.int32)
+    for block in row_blocks(len(queries), 4 * len(rows), max_rows=128):
+        _keep_largest(queries[block] @ columns, cosines[block], indices[block])
+    return np.maximum(1 - cosines, 0), indices
+
+
+@kernel()
+def _keep_largest(matrix: np.ndarray, largest: np.ndarray, columns: np.ndarray) -> None:
+    """Insert each row's values into its sorted row of ``largest``, and note their ``columns``."""
+    for row in range(len(matrix)):
+        least = largest[row, -1]
+        for column in range(matrix.shape[1]):
+            value = matrix[row, column]
+            if value > least:
+                place = largest.shape[1] - 1
+                while place > 0 and largest[row, place - 1] < value:
+                    largest[row, place] = largest[row, place - 1]
+                    columns[row, place] = columns[row, place - 1]
+                    place -= 1
+                largest[row, place], columns[row, place] = value, column
+                least = largest[row, -1]

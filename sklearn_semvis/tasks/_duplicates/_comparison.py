@@ -3,9 +3,8 @@
 import numpy as np
 
 from ._alignment import align, distortion, zoom_of
-from ._borders import without_borders
 from ._filters import blurred, warped
-from ._survey import Survey, read_small
+from ._survey import Survey
 
 _TURNS = np.array([[[np.cos(a), -np.sin(a)], [np.sin(a), np.cos(a)]] for a in (0, 0.09, -0.09)])
 # What thumbnails must reach, before and after alignment, for their images to be read again.
@@ -26,7 +25,7 @@ def are_copies(survey: Survey, first: int, second: int, regions: np.ndarray) -> 
     stretch = survey.aspects[second] / survey.aspects[first]
     if correlation < _MIN_CORRELATION or distortion(warp, stretch) > _MAX_DISTORTION:
         return False
-    pictures = [without_borders(read_small(survey.images[row])) for row in (first, second)]
+    pictures = [survey.picture(first), survey.picture(second)]
     into_first, into_second = map(_enlargement, thumbnails, pictures)
     warp = into_second @ np.r_[warp, [[0, 0, 1]]] @ np.linalg.inv(into_first)
     if zoom_of(warp) < 1:  # The one with fewer pixels sets the resolution.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..._utils import parallel_map, row_blocks
+from ..._utils import MemoryCache, parallel_map, row_blocks
 from ...images import UnreadableImageError, read_image
 from ._borders import MIN_SIDE, without_borders
 from ._regions import MAX_REGIONS, N_TERMS, describe_regions
@@ -14,9 +14,10 @@ from ._regions import MAX_REGIONS, N_TERMS, describe_regions
 _READ_SIDE = 160
 _THUMBNAIL_AREA = 56**2
 _BLANK_RANGE = 2  # Levels between a channel's darkest and lightest pixel.
+_PICTURE_BYTES = 2**27
 
 
-def read_small(image: Any) -> np.ndarray:
+def _read_small(image: Any) -> np.ndarray:
     """RGB pixels, at the size at which copies are compared."""
     pixels = read_image(image, max_side=_READ_SIDE)
     if min(pixels.shape[:2]) < MIN_SIDE:
@@ -40,11 +41,12 @@ class Survey:
         self.descriptors = np.empty((n_images, MAX_REGIONS, N_TERMS), np.int8)
         self._thumbnails = np.empty((n_images, _THUMBNAIL_AREA), np.uint8)
         self._shapes = np.zeros((n_images, 2), int)
+        self._pictures = MemoryCache(_PICTURE_BYTES)
 
         def add(block: slice) -> None:
             for row in range(block.start, block.stop):
                 try:
-                    self._add(row, read_small(images[row]))
+                    self._add(row, _read_small(images[row]))
                 except UnreadableImageError as error:
                     if strict:
                         raise
@@ -56,6 +58,12 @@ class Survey:
     def thumbnail(self, row: int) -> np.ndarray:
         height, width = self._shapes[row]
         return self._thumbnails[row, : height * width].reshape(height, width).astype(np.float32)
+
+    def picture(self, row: int) -> np.ndarray:
+        """The image read again, without its borders. One with look-alikes is asked for often."""
+        return self._pictures.get(
+            row, lambda: without_borders(_read_small(self.images[row])).copy()
+        )
 
     def _add(self, row: int, pixels: np.ndarray) -> None:
         content = repr(pixels.shape).encode() + pixels.tobytes()
