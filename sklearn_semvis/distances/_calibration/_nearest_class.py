@@ -9,7 +9,7 @@ from scipy.special import log_softmax, softmax
 # Distances from some images to every class, and the column of each image's own class.
 ClassDistances = tuple[np.ndarray, np.ndarray]
 
-_PRIOR_TEMPERATURE = 0.4  # Measured, as a multiple of the spread of distances to other classes.
+_PRIOR_TEMPERATURE = 0.4  # As a multiple of the spread of distances to other classes.
 _STANDARD_ERRORS = 1.25
 
 
