@@ -6,6 +6,7 @@ They are computed once, and cached beside the test data. No query has a variant 
 import numpy as np
 
 from sklearn_semvis import GISTTransformer
+from sklearn_semvis.descriptors import LayerTransformer
 from sklearn_semvis.images import read_image
 from tests import real_data
 
@@ -58,6 +59,24 @@ def caltech_queries():
     classes = sorted(real_data.caltech().iterdir())
     paths = [path for folder in classes for path in sorted(folder.glob("*.jpg"))[:10]]
     return _cached("caltech", lambda: GISTTransformer().transform(paths))
+
+
+def patch_tokens(n_rows, n_queries):
+    """DINOv2 patch tokens of Caltech-101 photos, and queries from 200 other photos of that set."""
+    rng, network = np.random.default_rng(0), LayerTransformer()
+    paths = rng.permutation(sorted(real_data.caltech().glob("*/*.jpg")))
+
+    def tokens(paths, count):
+        found = []
+        for path in paths:
+            found.extend(network.patch_tokens(path).reshape(-1, 384))
+            if len(found) >= count:
+                break
+        return np.array(found[:count])
+
+    rows = _cached(f"tokens-{n_rows}", lambda: tokens(paths[200:], n_rows))
+    others = _cached("tokens-of-queries", lambda: tokens(paths[:200], n_rows))
+    return rows, rng.choice(others, n_queries, replace=False)
 
 
 def recall(found, true):

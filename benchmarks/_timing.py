@@ -15,6 +15,10 @@ def race(ours, peer, repeats=5):
     return tuple(map(min, zip(*times, strict=True)))
 
 
+def one_by_one(search, X):
+    return lambda: [search(query[None]) for query in X]
+
+
 def duration(value):
     scale, unit = (1, "s") if value >= 1 else (1e3, "ms") if value >= 1e-3 else (1e6, "µs")
     return f"{float(f'{value * scale:.3g}'):g} {unit}"

@@ -18,7 +18,7 @@ from sklearn_semvis.pool.search._exact import measured_keys
 from sklearn_semvis.pool.search._top_k import indices_of
 
 from . import _descriptors
-from ._timing import race, seconds, speed_row
+from ._timing import one_by_one, race, seconds, speed_row
 from .speed_search import K, make_pool
 
 # Principal components, index, cells probed. The 4-bit fast scans were the quickest that we tried.
@@ -78,10 +78,6 @@ def faiss_searches(pool, rows, X, true):
                 name = f"faiss `PCA{width},{factory}`{probes}, list of {length:,}"
                 reaching[name] = partial(search, index, length)
     return searches
-
-
-def one_by_one(search, X):
-    return lambda: [search(query[None]) for query in X]
 
 
 def faiss_rows(pool, rows, X, true, ours):
