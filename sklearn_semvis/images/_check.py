@@ -30,6 +30,8 @@ def are_images(X: Any) -> bool:
     >>> are_images(["a.jpg"]), are_images(np.zeros((5, 28, 28))), are_images(np.zeros((5, 784)))
     (True, True, False)
     """
+    if type(X) is np.ndarray and X.dtype.kind == "f":  # A single query cannot wait for the rest.
+        return X.ndim > 2
     if is_image(X) or isinstance(X, Iterator):
         return True
     if issparse(X) or isinstance(X, Mapping):

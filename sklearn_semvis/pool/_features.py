@@ -101,5 +101,7 @@ def check_queries(X: Any, n_features: int, metric: str) -> np.ndarray:
             f"X has {X.shape[1]} features, but the pool has {n_features}. Describe the images with "
             "the pool's own extractor, pool.extractor."
         )
-    with np.errstate(over="ignore"):  # Refused next, as infinity.
-        return check_features(X.astype(np.float32, copy=False), metric)
+    if X.dtype != np.float32:
+        with np.errstate(over="ignore"):  # Refused next, as infinity.
+            X = X.astype(np.float32)
+    return check_features(X, metric)

@@ -78,7 +78,8 @@ def test_recall_on_real_descriptors_from_another_domain(metric):
         make_pool(gist.transform(thumbnails(4)[0]), metric=metric),
         gist.transform(objects(8)[0]),
     )
-    assert recall(pool, X, 10, recall=0.99) >= 0.99
+    for k in 1, 10:
+        assert recall(pool, X, k, recall=0.99) >= 0.99
     assert recall(pool, X, 10) >= 0.998
 
 

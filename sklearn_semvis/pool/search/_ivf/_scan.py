@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...._utils import (
+    LINE,
     kernel,
     line_at_most,
     line_minimum,
@@ -21,7 +22,7 @@ from ...._utils import (
 )
 from ....pairwise import distance
 from .._top_k import EMPTY
-from ._panels import query_terms
+from ._panels import nearest_cells, query_terms
 from ._projection import power_of, project
 from ._tournament import new_tree, pop, rank
 
@@ -29,7 +30,10 @@ _MIN_CELLS, _MIN_MEASURED = 8, 16  # Fewer would give too rough a standard devia
 # Copies of one row agree in their errors, and so would understate both standard deviations. The
 # rounding noise is a floor for that of the rows, and this many times it for that of the cells.
 _SPREAD = 8
-_FETCHED = 4  # Rows whose memory is asked for together.
+# Cells are scanned as if for this many neighbours at least. The very nearest may be a lone row in a
+# far cell, which the standard deviation does not foresee.
+_MIN_COUNT = 10
+_FETCHED = 8  # Rows whose memory is asked for together.
 GAVE_UP = -1  # In place of a query's first key, if exact search would be quicker.
 
 
@@ -53,10 +57,11 @@ def search_cells(
     vectors, steps = project(metric, X, projection)
     keys = np.full((len(X), count), EMPTY)
     cell_tree, tree = new_tree(len(centres)), new_tree(len(panels))
-    scanned, best = np.empty(len(panels), np.int32), np.empty(count, np.float32)
+    scanned, best = np.empty(len(panels), np.int32), np.empty(max(count, _MIN_COUNT), np.float32)
     waiting = np.empty((_FETCHED, 2), np.int64), np.empty(_FETCHED)
     limits = margin, projection[3][2]
-    for i in range(len(X)):
+    # Like queries go in turn, so that each finds more of its cells in the processor's cache.
+    for i in np.argsort(nearest_cells(vectors, steps, centres[: min(8, len(X) // LINE)])):
         n_lines, noise = _scan(vectors[i], steps[i], limits, cells, cell_tree, tree, scanned, best)
         candidates = tree, n_lines, scanned, panels, noise
         _measure(metric, X, i, limits, candidates, shards, like, waiting, keys[i])

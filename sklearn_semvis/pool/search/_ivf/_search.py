@@ -6,6 +6,7 @@ from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
+from joblib import effective_n_jobs
 
 from ...._utils import MEMORY, is_distributed, memory_map, parallel_map, read_only
 from ....pairwise import METRICS
@@ -49,8 +50,11 @@ def ivf_search(store: Store, X: np.ndarray, count: int, run: Run, recall: float)
         return exact_search(store, X, count, run)
     prepare_ivf(store, run)
     search = partial(_search_part, margin=_margin(recall))
-    keys = run_tasks(search, store, (X,), count, block_rows=64, cost_per_pair=1, run=run, cut=False)
-    if keys[:, 0].min() == GAVE_UP:
+    rows = 64 if len(X) <= 64 else min(max(64, -(-len(X) // effective_n_jobs(run.n_jobs))), 512)
+    keys = run_tasks(
+        search, store, (X,), count, block_rows=rows, cost_per_pair=1, run=run, cut=False
+    )
+    if GAVE_UP in keys[:, 0].tolist():
         unsure = keys[:, 0] == GAVE_UP
         keys[unsure] = exact_search(store, X[unsure], count, run)
     return keys
