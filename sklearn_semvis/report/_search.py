@@ -61,4 +61,5 @@ def write_search_report(
         for number, query in enumerate(queries)
     ]
     context = {"searches": searches, "n_images": len(index), "folder": folder.name}
-    write_page("search.html", path, plots=False, **context)
+    is_reranked = bool((np.diff(distances) < 0).any())
+    write_page("search.html", path, plots=False, is_reranked=is_reranked, **context)

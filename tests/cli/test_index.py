@@ -55,6 +55,7 @@ def test_the_report_shows_thumbnails_and_keeps_names_as_text(semvis, files, tmp_
     assert len(re.findall('<img src="data:image/jpeg', page)) == 24
     assert page.count("No picture") == 2
     assert "&lt;b&gt;&amp;.png" in page and "<b>&" not in page
+    assert "c/<wbr>0002.png" in page and "re-ranked" not in page
 
 
 def test_mistakes_get_a_message(semvis, files, tmp_path):
