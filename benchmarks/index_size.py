@@ -51,7 +51,7 @@ def list_with_stat(folder):
 
 
 def build(folder, path):
-    return len(sv.ImageIndex.build(folder, path, model=model(), n_jobs=2))
+    sv.ImageIndex.build(folder, path, model=model(), n_jobs=2)
 
 
 def search(folder, path):

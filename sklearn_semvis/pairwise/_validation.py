@@ -87,7 +87,7 @@ def check_features(X: Any, metric: str) -> Any:
 
 
 def _plainly_valid(values: np.ndarray, metric: str) -> bool:
-    """Test the values without large temporary arrays. Under χ², a harmless -0.0 also gives False."""
+    """Test the values with no large temporary array. Under χ², a harmless -0.0 also gives False."""
     if metric != "chi2":
         if values.size <= 2**12:  # One call costs less than two.
             return bool(np.isfinite(values).all())
