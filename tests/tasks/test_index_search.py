@@ -14,7 +14,7 @@ import sklearn_semvis as sv
 from sklearn_semvis import ImageIndex
 from sklearn_semvis.pairwise import pairwise_distances
 from sklearn_semvis.pool.search import _kneighbors, _tasks
-from sklearn_semvis.pool.search._ivf import _build
+from sklearn_semvis.pool.search._ivf import _build, _search
 from sklearn_semvis.tasks._index import _update
 from tests.networks import save_dinov2
 from tests.pool.helpers import Thumbnail, pictures, save
@@ -171,6 +171,7 @@ def test_a_taxonomy_gives_the_same_class_first_and_then_its_relatives(
     algorithm, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(_kneighbors, "SMALL_POOL", 100 if algorithm == "ivf" else 10**6)
+    monkeypatch.setattr(_search, "exact_search", None)  # The inverted file must answer by itself.
     rng, y = np.random.default_rng(0), np.arange(1200) % 12
     # Every class looks as far from every other, so only the tree says which are related.
     images = as_images(np.eye(12)[y] + rng.normal(size=(1200, 12)) / 10)
