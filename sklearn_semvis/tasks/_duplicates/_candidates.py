@@ -49,11 +49,14 @@ def _matches(
     distances, found = nearest_others(descriptors, owners, _N_MATCHES + 1, _N_PROBES, n_jobs)
     # Lowe's ratio test, made gradual: a match counts by how far it stands out from the last one.
     logs = np.log(np.minimum(distances, 1, out=distances) + 0.01, out=distances)
-    votes = logs[:, -1:] - logs[:, :-1]
     # Among many copies of one picture none stands out, so a very close match always counts.
-    votes = np.maximum(votes, np.log(0.05, dtype=np.float32) - logs[:, :-1], out=votes)
-    mine, rank = np.nonzero(votes > _MIN_VOTE)
-    return np.sort(np.c_[mine.astype(np.int32), found[mine, rank]], axis=1), votes[mine, rank]
+    last = np.maximum(logs[:, -1:], np.log(0.05, dtype=np.float32))
+    votes = np.subtract(last, logs[:, :-1], out=logs[:, :-1])  # In place, to bound the peak memory.
+    counted = votes > _MIN_VOTE
+    mine = np.repeat(np.arange(len(found), dtype=np.int32), counted.sum(axis=1))
+    matches = np.stack([mine, found[:, :-1][counted]], axis=1)
+    matches.sort(axis=1)
+    return matches, votes[counted]
 
 
 def _earlier_mentions(values: np.ndarray) -> np.ndarray:
