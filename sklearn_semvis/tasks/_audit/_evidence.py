@@ -17,6 +17,8 @@ _N_REFERENCES, _PER_CLASS = 12_000, (MIN_IMAGES, 200)
 _PRIOR_PAIRS = 6  # Beside a class's own pairs, the usual cohesion is worth so many.
 # Nearest members count a little beside the centroid, for classes that have several modes.
 _TEMPERATURE, _NEIGHBOR_WEIGHT = 0.1, 0.04
+# A member of a tight class is expected to lie nearer to it than one of a loose class.
+_TIGHTNESS_WEIGHT = 0.3
 
 
 @dataclass
@@ -123,13 +125,21 @@ class _Judge:
         class_sums = self._references.class_sums
         removed, sums = class_sums(is_itself), class_sums(similarities)
         counts = self._references.sizes - removed
-        # The cosine with the class's centroid. Its length is estimated as for ten images, from
-        # the mean similarity of the class's pairs, or else small classes would score low.
         cohesion = self._pair_sums - 2 * removed * sums + _PRIOR_PAIRS * self._cohesion
         cohesion /= counts * (counts - 1) + _PRIOR_PAIRS
-        cosines = sums / np.maximum(counts, 1) / np.sqrt(0.1 + 0.9 * np.maximum(cohesion, 0))
+        cosines = _centroid_cosine(sums / np.maximum(counts, 1), cohesion)
+        usual = _centroid_cosine(self._cohesion, self._cohesion)
+        tightness = _centroid_cosine(cohesion, cohesion) - usual
         kernel = np.exp(np.clip(similarities, -3, 3) / np.float32(_TEMPERATURE))
         kernel[is_itself] = 0
         with np.errstate(divide="ignore"):  # A class with no reference scores -inf.
             nearness = np.log(class_sums(kernel) / np.maximum(counts, 1))
-        return cosines + _NEIGHBOR_WEIGHT * nearness
+        return cosines + _NEIGHBOR_WEIGHT * nearness - _TIGHTNESS_WEIGHT * tightness
+
+
+def _centroid_cosine(mean_similarity: np.ndarray, cohesion: np.ndarray) -> np.ndarray:
+    """The cosine with the centroid of a class whose pairs have the mean similarity ``cohesion``.
+
+    The centroid's length is estimated as for ten images, or else small classes would score low.
+    """
+    return mean_similarity / np.sqrt(0.1 + 0.9 * np.maximum(cohesion, 0))
