@@ -60,6 +60,14 @@ def test_strays_and_classes_to_merge_or_split():
     assert sorted(map(sorted, split.parts)) == [list(range(60, 80)), list(range(80, 100))]
 
 
+def test_a_class_of_odds_and_ends_neither_loses_its_labels_nor_hides_a_stray():
+    X, y = classes()
+    X[y == 0] = np.random.default_rng(1).normal(size=(15, 99))
+    X[100] = np.random.default_rng(2).normal(size=99)
+    result = sv.audit(X, y, model=COSINE)
+    assert 100 in result.outliers and result.label_doubt[y == 0].max() < 0.1
+
+
 def test_copies_leaks_and_bad_files(tmp_path):
     sample = sv.datasets.load_fashion_sample()
     kept = np.concatenate([np.flatnonzero(sample.target == n)[:10] for n in ("bag", "trouser")])

@@ -30,6 +30,7 @@ class Evidence:
 
     classes: np.ndarray
     scores: np.ndarray
+    fit: np.ndarray  # The best score, without the allowance for a loose class.
     neighbors: np.ndarray  # The nearest references in the class that scores best, or -1.
     references: list[np.ndarray]  # For each class.
     within: list[np.ndarray]  # The similarities among each class's references.
@@ -65,6 +66,7 @@ def gather_evidence(
     evidence = Evidence(
         classes=np.zeros(shape, np.int32),
         scores=np.full(shape, -np.inf, np.float32),
+        fit=np.full(n_images, -np.inf, np.float32),
         neighbors=np.full((n_images, _N_NEIGHBORS), -1),
         references=members,
         within=[],
@@ -107,7 +109,8 @@ class _Judge:
         similarities = references.similarities(rows)
         is_itself = originals[:, None] == references.positions
         similarities[is_itself] = 0
-        scores = self._scores(similarities, is_itself)
+        scores, allowances = self._scores(similarities, is_itself)
+        evidence.fit[rows] = (scores - np.maximum(allowances, 0)).max(axis=1)
 
         rivals = -scores
         rivals[np.arange(len(rows)), codes] = -np.inf
@@ -120,8 +123,10 @@ class _Judge:
             nearest = columns[np.argsort(-similarities[index, columns])[:_N_NEIGHBORS]]
             evidence.neighbors[rows[index], : len(nearest)] = references.positions[nearest]
 
-    def _scores(self, similarities: np.ndarray, is_itself: np.ndarray) -> np.ndarray:
-        """Each image's score for each class."""
+    def _scores(
+        self, similarities: np.ndarray, is_itself: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's score for each class, and the part that is due to the class's looseness."""
         class_sums = self._references.class_sums
         removed, sums = class_sums(is_itself), class_sums(similarities)
         counts = self._references.sizes - removed
@@ -129,12 +134,12 @@ class _Judge:
         cohesion /= counts * (counts - 1) + _PRIOR_PAIRS
         cosines = _centroid_cosine(sums / np.maximum(counts, 1), cohesion)
         usual = _centroid_cosine(self._cohesion, self._cohesion)
-        tightness = _centroid_cosine(cohesion, cohesion) - usual
+        allowances = _TIGHTNESS_WEIGHT * (usual - _centroid_cosine(cohesion, cohesion))
         kernel = np.exp(np.clip(similarities, -3, 3) / np.float32(_TEMPERATURE))
         kernel[is_itself] = 0
         with np.errstate(divide="ignore"):  # A class with no reference scores -inf.
             nearness = np.log(class_sums(kernel) / np.maximum(counts, 1))
-        return cosines + _NEIGHBOR_WEIGHT * nearness - _TIGHTNESS_WEIGHT * tightness
+        return cosines + _NEIGHBOR_WEIGHT * nearness + allowances, allowances
 
 
 def _centroid_cosine(mean_similarity: np.ndarray, cohesion: np.ndarray) -> np.ndarray:

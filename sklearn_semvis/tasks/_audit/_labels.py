@@ -50,7 +50,7 @@ def outliers(evidence: Evidence) -> np.ndarray:
     rows = np.flatnonzero(evidence.judged)
     if not len(rows):
         return rows
-    fit = evidence.scores[rows].max(axis=1)
+    fit = evidence.fit[rows]
     usual, spread = np.median(fit), median_abs_deviation(fit, scale="normal")
     limit = min(usual - _OUTLIER_DEVIATIONS * spread, _OUTLIER_SHARE * usual)
     return rows[np.argsort(fit, kind="stable")[: np.count_nonzero(fit < limit)]]
