@@ -1,4 +1,4 @@
-"""The code in the README and the manual runs."""
+"""The code in the README and the manual runs, and their figures are the measured ones."""
 
 import re
 import shutil
@@ -51,3 +51,9 @@ def test_page_runs(page, files, tmp_path, monkeypatch, request):
     except ConnectionError:
         request.getfixturevalue("dinov2")  # Skips the page if the model cannot be downloaded.
         raise
+
+
+def test_each_measured_table_is_included_once():
+    manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    included = re.findall(r"\{include\} measured/(\S+)", manual)
+    assert sorted(included) == sorted(table.name for table in ROOT.glob("docs/measured/*.md"))
