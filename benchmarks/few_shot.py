@@ -1,6 +1,6 @@
 """FewShotClassifier beside logistic regression on plain DINOv2-small rows.
 
-In each of three draws, half of the classes are known, by a few random examples each. Accuracy is on
+In each of ten draws, half of the classes are known, by a few random examples each. Accuracy is on
 their other images. The peer gets the best of three values of `C` for each row of the table.
 """
 
@@ -12,7 +12,7 @@ import sklearn_semvis as sv
 from ._network import DOMAINS, domain
 from .deep_accuracy import others
 
-DRAWS = 3
+DRAWS = 10
 
 
 def draw(X, plain, y, shots, seed):
@@ -21,7 +21,7 @@ def draw(X, plain, y, shots, seed):
     train = np.concatenate([rng.permutation(np.flatnonzero(y == c))[:shots] for c in classes])
     known = np.isin(y, classes)
     test = np.setdiff1d(np.flatnonzero(known), train)
-    ours = sv.FewShotClassifier(unknown_label=-1).fit(X[train], y[train])
+    ours = sv.FewShotClassifier(sv.DeepDistance(), unknown_label=-1).fit(X[train], y[train])
     named, probabilities = ours.predict(X) != -1, ours.predict_proba(X[test])
     right = ours.classes_[probabilities.argmax(axis=1)] == y[test]
     peers = (LogisticRegression(C=C).fit(plain[train], y[train]) for C in (1, 100, 10_000))
@@ -29,8 +29,9 @@ def draw(X, plain, y, shots, seed):
     return [*map(np.mean, figures), *(peer.score(plain[test], y[test]) for peer in peers)]
 
 
-def measure(X, y):
-    plain = sv.EmbeddingTransformer(device="cpu").transform(X)
+def measure(images, y):
+    X = sv.DeepDistance().descriptor().transform(images)  # Once, for all draws.
+    plain = sv.EmbeddingTransformer(device="cpu").transform(images)
     means = [np.mean([draw(X, plain, y, n, 200 + s) for s in range(DRAWS)], 0) for n in (1, 5)]
     return 100 * np.array([[max(figures[4:]), *figures[:4]] for figures in means])
 

@@ -5,6 +5,8 @@ two, and each half is looked up in a pool of the other, so no image's label reac
 """
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 
 import sklearn_semvis as sv
 from tests import real_data
@@ -12,12 +14,13 @@ from tests import real_data
 from .prediction import CLASSIFIERS, embedded, first_half
 
 
-def by_taxonomy(X, y, tree, classifier):
+def by_taxonomy(X, y, tree, classifier, learner=None):
     half, rows = first_half(y), []
     for pooled in half, ~half:
-        pool = sv.BackgroundPool.from_features(X[pooled], y[pooled], metric="cosine")
+        Z = learner.fit(X[pooled], y[pooled]).transform(X) if learner else X
+        pool = sv.BackgroundPool.from_features(Z[pooled], y[pooled], metric="cosine")
         model = sv.ImageNetDistance(pool, method="lca_height", taxonomy=tree, classifier=classifier)
-        rows.append(model.fit(X[~pooled]).transform(X[~pooled]))
+        rows.append(model.fit(Z[~pooled]).transform(Z[~pooled]))
     histograms = np.vstack(rows)[np.argsort(np.r_[np.flatnonzero(~half), np.flatnonzero(half)])]
     costs = tree.distance(pool.classes, measure="lca_height")
     return lambda queries: histograms[queries] @ costs @ histograms.T  # Eq. 5.
@@ -33,6 +36,12 @@ def run():
     }
     for name, classifier in CLASSIFIERS.items():
         rankings[f"Eq. 5 on probabilities: {name}"] = by_taxonomy(X, y, tree, classifier)
+    deep = sv.DeepDistance(n_jobs=-1)
+    layers = deep.descriptor().transform(data.images)
+    tuned = GridSearchCV(LogisticRegression(), {"C": [3, 10, 30, 100]}, scoring="neg_log_loss")
+    rankings["Eq. 5 on probabilities: `DeepDistance`'s rows, logistic regression"] = by_taxonomy(
+        layers, y, tree, tuned, deep
+    )
     for name, distances in rankings.items():
         score = sv.metrics.hierarchical_precision(distances, y, tree, k=250)
         yield {"Ranking by": name, "mAHP@250": f"{100 * score:.1f}"}

@@ -9,7 +9,7 @@ from scipy.special import log_softmax, softmax
 # Distances from some images to every class, and the column of each image's own class.
 ClassDistances = tuple[np.ndarray, np.ndarray]
 
-_PRIOR_TEMPERATURE = 0.4  # As a multiple of the spread of distances to other classes.
+_PRIOR_TEMPERATURE = 0.1  # As a multiple of the mean distance to the nearest other class.
 _STANDARD_ERRORS = 1.25
 
 
@@ -25,10 +25,9 @@ def softmax_temperature(seen: ClassDistances, held_out: Sequence[ClassDistances]
     held-out image is classified rightly.
     """
     distances, own = seen
-    others = distances[np.arange(distances.shape[1]) != own[:, None]]
-    # Among few classes the distances may all be alike, although each is uncertain.
-    spread = max(others.std(), np.abs(others).mean() / 10) if others.size else 0
-    prior = _PRIOR_TEMPERATURE * (spread or 1)
+    others = distances[np.arange(distances.shape[1]) != own[:, None]].reshape(len(own), -1)
+    scale = np.abs(others.min(axis=1)).mean() if others.size else 0
+    prior = _PRIOR_TEMPERATURE * (scale or 1)
 
     def loss(log_ratio: float) -> float:
         temperature, total = prior * np.exp(log_ratio), 2 * log_ratio**2
