@@ -57,3 +57,21 @@ def test_each_measured_table_is_included_once():
     manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
     included = re.findall(r"\{include\} measured/(\S+)", manual)
     assert sorted(included) == sorted(table.name for table in ROOT.glob("docs/measured/*.md"))
+
+
+def figures(page):
+    """The numbers in the page's first table, by the names of their row and column."""
+    table = re.search(r"(^\|.*\n)+", page.read_text("utf-8"), re.MULTILINE)[0]
+    header, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
+    return {
+        (row[0], column): cell
+        for row in rows
+        for column, cell in zip(header, row, strict=True)
+        if cell[0].isdigit()
+    }
+
+
+def test_the_readme_repeats_the_measured_figures():
+    shown = figures(ROOT / "README.md")
+    assert shown
+    assert shown.items() <= figures(ROOT / "docs/measured/choosing_domains.md").items()
