@@ -127,3 +127,13 @@ def test_the_default_names_garments_from_three_examples(dinov2):
     train, test = rows[:, :3].ravel(), rows[:, 3:].ravel()
     classifier = sv.FewShotClassifier().fit(FASHION.images[train], FASHION.target[train])
     assert classifier.score(FASHION.images[test], FASHION.target[test]) > 0.6
+
+
+def test_one_pair_of_look_alike_classes_leaves_the_others_a_name():
+    rng = np.random.default_rng(0)
+    centres = 10 * np.eye(6)
+    centres[1] = centres[0] + 0.8 * np.eye(6)[1]
+    y = np.arange(6).repeat(30)
+    X = centres[y] + rng.normal(0, 0.1, (180, 6))
+    classifier = sv.FewShotClassifier(sv.DirectDistance("l2"), unknown_label=-1).fit(X[::6], y[::6])
+    assert classifier.score(X, y) > 0.9

@@ -47,5 +47,6 @@ def nearest_class_threshold(folds: Sequence[np.ndarray], n_classes: int, rate: f
     # The final model has more classes than a fold has, and each is a chance of a false match.
     share_kept = np.mean([fold.shape[1] for fold in folds]) / n_classes
     # A few confusable pairs of classes make most false matches, and a small sample may lack them.
-    margin = _STANDARD_ERRORS * nearest.std() / n_classes**0.5
-    return float(np.quantile(nearest, rate * share_kept) - margin)
+    # The margin is relative, so that one pair of look-alikes cannot take the threshold to zero.
+    margin = _STANDARD_ERRORS * nearest.std() / (np.abs(nearest).mean() or 1) / n_classes**0.5
+    return float(np.quantile(nearest, rate * share_kept) * np.exp(-margin))
