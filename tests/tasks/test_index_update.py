@@ -227,6 +227,16 @@ def test_another_folder_does_not_replace_an_index(folder, index, tmp_path):
     assert len(ImageIndex.build(tmp_path / "other", index.path, model=MODEL, refit=True)) == 1
 
 
+def test_nor_do_other_images_of_the_same_names_or_in_a_list(folder, index, tmp_path):
+    files, others = images_in(folder), save(tmp_path / "other", 24, seed=1)[0]
+    for images in tmp_path / "other", others, pictures(3)[0]:
+        with pytest.raises(FileExistsError, match="holds other images"):
+            ImageIndex.build(images, index.path)
+    assert index.paths == files
+    for images in files[:2], [files[0], *others]:
+        assert ImageIndex.build(images, index.path).paths == sorted(images)
+
+
 def test_unreadable_files_are_listed_until_they_are_mended(folder, tmp_path):
     bad = [folder / name for name in ("cut.png", "empty.jpg", "empty2.jpg", "link.png")]
     files = images_in(folder)

@@ -18,7 +18,7 @@ from ._model import Model, recognise
 from ._search import nearest_images
 from ._sources import Held, Source, path_of, with_raster
 from ._state import JOURNAL, MANIFEST, State
-from ._update import Changes, Request, is_up_to_date, survey, update
+from ._update import Changes, Request, check_same_collection, is_up_to_date, survey, update
 
 PathLike = str | os.PathLike[str]
 
@@ -286,7 +286,7 @@ class ImageIndex:
             raise ValueError("Some of this index's images are not files. Pass the list to refit.")
         listing = survey(source)
         if state and not is_surely_meant:
-            _check_same_collection(state, source)
+            check_same_collection(state, source)
         if state and refit and self._given is None and not state.model.get("is_default"):
             raise ValueError(
                 f"The index in {self._root} was built with {state.model['name']}. To refit it, "
@@ -335,19 +335,6 @@ def _remaining(state: State) -> Iterator[tuple[str, Any]]:
             yield name, Held(row)
         elif os.path.lexists(path := path_of(state.folder, name)):
             yield name, path
-
-
-def _check_same_collection(state: State, source: Source) -> None:
-    """A mistaken path must not replace hours of work with the index of another folder."""
-    if source.listed is not None or source.folder.resolve() == state.folder.resolve():
-        return
-    wanted = {name.rpartition("/")[2] for name in state.some_names()}
-    names = (name.rpartition("/")[2] for block in source.blocks() for name, _, _ in block)
-    if 2 * len(wanted.intersection(names)) <= len(wanted):
-        raise FileExistsError(
-            f"{state.root} is the index of {state.folder}, and {source.folder} holds other images. "
-            "Choose another path, or refit the index to replace its content."
-        )
 
 
 def _absolute_folder(path: PathLike) -> Path:

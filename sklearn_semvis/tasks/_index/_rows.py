@@ -128,7 +128,7 @@ class RowFinder:
             for name, image in zip(names, images, strict=True)
         ]
         batches = [originals[start : start + 64] for start in range(0, len(images), 64)]
-        found = parallel_map(_content_keys, batches, n_jobs=self._n_jobs, remote=True)
+        found = parallel_map(keys_of_images, batches, n_jobs=self._n_jobs, remote=True)
         keys = np.array([key for batch in found for key in batch], np.uint64)
         for position in np.flatnonzero(keys == 0).tolist():
             with suppress(UnreadableImageError):  # It may be only the worker that cannot see it.
@@ -179,7 +179,7 @@ def _content_key(image: Any) -> int:
     return int.from_bytes(image_key(image)[:8], "little")
 
 
-def _content_keys(images: list[Any]) -> list[int]:
+def keys_of_images(images: list[Any]) -> list[int]:
     """Each image's key, or 0 if it cannot be read."""
     keys = [0] * len(images)
     for position, image in enumerate(images):

@@ -1,10 +1,12 @@
 """Bringing an index up to date. Searches see its former state until one rename replaces it."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple
@@ -26,9 +28,9 @@ from ...pool.storage import (
     write_file,
     write_shard,
 )
-from ._catalogue import CatalogueWriter
+from ._catalogue import NO_FILE, CatalogueWriter
 from ._model import Model, fit_and_store, no_images, recognise
-from ._rows import RowFinder
+from ._rows import RowFinder, keys_of_images
 from ._sources import Listing, Source, path_of, with_raster
 from ._state import FORMAT_VERSION, JOURNAL, MANIFEST, State, content_keys, place_of
 
@@ -65,6 +67,29 @@ def survey(source: Source) -> Listing:
     if not listing.n_files:
         raise no_images(source.folder)
     return listing
+
+
+def check_same_collection(state: State, source: Source) -> None:
+    """A mistaken path must not replace hours of work with the index of other images."""
+    old, new, is_list = state.folder.resolve(), source.folder.resolve(), source.listed is not None
+    wanted = {name.rpartition("/")[2] for name in state.some_names()}
+    if new == old or (is_list and (new.is_relative_to(old) or not wanted)):
+        return
+    # Names alone would not do, since cameras and data sets number their files alike.
+    files = [
+        os.fspath(file)
+        for block in source.blocks()
+        for name, file, _ in block
+        if name.rpartition("/")[2] in wanted and not name.startswith(NO_FILE)
+    ]
+    is_held = np.isin(np.array(keys_of_images(files), np.uint64), content_keys(state.store.shards))
+    found = {os.path.basename(file) for file in compress(files, is_held)}
+    if len(found) <= (0 if is_list else len(wanted) / 2):  # A list may well be a small selection.
+        raise FileExistsError(
+            f"{state.root} is the index of {state.folder}, and "
+            f"{'this list' if is_list else source.folder} holds other images. "
+            "Choose another path, or refit the index to replace its content."
+        )
 
 
 def is_up_to_date(state: State, source: Source, listing: Listing) -> bool:
