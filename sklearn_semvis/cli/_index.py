@@ -57,7 +57,7 @@ def _index(arguments: argparse.Namespace) -> None:
 
     start, images = time.perf_counter(), arguments.images
     if sv.datasets.is_table(images):
-        images = sv.datasets.load_image_table(images).images
+        images = sv.datasets.load_image_table(images, labelled=False).images
     with scheduler(arguments.scheduler), warnings.catch_warnings():
         for told_below in SkippedImagesWarning, sv.tasks.OutgrownModelWarning:
             warnings.simplefilter("ignore", told_below)

@@ -37,7 +37,9 @@ def is_table(path: str | os.PathLike[str]) -> bool:
     )
 
 
-def load_image_table(path: str | os.PathLike[str], *, label_column: str | None = None) -> Bunch:
+def load_image_table(
+    path: str | os.PathLike[str], *, label_column: str | None = None, labelled: bool = True
+) -> Bunch:
     """Read a CSV or Parquet table that has a row for each image.
 
     The images are in a column such as ``path``, ``file`` or ``image``. Relative paths start from
@@ -52,6 +54,8 @@ def load_image_table(path: str | os.PathLike[str], *, label_column: str | None =
     label_column : str, optional
         The column of classes. By default ``label``, ``class``, ``category`` or ``target``, or the
         only other column.
+    labelled : bool, default=True
+        With False, no labels are needed or read, and the ``target`` of every image is "".
 
     Returns
     -------
@@ -71,8 +75,8 @@ def load_image_table(path: str | os.PathLike[str], *, label_column: str | None =
         raise FileNotFoundError(f"There is no table {table}.")
     read = _read_parquet if table.suffix.lower() in _PARQUET_SUFFIXES else _read_csv
     images, labels, places = [], [], []
-    for place, image, label in read(table, label_column):
-        if not (label := _label_text(label)):
+    for place, image, label in read(table, label_column, labelled):
+        if not (label := _label_text(label)) and (labelled or not image):
             if image:
                 places.append(place)
         elif not (image := as_image(image)):
@@ -83,7 +87,7 @@ def load_image_table(path: str | os.PathLike[str], *, label_column: str | None =
             images.append(image)
             labels.append(label)
     if not images:
-        raise ValueError(f"{table} has no row with an image and a label.")
+        raise ValueError(f"{table} has no row with an image{' and a label' * labelled}.")
     if places:
         warnings.warn(
             f"{len(places):,} image(s) in {table} have no label and are left out, such as that on "
@@ -93,9 +97,9 @@ def load_image_table(path: str | os.PathLike[str], *, label_column: str | None =
     return labelled_images(_located(images, table), labels)
 
 
-def _read_csv(table: Path, label_column: str | None) -> list[tuple[str, Any, Any]]:
-    rows = read_csv_rows(table, lambda rows: _first_row(rows) is not None)
-    if (start := _first_row(rows)) is None:
+def _read_csv(table: Path, label_column: str | None, labelled: bool) -> list[tuple[str, Any, Any]]:
+    rows = read_csv_rows(table, lambda rows: _first_row(rows, labelled) is not None)
+    if (start := _first_row(rows, labelled)) is None:
         raise ValueError(f"{table} is not a table of images. Start it with the header path,label.")
     names, rows = rows[start].cells, rows[start:]
     if any(map(is_image_name, names)):  # There is no header.
@@ -111,16 +115,20 @@ def _read_csv(table: Path, label_column: str | None) -> list[tuple[str, Any, Any
             )
         row.cells.extend([""] * (width - len(row.cells)))
     sample = [(names[i], [row.cells[i] for row in rows[:_SAMPLE_ROWS]]) for i in range(width)]
-    image, label = _choose_columns(table, sample, label_column)
+    image = _image_column(table, sample)
+    if not labelled:
+        return [(f"line {row.line}", row.cells[image], None) for row in rows]
+    label = _label_column(table, sample, image, label_column)
     return [(f"line {row.line}", row.cells[image], row.cells[label]) for row in rows]
 
 
-def _first_row(rows: list[CsvRow]) -> int | None:
+def _first_row(rows: list[CsvRow], labelled: bool) -> int | None:
     """The position of the header, or of the first image if there is none. Titles may precede it."""
     above = None
     for position, row in enumerate(rows[:_SAMPLE_ROWS]):
         if any(map(is_image_name, row.cells)):
-            return above if above is not None else position if row.is_split else None
+            is_whole = row.is_split or not labelled
+            return above if above is not None else position if is_whole else None
         if row.is_split:
             if any(_IMAGE_HEADING.fullmatch(_folded(cell)) for cell in row.cells):
                 return position
@@ -128,7 +136,9 @@ def _first_row(rows: list[CsvRow]) -> int | None:
     return None
 
 
-def _read_parquet(table: Path, label_column: str | None) -> list[tuple[str, Any, Any]]:
+def _read_parquet(
+    table: Path, label_column: str | None, labelled: bool
+) -> list[tuple[str, Any, Any]]:
     parquet = import_extra("pyarrow.parquet", extra="parquet", needed_for="A Parquet table")
     try:
         with parquet.ParquetFile(table) as file:
@@ -137,8 +147,10 @@ def _read_parquet(table: Path, label_column: str | None) -> list[tuple[str, Any,
         raise ValueError(f"{table} is damaged, or is not a Parquet file ({error}).") from error
     content = content.select([n for n in content.column_names if not n.startswith("__index_")])
     sample = [(name, content[name][:_SAMPLE_ROWS].to_pylist()) for name in content.column_names]
-    image, label = _choose_columns(table, sample, label_column)
-    images, labels = content[image].to_pylist(), content[label].to_pylist()
+    images = content[image := _image_column(table, sample)].to_pylist()
+    if not labelled:
+        return [(f"row {n}", each, None) for n, each in enumerate(images)]
+    labels = content[label := _label_column(table, sample, image, label_column)].to_pylist()
     # Hugging Face stores each class as a number, or -1 for none, and lists their names apart.
     about = json.loads((content.schema.metadata or {}).get(b"huggingface", "{}"))
     feature = about.get("info", {}).get("features", {}).get(content.column_names[label], {})
@@ -152,15 +164,13 @@ def _read_parquet(table: Path, label_column: str | None) -> list[tuple[str, Any,
     return [(f"row {n}", *pair) for n, pair in enumerate(zip(images, labels, strict=True))]
 
 
-def _choose_columns(table: Path, sample: Columns, label_column: str | None) -> tuple[int, int]:
-    """The positions of the images and of the labels, from each column's name and first values."""
-    names = [_folded(name) for name, _ in sample]
-    listing = ", ".join(repr(name) for name, _ in sample if name)
+def _image_column(table: Path, sample: Columns) -> int:
+    """The position of the images, from each column's name and first values."""
 
     def rank(position: int) -> tuple[bool, bool, bool, bool]:
         values = [as_image(value) for value in sample[position][1]]
         paths = [value for value in values if isinstance(value, str) and value]
-        is_named = bool(_IMAGE_HEADING.fullmatch(names[position]))
+        is_named = bool(_IMAGE_HEADING.fullmatch(_folded(sample[position][0])))
         holds_files = any(isinstance(value, EncodedImage) for value in values)
         return (
             holds_files or any(map(is_image_name, paths)),
@@ -171,7 +181,14 @@ def _choose_columns(table: Path, sample: Columns, label_column: str | None) -> t
 
     image = max(range(len(sample)), key=rank, default=None)
     if image is None or not any(rank(image)[:2]):
-        raise ValueError(f"{table} has no column of images among {listing}. Name one 'path'.")
+        raise ValueError(
+            f"{table} has no column of images among {_listing(sample)}. Name one 'path'."
+        )
+    return image
+
+
+def _label_column(table: Path, sample: Columns, image: int, label_column: str | None) -> int:
+    names, listing = [_folded(name) for name, _ in sample], _listing(sample)
     wanted = _LABEL_HEADINGS if label_column is None else [_folded(label_column)]
     found = [names.index(name) for name in wanted if name in names]
     if label_column is None and not found:
@@ -184,7 +201,11 @@ def _choose_columns(table: Path, sample: Columns, label_column: str | None) -> t
         )
     if names.count(names[found[0]]) > 1:
         raise ValueError(f"{table} has two columns named {sample[found[0]][0]!r}. Rename one.")
-    return image, found[0]
+    return found[0]
+
+
+def _listing(sample: Columns) -> str:
+    return ", ".join(repr(name) for name, _ in sample if name)
 
 
 def _folded(heading: str) -> str:

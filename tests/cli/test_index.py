@@ -35,6 +35,15 @@ def test_index_then_search(semvis, files, tmp_path):
     assert sorted(line.split(None, 1)[1] for line in table.splitlines()[2:]) == files
 
 
+@pytest.mark.parametrize(
+    ("header", "ending"), [("path", ""), ("", ""), ("path,label", ","), ("file;date;size", ";1;2")]
+)
+def test_a_table_needs_no_labels(semvis, files, tmp_path, header, ending):
+    (tmp_path / "t.csv").write_text("\n".join([header, *(file + ending for file in files)]))
+    semvis("index", "t.csv", "i", "--method", "color")
+    assert sv.ImageIndex.open("i").paths == files
+
+
 def test_the_default_model_is_outgrown_and_refitted(semvis, files, dinov2, tmp_path):
     semvis("index", "photos/a", "i", "--method", "deep-learned")
     save(tmp_path / "photos/a/more", 4, seed=1)

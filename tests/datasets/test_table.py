@@ -128,6 +128,8 @@ def test_a_hugging_face_parquet_file(tmp_path):
         data = load_dataset(tmp_path / "t.parquet")
     assert [image.content for image in data.images] == [b"a", b"c"]
     assert data.target.tolist() == ["dog", "cat"]
+    everything = load_image_table(tmp_path / "t.parquet", labelled=False)
+    assert [image.content for image in everything.images] == [b"a", b"b", b"c"]
 
     pd.DataFrame({"img": [b"a", b"b"], "y": [3, None]}, index=[7, 2]).to_parquet(tmp_path / "t.pq")
     with pytest.warns(UserWarning, match="no label"):
