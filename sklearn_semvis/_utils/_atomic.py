@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -25,9 +25,14 @@ def written_file(folder: Path, write: Callable[[IO[bytes]], object]) -> Iterator
             partial.unlink()
 
 
-def check_output_path(path: str | os.PathLike[str], what: str, suffixes: tuple[str, ...]) -> None:
-    """Fail if `write_output` would, or if it would replace a file of another kind."""
+def check_output_path(
+    path: str | os.PathLike[str], what: str, suffixes: tuple[str, ...], inputs: Iterable[str] = ()
+) -> None:
+    """Fail if `write_output` would, or if it would replace an input or a file of another kind."""
     file = Path(path).expanduser()
+    for read in map(os.path.expanduser, inputs):
+        if file.is_file() and os.path.exists(read) and file.samefile(read):
+            raise FileExistsError(f"The {what} would overwrite {read}. Choose another name.")
     if file.is_dir():
         example = file / (what + suffixes[0])
         raise IsADirectoryError(f"{file} is a folder. Name a file, such as {example}.")
@@ -45,17 +50,18 @@ def check_output_path(path: str | os.PathLike[str], what: str, suffixes: tuple[s
         )
 
 
-def write_output(path: str | os.PathLike[str], text: str) -> None:
-    """Write a user's file as UTF-8. An older one stays whole if that fails.
+def write_output(path: str | os.PathLike[str], content: str | bytes) -> None:
+    """Write a user's file, with text as UTF-8. An older one stays whole if that fails.
 
     A link is followed, and the older file's permissions are kept.
     """
-    content, file = text.encode(errors="replace"), Path(path).expanduser()
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    file = Path(path).expanduser()
     if file.exists() and not file.is_file():  # A pipe or a device must not be replaced.
-        file.write_bytes(content)
+        file.write_bytes(data)
         return
     file = file.resolve()
-    with written_file(file.parent, lambda opened: opened.write(content)) as partial:
+    with written_file(file.parent, lambda opened: opened.write(data)) as partial:
         if file.exists():
             shutil.copymode(file, partial)
         partial.replace(file)

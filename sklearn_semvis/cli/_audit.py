@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -42,10 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.report:
         sv.report.check_report_path(arguments.report, plots=False)
     if arguments.csv:
-        check_output_path(arguments.csv, "table", (".csv",))
-        files = [os.path.expanduser(path) for path in (arguments.csv, arguments.images)]
-        if all(map(os.path.exists, files)) and os.path.samefile(*files):
-            raise FileExistsError(f"--csv would overwrite {files[1]}. Choose another name.")
+        check_output_path(arguments.csv, "table", (".csv",), [arguments.images])
     data = sv.datasets.load_splits(arguments.images, label_column=arguments.label_column)
     images = sv.images.as_rasters(data.images, **raster_options(arguments))
     result = sv.audit(

@@ -1,13 +1,14 @@
 """``semvis compare``: whether two images show the same category, and why."""
 
 import argparse
+import io
 import math
 from pathlib import Path
 from typing import Any
 
 import sklearn_semvis as sv
 
-from .._utils import printable
+from .._utils import check_output_path, import_extra, printable, write_output
 from ._background import add_background_options, read_mapping
 from ._images import add_label_option, add_raster_options, raster_options, skipping_unreadable
 from ._table import format_table
@@ -16,6 +17,7 @@ _DIRECT_METHODS = ("gist", "color", "deep", "deep-learned")
 _METHODS = (*_DIRECT_METHODS, "imagenet-jc", "imagenet-ch", "imagenet-soft", "combined", "best")
 _VERDICTS = {"same": "same category", "different": "different categories", "unsure": "unsure"}
 _GIVE_EXAMPLES = "Give --examples with your own images of this kind"
+_PLOT_SUFFIXES = ".png", ".pdf", ".svg"
 _N_SHOWN = 5
 
 
@@ -58,6 +60,8 @@ def run(arguments: argparse.Namespace) -> None:
     from ..pool import has_images
     from ..recipes import as_pool
 
+    if arguments.plot:
+        _check_plot_path(arguments)
     raster = raster_options(arguments)
     pair = sv.images.image_array(sv.images.as_rasters([arguments.a, arguments.b], **raster))
     for image in pair:
@@ -83,7 +87,15 @@ def run(arguments: argparse.Namespace) -> None:
         _print_comparison(name, model, pair, pool, arguments)
     if arguments.plot:
         display = sv.plotting.MatchingRegionsDisplay.from_estimator(model, *pair)
-        display.figure_.savefig(arguments.plot.expanduser(), dpi=150)
+        display.figure_.savefig(buffer := io.BytesIO(), format=arguments.plot.suffix[1:], dpi=150)
+        write_output(arguments.plot, buffer.getvalue())
+
+
+def _check_plot_path(arguments: argparse.Namespace) -> None:
+    import_extra("matplotlib", extra="plot", needed_for="--plot")
+    check_output_path(arguments.plot, "plot", _PLOT_SUFFIXES, [arguments.a, arguments.b])
+    if arguments.plot.suffix.lower() not in _PLOT_SUFFIXES:
+        raise ValueError(f"--plot takes a name that ends in one of {', '.join(_PLOT_SUFFIXES)}.")
 
 
 def _fitted(name: str, pair: Any, pool: Any, arguments: argparse.Namespace) -> Any:

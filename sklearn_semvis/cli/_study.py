@@ -78,7 +78,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.report:
         sv.report.check_report_path(arguments.report)
-    if arguments.suggest and arguments.suggest.exists():
+    if arguments.suggest and arguments.suggest.expanduser().exists():
         raise FileExistsError(f"{arguments.suggest} may hold your edits. Name a new file.")
     taxonomy = Taxonomy.from_csv(arguments.taxonomy) if arguments.taxonomy else Taxonomy.wordnet()
     given = read_synsets(arguments.synsets) if arguments.synsets else {}

@@ -23,6 +23,17 @@ def test_a_verdict_needs_no_other_argument(semvis, dinov2, tmp_path):
     assert Image.open(tmp_path / "pair.png").width > 500
 
 
+def test_a_plot_never_replaces_a_photo(semvis, tmp_path):
+    pytest.importorskip("matplotlib")
+    photos = [tmp_path / name for name in ("a.png", "c.jpg")]
+    for photo in photos:
+        Image.open(CAT).save(photo)
+        before = photo.read_bytes()
+        said = semvis("compare", photos[0], ROCKET, "--plot", photo, status=1).err
+        assert "would overwrite" in said and photo.read_bytes() == before
+    assert ".png" in semvis("compare", CAT, ROCKET, "--plot", tmp_path / "plot", status=1).err
+
+
 def test_examples_with_and_without_labels(semvis, dinov2, clothes, tmp_path):
     folder = write_folder(tmp_path / "labelled", *clothes)
     flat = write_folder(tmp_path, clothes[0], ["flat"] * 60) + "/flat"

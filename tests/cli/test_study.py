@@ -72,7 +72,7 @@ def test_the_error_holds_a_synsets_file_that_works(photos, tmp_path, calls, caps
     assert "8 images in 4 classes" in text
 
 
-def test_suggest_writes_every_class_and_keeps_an_edited_file(photos, tmp_path, capsys):
+def test_suggest_writes_every_class_and_keeps_an_edited_file(photos, tmp_path, monkeypatch):
     file = tmp_path / "synsets.csv"
     assert main(["study", str(photos), "--suggest", str(file)]) == 0
     rows = {row["label"]: row for row in csv.DictReader(io.StringIO(file.read_text("utf-8")))}
@@ -80,7 +80,9 @@ def test_suggest_writes_every_class_and_keeps_an_edited_file(photos, tmp_path, c
     assert (rows["tiger"]["synset"], rows["tiger"]["parent"]) == ("tiger.n.02", "big cat")
     assert rows["tiger"]["definition"].startswith("large feline")
     file.write_text("mine")
-    assert main(["study", str(photos), "--suggest", str(file)]) == 1
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for spelling in file, "~/synsets.csv":
+        assert main(["study", str(photos), f"--suggest={spelling}"]) == 1
     assert file.read_text() == "mine"
 
 
