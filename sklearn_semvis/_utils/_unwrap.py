@@ -16,7 +16,9 @@ def unwrap(model: Any) -> tuple[list[Any], Any]:
 
     Pipelines, fitted searches and frozen estimators are opened, however they are nested.
     """
-    *steps, last = _flatten(model)
+    if not (estimators := _flatten(model)):
+        raise TypeError(f"Expected an estimator, such as DeepDistance(), but got {model!r}.")
+    *steps, last = estimators
     return steps, last
 
 

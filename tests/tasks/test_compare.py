@@ -73,6 +73,11 @@ def test_without_labels_the_threshold_answers_and_with_too_little_nothing_does()
         sv.compare(first, second, sv.WhitenedDistance().fit(X[:20], y[:20]))
 
 
+def test_a_methods_name_is_no_model():
+    with pytest.raises(TypeError, match="but got 'gist'"):
+        sv.compare(FIRST[:1], SECOND[:1], "gist")
+
+
 def test_two_images_alone(dinov2):
     cat, rocket, dot = FIRST[1], SECOND[2], np.zeros((1, 1), np.uint8)
     mirrored = sv.images.read_image(cat)[:, ::-1]
