@@ -59,7 +59,7 @@ def make_method(
     n_jobs : int or None, default=None
         Number of threads.
     verbose : bool, default=False
-        Show progress bars while a pool is described.
+        Show progress bars while a pool is described, or images go through the network.
 
     Examples
     --------
@@ -69,7 +69,7 @@ def make_method(
     """
     check_method_name(name)
     if name == "deep-learned":
-        return distances.DeepDistance(n_jobs=n_jobs)
+        return distances.DeepDistance(n_jobs=n_jobs, verbose=verbose)
     if name not in _NEED_POOL:
         return make_pipeline(_descriptor(name, paper, n_jobs), _distance(name, paper, n_jobs))
     if background is None:
