@@ -91,7 +91,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add examples, of known classes or new ones, and learn from all the examples so far.
 
-        The earlier images are not described again. ``classes`` is ignored.
+        The earlier images are not described again, unless the distance has a pool: then they must
+        still be there. ``classes`` is ignored.
         """
         if not hasattr(self, "model_"):
             return self.fit(X, y)
