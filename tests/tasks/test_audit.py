@@ -7,7 +7,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
-from tests.photos import FIRST
+from tests.photos import FIRST, SECOND
 
 COSINE = sv.DirectDistance("cosine")
 
@@ -84,6 +84,19 @@ def test_copies_leaks_and_bad_files(tmp_path):
     assert result.blank.tolist() == [24, 25] and "a.png" in result.unreadable[26]
     assert np.flatnonzero(~result.judged).tolist() == [22, 24, 25, 26]
     assert 20 in result.wrong_labels and 0 not in result.neighbors[20]
+
+
+@pytest.mark.parametrize("turned", [np.fliplr, np.rot90])
+def test_a_mirror_is_a_fault_unless_it_tells_two_classes_apart(turned):
+    photos = [sv.images.read_image(photo, size=96) for photo in [*FIRST[:3], SECOND[2]]]
+    model = make_pipeline(sv.GISTTransformer(), sv.DirectDistance())
+    result = sv.audit([*photos, turned(photos[0])], list("bbbbd"), model=model)
+    assert [group.tolist() for group in result.conflicts] == [[0, 4]]
+    # The last one is misfiled, since it lies as the other class does.
+    X = [*photos, *map(turned, photos), photos[1][4:, 4:]]
+    result = sv.audit(X, list("bbbbddddd"), model=model)
+    assert [group.tolist() for group in result.copies] == [[1, 8]]
+    assert "no copies: b and d." in result.notes[-1]
 
 
 def test_copies_do_not_vouch_for_each_other(tiny_dinov2):

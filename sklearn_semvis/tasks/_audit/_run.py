@@ -13,6 +13,7 @@ from .._duplicates import Survey, copy_groups
 from ._classes import classes_to_merge, classes_to_split
 from ._evidence import Evidence, gather_evidence
 from ._labels import label_doubt, outliers
+from ._mirrors import part_mirrored_classes
 from ._result import Audit
 
 
@@ -81,11 +82,15 @@ def audit(
     elif model is None:
         model = WhitenedDistance(n_jobs=n_jobs)
 
-    copies, blank, unreadable = _inspect(X, n_jobs, verbose) if has_pixels else ([], [], {})
+    copies, orientations, blank, unreadable = (
+        _inspect(X, n_jobs, verbose) if has_pixels else ([], np.empty(0), [], {})
+    )
     is_usable = has_label.copy()
     is_usable[[*blank, *unreadable]] = False
     names, codes = np.unique(labels[is_usable]), np.full(len(X), -1)
     codes[is_usable] = np.searchsorted(names, labels[is_usable])
+    copies, mirrored = part_mirrored_classes(copies, orientations, codes)
+    copies.sort(key=len, reverse=True)
     originals = _originals(copies, codes)
     evidence = gather_evidence(model, X, codes, originals, n_jobs, verbose)
 
@@ -109,7 +114,7 @@ def audit(
         unreadable=unreadable,
         classes_to_merge=classes_to_merge(evidence, names.tolist()),
         classes_to_split=classes_to_split(evidence, names.tolist()),
-        notes=_notes(evidence, labels, is_usable, has_pixels),
+        notes=_notes(evidence, labels, is_usable, has_pixels) + _mirror_notes(mirrored, names),
     )
 
 
@@ -122,16 +127,15 @@ def _check_splits(splits: Any, n_images: int) -> np.ndarray:
 
 def _inspect(
     images: Any, n_jobs: int | None, verbose: bool
-) -> tuple[list[np.ndarray], list[int], dict[int, str]]:
-    """The groups of copies, the blank images and the unreadable ones."""
+) -> tuple[list[np.ndarray], np.ndarray, list[int], dict[int, str]]:
+    """The groups of copies, their orientations, the blank images and the unreadable ones."""
     survey = Survey(images, strict=False, n_jobs=n_jobs, verbose=verbose)
     unreadable = dict(sorted(survey.unreadable.items()))
     if len(unreadable) == len(images):
         raise UnreadableImageError(f"None of the images could be read. The first: {unreadable[0]}")
-    groups = copy_groups(survey, n_jobs, verbose)
+    groups, orientations = copy_groups(survey, n_jobs, verbose)
     copies = [np.array(group) for group in groups if not survey.is_blank[group[0]]]
-    copies.sort(key=len, reverse=True)
-    return copies, np.flatnonzero(survey.is_blank).tolist(), unreadable
+    return copies, orientations, np.flatnonzero(survey.is_blank).tolist(), unreadable
 
 
 def _originals(copies: list[np.ndarray], codes: np.ndarray) -> np.ndarray:
@@ -155,3 +159,9 @@ def _notes(
             f"as {alone.tolist()[0]!r}."
         )
     return notes
+
+
+def _mirror_notes(pairs: list[tuple[int, int]], names: np.ndarray) -> list[str]:
+    listing = ", ".join(f"{names[first]} and {names[second]}" for first, second in pairs)
+    note = f"Some classes mirror or turn into each other, so such matches are no copies: {listing}."
+    return [note] if pairs else []

@@ -17,21 +17,33 @@ _MAX_MISMATCH = 1.5
 _ENOUGH_DETAIL = 200  # Pixels. With fewer, different pictures often agree by chance.
 
 
-def are_copies(survey: Survey, first: int, second: int, regions: np.ndarray) -> bool:
-    """Whether two images are copies, given some pairs of their regions that may correspond."""
+def copy_orientation(
+    survey: Survey, first: int, second: int, regions: np.ndarray
+) -> np.ndarray | None:
+    """The mirror or quarter turn that takes one image to its copy, or None if it is no copy.
+
+    ``regions`` are some pairs of their regions that may correspond.
+    """
     thumbnails = survey.thumbnail(first), survey.thumbnail(second)
     guesses = _guesses(survey.regions[first, regions[:, 0]], survey.regions[second, regions[:, 1]])
     warp, correlation = align(*thumbnails, guesses, 2, _MIN_FIRST_CORRELATION)
     stretch = survey.aspects[second] / survey.aspects[first]
     if correlation < _MIN_CORRELATION or distortion(warp, stretch) > _MAX_DISTORTION:
-        return False
+        return None
+    orientation = _nearest_orientation(warp[:, :2])
     pictures = [survey.picture(first), survey.picture(second)]
     into_first, into_second = map(_enlargement, thumbnails, pictures)
     warp = into_second @ np.r_[warp, [[0, 0, 1]]] @ np.linalg.inv(into_first)
     if zoom_of(warp) < 1:  # The one with fewer pixels sets the resolution.
         pictures, warp, stretch = pictures[::-1], np.linalg.inv(warp), 1 / stretch
     coarse, fine = (np.ascontiguousarray(p.transpose(2, 0, 1), np.float32) for p in pictures)
-    return _mismatch(coarse, fine, warp[:2], stretch) < _MAX_MISMATCH
+    return orientation if _mismatch(coarse, fine, warp[:2], stretch) < _MAX_MISMATCH else None
+
+
+def _nearest_orientation(linear: np.ndarray) -> np.ndarray:
+    """The one of a square's eight symmetries that is nearest to a linear map."""
+    keeps_axes = 2 * np.abs(linear).trace() >= np.abs(linear).sum()
+    return (np.sign(linear) * (np.eye(2) == keeps_axes)).astype(np.int8)
 
 
 def _guesses(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
