@@ -20,6 +20,7 @@ _N_BINS = 10
 # second. In photos of unrelated things, few patches reach the first.
 _VEILED, _CLEAR = 0.35, 0.6
 _SPACING = 0.17  # Between marked matches, in sides of the image.
+_MIN_CONTRAST = 0.15  # Within a marked patch, as a share of that of its whole image.
 
 
 class ReliabilityDisplay(BaseDisplay):
@@ -100,7 +101,8 @@ class MatchingRegionsDisplay(BaseDisplay):
     tokens : pair of ndarray of shape (rows, columns, width)
         From ``LayerTransformer.patch_tokens``.
     n_matches : int, default=6
-        The most matches to number, best first. A match is two patches nearest to each other.
+        The most matches to number, best first. A match is two patches nearest to each other,
+        neither of them plain.
 
     Attributes
     ----------
@@ -127,12 +129,14 @@ class MatchingRegionsDisplay(BaseDisplay):
         partner = cosines.argmax(axis=1)
         best = np.minimum(self.similarity[0].ravel(), self.similarity[1].ravel()[partner])
         is_mutual = cosines.argmax(axis=0)[partner] == np.arange(len(partner))
+        has_detail = list(map(_has_detail, self.pictures, grids))
+        is_match = is_mutual & (best >= _CLEAR) & has_detail[0] & has_detail[1][partner]
         centres = [(np.indices(grid).reshape(2, -1).T + 0.5) / grid for grid in grids]
         self.matches = np.empty((0, 2, 2))
         for patch in np.argsort(-best, kind="stable"):
             match = np.array([centres[0][patch], centres[1][partner[patch]]])[:, ::-1]
             is_apart = np.all(np.linalg.norm(self.matches - match, axis=2) > _SPACING)
-            if is_mutual[patch] and best[patch] >= _CLEAR and is_apart:
+            if is_match[patch] and is_apart:
                 self.matches = np.vstack([self.matches, match[None]])
         self.matches = self.matches[:n_matches]
 
@@ -173,3 +177,11 @@ class MatchingRegionsDisplay(BaseDisplay):
         ax.set_axis_off()
         found = "Equal numbers match." if len(self.matches) else "No regions match closely."
         ax.set_title(f"{found} Faded regions have no counterpart.", fontsize=10)
+
+
+def _has_detail(pixels: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
+    """Which patches are not plain. Plain ones match by their place alone."""
+    (rows, columns), side = grid, 6
+    small = np.asarray(Image.fromarray(pixels).resize((columns * side, rows * side)), float)
+    variances = small.reshape(rows, side, columns, side, -1).var(axis=(1, 3)).sum(axis=2)
+    return variances.ravel() > _MIN_CONTRAST**2 * small.var(axis=(0, 1)).sum()

@@ -69,3 +69,12 @@ def test_matching_regions_follow_a_mirror(dinov2):
     assert not len(display.from_estimator(None, CAT, ROCKET).matches)
     with pytest.raises(ValueError, match="Only a DeepDistance"):
         display.from_estimator(sv.DirectDistance(), CAT, CAT)
+
+
+def test_no_match_is_marked_on_a_plain_margin():
+    pytest.importorskip("matplotlib")
+    rng, pixels = np.random.default_rng(0), np.full((100, 200), 255, np.uint8)
+    pixels[50:, 100:] = rng.integers(256, size=(50, 100))
+    tokens = rng.normal(size=(10, 20, 32))
+    matches = sv.plotting.MatchingRegionsDisplay([pixels] * 2, [tokens] * 2).matches
+    assert len(matches) == 6 and matches.min() > 0.4
