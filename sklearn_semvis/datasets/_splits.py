@@ -12,7 +12,7 @@ from ..images import SplitFoldersError
 from ._bunch import labelled_images
 from ._folder import existing_folder, list_images, load_image_folder
 from ._layouts import load_dataset, unwrapped
-from ._table import is_table, load_image_table
+from ._table import is_table, read_image_table
 
 
 def load_splits(path: str | os.PathLike[str], *, label_column: str | None = None) -> Bunch:
@@ -29,15 +29,15 @@ def load_splits(path: str | os.PathLike[str], *, label_column: str | None = None
     Returns
     -------
     Bunch
-        ``images``, ``target`` and ``splits``, which names each image's split, or is None. In a
-        split that has no class folders, the ``target`` is "".
+        ``images``, ``target`` and ``splits``, which names each image's split, or is None. The
+        ``target`` is "" for a row with no label, and in a split or folder with no class folders.
     """
     if is_table(path):
-        data = load_image_table(path, label_column=label_column)
-        return Bunch(**data, splits=_split_column(path, len(data.images)))
+        data = read_image_table(path, label_column, labelled=True, keep_unlabelled=True)
+        return Bunch(**data, splits=_split_column(path))
     root = unwrapped(existing_folder(path))
     if not (names := _split_folders(root)):
-        return Bunch(**load_dataset(path, boxes=False), splits=None)
+        return Bunch(**_load_unsplit(root), splits=None)
     parts = [_load_split(root / name) for name in names]
     for part in parts[1:]:  # A lone folder such as test/images names no class.
         if len(part.target_names) == 1 and part.target_names[0] not in parts[0].target_names:
@@ -58,22 +58,37 @@ def _split_folders(root: Path) -> list[str]:
     return []
 
 
-def _load_split(folder: Path) -> Bunch:
+def _load_flat(folder: Path) -> Bunch | None:
+    """The images with no labels, or None if some are in subfolders."""
     images = list_images(folder)
-    if all(Path(image).parent == folder for image in images):
-        return labelled_images(images, [""] * len(images))
+    is_flat = all(Path(image).parent == folder for image in images)
+    return labelled_images(images, [""] * len(images)) if is_flat else None
+
+
+def _load_unsplit(folder: Path) -> Bunch:
+    try:
+        return load_dataset(folder, boxes=False)  # First, since some known layouts are flat.
+    except ValueError:
+        if (flat := _load_flat(folder)) is None or not len(flat.images):
+            raise
+        return flat
+
+
+def _load_split(folder: Path) -> Bunch:
+    if (flat := _load_flat(folder)) is not None:
+        return flat
     # A split may well lack the files by which a known layout is read.
     is_annotated = (folder / "val_annotations.txt").is_file()
     return load_dataset(folder, boxes=False) if is_annotated else load_image_folder(folder)
 
 
-def _split_column(table: str | os.PathLike[str], n_images: int) -> np.ndarray | None:
+def _split_column(table: str | os.PathLike[str]) -> np.ndarray | None:
     splits = None
-    with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # It has no such column.
-        splits = load_image_table(table, label_column="split").target
-    if splits is not None and len(splits) != n_images:
+    with suppress(ValueError):  # It has no such column.
+        splits = read_image_table(table, "split", labelled=True, keep_unlabelled=True).target
+    if splits is not None and "" in splits:
         warnings.warn(
-            f"Some rows of {table} lack a label or a split, so its splits are not used.",
+            f"Some rows of {table} lack a split, so its splits are not used.",
             stacklevel=3,
         )
         return None

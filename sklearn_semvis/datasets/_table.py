@@ -70,13 +70,20 @@ def load_image_table(
     >>> load_image_table(folder / "pets.csv").target.tolist()
     ['cat']
     """
+    return read_image_table(path, label_column, labelled=labelled, keep_unlabelled=not labelled)
+
+
+def read_image_table(
+    path: str | os.PathLike[str], label_column: str | None, *, labelled: bool, keep_unlabelled: bool
+) -> Bunch:
+    """As `load_image_table`, but rows with no label may be kept, with the target ""."""
     table = Path(path).expanduser().absolute()
     if not table.is_file():
         raise FileNotFoundError(f"There is no table {table}.")
     read = _read_parquet if table.suffix.lower() in _PARQUET_SUFFIXES else _read_csv
     images, labels, places = [], [], []
     for place, image, label in read(table, label_column, labelled):
-        if not (label := _label_text(label)) and (labelled or not image):
+        if not (label := _label_text(label)) and not (keep_unlabelled and image):
             if image:
                 places.append(place)
         elif not (image := as_image(image)):
@@ -87,7 +94,9 @@ def load_image_table(
             images.append(image)
             labels.append(label)
     if not images:
-        raise ValueError(f"{table} has no row with an image{' and a label' * labelled}.")
+        raise ValueError(
+            f"{table} has no row with an image{' and a label' * (not keep_unlabelled)}."
+        )
     if places:
         warnings.warn(
             f"{len(places):,} image(s) in {table} have no label and are left out, such as that on "

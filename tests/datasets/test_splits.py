@@ -34,3 +34,21 @@ def test_a_tables_splits(tmp_path):
     assert (data.target.tolist(), data.splits.tolist()) == (["cat", "dog"], ["train", "test"])
     table.write_text("image,label\na.png,cat\nb.png,dog\n")
     assert load_splits(table).splits is None
+
+
+def test_rows_with_no_label_keep_their_splits(tmp_path):
+    write(tmp_path, "a.png", "b.png")
+    table = tmp_path / "labels.csv"
+    table.write_text("image,label,split\na.png,cat,train\n,,\nb.png,,test\n")
+    data = load_splits(table)
+    assert (data.target.tolist(), data.splits.tolist()) == (["cat", ""], ["train", "test"])
+    table.write_text("image,label,split\na.png,cat,\nb.png,,test\n")
+    with pytest.warns(UserWarning, match="lack a split"):
+        assert load_splits(table).splits is None
+
+
+def test_a_flat_folder_has_no_labels(tmp_path):
+    with pytest.raises(ValueError, match="no images"):
+        load_splits(tmp_path)
+    write(tmp_path, "a.png", "b.png")
+    assert load_splits(tmp_path).target.tolist() == ["", ""]
