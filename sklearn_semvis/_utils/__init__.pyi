@@ -76,6 +76,7 @@ from ._simd import emitted as emitted
 from ._simd import loop as loop
 from ._simd import multiply as multiply
 from ._simd import transposed as transposed
+from ._text import counted as counted
 from ._text import printable as printable
 from ._unwrap import apply_steps as apply_steps
 from ._unwrap import needs_classes as needs_classes

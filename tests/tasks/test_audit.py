@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from scipy.sparse import coo_matrix, csr_array
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
@@ -60,6 +61,17 @@ def test_strays_and_classes_to_merge_or_split():
     assert sorted(map(sorted, split.parts)) == [list(range(60, 80)), list(range(80, 100))]
 
 
+def test_wrong_labels_are_no_reason_to_merge_or_split():
+    X, y = classes()
+    y[0:15:2] = 12
+    rng = np.random.default_rng(2)
+    wrong = 15 + rng.choice(165, 50, replace=False)
+    y[wrong] = 1 + (y[wrong] + rng.integers(10, size=50)) % 11
+    result = sv.audit(X, y, model=COSINE)
+    assert set(result.wrong_labels) == set(wrong) and not result.classes_to_split
+    assert [merge.labels for merge in result.classes_to_merge] == [(0, 12)]
+
+
 def test_a_class_of_odds_and_ends_neither_loses_its_labels_nor_hides_a_stray():
     X, y = classes()
     X[y == 0] = np.random.default_rng(1).normal(size=(15, 99))
@@ -107,10 +119,22 @@ def test_copies_do_not_vouch_for_each_other(tiny_dinov2):
     assert_allclose(result.label_doubt[20:], result.label_doubt[0], atol=1e-5)
 
 
-@pytest.mark.parametrize("y", [[0] * 8, list(range(8)), [0, 0, 1, 1], [0]])
+@pytest.mark.parametrize("y", [[0] * 8, [0] * 5 + [1], list(range(8)), [0, 0, 1, 1], [0]])
 def test_too_little_to_judge_is_said(y):
     result = sv.audit(classes()[0][: len(y)], y)
-    assert not result.label_doubt.any() and "No label was judged" in result.notes[-1]
+    assert (
+        not result.label_doubt.any()
+        and "two classes of at least two pictures each" in result.notes[-1]
+    )
+
+
+@pytest.mark.parametrize(("sparse", "model"), [(csr_array, None), (coo_matrix, COSINE)])
+def test_sparse_rows_are_judged_as_dense_ones(sparse, model):
+    X, y = classes(6)
+    X[X < 0], y[3] = 0, 1
+    result = sv.audit(sparse(X), y, model=model)
+    assert result.wrong_labels.tolist() == [3]
+    assert_allclose(result.label_doubt, sv.audit(X, y, model=model).label_doubt, atol=1e-3)
 
 
 def test_a_class_of_one_is_not_judged():

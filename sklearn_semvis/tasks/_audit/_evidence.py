@@ -1,7 +1,7 @@
 """How well each image fits each class, by a model that never saw the image or its label."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,6 +42,15 @@ class Evidence:
     @property
     def best(self) -> np.ndarray:
         return self.classes[np.arange(len(self.classes)), self.scores.argmax(axis=1)]
+
+    def without(self, rows: np.ndarray) -> Self:
+        """The same scores, with these images no longer among the references of their classes."""
+        kept = [~np.isin(members, rows) for members in self.references]
+        return replace(
+            self,
+            references=[members[k] for members, k in zip(self.references, kept, strict=True)],
+            within=[matrix[np.ix_(k, k)] for matrix, k in zip(self.within, kept, strict=False)],
+        )
 
 
 def gather_evidence(

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._utils import counted
+
 
 class ClassMerge(NamedTuple):
     """Two classes that look like one, and typical images of each."""
@@ -85,4 +87,5 @@ class Audit:
 
     def __repr__(self) -> str:
         found = [f"{kind}: {count:,}" for kind, count in self.counts().items() if count]
-        return f"<Audit of {len(self.labels):,} images. {', '.join(found) or 'No findings'}>"
+        size = counted(len(self.labels), "image")
+        return f"<Audit of {size}. {', '.join(found) or 'No findings'}>"

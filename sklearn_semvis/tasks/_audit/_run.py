@@ -34,7 +34,7 @@ def audit(
 
     Parameters
     ----------
-    X : sequence of images, or array-like of shape (n_images, n_features)
+    X : sequence of images, or {array-like, sparse matrix} of shape (n_images, n_features)
         Paths, Pillow images or arrays. Rows of features are not searched for copies.
     y : array-like of shape (n_images,)
         The class of each image.
@@ -73,9 +73,9 @@ def audit(
     if has_pixels:
         X = image_array(X)
     elif not hasattr(X, "iloc"):  # A pipeline may select a table's columns by name.
-        X = check_array(X, ensure_all_finite=False)
-    labels = check_labels(y, len(X))
-    splits = None if splits is None else _check_splits(splits, len(X))
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False)
+    labels = check_labels(y, X.shape[0])
+    splits = None if splits is None else _check_splits(splits, len(labels))
     has_label = np.not_equal(labels.astype(object), unlabelled)
     if model is None and has_pixels:
         model = DeepDistance(n_jobs=n_jobs, verbose=verbose)
@@ -87,7 +87,7 @@ def audit(
     )
     is_usable = has_label.copy()
     is_usable[[*blank, *unreadable]] = False
-    names, codes = np.unique(labels[is_usable]), np.full(len(X), -1)
+    names, codes = np.unique(labels[is_usable]), np.full(len(labels), -1)
     codes[is_usable] = np.searchsorted(names, labels[is_usable])
     copies, mirrored = part_mirrored_classes(copies, orientations, codes)
     copies.sort(key=len, reverse=True)
@@ -98,6 +98,7 @@ def audit(
     ranked = np.argsort(-doubt, kind="stable")[: np.count_nonzero(doubt > 0.5)]
     likely_label = labels.copy()
     likely_label[judged] = names[evidence.best[judged]]
+    trusted = evidence.without(ranked)  # A wrong label says nothing about its class.
     return Audit(
         labels=labels,
         splits=splits,
@@ -112,8 +113,8 @@ def audit(
         conflicts=[g for g in copies if len(set(labels[g[has_label[g]]])) > 1],
         blank=np.array(blank, int),
         unreadable=unreadable,
-        classes_to_merge=classes_to_merge(evidence, names.tolist()),
-        classes_to_split=classes_to_split(evidence, names.tolist()),
+        classes_to_merge=classes_to_merge(trusted, names.tolist()),
+        classes_to_split=classes_to_split(trusted, names.tolist()),
         notes=_notes(evidence, labels, is_usable, has_pixels) + _mirror_notes(mirrored, names),
     )
 
@@ -152,7 +153,10 @@ def _notes(
 ) -> list[str]:
     notes = [] if has_pixels else ["Copies were not looked for, since X holds no images."]
     if not evidence.judged.any():
-        notes.append("No label was judged. That takes at least two classes and six pictures.")
+        notes.append(
+            "No label was judged. That takes two classes of at least two pictures each, and six "
+            "labelled pictures in all. Copies count once."
+        )
     elif len(alone := labels[is_usable & ~evidence.judged]):
         notes.append(
             f"{len(alone):,} label(s) were not judged, since the class has no other picture, such "
