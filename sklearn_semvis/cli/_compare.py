@@ -2,7 +2,9 @@
 
 import argparse
 import io
+import json
 import math
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import sklearn_semvis as sv
 from .._utils import check_output_path, import_extra, printable, write_output
 from ._background import add_background_options, read_mapping
 from ._images import add_label_option, add_raster_options, raster_options, skipping_unreadable
-from ._table import format_table
+from ._table import format_distance, format_table
 
 _DIRECT_METHODS = ("gist", "color", "deep", "deep-learned")
 _METHODS = (*_DIRECT_METHODS, "imagenet-jc", "imagenet-ch", "imagenet-soft", "combined", "best")
@@ -19,6 +21,24 @@ _VERDICTS = {"same": "same category", "different": "different categories", "unsu
 _GIVE_EXAMPLES = "Give --examples with your own images of this kind"
 _PLOT_SUFFIXES = ".png", ".pdf", ".svg"
 _N_SHOWN = 5
+
+
+@dataclass
+class _Answer:
+    """What is printed, as text or as JSON. If there is no verdict, the notes say why."""
+
+    method: str
+    description: str
+    distance: float
+    prior: float
+    verdict: str | None = None
+    probability: float | None = None
+    notes: list[str] = field(default_factory=list)
+    reasons: dict[str, list[dict[str, Any]]] | None = None
+
+    def set_verdict(self, result: Any) -> None:
+        self.verdict, probability = str(result.verdict[0]), float(result.probability[0])
+        self.probability = None if math.isnan(probability) else probability
 
 
 def add_parser(commands: Any) -> None:
@@ -45,6 +65,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument(
         "--plot", type=Path, metavar="FILE", help="draw the regions that match, as PNG, PDF or SVG"
     )
+    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
     add_background_options(parser)
     parser.add_argument(
         "--method",
@@ -75,16 +96,11 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError(f"--plot needs the method deep-learned, not {name}.")
 
     if name == "deep-learned" and pool is None and arguments.examples is None:
-        model, result = None, sv.compare(pair[:1], pair[1:], prior=arguments.prior)
-        print(
-            f"Method: DINOv2-small, on these two images alone\nDistance: {result.distance[0]:.4g}"
-        )
-        print(f"Verdict: {_VERDICTS[result.verdict[0]]}\n{_probability(result)}")
-        if result.verdict[0] == "unsure":
-            print(f"{_GIVE_EXAMPLES} for a surer verdict.")
+        model, answer = None, _answer_alone(pair, arguments.prior)
     else:
         model = _fitted(name, pair, pool, arguments)
-        _print_comparison(name, model, pair, pool, arguments)
+        answer = _answer(name, model, pair, pool, arguments)
+    print(json.dumps(vars(answer), indent=2) if arguments.json else _as_text(answer))
     if arguments.plot:
         display = sv.plotting.MatchingRegionsDisplay.from_estimator(model, *pair)
         display.figure_.savefig(buffer := io.BytesIO(), format=arguments.plot.suffix[1:], dpi=150)
@@ -133,43 +149,78 @@ def _examples(arguments: argparse.Namespace) -> Any:
     return data
 
 
-def _print_comparison(
-    name: str, model: Any, pair: Any, pool: Any, arguments: argparse.Namespace
-) -> None:
+def _answer_alone(pair: Any, prior: float) -> _Answer:
+    result = sv.compare(pair[:1], pair[1:], prior=prior)
+    description = "DINOv2-small, on these two images alone"
+    answer = _Answer("deep-learned", description, float(result.distance[0]), prior)
+    answer.set_verdict(result)
+    if answer.verdict == "unsure":
+        answer.notes.append(f"{_GIVE_EXAMPLES} for a surer verdict.")
+    return answer
+
+
+def _answer(name: str, model: Any, pair: Any, pool: Any, arguments: argparse.Namespace) -> _Answer:
     from ..distances import Resemblance, unwrap_distance
 
     distance = unwrap_distance(model)[1]
-    value = sv.image_distances(model, pair[:1], pair[1:])[0, 0]
-    print(f"Method: {name} ({sv.recipes.METHODS[name]})\nDistance: {value:.4g}")
+    value = float(sv.image_distances(model, pair[:1], pair[1:])[0, 0])
+    answer = _Answer(name, f"{name} ({sv.recipes.METHODS[name]})", value, arguments.prior)
+    point, notes = distance.operating_point_, answer.notes
+    has_examples = arguments.examples is not None
     is_like_pool = pool is not None and Resemblance(pool).holds_for(pair)
-    if arguments.examples is not None:
-        result = sv.compare(pair[:1], pair[1:], model, prior=arguments.prior)
-        print(f"Verdict: {_VERDICTS[result.verdict[0]]}")
-        print(_probability(result) or _unlabelled_rate(distance.operating_point_))
-    elif pool is not None and not is_like_pool:
-        print("No verdict: these images are unlike the pool's, so its threshold would not hold.")
-        print(f"{_GIVE_EXAMPLES}, or leave out --background and --method.")
-    elif distance.operating_point_ is None:
-        print("No verdict: a threshold needs a --background with images of two classes or more.")
+    if not has_examples and pool is not None and not is_like_pool:
+        notes.append(
+            "No verdict: these images are unlike the pool's, so its threshold would not hold."
+        )
+        notes.append(f"{_GIVE_EXAMPLES}, or leave out --background and --method.")
+    elif not has_examples and point is None:
+        notes.append(
+            "No verdict: a threshold needs a --background with images of two classes or more."
+        )
     else:
-        result = sv.compare(pair[:1], pair[1:], model, prior=arguments.prior)
-        print(f"{_pool_verdict(value, distance.operating_point_)}\n{_probability(result)}")
+        answer.set_verdict(_verdict(model, pair, arguments.prior))
+        if answer.probability is None:
+            notes.append(_unlabelled_rate(point))
+        elif not has_examples:
+            notes.append(_pool_rates(point))
 
     if isinstance(distance, sv.ImageNetDistance):
-        print(_reasons(distance.explain(*pair)))
+        answer.reasons = _reasons(distance.explain(*pair))
     elif is_like_pool and pool.extractor is not None and name not in _DIRECT_METHODS:
-        print("\nThe method weighs several cues. For context, each image's pool neighbours:")
-        print(_reasons(sv.ImageNetDistance(pool, n_jobs=-1).fit(pair).explain(*pair)))
+        notes.append("The method weighs several cues. For context, each image's pool neighbours:")
+        answer.reasons = _reasons(sv.ImageNetDistance(pool, n_jobs=-1).fit(pair).explain(*pair))
+    return answer
 
 
-def _probability(result: Any) -> str:
-    if math.isnan(probability := result.probability[0]):
-        return ""
+def _verdict(model: Any, pair: Any, prior: float) -> Any:
+    from ..distances import MIN_CLASSES, NoVerdictError
+
+    try:
+        return sv.compare(pair[:1], pair[1:], model, prior=prior)
+    except NoVerdictError as error:  # Its advice is for Python.
+        raise ValueError(
+            f"There are too few examples like these images for a verdict. {_GIVE_EXAMPLES}: "
+            f"{MIN_CLASSES} or more classes, with two or more images in some. For deep-learned, "
+            "the two images alone also serve."
+        ) from error
+
+
+def _as_text(answer: _Answer) -> str:
+    lines = [f"Method: {answer.description}", f"Distance: {format_distance(answer.distance)}"]
+    if answer.verdict is not None:
+        lines.append(f"Verdict: {_VERDICTS[answer.verdict]}")
+    if answer.probability is not None:
+        lines.append(_probability(answer.probability, answer.prior))
+    reasons = [] if answer.reasons is None else [_reasons_as_text(answer.reasons)]
+    return "\n".join(lines + answer.notes + reasons)
+
+
+def _probability(probability: float, prior: float) -> str:
     # No calibration is good enough to state certainty.
     shown = "under 1%" if probability < 0.01 else f"{probability:.0%}"
     shown = "over 99%" if probability > 0.99 else shown
-    prior = f"{100 * result.prior:.3g}%"
-    return f"Probability of the same category: {shown}, if {prior} of such pairs are (--prior)."
+    share = f"{100 * prior:.3g}%"
+    return f"Probability of the same category: {shown}, if {share} of such pairs are (--prior)."
 
 
 def _unlabelled_rate(point: Any) -> str:
@@ -179,28 +230,37 @@ def _unlabelled_rate(point: Any) -> str:
     )
 
 
-def _pool_verdict(distance: float, point: Any) -> str:
-    verdict = _VERDICTS["same" if distance <= point.threshold else "different"]
-    right, wrong = point.true_positive_rate, point.false_positive_rate
+def _pool_rates(point: Any) -> str:
     return (
-        f"Verdict: {verdict} (threshold {point.threshold:.4g})\n"
-        f"On the pool's own images, this threshold is right on {right:.0%} of same-category pairs "
-        f"and wrong on {1 - right:.0%};\nit is right on {1 - wrong:.0%} of different-category "
-        f"pairs and wrong on {wrong:.0%}."
+        f"On the pool's own images, a plain yes or no at the distance {point.threshold:.4g} is "
+        f"wrong on {1 - point.true_positive_rate:.0%} of same-category pairs and on "
+        f"{point.false_positive_rate:.0%} of different-category pairs."
     )
 
 
-def _reasons(explanation: Any) -> str:
+def _reasons(explanation: Any) -> dict[str, list[dict[str, Any]]]:
+    def categories(found: Any) -> list[dict[str, Any]]:
+        return [
+            {"category": str(c.name), "a": float(c.count_a), "b": float(c.count_b)} for c in found
+        ]
+
+    shared = [
+        {"category": str(n.name), "image": n.image if isinstance(n.image, str) else f"row {n.row}"}
+        for n in explanation.shared
+    ]
+    return {
+        "together": categories(explanation.together),
+        "apart": categories(explanation.apart),
+        "shared": shared,
+    }
+
+
+def _reasons_as_text(reasons: dict[str, list[dict[str, Any]]]) -> str:
     parts = []
-    for title, categories in (
-        ("Brought together by", explanation.together),
-        ("Kept apart by", explanation.apart),
-    ):
-        rows = [(c.name, f"{c.count_a:.3g}", f"{c.count_b:.3g}") for c in categories[:_N_SHOWN]]
+    for title, kind in ("Brought together by", "together"), ("Kept apart by", "apart"):
+        rows = [(c["category"], f"{c['a']:.3g}", f"{c['b']:.3g}") for c in reasons[kind][:_N_SHOWN]]
         table = format_table((title, "Neighbours of A", "Neighbours of B"), rows)
         parts.append(table if rows else f"{title} no category.")
-    shared = [f"Pool images near both: {len(explanation.shared)}"]
-    for neighbor in explanation.shared[:_N_SHOWN]:
-        where = neighbor.image if isinstance(neighbor.image, str) else f"row {neighbor.row}"
-        shared.append(printable(f"  {neighbor.name}: {where}"))
+    shared = [f"Pool images near both: {len(reasons['shared'])}"]
+    shared += [printable(f"  {n['category']}: {n['image']}") for n in reasons["shared"][:_N_SHOWN]]
     return "\n" + "\n\n".join([*parts, "\n".join(shared)])

@@ -17,3 +17,8 @@ def format_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 def _padded(cell: str, width: int) -> str:
     return cell + " " * (width - display_width(cell))
+
+
+def format_distance(value: float) -> str:
+    """Four digits, without the rounding error in an image's distance from itself."""
+    return f"{round(float(value), 6):z.4g}"

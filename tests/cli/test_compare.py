@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -78,3 +80,19 @@ def test_no_match_is_marked_on_a_plain_margin():
     tokens = rng.normal(size=(10, 20, 32))
     matches = sv.plotting.MatchingRegionsDisplay([pixels] * 2, [tokens] * 2).matches
     assert len(matches) == 6 and matches.min() > 0.4
+
+
+def test_a_pools_verdict_follows_its_probability(semvis, clothes, tmp_path):
+    folder = write_folder(tmp_path, *clothes)
+    a, b = sv.datasets.load_image_folder(folder).images[:2]
+    command = "compare", a, b, "--background", folder, "--method", "imagenet-ch", "--json"
+    low, high = (json.loads(semvis(*command, "--prior", p).out) for p in (0.0001, 0.9999))
+    assert (low["verdict"], high["verdict"]) == ("different", "same")
+    assert low["probability"] < 0.1 and high["probability"] > 0.9
+    assert low["reasons"]["together"][0]["a"] > 0
+
+
+def test_too_few_examples_get_advice_for_the_shell(semvis, dinov2, clothes, tmp_path):
+    folder = write_folder(tmp_path, clothes[0][:4], list("aabb"))
+    said = semvis("compare", CAT, ROCKET, "--examples", folder, status=1).err
+    assert "Give --examples" in said and "4 or more classes" in said

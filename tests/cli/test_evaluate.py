@@ -143,7 +143,7 @@ def test_compare(semvis, folders, method):
         next(Path(folders["photos"]).glob(f"{name}*/*")) for name in ("[Tt]rouser", "[Ss]neaker")
     )
     options = ["--background", folders["wnids"], *(["--method", method] if method else [])]
-    different = semvis("compare", a, b, *options).out
+    different = semvis("compare", a, b, *options, "--prior", 0.2).out
     assert f"Method: {method or 'best'}" in different
     assert "Verdict: different categories" in different
     assert "wrong on" in different
