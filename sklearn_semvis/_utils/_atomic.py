@@ -53,9 +53,10 @@ def check_output_path(
 def write_output(path: str | os.PathLike[str], content: str | bytes) -> None:
     """Write a user's file, with text as UTF-8. An older one stays whole if that fails.
 
-    A link is followed, and the older file's permissions are kept.
+    A link is followed, and the older file's permissions are kept. A byte of a file name that is
+    not UTF-8 is spelled out, as in JSON and on the console.
     """
-    data = content.encode(errors="replace") if isinstance(content, str) else content
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     file = Path(path).expanduser()
     if file.exists() and not file.is_file():  # A pipe or a device must not be replaced.
         file.write_bytes(data)

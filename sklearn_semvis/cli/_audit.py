@@ -8,7 +8,7 @@ from typing import Any
 
 import sklearn_semvis as sv
 
-from .._utils import check_output_path, format_csv, printable, write_output
+from .._utils import check_output_path, counted, format_csv, printable, write_output
 from ._images import LABELLED_HELP, add_label_option, add_raster_options, raster_options
 
 _METHODS = "deep-learned", "deep", "gist", "color", "bovw"
@@ -22,7 +22,11 @@ def add_parser(commands: Any) -> None:
         description="Find what is wrong with a labelled image set. No image is changed.",
     )
     add = parser.add_argument
-    add("images", metavar="IMAGES", help=f"{LABELLED_HELP}; or splits, such as train/ and test/")
+    add(
+        "images",
+        metavar="IMAGES",
+        help=f"{LABELLED_HELP}; splits, such as train/ and test/; or one folder, for its copies",
+    )
     add_label_option(parser)
     add(
         "--method",
@@ -68,7 +72,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _as_text(result: Any, names: list[str]) -> str:
     sections = sv.report.audit_sections(result, _ENTRIES_SHOWN)
-    lines = [f"{len(names):,} images audited.{'' if sections else ' Nothing was found.'}"]
+    lines = [f"{counted(len(names), 'image')} audited.{'' if sections else ' Nothing was found.'}"]
     for section in sections:
         lines += ["", f"{section.title}: {section.n_found:,}"]
         for headline, tiles in section.entries:

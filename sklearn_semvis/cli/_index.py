@@ -9,10 +9,10 @@ from typing import Any
 
 import sklearn_semvis as sv
 
-from .._utils import printable
+from .._utils import counted, printable
 from ._cluster import add_scheduler_option, scheduler
 from ._images import add_raster_options, raster_options
-from ._table import format_table
+from ._table import format_distance, format_table
 
 _METHODS = "deep-learned", "deep", "gist", "color", "bovw"
 _SKIPPED_SHOWN = 10
@@ -49,6 +49,7 @@ def add_parser(commands: Any) -> None:
     add("--rerank", action="store_true", help="reorder them by the collection's neighbour graph")
     add("--json", action="store_true", help="print JSON in place of the tables")
     add("--report", metavar="FILE", help="also write an HTML page of thumbnails")
+    add_raster_options(search)
     search.set_defaults(run=_search)
 
 
@@ -77,7 +78,8 @@ def _index(arguments: argparse.Namespace) -> None:
         print(json.dumps(summary | changes._asdict() | more, indent=2))
     else:
         lines = [
-            f"{index.path} holds {len(index):,} images: {changes.n_described:,} described, "
+            f"{index.path} holds {counted(len(index), 'image')}: "
+            f"{changes.n_described:,} described, "
             f"{changes.n_removed:,} removed and {len(skipped):,} skipped as unreadable, in "
             f"{time.perf_counter() - start:,.1f} s.",
             *(f"  {image.reason}" for image in skipped[:_SKIPPED_SHOWN]),
@@ -97,7 +99,8 @@ def _search(arguments: argparse.Namespace) -> None:
         raise ValueError(f"-k must be at least 1, not {arguments.k}.")
     if arguments.report:
         sv.report.check_report_path(arguments.report, plots=False)
-    index, queries = sv.ImageIndex.open(arguments.index, n_jobs=-1), arguments.queries
+    index = sv.ImageIndex.open(arguments.index, n_jobs=-1)
+    queries = _queries(arguments, index.raster)
     distances, paths = index.search(queries, min(arguments.k, len(index)), rerank=arguments.rerank)
     rankings = [
         [
@@ -106,7 +109,9 @@ def _search(arguments: argparse.Namespace) -> None:
         ]
         for found in zip(distances.tolist(), paths, strict=True)
     ]
-    entries = [{"query": q, "results": found} for q, found in zip(queries, rankings, strict=True)]
+    entries = [
+        {"query": q, "results": found} for q, found in zip(arguments.queries, rankings, strict=True)
+    ]
     if arguments.json:
         print(json.dumps(entries, indent=2))
     else:
@@ -116,6 +121,16 @@ def _search(arguments: argparse.Namespace) -> None:
         print(f"Wrote {printable(arguments.report)}", file=sys.stderr)
 
 
+def _queries(arguments: argparse.Namespace, settled: dict[str, Any]) -> Any:
+    """The queries, with those raster options that the index leaves open."""
+    raster = raster_options(arguments)
+    for name, given in raster.items():
+        if (own := settled.get(name)) and list(own) != given:
+            option = "--" + name.replace("_", "-")
+            raise ValueError(f"The index reads queries with its own {option}, {list(own)}.")
+    return sv.images.as_rasters(arguments.queries, **raster)
+
+
 def _as_text(entry: dict[str, Any]) -> str:
-    rows = [(f"{found['distance']:.4g}", found["image"]) for found in entry["results"]]
+    rows = [(format_distance(found["distance"]), found["image"]) for found in entry["results"]]
     return format_table(("Distance", f"Images like {entry['query']}"), rows)

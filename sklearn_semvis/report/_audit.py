@@ -56,7 +56,8 @@ def audit_sections(result: "Audit", max_entries: int) -> list[Section]:
         firsts = dict(zip(kinds[::-1], rows[::-1].tolist(), strict=True))
         shown = list(dict.fromkeys([*sorted(firsts.values()), *rows.tolist()]))[:_MAX_COPIES]
         where = "" if by is None else " in " + " and ".join(dict.fromkeys(kinds))
-        return Entry(f"{len(rows):,} copies{where}", tiles(shown))
+        part = f" ({len(shown)} shown)" if len(shown) < len(rows) else ""
+        return Entry(f"{len(rows):,} copies{where}{part}", tiles(shown))
 
     def merge(found: Any) -> Entry:
         rows = [row for examples in found.examples for row in examples[:_N_EXAMPLES]]

@@ -13,7 +13,7 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from .._utils import check_output_path, import_extra, write_output
+from .._utils import check_output_path, counted, import_extra, write_output
 from ..images import read_image
 from ..plotting import BaseDisplay
 
@@ -42,7 +42,11 @@ def write_page(
         lstrip_blocks=True,
     )
     environment.filters.update(
-        picture=picture, number=_number, split_lead=_split_lead, file_name=_file_name
+        picture=picture,
+        counted=counted,
+        number=_number,
+        split_lead=_split_lead,
+        file_name=_file_name,
     )
     page = environment.get_template(template).render(plot=_plot, **context)
     write_output(path, page)

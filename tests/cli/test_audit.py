@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -90,3 +91,19 @@ def test_no_output_replaces_an_input(semvis, clean, tmp_path):
     for output in ("--csv", table), ("--csv", image), ("--report", image):
         assert "would overwrite" in semvis("audit", table, *output, status=1).err
     assert (contents(tmp_path), contents(clean)) == before
+
+
+def test_a_flat_folder_is_searched_for_copies(semvis, clean, tmp_path):
+    shutil.copy(clean / "trouser/12.png", tmp_path)
+    assert semvis("audit", tmp_path).out.startswith("1 image audited.")
+    for number in range(6):
+        shutil.copy(tmp_path / "12.png", tmp_path / f"{number}.png")
+    assert "7 copies (4 shown)" in semvis("audit", tmp_path, "--report", tmp_path / "a.html").out
+    assert "7 images. No file was changed." in Page(tmp_path / "a.html").text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name.")
+def test_a_name_that_is_not_utf8_is_spelled_out(semvis, clean, tmp_path):
+    shutil.copy(clean / "trouser/12.png", tmp_path / "caf\udce9.png")
+    semvis("audit", tmp_path, "--csv", tmp_path / "a.csv")
+    assert r"caf\udce9.png" in (tmp_path / "a.csv").read_text("utf-8")

@@ -1,10 +1,13 @@
 import json
 import re
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from PIL import Image
 
 import sklearn_semvis as sv
+from sklearn_semvis.cli._table import format_distance
 from tests.pool.helpers import save
 
 
@@ -79,3 +82,19 @@ def test_mistakes_get_a_message(semvis, files, tmp_path):
     ]:
         assert message in semvis(*arguments, status=1).err
     assert not (tmp_path / "new").exists()
+
+
+def test_a_query_takes_the_range_that_its_error_advises(semvis, files):
+    pixels = sv.images.read_image(files[3], grey=True)
+    Image.fromarray(np.rint(pixels * (4095 / 255)).astype(np.uint16)).save("deep.png")
+    semvis("index", "photos", "i", "--method", "gist")
+    search, advice = ("search", "deep.png", "--index", "i"), ("--value-range", 0, 4095)
+    assert "--value-range 0" in semvis(*search, status=1).err
+    nearest = semvis(*search, *advice, "--report", "a.html").out.splitlines()[2]
+    assert nearest.endswith(files[3])
+    semvis("index", "photos", "j", "--method", "gist", "--value-range", 0, 255)
+    assert "its own --value-range" in semvis(*search[:-1], "j", *advice, status=1).err
+
+
+def test_rounding_error_is_no_distance():
+    assert list(map(format_distance, [5.609e-11, -1e-9, 0.012344])) == ["0", "0", "0.01234"]
