@@ -58,13 +58,18 @@ def test_every_way_to_save_one_gives_the_tokens_of_transformers(
     )
 
 
-def test_int8_stays_near_float32_on_photos_and_line_drawings(dinov2, monkeypatch):
+@pytest.mark.parametrize("model", ["facebook/dinov2-small", "facebook/dinov2-base"])
+def test_int8_stays_near_float32_on_photos_and_line_drawings(dinov2, monkeypatch, model):
+    try:
+        width = LayerTransformer(model).block_sizes()[0]
+    except OSError as error:
+        pytest.skip(str(error))
     drawing = np.ones((105, 105))
     drawing[20:80, 50:52] = drawing[30:32, 30:70] = 0
     rows = {}
     for int8 in (True, False):
         monkeypatch.setattr(_layers, "int8_is_usable", lambda int8=int8: int8)
-        rows[int8] = LayerTransformer().transform([astronaut(), coffee(), drawing])[:, :384]
+        rows[int8] = LayerTransformer(model).transform([astronaut(), coffee(), drawing])[:, :width]
     assert 0.98 < np.sum(rows[True] * rows[False], axis=1).min() < 0.9999
 
 

@@ -19,6 +19,10 @@ from ._graph import Graph
 Weights = Callable[[str], np.ndarray]
 Affine = tuple[np.ndarray, np.ndarray]  # A matrix of inputs by outputs, and a bias.
 
+# In models wider than this, the MLP gives a few tokens huge values (Darcet et al., 2024). One scale
+# for all tokens would round the others to zero. A scale for each is slower.
+_SMALL_WIDTH = 384
+
 
 def convert(files: ModelFiles, layers: Sequence[int], int8: bool) -> Arrays:
     """The ``graph``, and the square table of ``positions`` from which its second input is taken.
@@ -91,7 +95,12 @@ def _build(weights: Weights, files: ModelFiles, layers: Sequence[int], int8: boo
         x = graph.apply("Add", x, graph.linear(y, *output, int8=quantised))
         y = graph.linear(normalise(x), *reading(at + "norm2", *dense(at + "mlp.fc1")), int8=int8)
         output = writing(at + "layer_scale2", *dense(at + "mlp.fc2"))
-        x = graph.apply("Add", x, graph.linear(graph.fused("Gelu", y), *output, int8=quantised))
+        y = graph.fused("Gelu", y)
+        if quantised and width > _SMALL_WIDTH:
+            y = graph.linear_by_token(y, *output)
+        else:
+            y = graph.linear(y, *output, int8=quantised)
+        x = graph.apply("Add", x, y)
         normalised.append(normalise(x))
 
     final = graph.linear(normalised[-1], *reading("layernorm", np.eye(width), np.zeros(width)))

@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 # x86 processors without VNNI add two products of an 8-bit activation and a weight in 16 bits.
 # With weights of 7 bits that sum cannot saturate, so every processor gets the same integers.
 MAX_WEIGHT = 63
+_LARGEST_NEGATIVE_GELU = 0.17
 _CONTRIB = "com.microsoft"  # The domain of ONNX Runtime's own fused operators.
 
 
@@ -49,6 +50,13 @@ class Graph:
         codes = self.constant(np.rint(weight / scales), np.int8)
         inputs = x, codes, self.constant(scales), "", self.constant(bias)  # No zero point.
         return self.fused("DynamicQuantizeMatMul", *inputs)
+
+    def linear_by_token(self, x: str, weight: np.ndarray, bias: np.ndarray) -> str:
+        """The same in int8 with a scale for each token, for an ``x`` that comes from a GELU."""
+        largest = self.apply("ReduceMax", x, self.constant(np.array([-1]), np.int64))
+        scales = self.apply("Max", largest, self.constant(np.array(_LARGEST_NEGATIVE_GELU)))
+        product = self.linear(self.apply("Div", x, scales), weight, np.zeros_like(bias), int8=True)
+        return self.apply("Add", self.apply("Mul", product, scales), self.constant(bias))
 
     def serialise(self, outputs: Sequence[str]) -> np.ndarray:
         """The bytes of the ONNX file."""
