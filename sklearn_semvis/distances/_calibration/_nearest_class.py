@@ -10,7 +10,7 @@ from scipy.special import log_softmax, softmax
 ClassDistances = tuple[np.ndarray, np.ndarray]
 
 _PRIOR_TEMPERATURE = 0.1  # As a multiple of the mean distance to the nearest other class.
-_STANDARD_ERRORS = 1.25
+_STANDARD_ERRORS, _FEW_CLASSES_MARGIN = 1.25, 0.4
 
 
 def class_probabilities(distances: np.ndarray, temperature: float) -> np.ndarray:
@@ -49,4 +49,5 @@ def nearest_class_threshold(folds: Sequence[np.ndarray], n_classes: int, rate: f
     # A few confusable pairs of classes make most false matches, and a small sample may lack them.
     # The margin is relative, so that one pair of look-alikes cannot take the threshold to zero.
     margin = _STANDARD_ERRORS * nearest.std() / (np.abs(nearest).mean() or 1) / n_classes**0.5
+    margin += _FEW_CLASSES_MARGIN / n_classes  # Their spread can be small by chance.
     return float(np.quantile(nearest, rate * share_kept) * np.exp(-margin))

@@ -18,9 +18,9 @@ from ._threshold import with_prior
 
 # At these cosines between corners, the cosines between whole images at which "same" has a
 # probability of 0.5 and of 0.9. They are set by the kinds of image that are hardest to judge.
-_CORNERS = 0.22, 0.38, 0.77
-_EVEN = 0.22, 0.35, 0.85
-_LIKELY = 0.45, 0.76, 0.96
+_CORNERS = 0.22, 0.38, 0.5, 0.77
+_EVEN = 0.22, 0.35, 0.5, 0.85
+_LIKELY = 0.45, 0.76, 0.95, 0.99
 _UNLIKELY = 0.09  # Here the probability is 0.1, whatever the corners.
 _CORNER_PATCHES, _READ_SIDE = 64, 400
 
