@@ -44,7 +44,10 @@ def freeze(fitted: Any) -> FrozenExtractor:
     """A frozen copy, which a later change to the caller's object does not reach."""
     if isinstance(fitted, FrozenExtractor):
         return fitted
-    return FrozenExtractor(copy.deepcopy(unfreeze(fitted)))
+    copied = copy.deepcopy(unfreeze(fitted))
+    if hasattr(copied, "checksum"):  # A network works unfitted, but its weights are frozen too.
+        vars(copied).setdefault("checksum_", copied.checksum())
+    return FrozenExtractor(copied)
 
 
 def fit_extractor(

@@ -1,7 +1,5 @@
 """Several layers of DINOv2 as one row: an image's subject, shapes, textures and colours."""
 
-import hashlib
-import json
 import os
 from collections.abc import Sequence
 
@@ -20,7 +18,6 @@ _CENTRE_SIGMA = 0.25  # Of the Gaussian that weights the patches, in sides of th
 _COLOUR_BINS = 7
 # From RGB to intensity, red against green, and yellow against blue. In integers, grey stays grey.
 _OPPONENT_AXES = np.array([[4, 4, 4], [6, -6, 0], [3, 3, -6]], np.float32)
-_ARCHITECTURE = ("num_hidden_layers", "num_attention_heads", "layer_norm_eps")
 
 
 class LayerTransformer(PretrainedTransformer):
@@ -69,13 +66,6 @@ class LayerTransformer(PretrainedTransformer):
     def block_sizes(self) -> list[int]:
         """The number of columns in each block. The class token comes first."""
         return _block_sizes(self._files())
-
-    def checksum(self) -> str:
-        """A SHA-256 digest of the weights and of how they are used, wherever they are stored."""
-        files = self._files()
-        architecture = [files.config.get(name) for name in _ARCHITECTURE]
-        content = [files.checksums, architecture, files.normalisation]
-        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
     def patch_tokens(self, image: ImageLike) -> np.ndarray:
         """The network's output for an even grid of patches over the whole image.

@@ -1,11 +1,15 @@
 """What the descriptors that run a network share: each image goes through it only once."""
 
+import hashlib
+import json
+import os
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from joblib import effective_n_jobs
+from sklearn.utils import Tags
 
 from .._utils import (
     Key,
@@ -19,6 +23,8 @@ from ..images import ImageLike, check_images
 from ._base import ImageTransformer
 from ._describe import image_keys
 from ._model_files import Model, ModelFiles, model_files
+
+_ARCHITECTURE = ("num_hidden_layers", "num_attention_heads", "layer_norm_eps")
 
 
 class Network(NamedTuple):
@@ -42,6 +48,27 @@ class PretrainedTransformer(ImageTransformer):
     def _network(self, files: ModelFiles, n_threads: int) -> Network:
         """The network, which spreads each call over ``n_threads``."""
 
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Record the weights' checksum, so that other weights are refused. Nothing is learned."""
+        super().fit(X, y)
+        self.checksum_ = self.checksum()
+        return self
+
+    def checksum(self) -> str:
+        """A SHA-256 digest of the weights and of how they are used, wherever they are stored."""
+        files = model_files(self.model)
+        architecture = [files.config.get(name) for name in _ARCHITECTURE]
+        content = [files.checksums, architecture, files.normalisation]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+    def _check_weights(self, checksum: str | None) -> None:
+        if checksum is not None and checksum != self.checksum():
+            raise ValueError(
+                f"The weights in {os.fspath(self.model)!r} are not those that this model was "
+                f"fitted with (checksum {checksum[:12]}). Put those back, or set model to a folder "
+                "with them. To use the new ones, fit the model or build the pool again."
+            )
+
     def transform(self, X: Any) -> np.ndarray:
         """Describe each image.
 
@@ -57,6 +84,7 @@ class PretrainedTransformer(ImageTransformer):
             One row for each image.
         """
         self._check_options()
+        self._check_weights(getattr(self, "checksum_", None))
         images, files = check_images(X, self.image_shape), model_files(self.model)
         n_threads = self._n_threads()
         # A thread for each image is faster than threads that share each product.
@@ -91,4 +119,12 @@ class PretrainedTransformer(ImageTransformer):
         return self._network(model_files(self.model), 1).describe(images)
 
     def _content(self) -> Any:
-        return estimator_state(self), model_files(self.model).content
+        # Fitting changes nothing while the weights stay the same.
+        state = dict(estimator_state(self))
+        checksum = state.pop("checksum_", None) or self.checksum()
+        return state, checksum, model_files(self.model).content
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags

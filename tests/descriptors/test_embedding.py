@@ -103,7 +103,9 @@ def test_weights_load_once_and_stay_out_of_pickles(hf, tmp_path):
     assert fitted.get_feature_names_out().tolist()[-1] == "embeddingtransformer7"
 
     save(hf, tmp_path, vit_classifier(hf)[0])
-    assert not np.allclose(fitted.transform(IMAGES), rows, atol=1e-3)
+    with pytest.raises(ValueError, match="not those that this model was fitted with"):
+        fitted.transform(IMAGES)
+    assert not np.allclose(fitted.fit_transform(IMAGES), rows, atol=1e-3)
 
 
 def edit_config(folder, **changes):

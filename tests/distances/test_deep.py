@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -80,7 +81,7 @@ def test_it_refuses_other_weights_and_accepts_its_own_from_elsewhere(tmp_path):
     shutil.copytree(tmp_path / "a", tmp_path / "b")
     key = content_key(fitted)
     save_dinov2(tmp_path / "a", seed=1)
-    with pytest.raises(ValueError, match=r"not those that this DeepDistance was fitted with"):
+    with pytest.raises(ValueError, match=r"not those that this model was fitted with"):
         fitted.transform(IMAGES)
     assert content_key(fitted) != key
     assert_array_equal(fitted.set_params(model=tmp_path / "b").transform(IMAGES), expected)
@@ -103,6 +104,7 @@ def test_it_works_in_the_adapters_and_in_a_combination(model):
 def test_a_search_on_worker_processes_runs_the_network_once_for_each_image(tiny_dinov2, tmp_path):
     script = """
 import sys, joblib, numpy as np, sklearn_semvis as sv
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from tests.networks import count_runs
@@ -155,3 +157,24 @@ def test_evaluate_knows_it_as_deep_learned(dinov2, tmp_path, capsys):
         Image.fromarray(image).save(folder / f"{number}.png")
     assert not main(["evaluate", str(tmp_path), "--methods", "deep-learned", "--json"])
     assert json.loads(capsys.readouterr().out)["methods"]["deep-learned"]["auc"] > 0.9
+
+
+def test_pools_and_pipelines_of_embeddings_refuse_other_weights(tmp_path):
+    folder = save_dinov2(tmp_path / "model")
+    embedding = sv.EmbeddingTransformer(folder, device="cpu")
+    pool = sv.BackgroundPool.build(IMAGES, y, extractor=embedding, path=tmp_path / "pool")
+    assert pool.with_extractor(embedding) is pool
+    pipeline = make_pipeline(clone(embedding), sv.WhitenedDistance()).fit(IMAGES, y)
+
+    save_dinov2(folder, seed=1)
+    opened = sv.BackgroundPool.open(tmp_path / "pool")
+    for use in (
+        lambda: pool.kneighbors(IMAGES[:1], 1),
+        lambda: opened.kneighbors(IMAGES[:1], 1),
+        lambda: opened.add([np.eye(20)], y[:1]),
+        lambda: pipeline.transform(IMAGES[:1]),
+    ):
+        with pytest.raises(ValueError, match="not those that this model was fitted with"):
+            use()
+    nearest = opened.with_extractor(embedding).kneighbors(IMAGES, 1)[1]
+    assert nearest.ravel().tolist() == list(range(len(y)))

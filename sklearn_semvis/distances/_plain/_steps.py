@@ -59,11 +59,8 @@ def apply(steps: Sequence[Step], X: Any, n_jobs: int | None) -> np.ndarray:
     def describe(X: Any, descriptor: Any, checksum: str | None = None) -> Any:
         if not (are_images(X) or is_flattened(X, descriptor.image_shape)):
             return X  # An earlier step has described them.
-        if checksum is not None and descriptor.checksum() != checksum:
-            raise ValueError(
-                f"The weights in {descriptor.model!r} are not those that this model was fitted "
-                f"with (checksum {checksum[:12]}). Put those back, or fit it again."
-            )
+        if checksum is not None:
+            descriptor._check_weights(checksum)
         if (key := (id(descriptor), id(X))) not in described:
             described[key] = X, np.asarray(with_options(descriptor, n_jobs=n_jobs).transform(X))
         return described[key][1]

@@ -84,12 +84,7 @@ class DeepDistance(BaseWhitenedDistance):
         """The transformer that gives this distance's rows before whitening, and patch tokens."""
         descriptor = LayerTransformer(self.model, n_patches=self.n_patches, n_jobs=self.n_jobs)
         if hasattr(self, "checksum_"):
-            if descriptor.checksum() != self.checksum_:
-                raise ValueError(
-                    f"The weights in {os.fspath(self.model)!r} are not those that this "
-                    f"DeepDistance was fitted with (checksum {self.checksum_[:12]}). Set model to "
-                    "a folder with those, or fit it again."
-                )
+            descriptor._check_weights(self.checksum_)
             descriptor.set_params(n_patches=self.n_patches_)
         return descriptor
 
