@@ -95,7 +95,7 @@ def test_compiled_kernels_follow_the_source(tmp_path, disabled):
     (package / "outer.py").write_text(
         f"{header}from .inner import g\n@kernel()\ndef f(): return g()"
     )
-    environment = os.environ | {"NUMBA_DISABLE_JIT": str(int(disabled))}
+    environment = os.environ | {"NUMBA_DISABLE_JIT": str(int(disabled)), "NUMBA_CACHE_DIR": ""}
     for value in ("1",) if disabled else ("1", "22"):
         (package / "inner.py").write_text(f"{header}@kernel()\ndef g(): return {value}")
         command = [sys.executable, "-c", "from sklearn_semvis.outer import f; print(f())"]
