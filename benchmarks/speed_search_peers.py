@@ -39,7 +39,8 @@ def on_two_threads(function, X):
 
 
 def rerank(pool, X, candidates):
-    return indices_of(measured_keys(pool, X, candidates.astype(np.int64) % len(pool))[:, :K])
+    keys = measured_keys(pool._store(), X, candidates.astype(np.int64) % len(pool))
+    return indices_of(keys[:, :K])
 
 
 def shortest(candidates, true, target):
