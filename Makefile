@@ -7,7 +7,7 @@ demo: .venv-demo/ready
 	@.venv-demo/bin/semvis evaluate
 
 test: .venv/ready-test
-	.venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/ready-lint
 	.venv/bin/ruff check .
