@@ -1,4 +1,4 @@
-"""A contract for import-linter: a package's private modules are imported only from inside it."""
+"""A contract for import-linter: a package's modules are imported only from inside it."""
 
 from importlinter import Contract, ContractCheck, output
 
@@ -9,8 +9,7 @@ class ExportsOnly(Contract):
             f"{importer} imports {imported}"
             for importer in sorted(graph.modules)
             for imported in graph.find_modules_directly_imported_by(importer)
-            if imported.rpartition(".")[2].startswith("_")
-            and not f"{importer}.".startswith(imported.rpartition(".")[0] + ".")
+            if "." in imported and not f"{importer}.".startswith(imported.rpartition(".")[0] + ".")
         ]
         return ContractCheck(kept=not offences, metadata={"offences": offences})
 

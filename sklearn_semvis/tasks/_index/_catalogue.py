@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from ..._utils import row_blocks
-from ...pool.storage import RESTORE, DamagedPoolError, StoredFile, write_file
+from ...pool import RESTORE, DamagedPoolError, StoredFile, write_file
 
 ROW, STAMP, START, STOP = range(4)
 NO_FILE = "\0"  # Starts the name of an image that was given in memory, or as a part of a file.

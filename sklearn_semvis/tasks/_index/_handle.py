@@ -11,8 +11,7 @@ import numpy as np
 
 from ..._utils import check_number
 from ...images import Raster, check_images
-from ...pool import SkippedImagesWarning
-from ...pool.storage import SkippedImage, check_unused
+from ...pool import SkippedImage, SkippedImagesWarning, check_unused
 from ._catalogue import NO_FILE
 from ._model import Model, recognise
 from ._search import nearest_images

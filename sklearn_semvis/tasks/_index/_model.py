@@ -21,8 +21,7 @@ from ... import distances
 from ..._utils import content_key, needs_classes
 from ...descriptors import on_readable
 from ...distances import PlainDistance, plain_distance, unwrap_distance
-from ...pool import BackgroundPool, DamagedPoolError, rows_agree
-from ...pool.storage import listed_file, write_file
+from ...pool import BackgroundPool, DamagedPoolError, listed_file, rows_agree, write_file
 from ._sources import Held, Source, digest, is_image
 
 _FIT_SAMPLE = 1500

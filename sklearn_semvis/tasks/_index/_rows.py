@@ -13,8 +13,7 @@ from joblib import effective_n_jobs
 
 from ..._utils import parallel_map
 from ...images import UnreadableImageError, image_key, image_name, read_image, source_image
-from ...pool import ImageJob
-from ...pool.storage import Chunk, Journal
+from ...pool import Chunk, ImageJob, Journal
 from ._catalogue import NO_FILE, ROW, STAMP, CatalogueWriter
 from ._model import Describer, Model
 from ._sources import Entry, Held, Listing, Source, is_image, stamps_of

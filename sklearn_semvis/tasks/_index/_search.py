@@ -4,8 +4,7 @@ import numpy as np
 
 from ..._utils import parallel_map, row_blocks
 from ...distances import PlainDistance
-from ...pool.search import kneighbors, search_by, suits_ivf
-from ...pool.storage import Store
+from ...pool import Store, kneighbors, search_by, suits_ivf
 from ._rerank import DEPTH, reranked
 from ._sources import path_of
 from ._state import State

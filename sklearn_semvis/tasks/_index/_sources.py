@@ -13,7 +13,7 @@ import numpy as np
 from ..._utils import is_settled
 from ...datasets import is_image_file, walk_files
 from ...images import Raster, absolute_image, as_image, check_images, image_name
-from ...pool.storage import SkippedImage
+from ...pool import SkippedImage
 from ._catalogue import NO_FILE
 
 _BLOCK = 1024

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._utils import file_checksum, sample_rows
 from ...pairwise import METRICS
-from ...pool.storage import (
+from ...pool import (
     FILE_FIELDS,
     ListedStore,
     SkippedImage,

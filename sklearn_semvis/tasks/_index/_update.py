@@ -15,15 +15,17 @@ import numpy as np
 
 from ..._utils import evict, list_entries, progress_bar, write_json
 from ...images import UnreadableImageError, read_image
-from ...pool.search import Run, prepare_ivf, suits_ivf
-from ...pool.storage import (
+from ...pool import (
     SHARD_BYTES,
     SHARDS,
     Chunk,
     Journal,
     ListedStore,
+    Run,
     Schema,
+    prepare_ivf,
     sole_writer,
+    suits_ivf,
     with_fingerprint,
     write_file,
     write_shard,
