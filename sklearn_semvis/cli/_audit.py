@@ -9,9 +9,9 @@ from typing import Any
 import sklearn_semvis as sv
 
 from .._utils import check_output_path, counted, format_csv, printable, write_output
+from ._background import METHODS_WITHOUT_POOL
 from ._images import LABELLED_HELP, add_label_option, add_raster_options, raster_options
 
-_METHODS = "deep-learned", "deep", "gist", "color", "bovw"
 _ENTRIES_SHOWN = 10
 
 
@@ -31,8 +31,8 @@ def add_parser(commands: Any) -> None:
     add(
         "--method",
         metavar="NAME",
-        choices=_METHODS,
-        help=f"judges the labels: {', '.join(_METHODS)} (default: the first)",
+        choices=METHODS_WITHOUT_POOL,
+        help=f"judges the labels: {', '.join(METHODS_WITHOUT_POOL)} (default: the first)",
     )
     add("--json", action="store_true", help="print every finding and image as JSON")
     add("--csv", metavar="FILE", help="also write a table with a row for each image")

@@ -4,6 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+# For the commands that have no such option.
+METHODS_WITHOUT_POOL = "deep-learned", "deep", "gist", "color", "bovw"
+
 
 def add_background_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(

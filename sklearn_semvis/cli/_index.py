@@ -10,11 +10,11 @@ from typing import Any
 import sklearn_semvis as sv
 
 from .._utils import counted, printable
+from ._background import METHODS_WITHOUT_POOL
 from ._cluster import add_scheduler_option, scheduler
 from ._images import add_raster_options, raster_options
 from ._table import format_distance, format_table
 
-_METHODS = "deep-learned", "deep", "gist", "color", "bovw"
 _SKIPPED_SHOWN = 10
 
 
@@ -31,8 +31,8 @@ def add_parser(commands: Any) -> None:
     add(
         "--method",
         metavar="NAME",
-        choices=_METHODS,
-        help=f"{', '.join(_METHODS)} (default: the index's own, or else deep-learned)",
+        choices=METHODS_WITHOUT_POOL,
+        help=f"{', '.join(METHODS_WITHOUT_POOL)} (default: the index's own, or else deep-learned)",
     )
     add("--refit", action="store_true", help="fit the model anew, and describe every image again")
     add("--json", action="store_true", help="print JSON, with every skipped image")
