@@ -1,7 +1,7 @@
 """Every named method still gives the distances, neighbours and thresholds that were recorded.
 
 After a deliberate change to a method, `python -m tests.recipes.test_reference_results` records
-them again. `deep` has its reference rows beside the tests of `EmbeddingTransformer`.
+them again. Those that run a network are in `test_reference_networks.py`.
 """
 
 import shutil
