@@ -14,8 +14,8 @@ from pynndescent import NNDescent
 from sklearn.decomposition import PCA
 
 from sklearn_semvis._utils import parallel_map
-from sklearn_semvis.pool.search._exact import measured_keys
-from sklearn_semvis.pool.search._top_k import indices_of
+from sklearn_semvis.neighbors._exact import measured_keys
+from sklearn_semvis.neighbors._top_k import indices_of
 
 from . import _descriptors
 from ._timing import one_by_one, race, seconds, speed_row

@@ -23,6 +23,7 @@ from .adapters import map_at_r_scorer as map_at_r_scorer
 from .adapters import pair_auc_scorer as pair_auc_scorer
 from .adapters import recall_at_k_scorer as recall_at_k_scorer
 from .adapters import same_category as same_category
+from .copies import find_duplicates as find_duplicates
 from .descriptors import BoVWTransformer as BoVWTransformer
 from .descriptors import ColorHistTransformer as ColorHistTransformer
 from .descriptors import EmbeddingTransformer as EmbeddingTransformer
@@ -44,7 +45,6 @@ from .recipes import make_semantic_distance as make_semantic_distance
 from .tasks import ImageIndex as ImageIndex
 from .tasks import audit as audit
 from .tasks import compare as compare
-from .tasks import find_duplicates as find_duplicates
 from .taxonomy import Taxonomy as Taxonomy
 
 __version__: str

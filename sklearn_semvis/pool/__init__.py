@@ -1,22 +1,8 @@
 """The labelled background images against which queries are searched."""
 
 from ..images import list_archives
-from ._copies import (
-    IDENTICAL,
-    LIKELY,
-    MAX_COPIES,
-    cached_neighbors,
-    count_copies,
-    find_copies,
-    repeated_rows,
-)
-from ._describe import ImageJob, SkippedImagesWarning
-from ._extractors import rows_agree
-from ._folder import folder_pool
-from ._handle import BackgroundPool, open_pool
-from ._reader import PoolReader, has_images
-from .search import Run, kneighbors, prepare_ivf, search_by, suits_ivf
-from .storage import (
+from ..neighbors import Run, kneighbors, prepare_ivf, search_by, suits_ivf
+from ..store import (
     FILE_FIELDS,
     RESTORE,
     SHARD_BYTES,
@@ -44,6 +30,20 @@ from .storage import (
     write_file,
     write_shard,
 )
+from ._copies import (
+    IDENTICAL,
+    LIKELY,
+    MAX_COPIES,
+    cached_neighbors,
+    count_copies,
+    find_copies,
+    repeated_rows,
+)
+from ._describe import ImageJob, SkippedImagesWarning
+from ._extractors import rows_agree
+from ._folder import folder_pool
+from ._handle import BackgroundPool, open_pool
+from ._reader import PoolReader, has_images
 
 __all__ = [
     "FILE_FIELDS",

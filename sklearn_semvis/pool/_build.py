@@ -17,9 +17,7 @@ from ..images import (
     image_reference,
     stable_image,
 )
-from ._describe import ImageJob
-from ._extractors import load_extractor, reproduces, store_extractor
-from .storage import (
+from ..store import (
     Chunk,
     DiskStore,
     Journal,
@@ -29,6 +27,8 @@ from .storage import (
     adding,
     building,
 )
+from ._describe import ImageJob
+from ._extractors import load_extractor, reproduces, store_extractor
 
 
 def store_images(

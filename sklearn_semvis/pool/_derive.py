@@ -11,9 +11,7 @@ import numpy as np
 
 from .._utils import Arrays, Cache, Key, content_key, hold, parallel_map, row_blocks, unfreeze
 from ..descriptors import FrozenExtractor, as_rows, fit_extractor, from_plain, is_fitted, to_plain
-from ._describe import ImageJob
-from ._extractors import PROBE_SIZE, reproduces, rows_agree, store_extractor
-from .storage import (
+from ..store import (
     JOURNAL,
     MANIFEST,
     Chunk,
@@ -25,6 +23,8 @@ from .storage import (
     from_bytes,
     to_bytes,
 )
+from ._describe import ImageJob
+from ._extractors import PROBE_SIZE, reproduces, rows_agree, store_extractor
 
 Write = Callable[[Chunk], object]
 

@@ -22,7 +22,7 @@ from ..images import (
     source_image,
     stable_image,
 )
-from .storage import SHARD_BYTES, Chunk, SkippedImage
+from ..store import SHARD_BYTES, Chunk, SkippedImage
 
 _BATCH = 128
 

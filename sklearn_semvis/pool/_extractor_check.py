@@ -11,7 +11,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from .._utils import Arrays, one_blas_thread, sample_rows
-from .storage import Store
+from ..store import Store
 
 POOL_ROWS, MIN_POOL_ROWS = 512, 16  # In all, and in each half of the classes.
 QUERY_ROWS, MIN_QUERY_ROWS = 48, 3

@@ -17,7 +17,7 @@ from ..descriptors import (
     is_same_extractor,
     to_plain,
 )
-from .storage import DamagedPoolError, Store, listed_file, write_file
+from ..store import DamagedPoolError, Store, listed_file, write_file
 
 PROBE_SIZE = 4
 

@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from .._utils import check_labels
 from ..images import are_images
 from ..pairwise import check_features
-from .storage import SHARD_BYTES, Chunk, Schema
+from ..store import SHARD_BYTES, Chunk, Schema
 
 
 def _is_matrix(X: Any) -> bool:

@@ -12,11 +12,11 @@ from sklearn.utils import Bunch
 from .._utils import Arrays, Cache, Key, check_labels, content_key, evict, file_stamp, is_settled
 from ..descriptors import FrozenExtractor, freeze
 from ..images import ArchiveMember, image_crc, image_reference, source_image
+from ..store import DiskStore, Store
 from ._build import plan
 from ._derive import Write, cached_store, open_cached
 from ._describe import ImageJob
 from ._handle import BackgroundPool
-from .storage import DiskStore, Store
 
 
 def folder_pool(

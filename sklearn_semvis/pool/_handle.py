@@ -12,14 +12,14 @@ from sklearn.pipeline import Pipeline
 from .._utils import Arrays, Key, check_labels, check_number, content_key, pin
 from ..descriptors import FrozenExtractor, freeze, is_fitted, is_same_extractor
 from ..images import are_images, check_images
+from ..neighbors import kneighbors
+from ..store import MANIFEST, Chunk, DamagedPoolError, DiskStore, Shard, SkippedImage, Store
 from ._build import add_features, add_images, new_images, store_features, store_images
 from ._derive import Derivation, fit_to_store
 from ._describe import ImageJob
 from ._extractor_check import check_same_extractor
 from ._extractors import adopt_extractor, load_extractor
 from ._features import check_queries, feature_chunks
-from .search import kneighbors
-from .storage import MANIFEST, Chunk, DamagedPoolError, DiskStore, Shard, SkippedImage, Store
 
 PathLike = str | os.PathLike[str]
 Result = TypeVar("Result")

@@ -10,9 +10,9 @@ import sklearn_semvis as sv
 from sklearn_semvis.distances._calibration._pairs import _rescale
 from sklearn_semvis.distances._projection._discriminant import ClassSums
 from sklearn_semvis.distances._semantic._adaptation import Prototypes
+from sklearn_semvis.neighbors._codes import Encoder
+from sklearn_semvis.neighbors._scan import Panels, zero_scores
 from sklearn_semvis.pool import find_copies
-from sklearn_semvis.pool.search._codes import Encoder
-from sklearn_semvis.pool.search._scan import Panels, zero_scores
 
 from .test_projection import assert_same_geometry, labelled
 

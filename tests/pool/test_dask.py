@@ -89,7 +89,7 @@ def test_a_build_survives_a_killed_worker(client, photos, tmp_path):
 
 def die_at_second_read(fuse):
     """Runs on each worker. The first to read a second shard removes the fuse and dies."""
-    from sklearn_semvis.pool.storage._shards import DiskShard
+    from sklearn_semvis.store._shards import DiskShard
 
     read, calls = DiskShard.read, []
 

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_semvis import GISTTransformer
 from sklearn_semvis._utils import LINE
+from sklearn_semvis.neighbors import _kneighbors, _tasks
+from sklearn_semvis.neighbors._ivf import _build, _panels, _search, _tournament
 from sklearn_semvis.pairwise import METRICS
 from sklearn_semvis.pool import BackgroundPool, DamagedPoolError
-from sklearn_semvis.pool.search import _kneighbors, _tasks
-from sklearn_semvis.pool.search._ivf import _build, _panels, _search, _tournament
 from tests.photos import objects, thumbnails
 from tests.pool.test_search import assert_same, features, make_pool
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from sklearn_semvis.pool.search import _graph
+from sklearn_semvis.neighbors import _graph
 from tests.pool.test_search import assert_same, features, make_pool
 
 

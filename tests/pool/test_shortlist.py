@@ -10,11 +10,11 @@ from numpy.testing import assert_array_equal
 
 from sklearn_semvis import GISTTransformer
 from sklearn_semvis._utils import MEMORY
+from sklearn_semvis.neighbors import _index, _kneighbors, _shortlist, _tasks
+from sklearn_semvis.neighbors._codes import Codes
+from sklearn_semvis.neighbors._scan import Panels, paired_scores
 from sklearn_semvis.pairwise import METRICS, paired_distances
 from sklearn_semvis.pool import BackgroundPool, DamagedPoolError
-from sklearn_semvis.pool.search import _index, _kneighbors, _shortlist, _tasks
-from sklearn_semvis.pool.search._codes import Codes
-from sklearn_semvis.pool.search._scan import Panels, paired_scores
 from tests.photos import objects, thumbnails
 from tests.pool.test_ivf import nearest_centres
 from tests.pool.test_search import assert_same, features, make_pool

@@ -7,7 +7,7 @@ from PIL import Image
 from sklearn.metrics.pairwise import cosine_distances
 
 import sklearn_semvis as sv
-from sklearn_semvis.tasks import _neighbors
+from sklearn_semvis.neighbors import _others
 from tests.photos import FIRST, SECOND
 from tests.tasks.edits import EDITS, planted
 
@@ -58,9 +58,9 @@ def test_odd_images(photos, tmp_path):
 
 @pytest.mark.parametrize(("exhaustive", "least"), [(6000, 1), (100, 0.8)])
 def test_neighbors_agree_with_brute_force(monkeypatch, exhaustive, least):
-    monkeypatch.setattr(_neighbors, "_MAX_EXHAUSTIVE", exhaustive)
+    monkeypatch.setattr(_others, "_MAX_EXHAUSTIVE", exhaustive)
     X, owners = np.random.default_rng(0).normal(size=(600, 6)).astype("f4"), np.arange(600) // 2
-    distances, found = _neighbors.nearest_others(X, owners, 3, 3, 2)
+    distances, found = _others.nearest_others(X, owners, 3, 3, 2)
     matrix = np.where(owners[:, None] == owners, np.inf, cosine_distances(X))
     assert np.mean(found == matrix.argsort(axis=1)[:, :3]) >= least
     assert_allclose(distances, np.take_along_axis(matrix, found, axis=1), atol=1e-5)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from sklearn_semvis import ImageIndex
 from sklearn_semvis.pool import DamagedPoolError, SkippedImagesWarning
-from sklearn_semvis.pool.storage import with_fingerprint
+from sklearn_semvis.store import with_fingerprint
 from tests.pool.helpers import pictures
 from tests.pool.test_format import DAMAGE
 

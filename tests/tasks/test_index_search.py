@@ -12,9 +12,9 @@ from sklearn.preprocessing import FunctionTransformer
 
 import sklearn_semvis as sv
 from sklearn_semvis import ImageIndex
+from sklearn_semvis.neighbors import _kneighbors, _tasks
+from sklearn_semvis.neighbors._ivf import _build, _search
 from sklearn_semvis.pairwise import pairwise_distances
-from sklearn_semvis.pool.search import _kneighbors, _tasks
-from sklearn_semvis.pool.search._ivf import _build, _search
 from sklearn_semvis.tasks._index import _update
 from tests.networks import save_dinov2
 from tests.pool.helpers import Thumbnail, pictures, save

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.utils import check_array
 
 from ..._utils import check_labels
+from ...copies import Survey, copy_groups
 from ...distances import DeepDistance, WhitenedDistance
 from ...images import UnreadableImageError, are_images, image_array
-from .._duplicates import Survey, copy_groups
 from ._classes import classes_to_merge, classes_to_split
 from ._evidence import Evidence, gather_evidence
 from ._labels import label_doubt, outliers

@@ -1,0 +1,67 @@
+"""Pairs of images that may be copies, since some of their regions match."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..neighbors import nearest_others
+from ._survey import Survey
+
+_N_MATCHES = 5  # For each region.
+_N_PROBES = 3
+_MIN_VOTE, _MIN_TOTAL = 0.1, 0.5
+_PER_IMAGE = 5  # A larger group of copies is still joined, through its members' pairs.
+_N_GUESSES = 3
+
+
+class Candidates(NamedTuple):
+    """Pairs of images, the likeliest first, and the regions in which each pair matches best."""
+
+    pairs: np.ndarray  # (n_pairs, 2)
+    regions: np.ndarray  # (n_pairs, _N_GUESSES, 2), as positions among each image's regions.
+
+
+def propose(survey: Survey, rows: np.ndarray, n_jobs: int | None) -> Candidates:
+    """The likeliest copies of each of these images among the others."""
+    counts = survey.n_regions[rows]
+    owners = np.repeat(rows.astype(np.int32), counts)
+    slots = (np.arange(len(owners)) - np.repeat(counts.cumsum() - counts, counts)).astype(np.int8)
+    matches, votes = _matches(survey.descriptors[owners, slots], owners, n_jobs)
+
+    keys = owners[matches[:, 0]].astype(np.int64) << 32 | owners[matches[:, 1]]
+    order = np.lexsort([-votes, keys])
+    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    lasts = np.r_[starts, len(order)][1:] - 1
+    totals = np.add.reduceat(votes[order] ** 2, starts)
+    ranked = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals > _MIN_TOTAL)]
+    pairs = owners[matches[order[starts[ranked]]]]
+    is_kept = _earlier_mentions(pairs.ravel()).reshape(-1, 2).min(axis=1) < _PER_IMAGE
+    kept = ranked[is_kept, None]
+    # Every other one, since a match is usually found from both of its sides.
+    best = np.minimum(starts[kept] + 2 * np.arange(_N_GUESSES), lasts[kept])
+    return Candidates(pairs[is_kept], slots[matches[order[best]]])
+
+
+def _matches(
+    descriptors: np.ndarray, owners: np.ndarray, n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of similar regions, the earlier one first, and how much each pair counts."""
+    distances, found = nearest_others(descriptors, owners, _N_MATCHES + 1, _N_PROBES, n_jobs)
+    # Lowe's ratio test, made gradual: a match counts by how far it stands out from the last one.
+    logs = np.log(np.minimum(distances, 1, out=distances) + 0.01, out=distances)
+    # Among many copies of one picture none stands out, so a very close match always counts.
+    last = np.maximum(logs[:, -1:], np.log(0.05, dtype=np.float32))
+    votes = np.subtract(last, logs[:, :-1], out=logs[:, :-1])  # In place, to bound the peak memory.
+    counted = votes > _MIN_VOTE
+    mine = np.repeat(np.arange(len(found), dtype=np.int32), counted.sum(axis=1))
+    matches = np.stack([mine, found[:, :-1][counted]], axis=1)
+    matches.sort(axis=1)
+    return matches, votes[counted]
+
+
+def _earlier_mentions(values: np.ndarray) -> np.ndarray:
+    """How often each value has occurred before."""
+    order = np.argsort(values, kind="stable")
+    counts = np.empty(len(values), int)
+    counts[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    return counts
