@@ -5,11 +5,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from .. import __version__
 from .._utils import paced_for_a_log
 from . import _audit, _cache, _compare, _evaluate, _index, _pool, _study
+from ._cluster import scheduler
 from ._console import spell_out_missing_characters
 
 
@@ -30,7 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(), nullcontext() if sys.stderr.isatty() else paced_for_a_log():
             warnings.showwarning = _show_warning
-            arguments.run(arguments)
+            with scheduler(getattr(arguments, "cluster", None)):
+                arguments.run(arguments)
     except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
         print(f"semvis: error: {str(error) or type(error).__name__}", file=sys.stderr)
         return 1
@@ -40,5 +42,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:
+def _show_warning(message: Warning | str, *origin: object, **more: object) -> None:
     print(f"semvis: warning: {message}", file=sys.stderr)
