@@ -1,6 +1,5 @@
-"""Copies of one picture. Matching regions propose pairs, and their pixels decide."""
+"""Which images, or rows, are the same picture: by pixels where there are any, or else by rows."""
 
-from ._groups import copy_groups, find_duplicates
-from ._survey import Survey
+import lazy_loader
 
-__all__ = ["Survey", "copy_groups", "find_duplicates"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

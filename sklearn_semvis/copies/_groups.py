@@ -61,6 +61,15 @@ def find_duplicates(X: Any, *, n_jobs: int | None = None, verbose: bool = False)
     return np.array(sorted(pairs), np.intp).reshape(-1, 2)
 
 
+def repeated_images(images: Any, codes: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Which images are copies of an earlier one in their class. Unreadable ones are not."""
+    repeated = np.zeros(len(images), bool)
+    survey = Survey(images, strict=False, n_jobs=n_jobs, verbose=False)
+    for group in copy_groups(survey, n_jobs, False)[0]:
+        repeated[np.delete(group, np.unique(codes[group], return_index=True)[1])] = True
+    return repeated
+
+
 def copy_groups(
     survey: Survey, n_jobs: int | None, verbose: bool
 ) -> tuple[list[list[int]], np.ndarray]:

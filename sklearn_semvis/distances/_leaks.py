@@ -1,15 +1,15 @@
 """What would flatter or mislead a fit or a score: copies, and rows of an outlying scale."""
 
 import warnings
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 
+from .. import copies
 from .._utils import standardised, unwrap
-from ..images import ImageArray, UnreadableImageError, image_name
+from ..images import ImageArray, image_name
 from ..model_selection import ClassLabels, Labels, PairLabels, as_labels
 from ._calibration import MAX_IMAGES
 
@@ -23,16 +23,14 @@ class PoolLeakError(ValueError):
 
 
 def are_repeats(X: Any, labels: Labels, n_jobs: int | None = None) -> np.ndarray:
-    """Which of the validated images or rows are copies of another in their class."""
-    # These load numba, which takes longer than a saved DeepDistance needs for its first image.
-    from ..descriptors import GISTTransformer, describe
-    from ..pool import repeated_rows
+    """Which of the validated images or rows are copies of another in their class.
 
+    Pixels also show edited copies, which rows do not, so pass the images wherever there are any.
+    """
     if isinstance(labels, ClassLabels) and isinstance(X, ImageArray):
-        with suppress(UnreadableImageError):  # A user's extractor may read other formats.
-            X = describe(GISTTransformer(), X, n_jobs=n_jobs)
+        return copies.repeated_images(X, labels.codes, n_jobs)
     if isinstance(labels, ClassLabels) and (rows := _numeric(X)) is not None:
-        return repeated_rows(rows, labels.codes)
+        return copies.repeated_rows(rows, labels.codes)
     return np.zeros(labels.n_images, bool)
 
 

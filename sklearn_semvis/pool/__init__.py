@@ -37,7 +37,6 @@ from ._copies import (
     cached_neighbors,
     count_copies,
     find_copies,
-    repeated_rows,
 )
 from ._describe import ImageJob, SkippedImagesWarning
 from ._extractors import rows_agree
@@ -84,7 +83,6 @@ __all__ = [
     "parse_manifest",
     "prepare_ivf",
     "read_manifest",
-    "repeated_rows",
     "rows_agree",
     "search_by",
     "sole_writer",

@@ -1,0 +1,12 @@
+from ._groups import copy_groups as copy_groups
+from ._groups import find_duplicates as find_duplicates
+from ._groups import repeated_images as repeated_images
+from ._rows import CLEAR as CLEAR
+from ._rows import COPY_DEPTH as COPY_DEPTH
+from ._rows import IDENTICAL as IDENTICAL
+from ._rows import LIKELY as LIKELY
+from ._rows import MAX_COPIES as MAX_COPIES
+from ._rows import beyond_chance as beyond_chance
+from ._rows import leading_copies as leading_copies
+from ._rows import repeated_rows as repeated_rows
+from ._survey import Survey as Survey
