@@ -16,9 +16,9 @@ from sklearn_semvis.neighbors import _kneighbors, _tasks
 from sklearn_semvis.neighbors._ivf import _build, _search
 from sklearn_semvis.pairwise import pairwise_distances
 from sklearn_semvis.tasks._index import _update
+from tests.neighbors.test_search import features
 from tests.networks import save_dinov2
 from tests.pool.helpers import Thumbnail, pictures, save
-from tests.pool.test_search import features
 from tests.tasks.collection import assert_ranks_like, quick_model
 
 GIST = sv.GISTTransformer(image_size=16)

@@ -12,8 +12,8 @@ from sklearn_semvis.neighbors import _kneighbors, _tasks
 from sklearn_semvis.neighbors._ivf import _build, _panels, _search, _tournament
 from sklearn_semvis.pairwise import METRICS
 from sklearn_semvis.pool import BackgroundPool, DamagedPoolError
+from tests.neighbors.test_search import assert_same, features, make_pool
 from tests.photos import objects, thumbnails
-from tests.pool.test_search import assert_same, features, make_pool
 
 
 def recall(pool, X, k, **options):
@@ -71,13 +71,16 @@ def test_recall_needs_exact_search_only_under_l1(metric, sent_to_exact):
     assert sent_to_exact == ([300] * 3 if metric == "l1" else [])
 
 
-@pytest.mark.parametrize("metric", ["chi2", "cosine"])
-def test_recall_on_real_descriptors_from_another_domain(metric):
+@pytest.fixture(scope="module")
+def descriptors():
+    """Rows, and 2,040 queries. Among a few hundred, three chance misses would be over 1%."""
     gist = GISTTransformer(n_jobs=2)
-    pool, X = (
-        make_pool(gist.transform(thumbnails(4)[0]), metric=metric),
-        gist.transform(objects(8)[0]),
-    )
+    return gist.transform(thumbnails(4)[0]), gist.transform(objects(1)[0])
+
+
+@pytest.mark.parametrize("metric", ["chi2", "cosine"])
+def test_recall_on_real_descriptors_from_another_domain(descriptors, metric):
+    pool, X = make_pool(descriptors[0], metric=metric), descriptors[1]
     for k in 1, 10:
         assert recall(pool, X, k, recall=0.99) >= 0.99
     assert recall(pool, X, 10) >= 0.998

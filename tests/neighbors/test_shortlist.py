@@ -15,9 +15,9 @@ from sklearn_semvis.neighbors._codes import Codes
 from sklearn_semvis.neighbors._scan import Panels, paired_scores
 from sklearn_semvis.pairwise import METRICS, paired_distances
 from sklearn_semvis.pool import BackgroundPool, DamagedPoolError
+from tests.neighbors.test_ivf import nearest_centres
+from tests.neighbors.test_search import assert_same, features, make_pool
 from tests.photos import objects, thumbnails
-from tests.pool.test_ivf import nearest_centres
-from tests.pool.test_search import assert_same, features, make_pool
 
 
 def recall(pool, X, k):
@@ -65,7 +65,7 @@ def digest_of_kernels():
 
 
 def test_kernels_give_the_same_bits_without_this_machines_instructions(tmp_path):
-    script = "from tests.pool.test_shortlist import digest_of_kernels as f; print(f())"
+    script = "from tests.neighbors.test_shortlist import digest_of_kernels as f; print(f())"
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     command, root = [sys.executable, "-c", script], Path(__file__).parents[2]
     printed = subprocess.check_output(command, env=generic, cwd=root, text=True)

@@ -1,7 +1,7 @@
 import numpy as np
 
 from sklearn_semvis.neighbors import _graph
-from tests.pool.test_search import assert_same, features, make_pool
+from tests.neighbors.test_search import assert_same, features, make_pool
 
 
 def test_the_graph_finds_the_neighbours_in_any_batch():
