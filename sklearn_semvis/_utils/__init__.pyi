@@ -45,6 +45,9 @@ from ._jit import read_only as read_only
 from ._keys import RUNNING_OPTIONS as RUNNING_OPTIONS
 from ._keys import content_key as content_key
 from ._keys import estimator_state as estimator_state
+from ._kmeans import centre_scorer as centre_scorer
+from ._kmeans import kmeans as kmeans
+from ._kmeans import nearest_centres as nearest_centres
 from ._memory import MEMORY as MEMORY
 from ._memory import MEMORY_LIMIT as MEMORY_LIMIT
 from ._memory import NETWORKS as NETWORKS

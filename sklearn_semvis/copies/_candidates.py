@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..neighbors import nearest_others
+from ..neighbors import neighbor_graph
 from ._survey import Survey
 
 _N_MATCHES = 5  # For each region.
@@ -46,7 +46,9 @@ def _matches(
     descriptors: np.ndarray, owners: np.ndarray, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of similar regions, the earlier one first, and how much each pair counts."""
-    distances, found = nearest_others(descriptors, owners, _N_MATCHES + 1, _N_PROBES, n_jobs)
+    distances, found = neighbor_graph(
+        descriptors, _N_MATCHES + 1, groups=owners, n_probes=_N_PROBES, n_jobs=n_jobs
+    )
     # Lowe's ratio test, made gradual: a match counts by how far it stands out from the last one.
     logs = np.log(np.minimum(distances, 1, out=distances) + 0.01, out=distances)
     # Among many copies of one picture none stands out, so a very close match always counts.

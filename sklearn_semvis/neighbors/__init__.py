@@ -1,9 +1,5 @@
-"""Nearest neighbours among stored rows: exact, by codes in cells or in one list, or by a graph."""
+"""Nearest neighbours: exact and approximate search, the neighbour graph, and small clusters."""
 
-from ._ivf import prepare_ivf
-from ._kneighbors import kneighbors, suits_ivf
-from ._measured import search_by
-from ._others import nearest_others
-from ._tasks import Run
+import lazy_loader
 
-__all__ = ["Run", "kneighbors", "nearest_others", "prepare_ivf", "search_by", "suits_ivf"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,16 +8,8 @@ from scipy.stats import ortho_group
 from sklearn.utils.extmath import randomized_svd
 
 from .._utils import CODE_STEP
-from ..store import DamagedPoolError, Store
 
 CODE_BYTES = 128
-
-
-def damaged_index(store: Store) -> DamagedPoolError:
-    return DamagedPoolError(
-        f"The codes for searching {store.root} are damaged. Delete its cache folder: they are made "
-        "again when needed."
-    )
 
 
 def euclidean_form(X: np.ndarray, metric: str) -> np.ndarray:

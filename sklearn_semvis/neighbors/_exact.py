@@ -15,7 +15,7 @@ from ..pairwise import (
     listed_distances,
     tile_shape,
 )
-from ..store import Store
+from ._rows import Rows
 from ._tasks import Run, run_tasks
 from ._top_k import TopK, distances_of, indices_of, pack
 
@@ -23,7 +23,7 @@ _SCREENING_ERROR = 2e-4  # Above the quick kernels' worst relative error.
 _SCREENING_PAYS = {"cosine": 5}  # From this many rows for each that remains. Otherwise from two.
 
 
-def exact_search(store: Store, X: np.ndarray, count: int, run: Run) -> np.ndarray:
+def exact_search(store: Rows, X: np.ndarray, count: int, run: Run) -> np.ndarray:
     """The sorted keys of each query's ``count`` nearest rows."""
     height = min(tile_shape(store.metric, X[0].nbytes)[0], 512)
     return run_tasks(
@@ -31,7 +31,7 @@ def exact_search(store: Store, X: np.ndarray, count: int, run: Run) -> np.ndarra
     )
 
 
-def measured_keys(store: Store, X: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+def measured_keys(store: Rows, X: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """Sorted keys of ``candidates[i]``, distinct rows of the store, at their distance from X[i]."""
     # Pairs are sorted by row, so that each row is fetched from memory once for all its queries.
     pairs = np.sort(candidates << 32 | np.arange(candidates.size).reshape(candidates.shape), None)
@@ -47,7 +47,7 @@ def measured_keys(store: Store, X: np.ndarray, candidates: np.ndarray) -> np.nda
     return np.sort(pack(distances.reshape(candidates.shape), candidates))
 
 
-def _search_span(store: Store, span: range, count: int, X: np.ndarray) -> np.ndarray:
+def _search_span(store: Rows, span: range, count: int, X: np.ndarray) -> np.ndarray:
     n_screened = count + count // 16 + 8
     # The definition alone is quicker for few queries, or where many rows would remain anyway.
     if len(X) < FEW_ROWS or _SCREENING_PAYS.get(store.metric, 2) * n_screened > len(span):
@@ -62,7 +62,7 @@ def _search_span(store: Store, span: range, count: int, X: np.ndarray) -> np.nda
     return keys
 
 
-def _stream(store: Store, span: range, count: int, X: np.ndarray, *, direct: bool) -> np.ndarray:
+def _stream(store: Rows, span: range, count: int, X: np.ndarray, *, direct: bool) -> np.ndarray:
     fill = (defined_distances_from if direct else distances_from)(X, store.metric)
     width = max(256, 2**14 // len(X)) if direct else tile_shape(store.metric, X[0].nbytes)[1]
     width = min(width, len(span))

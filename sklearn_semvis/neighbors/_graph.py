@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from ..store import Store
 from ._exact import exact_search, measured_keys
 from ._index import codes_at, open_index
+from ._rows import Rows, memory_of
 from ._shortlist import MIN_DEPTH
 from ._tasks import Run
 
 _GRAPH_DEGREE = 30
 
 
-def _build_graph(store: Store) -> Any:
+def _build_graph(store: Rows) -> Any:
     from pynndescent import NNDescent  # Importing it takes many seconds.
 
     codes = codes_at(store, np.arange(len(store))).values.astype(np.float32)
@@ -23,7 +23,7 @@ def _build_graph(store: Store) -> Any:
     return graph
 
 
-def nndescent_search(store: Store, X: np.ndarray, count: int, run: Run) -> np.ndarray:
+def nndescent_search(store: Rows, X: np.ndarray, count: int, run: Run) -> np.ndarray:
     """The sorted keys of about each query's ``count`` nearest rows."""
     index = open_index(store, run)
     # The list is longer than a shortlist, since the graph ignores residuals and is asked only once.
@@ -31,7 +31,7 @@ def nndescent_search(store: Store, X: np.ndarray, count: int, run: Run) -> np.nd
     if length >= len(store):
         return exact_search(store, X, count, run)
     # A graph can be saved only by pickling, which a pool never reads, so it stays in memory.
-    graph = store.memory.get("graph", lambda: _build_graph(store))
+    graph = memory_of(store).get("graph", lambda: _build_graph(store))
     keys, short = np.empty((len(X), count), np.int64), np.zeros(len(X), bool)
     # Queries go one at a time, because those of a batch would share random numbers.
     for i, code in enumerate(index.encode(X, store.metric, run.n_jobs).values.astype(np.float32)):

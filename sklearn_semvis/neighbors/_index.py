@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._utils import Arrays, one_blas_thread, parallel_map, row_blocks, sample_rows
-from ..store import Store
-from ._codes import Codes, Encoder, damaged_index
+from ._codes import Codes, Encoder
+from ._rows import Rows
 from ._scan import Panels
 from ._tasks import PART_ROWS, Run, parts
 from ._top_k import smallest
@@ -56,7 +56,7 @@ class Index(NamedTuple):
         return np.vstack(parallel_map(select, blocks, n_jobs=n_jobs))
 
 
-def _encoder(store: Store) -> Encoder:
+def _encoder(store: Rows) -> Encoder:
     def fit() -> Arrays:
         sample = store.take(
             sample_rows(len(store), np.clip(2**23 // store.n_features, 256, 4096), 0)
@@ -64,10 +64,10 @@ def _encoder(store: Store) -> Encoder:
         with one_blas_thread():  # NumPy's and SciPy's BLAS threads would compete for the cores.
             return Encoder.fit(sample, store.metric)._asdict()
 
-    return Encoder(**store.cache.arrays(("shortlist encoder",), fit))
+    return Encoder(**store.cached("shortlist encoder", range(len(store)), fit))
 
 
-def codes_of_part(store: Store, number: int, n_jobs: int | None = 1) -> Panels:
+def codes_of_part(store: Rows, number: int, n_jobs: int | None = 1) -> Panels:
     """The codes of the ``PART_ROWS`` rows from ``number * PART_ROWS`` on."""
     part = parts(len(store))[number]
 
@@ -85,19 +85,18 @@ def codes_of_part(store: Store, number: int, n_jobs: int | None = 1) -> Panels:
         parallel_map(put, part[::step], n_jobs=n_jobs)
         return panels._asdict()
 
-    stored = store.cache.arrays(("shortlist codes", part.start, part.stop), encode)
-    return _checked(store, stored, len(part))
+    return _checked(store, store.cached("shortlist codes", part, encode), len(part)) or Panels(
+        **encode()
+    )
 
 
-def _checked(store: Store, stored: Arrays, n_rows: int) -> Panels:
+def _checked(store: Rows, stored: Arrays, n_rows: int) -> Panels | None:
     """The scan checks no bounds, and a cache may have come with a pool from elsewhere."""
     panels = Panels(stored["codes"], stored["norms"])
-    if not panels.holds(n_rows, _encoder(store).basis.shape[1]):
-        raise damaged_index(store)
-    return panels
+    return panels if panels.holds(n_rows, _encoder(store).basis.shape[1]) else None
 
 
-def codes_at(store: Store, rows: np.ndarray) -> Codes:
+def codes_at(store: Rows, rows: np.ndarray) -> Codes:
     """The codes of some rows, given in rising order."""
     numbers = rows // PART_ROWS
     return Codes.joined(
@@ -105,19 +104,20 @@ def codes_at(store: Store, rows: np.ndarray) -> Codes:
     )
 
 
-def _store_part(store: Store, n_jobs: int | None, number: int) -> None:
+def _store_part(store: Rows, n_jobs: int | None, number: int) -> None:
     codes_of_part(store, number, n_jobs)  # The codes stay in the cache, and are not sent back.
 
 
-def open_index(store: Store, run: Run) -> Index:
-    stored = store.cache.arrays(("shortlist index",), partial(_build, store, run))
-    n_sampled = int(stored["n_sampled"][0])
-    sample = _checked(store, stored, n_sampled)
+def open_index(store: Rows, run: Run) -> Index:
+    stored = store.cached("shortlist index", range(len(store)), partial(_build, store, run))
+    if _checked(store, stored, int(stored["n_sampled"][0])) is None:
+        stored = _build(store, run)
+    n_sampled, sample = int(stored["n_sampled"][0]), Panels(stored["codes"], stored["norms"])
     measured = stored["lengths"], float(stored["margin"][0])
     return Index(_encoder(store), sample, n_sampled, len(store) / n_sampled, *measured)
 
 
-def _build(store: Store, run: Run) -> Arrays:
+def _build(store: Rows, run: Run) -> Arrays:
     run = Run(run.n_jobs, run.progress and "Indexing the pool")
     n_parts = len(parts(len(store)))
     local_jobs = run.n_jobs if n_parts == 1 else 1  # A larger pool's parts may go to a cluster.

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._utils import check_choice, parallel_map, row_blocks
-from ..store import Store
 from ._exact import exact_search
 from ._graph import nndescent_search
-from ._ivf import has_cells, ivf_search
+from ._ivf import has_cells, ivf_search, prepare_ivf
+from ._measured import search_by
+from ._rows import MatrixRows, Rows
 from ._shortlist import shortlist_search
 from ._tasks import Run
 from ._top_k import distances_of, indices_of
@@ -27,26 +28,40 @@ _SEARCHES: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
-def suits_ivf(store: Store) -> bool:
+def suits_ivf(store: Rows) -> bool:
     return len(store) >= SMALL_POOL and has_cells(store)
 
 
+def prepare(store: Rows, *, n_jobs: int | None = None, verbose: bool = False) -> None:
+    """Build now the index that ``"auto"`` would build in its first search, if it needs one."""
+    if suits_ivf(store):
+        prepare_ivf(store, Run(n_jobs, "Indexing" if verbose else None))
+
+
 def kneighbors(
-    store: Store,
+    store: Rows,
     X: np.ndarray,
     n_neighbors: int,
-    algorithm: str,
-    recall: float,
-    n_jobs: int | None,
-    verbose: bool,
+    *,
+    algorithm: str = "auto",
+    recall: float = 0.999,
+    among: np.ndarray | None = None,
+    measure: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The distances and indices of each query's nearest rows, with ties broken by index."""
     check_choice(algorithm, "algorithm", ("auto", *_SEARCHES))
-    if not 0.99 <= recall < 1:
-        raise ValueError(
-            f"recall must be at least 0.99 and below 1, not {recall!r}. "
-            "For every neighbour, pass algorithm='exact'."
-        )
+    if not 0.99 <= recall <= 1:
+        raise ValueError(f"recall must be from 0.99 to 1, not {recall!r}.")
+    if among is not None:
+        kept = np.flatnonzero(among)
+        view = MatrixRows(store.take(kept), store.metric)
+        distances, found = kneighbors(view, X, n_neighbors, recall=1, measure=measure)
+        return distances, kept[found]
+    if measure is not None:
+        return search_by(measure, store, X, n_neighbors, n_jobs)
+    X, algorithm = np.ascontiguousarray(X, np.float32), "exact" if recall == 1 else algorithm
     # The choice never follows the number of queries, since a result must not depend on its batch.
     if algorithm == "auto":
         algorithm = "exact" if len(store) < SMALL_POOL else "shortlist"

@@ -5,22 +5,22 @@ from collections.abc import Callable
 import numpy as np
 
 from .._utils import parallel_map, row_blocks
-from ..store import Store
+from ._rows import Rows
 
 _TILE_BYTES = 2**24
 
 
 def search_by(
     measure: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    store: Store,
+    store: Rows,
     X: np.ndarray,
     count: int,
     n_jobs: int | None,
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
     """The indices of each query's nearest rows. Ties break by index, and any sign will do."""
     width = int(np.clip(_TILE_BYTES // X[0].nbytes, 16, 8192))
 
-    def search(block: slice) -> np.ndarray:
+    def search(block: slice) -> tuple[np.ndarray, np.ndarray]:
         best: np.ndarray = np.empty((len(X[block]), 0))
         indices: np.ndarray = np.empty(best.shape, np.int64)
         for start in range(0, len(store), width):
@@ -29,6 +29,7 @@ def search_by(
             indices = np.hstack([indices, np.tile(rows, (len(best), 1))])
             kept = np.argsort(best, kind="stable")[:, :count]
             best, indices = (np.take_along_axis(a, kept, 1) for a in (best, indices))
-        return indices
+        return best.astype(np.float32), indices
 
-    return np.vstack(parallel_map(search, row_blocks(len(X), 0, max_rows=128), n_jobs=n_jobs))
+    found = parallel_map(search, row_blocks(len(X), 0, max_rows=128), n_jobs=n_jobs)
+    return np.vstack([pair[0] for pair in found]), np.vstack([pair[1] for pair in found])

@@ -3,8 +3,37 @@
 import numpy as np
 
 from .._utils import group_sums, kernel, parallel_map, row_blocks, sample_rows, unit_rows
+from ._kneighbors import kneighbors
+from ._rows import MatrixRows
 
 _MAX_EXHAUSTIVE = 6000
+
+
+def neighbor_graph(
+    X: np.ndarray,
+    n_neighbors: int,
+    *,
+    metric: str = "cosine",
+    groups: np.ndarray | None = None,
+    n_probes: int = 16,
+    n_jobs: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and indices of each row's nearest other rows, nearest first.
+
+    Rows that share one of the integers ``groups`` are never neighbours. A missing neighbour is -1,
+    at infinity.
+    """
+    owners = np.arange(len(X)) if groups is None else groups
+    if metric == "cosine":
+        return nearest_others(X, owners, n_neighbors, n_probes, n_jobs)
+    depth = min(len(X), n_neighbors + np.unique(owners, return_counts=True)[1].max())
+    distances, indices = kneighbors(MatrixRows(X, metric), X, depth, n_jobs=n_jobs)
+    distances[owners[indices] == owners[:, None]] = np.inf
+    distances, indices = (np.pad(a, [(0, 0), (0, n_neighbors)]) for a in (distances, indices))
+    distances[:, depth:] = np.inf
+    order = np.argsort(distances, axis=1, kind="stable")[:, :n_neighbors]
+    distances, indices = (np.take_along_axis(a, order, 1) for a in (distances, indices))
+    return distances, np.where(distances < np.inf, indices, -1).astype(np.int32)
 
 
 def nearest_others(

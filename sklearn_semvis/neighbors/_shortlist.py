@@ -9,9 +9,9 @@ import numpy as np
 
 from .._utils import PANEL, aligned_empty, read_only
 from ..pairwise import METRICS
-from ..store import Store
 from ._exact import exact_search
 from ._index import codes_of_part, open_index
+from ._rows import Rows
 from ._scan import paired_scores, rerank_band, zero_scores
 from ._tasks import PART_ROWS, Run, run_tasks
 from ._top_k import EMPTY, TopK
@@ -27,9 +27,7 @@ _GROWTH = 1.6
 _LONGEST = 0.2  # The share of the pool from which exact search is quicker.
 
 
-def shortlist_search(
-    store: Store, X: np.ndarray, count: int, run: Run, recall: float
-) -> np.ndarray:
+def shortlist_search(store: Rows, X: np.ndarray, count: int, run: Run, recall: float) -> np.ndarray:
     """The sorted keys of each query's ``count`` nearest rows, but for a rare miss."""
     index, depth = open_index(store, run), max(count, MIN_DEPTH)
     # Misses fall as a power of the length, so the measured length converts to any other recall.
@@ -83,7 +81,7 @@ def shortlist_search(
 
 
 def _search_span(
-    store: Store,
+    store: Rows,
     span: range,
     count: int,
     X: np.ndarray,

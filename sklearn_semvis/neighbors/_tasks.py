@@ -11,7 +11,7 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from .._utils import parallel_map
-from ..store import Store
+from ._rows import Rows
 from ._top_k import smallest
 
 # No span crosses a multiple of this. The shortlist index has one file for each such part.
@@ -38,7 +38,7 @@ def _even_slices(length: int, n_slices: int) -> list[slice]:
 
 def run_tasks(
     search: Callable[..., np.ndarray],
-    store: Store,
+    store: Rows,
     per_query: tuple[np.ndarray, ...],
     count: int,
     *,

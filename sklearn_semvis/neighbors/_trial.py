@@ -6,9 +6,9 @@ import numpy as np
 
 from .._utils import sample_rows
 from ..pairwise import pairwise_distances
-from ..store import Store
 from ._codes import Codes, Encoder
 from ._exact import exact_search
+from ._rows import Rows
 from ._scan import Panels, paired_scores, zero_scores
 from ._tasks import Run
 from ._top_k import distances_of, indices_of
@@ -22,14 +22,14 @@ _CLUSTER_ROWS = 32
 _MARGIN, _MARGIN_AMONG_CLUSTERS = 3.5, 6
 
 
-def search_trial(store: Store, run: Run) -> tuple[np.ndarray, np.ndarray]:
+def search_trial(store: Rows, run: Run) -> tuple[np.ndarray, np.ndarray]:
     """Some of the pool's rows, and the keys of their true neighbours."""
     X = store.take(sample_rows(len(store), _N_QUERIES, 2))
     return X, exact_search(store, X, min(int(DEPTHS[-1]), len(store)), run)
 
 
 def measure_codes(
-    store: Store,
+    store: Rows,
     encoder: Encoder,
     codes_at: Callable[[np.ndarray], Codes],
     sampled: np.ndarray,

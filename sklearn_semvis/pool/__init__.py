@@ -1,7 +1,6 @@
 """The labelled background images against which queries are searched."""
 
 from ..images import list_archives
-from ..neighbors import Run, kneighbors, prepare_ivf, search_by, suits_ivf
 from ..store import (
     FILE_FIELDS,
     RESTORE,
@@ -59,7 +58,6 @@ __all__ = [
     "Journal",
     "ListedStore",
     "PoolReader",
-    "Run",
     "Schema",
     "SkippedImage",
     "SkippedImagesWarning",
@@ -75,18 +73,14 @@ __all__ = [
     "follows",
     "has_images",
     "holds_pool",
-    "kneighbors",
     "list_archives",
     "listed_file",
     "listed_files",
     "open_pool",
     "parse_manifest",
-    "prepare_ivf",
     "read_manifest",
     "rows_agree",
-    "search_by",
     "sole_writer",
-    "suits_ivf",
     "verify_files",
     "with_fingerprint",
     "write_file",

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -304,7 +304,10 @@ class BackgroundPool:
         if self._extractor is not None and are_images(X):
             X, check = self._extractor.transform(X), False
         queries = self.check_features(X, check=check)
-        return self._read(kneighbors, queries, n_neighbors, algorithm, recall, n_jobs, verbose)
+        search = partial(
+            kneighbors, algorithm=algorithm, recall=recall, n_jobs=n_jobs, verbose=verbose
+        )
+        return self._read(search, queries, n_neighbors)
 
     def check_features(self, X: Any, *, check: bool = True) -> np.ndarray:
         """Give ``X`` as float32, unless its width, values or columns do not suit this pool."""

@@ -2,14 +2,14 @@
 
 import mmap
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._utils import MEMORY, MEMORY_LIMIT, Cache, MemoryCache, content_key, memory_map
+from .._utils import MEMORY, MEMORY_LIMIT, Arrays, Cache, MemoryCache, content_key, memory_map
 from ._files import StoredFile, verify_files
 from ._manifest import Manifest, earlier_manifest, listed_files, read_manifest
 from ._records import RecordedImages
@@ -73,6 +73,10 @@ class Store:
     def span_key(self, span: range) -> tuple[Any, ...]:
         """What tells these rows from any others whose results share this store's cache."""
         return span.start, span.stop
+
+    def cached(self, name: str, span: range, compute: Callable[[], Arrays]) -> Arrays:
+        """The result of ``compute()``, which depends only on the rows of ``span``."""
+        return self.cache.arrays((name, *self.span_key(span)), compute)
 
     def row_labels(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         return self.labels.classes[self.labels.codes[start:stop]]

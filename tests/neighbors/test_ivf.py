@@ -153,10 +153,9 @@ def test_auto_takes_it_for_few_neighbours_and_notices_damage(tmp_path, monkeypat
         pool.kneighbors(X, 5)
 
 
-def test_cells_of_the_wrong_shape_are_refused(tmp_path):
+def test_cells_of_the_wrong_shape_are_not_used(tmp_path):
     pool = make_pool(features(4000), path=tmp_path / "pool")
     arrays = _build._build(pool._store(), range(4000), None)
     arrays["panels"] = arrays["panels"][:-1]
     pool._store().cache.arrays(("inverted file", 0, 4000), lambda: arrays)
-    with pytest.raises(DamagedPoolError, match="Delete its cache"):
-        pool.kneighbors(features(2, seed=1), 5, algorithm="ivf")
+    assert recall(pool, features(2, seed=1), 5) == 1

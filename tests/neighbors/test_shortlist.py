@@ -14,7 +14,7 @@ from sklearn_semvis.neighbors import _index, _kneighbors, _shortlist, _tasks
 from sklearn_semvis.neighbors._codes import Codes
 from sklearn_semvis.neighbors._scan import Panels, paired_scores
 from sklearn_semvis.pairwise import METRICS, paired_distances
-from sklearn_semvis.pool import BackgroundPool, DamagedPoolError
+from sklearn_semvis.pool import BackgroundPool
 from tests.neighbors.test_ivf import nearest_centres
 from tests.neighbors.test_search import assert_same, features, make_pool
 from tests.photos import objects, thumbnails
@@ -163,11 +163,10 @@ def test_auto_indexes_only_a_large_pool_and_only_once(tmp_path):
     assert index_files("large") == before
 
 
-def test_an_index_of_the_wrong_shape_is_refused(tmp_path):
+def test_an_index_of_the_wrong_shape_is_not_used(tmp_path):
     pool = make_pool(features(4000), path=tmp_path / "pool")
     pool._store().cache.arrays(("shortlist codes", 0, 4000), Panels.of(random_codes(9, 8))._asdict)
-    with pytest.raises(DamagedPoolError, match="Delete its cache"):
-        pool.kneighbors(features(2, seed=1), 5, algorithm="shortlist")
+    assert recall(pool, features(2, seed=1), 5) == 1
 
 
 def test_recall_sets_how_many_rows_are_measured(monkeypatch):
@@ -188,7 +187,7 @@ def test_recall_sets_how_many_rows_are_measured(monkeypatch):
         first_limits.append(limits[0])
     assert first_limits[0] < first_limits[1] < first_limits[2]
     with pytest.raises(ValueError, match="recall must be"):
-        pool.kneighbors(X, 5, recall=1)
+        pool.kneighbors(X, 5, recall=0.9)
 
 
 @pytest.mark.parametrize("kind", ["codes", "encoder", "index"])

@@ -2,12 +2,10 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from PIL import Image
-from sklearn.metrics.pairwise import cosine_distances
 
 import sklearn_semvis as sv
-from sklearn_semvis.neighbors import _others
 from tests.photos import FIRST, SECOND
 from tests.tasks.edits import EDITS, planted
 
@@ -54,13 +52,3 @@ def test_odd_images(photos, tmp_path):
         assert pairs.shape == (0, 2) and pairs.dtype.kind == "i"
     with pytest.raises(sv.images.UnreadableImageError, match="gone"):
         sv.find_duplicates([photos[0], tmp_path / "gone.jpg"])
-
-
-@pytest.mark.parametrize(("exhaustive", "least"), [(6000, 1), (100, 0.8)])
-def test_neighbors_agree_with_brute_force(monkeypatch, exhaustive, least):
-    monkeypatch.setattr(_others, "_MAX_EXHAUSTIVE", exhaustive)
-    X, owners = np.random.default_rng(0).normal(size=(600, 6)).astype("f4"), np.arange(600) // 2
-    distances, found = _others.nearest_others(X, owners, 3, 3, 2)
-    matrix = np.where(owners[:, None] == owners, np.inf, cosine_distances(X))
-    assert np.mean(found == matrix.argsort(axis=1)[:, :3]) >= least
-    assert_allclose(distances, np.take_along_axis(matrix, found, axis=1), atol=1e-5)

@@ -16,8 +16,7 @@ from ..._utils import (
     sample_rows,
 )
 from ...pairwise import METRICS
-from ...store import Store
-from .._codes import damaged_index
+from .._rows import Rows
 from ._panels import EXTRA_WORDS, decode, empty_panels, encode, nearest_cells, put
 from ._projection import Projection, project
 
@@ -44,19 +43,22 @@ class Cells(NamedTuple):
         )
 
 
-def open_part(store: Store, span: range, n_jobs: int | None) -> tuple[Projection, Cells]:
-    key = "inverted file", *store.span_key(span)
-    stored = store.cache.arrays(key, partial(_build, store, span, n_jobs))
-    projection = Projection(*(stored[name] for name in Projection._fields))
-    cells = Cells(*(stored[name] for name in Cells._fields))
+def open_part(store: Rows, span: range, n_jobs: int | None) -> tuple[Projection, Cells]:
+    build = partial(_build, store, span, n_jobs)
+    projection, cells = _unpacked(store.cached("inverted file", span, build))
     if not (
         projection.holds(store.n_features) and cells.hold(len(span), projection.basis.shape[1])
     ):
-        raise damaged_index(store)
+        return _unpacked(build())
     return projection, cells
 
 
-def _build(store: Store, span: range, n_jobs: int | None) -> Arrays:
+def _unpacked(stored: Arrays) -> tuple[Projection, Cells]:
+    projection = Projection(*(stored[name] for name in Projection._fields))
+    return projection, Cells(*(stored[name] for name in Cells._fields))
+
+
+def _build(store: Rows, span: range, n_jobs: int | None) -> Arrays:
     def take(rows: np.ndarray) -> np.ndarray:
         taken = store.take(span.start + rows)
         store.release(span[rows[0] : rows[-1] + 1])

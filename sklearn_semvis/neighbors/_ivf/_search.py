@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import effective_n_jobs
 
-from ..._utils import MEMORY, is_distributed, memory_map, parallel_map, read_only
+from ..._utils import is_distributed, memory_map, parallel_map, read_only
 from ...pairwise import METRICS
-from ...store import Store
 from .._exact import exact_search
+from .._rows import Rows, memory_of
 from .._tasks import Run, parts, run_tasks
 from ._build import open_part
 from ._scan import GAVE_UP, search_cells
@@ -39,12 +39,12 @@ def _status(path: str) -> tuple[str, int, int]:
     return path, status.st_mtime_ns, status.st_ctime_ns
 
 
-def has_cells(store: Store) -> bool:
+def has_cells(store: Rows) -> bool:
     """Cells are Euclidean, and L1 departs too far from that for them to keep the recall."""
     return store.metric != "l1"
 
 
-def ivf_search(store: Store, X: np.ndarray, count: int, run: Run, recall: float) -> np.ndarray:
+def ivf_search(store: Rows, X: np.ndarray, count: int, run: Run, recall: float) -> np.ndarray:
     """The sorted keys of each query's ``count`` nearest rows, but for a rare miss."""
     if count > _MAX_COUNT or not has_cells(store):
         return exact_search(store, X, count, run)
@@ -60,19 +60,19 @@ def ivf_search(store: Store, X: np.ndarray, count: int, run: Run, recall: float)
     return keys
 
 
-def prepare_ivf(store: Store, run: Run) -> None:
+def prepare_ivf(store: Rows, run: Run) -> None:
     """Build what is not in the cache yet, with every worker."""
-    if store.memory.find("has inverted files"):
+    if memory_of(store).find("has inverted files"):
         return
     spans, title = parts(len(store)), run.progress and "Indexing the rows"
     # Threads share the work on one part, so that only one is in memory. A cluster takes many.
     is_remote = store.root is not None and is_distributed()
     build = partial(_store_part, store, 1 if is_remote else run.n_jobs)
     parallel_map(build, spans, n_jobs=run.n_jobs if is_remote else 1, remote=True, progress=title)
-    store.memory.keep("has inverted files", True)
+    memory_of(store).keep("has inverted files", True)
 
 
-def _store_part(store: Store, n_jobs: int | None, span: range) -> None:
+def _store_part(store: Rows, n_jobs: int | None, span: range) -> None:
     open_part(store, span, n_jobs)  # It stays in the cache, and is not sent back.
 
 
@@ -82,16 +82,15 @@ def _margin(recall: float) -> float:
     return NormalDist().inv_cdf(recall) * 1.25 + 0.6
 
 
-def _search_part(store: Store, span: range, count: int, X: np.ndarray, margin: float) -> np.ndarray:
-    memory = store.memory if store.root is None else MEMORY
-    key = "inverted file", span.start, store.root, store.root and store.fingerprint
+def _search_part(store: Rows, span: range, count: int, X: np.ndarray, margin: float) -> np.ndarray:
+    memory, key = memory_of(store), span.start
     ready = memory.find(key)
     if ready is None or not ready.is_current():
         memory.keep(key, ready := _make_ready(store, span))
     return search_cells(read_only(X), count, margin, *ready.arguments)
 
 
-def _make_ready(store: Store, span: range) -> _Ready:
+def _make_ready(store: Rows, span: range) -> _Ready:
     projection, cells = open_part(store, span, None)
     starts, rows = zip(*store.read(span), strict=True)
     addresses = [run.ctypes.data for run in rows]

@@ -4,7 +4,8 @@ import numpy as np
 
 from ..._utils import parallel_map, row_blocks
 from ...distances import PlainDistance
-from ...pool import Store, kneighbors, search_by, suits_ivf
+from ...neighbors import kneighbors
+from ...pool import Store
 from ._rerank import DEPTH, reranked
 from ._sources import path_of
 from ._state import State
@@ -50,12 +51,10 @@ def _nearest_rows(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each query's distances, as the model gives them, and rows."""
     if plain.ranking_metric is None:
-        indices = search_by(plain.between, store, X, depth, n_jobs)
+        distances, indices = kneighbors(store, X, depth, measure=plain.between, n_jobs=n_jobs)
     else:
-        algorithm = "ivf" if suits_ivf(store) and recall < 1 else "exact"
-        aim = min(recall, 0.999999)
         queries = plain.ranking_queries(X)
-        distances, indices = kneighbors(store, queries, depth, algorithm, aim, n_jobs, False)
+        distances, indices = kneighbors(store, queries, depth, recall=recall, n_jobs=n_jobs)
     is_metric = plain.ranking_metric == plain.comparison["metric"]
 
     def finish(query: int) -> tuple[np.ndarray, np.ndarray]:

@@ -15,17 +15,15 @@ import numpy as np
 
 from ..._utils import evict, list_entries, progress_bar, write_json
 from ...images import UnreadableImageError, read_image
+from ...neighbors import prepare
 from ...pool import (
     SHARD_BYTES,
     SHARDS,
     Chunk,
     Journal,
     ListedStore,
-    Run,
     Schema,
-    prepare_ivf,
     sole_writer,
-    suits_ivf,
     with_fingerprint,
     write_file,
     write_shard,
@@ -179,8 +177,8 @@ def _publish(
     shards = [*(earlier.manifest["shards"] if earlier else []), *journal.entries]
     store = ListedStore(root, shards, record["metric"], record["dtype"])
     store = ListedStore(root, list(_compacted(store, is_used, scratch)), store.metric, store.dtype)
-    if suits_ivf(store) and model.plain.ranking_metric:
-        prepare_ivf(store, Run(request.n_jobs, "Indexing" if request.verbose else None))
+    if model.plain.ranking_metric:
+        prepare(store, n_jobs=request.n_jobs, verbose=request.verbose)
     n_fitted = earlier.manifest["n_fitted_rows"] if earlier else len(is_used)
     content = json.dumps(others).encode()
     manifest = {

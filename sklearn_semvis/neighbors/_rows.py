@@ -1,0 +1,76 @@
+"""What a search needs of the rows that it searches."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Protocol
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from .._utils import MemoryCache
+
+Arrays = dict[str, np.ndarray]
+
+
+class Rows(Protocol):
+    """Rows that never change, under one metric. They are float32, or under cosine also int16."""
+
+    @property
+    def metric(self) -> str: ...
+
+    @property
+    def n_features(self) -> int: ...
+
+    @property
+    def root(self) -> Path | None:
+        """Their folder, if they have one. Then they pickle cheaply, and may go to a cluster."""
+
+    def __len__(self) -> int: ...
+
+    def read(self, span: range) -> Iterator[tuple[int, np.ndarray]]:
+        """The rows of ``span`` in runs, with no copy, each after its first row's index."""
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        """A float32 copy of these rows."""
+
+    def release(self, span: range) -> None:
+        """Free the memory that reading these rows has mapped."""
+
+    def cached(self, name: str, span: range, compute: Callable[[], Arrays]) -> Arrays:
+        """The result of ``compute()``, which depends only on the rows of ``span``."""
+
+
+class MatrixRows:
+    """A matrix in memory, as `Rows`. Its index lasts as long as this object."""
+
+    root = None
+
+    def __init__(self, X: np.ndarray, metric: str) -> None:
+        self.X, self.metric = np.ascontiguousarray(X, np.float32), metric
+        self.n_features: int = self.X.shape[1]
+        self._results: dict[tuple[str, range], Arrays] = {}
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def read(self, span: range) -> Iterator[tuple[int, np.ndarray]]:
+        yield span.start, self.X[span.start : span.stop]
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        return self.X[indices]
+
+    def release(self, span: range) -> None:
+        pass
+
+    def cached(self, name: str, span: range, compute: Callable[[], Arrays]) -> Arrays:
+        if (name, span) not in self._results:
+            self._results[name, span] = compute()
+        return self._results[name, span]
+
+
+_MEMORIES: WeakKeyDictionary[Rows, MemoryCache] = WeakKeyDictionary()
+
+
+def memory_of(rows: Rows) -> MemoryCache:
+    """What is kept ready between searches of these rows."""
+    return _MEMORIES.get(rows) or _MEMORIES.setdefault(rows, MemoryCache(2**32))
