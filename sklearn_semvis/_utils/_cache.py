@@ -1,36 +1,70 @@
 """The cache: results by content key, in memory and in a folder that processes share.
 
-An entry on disk is a folder. One process at a time writes it, and its files are checked against
-their checksums when they are read. Past the size limit, the least recently used entries go.
+An entry on disk is a folder, with arrays or with an SQLite table of rows. Whatever is read from it
+is checked against a checksum. Past the size limit, the least recently used entries go.
 """
 
+import hashlib
 import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+import sqlite3
+import sys
+import tempfile
+import threading
+import zlib
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
+from itertools import chain
+from mmap import mmap
 from pathlib import Path
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 import numpy as np
-from filelock import FileLock
 from platformdirs import user_cache_path
 
-from ._checksums import Stamp, file_checksum, file_stamp, source_checksum
-from ._keys import content_key
-from ._memory import MEMORY, MemoryCache, without_subtasks
+from ._keys import (
+    Stamp,
+    content_key,
+    file_stamp,
+    is_past_tick,
+    is_settled,
+    known_checksum,
+    open_regular,
+    remember_checksum,
+    source_checksum,
+)
+from ._parallel import without_subtasks
 
+if sys.platform != "win32":
+    import fcntl
+
+Value = TypeVar("Value")
 Arrays = dict[str, np.ndarray]
 # What kind of result it is, then whatever else it depends on: plain values and content keys.
 Key = tuple[Any, ...]
 
 DEFAULT_LIMIT_GB = 10
 _MAX_ENTRIES = 2000  # Every write lists the entries, so their number is bounded too.
+_SLOW_TO_HASH_BYTES = 2**22
 _LISTING, _PIN = "arrays.json", "pinned"
 _ENTRY_NAME = re.compile(r"[a-z-]+-[0-9a-f]{8}-[0-9a-f]{24}")
-_IN_USE: WeakKeyDictionary[Any, Path] = WeakKeyDictionary()
+_IN_USE: WeakKeyDictionary[object, Path] = WeakKeyDictionary()
+
+MEMORY_LIMIT = 256 * 2**20
+_ENTRY_OVERHEAD = 400  # The key, the array header and the dictionary's slot.
+_MAP_BYTES = 2**21  # A memory map holds a file descriptor, so it counts as if it were this large.
+_MEMORIES: "WeakSet[MemoryCache]" = WeakSet()
+
+_WRITES_ROWS = ContextVar("writes_rows", default=True)
+_USING_SQLITE = threading.Lock()
+_SELECT = "SELECT key, CAST(record AS BLOB) FROM rows WHERE key IN ({})"
+_ROWS_AT_ONCE = 256  # Older versions of SQLite allow a statement 999 values.
+_NOT_DAMAGE = sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN
 
 
 def cache_home() -> Path:
@@ -46,11 +80,91 @@ def cache_limit() -> int:
     return int(float(given) * 10**9)
 
 
-class CacheEntry(NamedTuple):
-    path: Path
-    n_bytes: int
-    last_used: float
-    pinned: bool
+class MemoryCache:
+    """Values by key. The least recently used are dropped when ``max_bytes`` is passed."""
+
+    def __init__(self, max_bytes: int = MEMORY_LIMIT) -> None:
+        self.max_bytes = max_bytes
+        self._lock = threading.Lock()
+        _MEMORIES.add(self)
+        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._n_bytes = 0
+        self._computing: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+
+    def find(self, key: Hashable) -> Any:
+        """The value under ``key``, or None."""
+        with self._lock:
+            if key not in self._entries:
+                return None
+            self._entries.move_to_end(key)
+            return self._entries[key][0]
+
+    def keep(self, key: Hashable, value: object) -> None:
+        """Store a value. The newest one stays even if it is over the limit by itself."""
+        size = _size(value) + _ENTRY_OVERHEAD
+        with self._lock:
+            self._n_bytes += size - self._entries.pop(key, (None, 0))[1]
+            self._entries[key] = value, size
+            while self._n_bytes > self.max_bytes and len(self._entries) > 1:
+                self._n_bytes -= self._entries.popitem(last=False)[1][1]
+
+    def get(
+        self,
+        key: Hashable,
+        compute: Callable[[], Value],
+        is_valid: Callable[[Value], bool] = lambda _: True,
+    ) -> Value:
+        """The value under ``key``, computed once however many threads ask for it."""
+        with self._lock:
+            computing = self._computing.setdefault(key, threading.RLock())
+        with computing:
+            value = self.find(key)
+            if value is None or not is_valid(value):
+                with without_subtasks():
+                    value = compute()
+                self.keep(key, value)
+            return value
+
+    def rows(
+        self, job: Hashable, keys: Sequence[Hashable], compute: Callable[[list[int]], np.ndarray]
+    ) -> np.ndarray:
+        """One row for each key. ``compute`` gets the positions of the keys that are new to ``job``.
+
+        Cross-validation regroups the same images, so results are kept by image and not by batch.
+        """
+        found = {key: self.find((job, key)) for key in keys}
+        missing = {key: position for position, key in enumerate(keys) if found[key] is None}
+        if missing:
+            for key, row in zip(missing, compute(list(missing.values())), strict=True):
+                found[key] = row
+                self.keep((job, key), row.copy())  # A view would keep its whole batch alive.
+        return np.stack([found[key] for key in keys])
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self._n_bytes = 0
+
+
+MEMORY = MemoryCache()
+# Loaded networks have a limit of their own, since one can be larger than all other results.
+NETWORKS = MemoryCache(2 * 2**30)
+
+
+def _size(value: object) -> int:
+    """The bytes of the arrays in a value. Any other object may give its own as ``nbytes``."""
+    if isinstance(value, dict):
+        return _size(tuple(value.values()))
+    if isinstance(value, tuple):
+        return sum(map(_size, value))
+    return getattr(value, "nbytes", 0) if memory_map(value) is None else _MAP_BYTES
+
+
+def memory_map(value: object) -> Any:
+    """The `numpy.memmap` of the file that an array views, or None."""
+    while isinstance(value, np.ndarray) and not isinstance(value.base, mmap):
+        value = value.base
+    return value if isinstance(value, np.memmap) else None
 
 
 class Cache:
@@ -108,18 +222,20 @@ class Cache:
         memory, place = self._memory or MEMORY, (self.beside, self.scope, key)
         return dict(memory.get(place, load_or_compute, _Stored.is_intact).arrays)
 
-    def find(self, key: Key, load: Callable[[Path], Any]) -> Any:
+    def find(self, key: Key, load: Callable[[Path], Value | None]) -> Value | None:
         """What ``load`` makes of the entry's folder. It returns None if that is absent or bad."""
         for folder in self.folders:
             if (found := load(path := folder / self._name(key))) is not None:
-                touch(path)
+                _touch(path)
                 return found
         return None
 
     @contextmanager
     def writing(self, key: Key) -> Iterator[Path | None]:
         """Lock an entry and give the path for its folder, or None if nothing can be written."""
-        folder = next(filter(_is_writable, self.folders), None)
+        from filelock import FileLock
+
+        folder = next(filter(_is_usable, self.folders), None)
         if folder is None:
             yield None
             return
@@ -128,7 +244,7 @@ class Cache:
             if path.is_symlink():
                 path.unlink()
             yield path
-            touch(path)
+            _touch(path)
             limit = cache_limit() + (self.allowance if folder.parent == self.beside else 0)
             _trim(folder, limit, newest=path)
 
@@ -146,6 +262,155 @@ class Cache:
         return f"{kind}-{self._prefix}-{str(content_key(self.scope, key))[:24]}"
 
 
+class RowCache:
+    """One job's rows by content key: in memory, and with ``on_disk`` in a table too.
+
+    Cross-validation regroups the same images, so rows are kept by image and not by batch. A failure
+    of the table only means that rows are computed again. Close it after use.
+    """
+
+    def __init__(self, job: Key, *, on_disk: bool) -> None:
+        self._job, self._memory = job, MemoryCache() if None in job else MEMORY
+        # One job takes at most half of the cache, so that it does not evict everything else.
+        self._max_bytes = cache_limit() // 2 if on_disk and None not in job else 0
+        self._writes = bool(self._max_bytes) and _WRITES_ROWS.get()
+        self._table: sqlite3.Connection | None = None
+
+    def find(self, keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
+        """The rows of those keys that have an intact one."""
+        rows = {key: self._memory.find((self._job, key)) for key in keys}
+        for key, record in self._execute(_SELECT, [(k,) for k in rows if rows[k] is None]):
+            if record and key in rows and record == _record(key, record[:-4]):
+                rows[key] = np.frombuffer(record[:-4], "<f4")
+                self._memory.keep((self._job, key), rows[key])
+        return {key: row for key, row in rows.items() if row is not None}
+
+    def claim(self, keys: Collection[bytes]) -> set[bytes]:
+        """Mark these rows as being computed, and return the keys that another worker has taken.
+
+        A mark is advice and not a lock, so a worker that dies holds up no other.
+        """
+        if not self._writes:
+            return set()
+        mark = os.urandom(8)
+        self._execute("INSERT OR IGNORE INTO rows VALUES {}", [(key, mark) for key in keys])
+        return {key for key, held in self._execute(_SELECT, [(k,) for k in keys]) if held != mark}
+
+    def keep(self, rows: Mapping[bytes, np.ndarray]) -> None:
+        for key, row in rows.items():
+            self._memory.keep((self._job, key), row.copy())  # A view would keep its whole batch.
+        if self._writes:
+            records = [(k, _record(k, row.astype("<f4").tobytes())) for k, row in rows.items()]
+            self._execute("REPLACE INTO rows VALUES {}", records)
+
+    def close(self) -> None:
+        if self._table:
+            with _USING_SQLITE:
+                self._table.close()
+            # Trimming lists the whole cache, which is too slow to follow every single row.
+            step = self._max_bytes // 64 + 1
+            if self._writes and _file_size(self._file) // step != self._first_size // step:
+                _trim(self._file.parents[1], cache_limit(), newest=self._file.parent)
+
+    def _execute(self, statement: str, rows: Sequence[tuple[bytes, ...]]) -> list[Any]:
+        """Not ``executemany``, which would have to win the GIL back after each row."""
+        found: list[Any] = []
+        for start in range(0, len(rows) if self._max_bytes else 0, _ROWS_AT_ONCE):
+            part = rows[start : start + _ROWS_AT_ONCE]
+            places = ",".join([f"({','.join('?' * len(part[0]))})"] * len(part))
+            with _USING_SQLITE:
+                try:
+                    if self._max_bytes and (table := self._table or self._open()):
+                        found += table.execute(statement.format(places), [*chain(*part)])
+                except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
+                    self._recover(error)
+        return found
+
+    def _open(self) -> sqlite3.Connection | None:
+        [folder] = (cache := Cache()).folders
+        self._file = folder / cache._name(self._job) / "rows.sqlite"
+        self._first_size = _file_size(self._file)
+        if not ((self._writes or self._first_size > 0) and _is_usable(self._file.parent)):
+            self._max_bytes = 0
+            return None
+        if self._first_size > self._max_bytes:  # The limit has been lowered.
+            self._file.unlink()
+        _touch(self._file.parent)
+        self._table = sqlite3.connect(self._file, isolation_level=None, check_same_thread=False)
+        # No write-ahead log, which does not work on a network's file system. Nothing is flushed,
+        # since the checksums find a torn write.
+        self._table.executescript(
+            "PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF; PRAGMA journal_mode = TRUNCATE;"
+            f"PRAGMA page_size = 4096; PRAGMA max_page_count = {self._max_bytes // 4096 or 1};"
+            "CREATE TABLE IF NOT EXISTS rows (key BLOB PRIMARY KEY, record BLOB)"
+        )
+        return self._table
+
+    def _recover(self, error: Exception) -> None:
+        """Make room in a full table, and start a damaged one anew. Otherwise go without it."""
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        with suppress(OSError, sqlite3.Error):
+            if self._table and code == sqlite3.SQLITE_FULL:
+                # At random, so that each pass over too many images still finds some of them.
+                self._table.execute("DELETE FROM rows WHERE random() % 8 = 0")
+                return
+            if self._table and code not in _NOT_DAMAGE:
+                self._table.close()
+                self._table = None
+                self._file.unlink(missing_ok=True)
+                return
+        self._max_bytes = 0
+
+
+@contextmanager
+def rows_in_memory_only() -> Iterator[None]:
+    """Write no rows to the cache folder, for an index or a pool, which stores its own."""
+    token = _WRITES_ROWS.set(False)
+    try:
+        yield
+    finally:
+        _WRITES_ROWS.reset(token)
+
+
+def file_checksum(path: str | os.PathLike[str]) -> str:
+    """The SHA-256, in hexadecimal, of a file that no one edits in place, such as a network's.
+
+    A large file's is cached for other processes too. Such files are asked about too often to be
+    read each time, so within a process their stamps are trusted even on Windows.
+    """
+    if checksum := known_checksum(file_stamp(path)):
+        return checksum
+    with open_regular(path) as file:
+        stamp = file_stamp(path, file)
+        is_old, key = is_past_tick(stamp), hashlib.sha256(ascii(stamp).encode()).digest()
+        is_shared = stamp[1] > _SLOW_TO_HASH_BYTES and is_settled(stamp)
+        with closing(RowCache(("checksums",), on_disk=is_shared)) as cache:
+            if is_shared and (found := cache.find([key])):
+                digest = found[key].astype(np.uint8).tobytes()
+            else:
+                digest = hashlib.file_digest(file, "sha256").digest()
+                cache.keep({key: np.frombuffer(digest, np.uint8)} if is_shared else {})
+    if is_old:
+        remember_checksum(stamp, digest.hex())
+    return digest.hex()
+
+
+def _record(key: bytes, row: bytes) -> bytes:
+    """The row with a checksum that covers its key too, so that no other key's row passes."""
+    return row + zlib.crc32(row, zlib.crc32(key)).to_bytes(4)
+
+
+def _file_size(file: Path) -> int:
+    return os.path.getsize(file) if os.path.isfile(file) else -1
+
+
+class CacheEntry(NamedTuple):
+    path: Path
+    n_bytes: int
+    last_used: float
+    pinned: bool
+
+
 def list_entries(folder: Path) -> list[CacheEntry]:
     """The entries of a cache folder, least recently used first. Other files are not ours."""
     entries = []
@@ -160,6 +425,8 @@ def list_entries(folder: Path) -> list[CacheEntry]:
 
 def evict(path: Path, *, even_if_pinned: bool = False) -> bool:
     """Remove an entry, unless it is pinned, in use here or being written. Says whether it did."""
+    from filelock import FileLock
+
     if not even_if_pinned and ((path / _PIN).exists() or path in list(_IN_USE.values())):
         return False
     with suppress(OSError), FileLock(f"{path}.lock", timeout=0):
@@ -174,7 +441,7 @@ def pin(path: Path) -> None:
         (path / _PIN).touch()
 
 
-def hold(path: Path, user: Any) -> None:
+def hold(path: Path, user: object) -> None:
     """Keep this process from evicting an entry for as long as ``user`` lives."""
     _IN_USE[user] = path
 
@@ -189,15 +456,19 @@ def _trim(folder: Path, limit: int, newest: Path) -> None:
             n_bytes, count = n_bytes - entry.n_bytes, count - 1
 
 
-def _is_writable(folder: Path) -> bool:
+def _is_usable(folder: Path) -> bool:
+    """Whether files can be written and locked there, which some file systems do not allow."""
     with suppress(OSError):
         if not folder.is_symlink():  # A link in a pool from elsewhere must not steer our writes.
             folder.mkdir(parents=True, exist_ok=True)
-            return os.access(folder, os.W_OK)
+            with tempfile.TemporaryFile(dir=folder) as probe:
+                if sys.platform != "win32":
+                    fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
     return False
 
 
-def touch(path: Path) -> None:
+def _touch(path: Path) -> None:
     """Mark an entry as just used."""
     with suppress(OSError):
         os.utime(path)
@@ -212,7 +483,7 @@ class _Stored(NamedTuple):
 
     def is_intact(self) -> bool:
         if self.path:
-            touch(self.path)
+            _touch(self.path)
         try:  # A file that was written or replaced since is not the one that was checked.
             return all(file_stamp(file) == stamp for file, stamp in self.mapped.items())
         except OSError:
@@ -258,3 +529,18 @@ def _load(path: Path) -> _Stored | None:
         named = dict(zip(listing["names"], arrays, strict=True))
         return _Stored(_read_only(named), path, mapped)
     return None
+
+
+def _after_fork() -> None:
+    """A thread that held a lock when the process forked does not exist in the child."""
+    _USING_SQLITE.release()
+    for cache in _MEMORIES:
+        cache._lock, cache._computing = threading.Lock(), WeakValueDictionary()
+
+
+if sys.platform != "win32":  # A fork waits for SQLite, whose own locks would stay held too.
+    os.register_at_fork(
+        before=_USING_SQLITE.acquire,
+        after_in_parent=_USING_SQLITE.release,
+        after_in_child=_after_fork,
+    )

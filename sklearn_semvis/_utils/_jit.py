@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numba
 import numpy as np
 
-from ._checksums import source_checksum
+from ._keys import source_checksum
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:

@@ -1,33 +1,96 @@
 """Content keys, which say what a result was computed from.
 
-Two values get the same key only if they hold the same data and run the same code, in any process.
-A pickle would not do: it names a function without its code, and differs between equal copies.
+A file's is the checksum of its bytes. As in git's index, it is read again only once its status has
+changed. Two values get the same key only if they hold the same data and run the same code, in any
+process. A pickle would not do: it names a function without its code, and differs between copies.
 """
 
 import copyreg
 import dis
+import errno
 import hashlib
 import os
+import stat
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from importlib.util import find_spec
+from io import BufferedReader
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
-from ._checksums import file_checksum, source_checksum
+# A file's absolute path, size, inode, and times of modification and of status change. The last
+# moves on every write, even one that keeps the size and restores the modification time.
+Stamp = tuple[str, int, int, int, int]
 
 # These parameters say how an estimator runs, and not what it computes.
 RUNNING_OPTIONS = ("n_jobs", "verbose", "device")
 _IGNORED_STATE = (*RUNNING_OPTIONS, "_sklearn_output_config")
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes)
 _PACKAGE = __name__.partition(".")[0]
+# Two writes within one tick of a file system's clock leave the same times. FAT ticks every 2 s.
+_TICK_NS, _COARSE_TICK_NS = 20 * 10**6, 2 * 10**9
+_CHECKSUMS: dict[Stamp, str] = {}
+_MAX_CHECKSUMS = 200_000  # About 90 MB.
 
 
-def content_key(*values: Any) -> str | None:
+def open_regular(path: str | os.PathLike[str]) -> BufferedReader:
+    """Open a file to read. A pipe or a device, which could block for ever, is refused."""
+    at_once = getattr(os, "O_NONBLOCK", 0)  # It has no effect on a regular file.
+    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | at_once))  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise OSError(errno.EINVAL, "it is a pipe or a device, and not a file", os.fspath(path))
+    return file
+
+
+def file_stamp(path: str | os.PathLike[str], opened: IO[bytes] | None = None) -> Stamp:
+    """The stamp of a file. Once it is ``opened``, its path may come to name another."""
+    status = os.fstat(opened.fileno()) if opened else os.stat(path)
+    times = status.st_mtime_ns, status.st_ctime_ns
+    return os.path.abspath(path), status.st_size, status.st_ino, *times
+
+
+def is_settled(stamp: Stamp) -> bool:
+    """Whether any further write to the file is sure to change its stamp.
+
+    On Windows none is, since ``st_ctime`` is the time of creation there.
+    """
+    return sys.platform != "win32" and is_past_tick(stamp)
+
+
+def is_past_tick(stamp: Stamp) -> bool:
+    """Whether the file is old enough that another write would get another time."""
+    changed = max(stamp[3:])
+    return abs(time.time_ns() - changed) > (_TICK_NS if changed % 10**9 else _COARSE_TICK_NS)
+
+
+def known_checksum(stamp: Stamp) -> str | None:
+    """The checksum that was remembered for this stamp, if any."""
+    return _CHECKSUMS.get(stamp)
+
+
+def remember_checksum(stamp: Stamp, checksum: str) -> None:
+    """Spare the next reading of a file."""
+    if len(_CHECKSUMS) >= _MAX_CHECKSUMS:
+        _CHECKSUMS.clear()
+    _CHECKSUMS[stamp] = checksum
+
+
+@cache
+def source_checksum() -> str:
+    """A checksum of this package's code, so that nothing cached outlives an upgrade or an edit."""
+    digest = hashlib.sha256()
+    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+def content_key(*values: object) -> str | None:
     """A digest of ``values``, or None if they have no reliable one and must not be cached.
 
     An estimator counts by its class and all of its attributes, private ones too. A user's function
@@ -55,10 +118,10 @@ class _NoKeyError(Exception):
 class _Hasher:
     def __init__(self) -> None:
         # Each object is kept with its digest, so that its id is not used again.
-        self._seen: dict[int, tuple[Any, bytes]] = {}
+        self._seen: dict[int, tuple[object, bytes]] = {}
         self._depth = 0
 
-    def digest(self, value: Any) -> bytes:
+    def digest(self, value: object) -> bytes:
         if isinstance(value, np.generic) and value.dtype.kind in "biufUS":
             value = value.item()
         if isinstance(value, Path):
@@ -83,7 +146,7 @@ class _Hasher:
         self._seen[id(value)] = value, digest.digest()
         return digest.digest()
 
-    def _parts(self, value: Any) -> Any:
+    def _parts(self, value: Any) -> Iterable[object]:
         kind = type(value)
         if kind in (list, tuple):
             return "sequence", *value
@@ -109,13 +172,13 @@ class _Hasher:
         return _reduced(value)
 
 
-def estimator_state(estimator: Any) -> list[tuple[str, Any]]:
+def estimator_state(estimator: object) -> list[tuple[str, object]]:
     """The attributes that an estimator's results can depend on, by name."""
     state = vars(estimator)
     return [(name, state[name]) for name in sorted(state) if name not in _IGNORED_STATE]
 
 
-def _reduced(value: Any) -> Any:
+def _reduced(value: object) -> Iterable[object]:
     """What pickle would store of an object."""
     reduce = copyreg.dispatch_table.get(type(value))
     try:
@@ -127,7 +190,7 @@ def _reduced(value: Any) -> Any:
     return [list(part) if isinstance(part, Iterator) else part for part in parts]
 
 
-def _global(value: Any, name: str) -> tuple[Any, ...]:
+def _global(value: object, name: str) -> Iterable[object]:
     """An object that pickle stores by name, such as a built-in or a decorated function."""
     module, wrapped = getattr(value, "__module__", None), getattr(value, "__wrapped__", None)
     for home in ("numpy", "scipy.special") if isinstance(value, np.ufunc) else ():
@@ -138,11 +201,10 @@ def _global(value: Any, name: str) -> tuple[Any, ...]:
     return "global", module, name, _version(module), wrapped
 
 
-def _installed_name(value: Any) -> tuple[str, ...] | None:
+def _installed_name(value: ModuleType | type | FunctionType) -> tuple[str, ...] | None:
     """The name and version of a module, class or function, unless it is a user's own."""
-    is_module = isinstance(value, ModuleType)
-    module = value.__name__ if is_module else value.__module__
-    name = "" if is_module else value.__qualname__
+    module = value.__name__ if isinstance(value, ModuleType) else value.__module__
+    name = "" if isinstance(value, ModuleType) else value.__qualname__
     # A name does not cover a lambda, a closure, or a user's wrapper of a library's function.
     written_in = value.__globals__.get("__name__") if isinstance(value, FunctionType) else module
     version = _version(module)
@@ -171,10 +233,10 @@ def _installed_checksum(library: str, file: str) -> str | None:
         return str(sys.version_info[:2])
     if {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts) or library == "__main__":
         return None
-    return file_checksum(file)
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
 
 
-def _definition(value: Any) -> Any:
+def _definition(value: ModuleType | type | FunctionType) -> Iterable[object]:
     """The code of a user's module, class or function, with the variables that it uses."""
     if not isinstance(value, FunctionType):
         members = [item for item in sorted(vars(value).items()) if _is_defined(*item)]
@@ -203,7 +265,7 @@ def _imported(module: str) -> tuple[str, str]:
     return module, checksum
 
 
-def _is_defined(name: str, member: Any) -> bool:
+def _is_defined(name: str, member: object) -> bool:
     """Whether the author wrote this member, as opposed to Python's own bookkeeping."""
     if name.startswith(("__", "_abc_")):
         return isinstance(member, FunctionType | staticmethod | classmethod)

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from ._arrays import group_sums
 from ._parallel import parallel_map
-from ._rows import group_sums
 
 _SCORES_PER_BLOCK = 2**17  # Half a megabyte of scores stays in the cache until argmax reads it.
 _ROWS_PER_TASK = 4096

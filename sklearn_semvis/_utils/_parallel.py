@@ -1,26 +1,33 @@
-"""The one place where work is spread over threads, or over the workers of a joblib backend."""
+"""The one place where work is spread over threads or a joblib backend, and its progress shown.
+
+A quick command cannot wait for joblib and scikit-learn to be imported. Until they are, nothing can
+have been configured in them, and their defaults hold.
+"""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextvars import ContextVar, copy_context
+from functools import lru_cache
 from threading import RLock
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from joblib import cpu_count, effective_n_jobs
-from joblib.parallel import get_active_backend
-from sklearn import get_config, set_config
-from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
-from ._progress import progress_bar
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_WORKING_MEMORY_MB = 1024  # scikit-learn's default.
 _LIMITING_BLAS = RLock()
+# The number of our own workers, this one among them, that run at the same time.
+_N_SHARING = ContextVar("n_sharing", default=1)
+_PACE: dict[str, Any] = {}
 
 
 def parallel_map(
@@ -41,17 +48,19 @@ def parallel_map(
     """
     total = len(items) if isinstance(items, Sized) else None
     # Resolved here, because a preference for threads makes joblib ignore parallel_config(n_jobs).
-    n_workers = effective_n_jobs(n_jobs)
+    n = n_workers(n_jobs)
     running: AbstractContextManager[Iterable[Result]]
-    if n_workers == 1 or total in (0, 1):
+    if n == 1 or total in (0, 1):
         running = nullcontext(map(function, items))
     elif not is_distributed():
-        running = _on_threads(function, items, n_workers)
+        running = _on_threads(function, items, n)
     elif remote:
-        parallel = Parallel(n_workers, return_as="generator", batch_size=1)
+        from sklearn.utils.parallel import Parallel, delayed
+
+        parallel = Parallel(n, return_as="generator", batch_size=1)
         running = nullcontext(parallel(delayed(function)(item) for item in items))
     else:  # A cluster's cores are not this machine's.
-        running = _on_threads(function, items, min(n_workers, os.cpu_count() or 1))
+        running = _on_threads(function, items, min(n, os.cpu_count() or 1))
     collected: list[Result] = []
     with running as results:
         if progress:
@@ -61,21 +70,57 @@ def parallel_map(
     return collected
 
 
+def n_workers(n_jobs: int | None) -> int:
+    """The number of workers that ``n_jobs`` stands for, as in scikit-learn."""
+    # Dask's backend would answer even n_jobs=1 with the size of its cluster.
+    if n_jobs == 1 or ("joblib" not in sys.modules and (n_jobs is None or n_jobs > 0)):
+        return n_jobs or 1
+    from joblib import effective_n_jobs
+
+    return effective_n_jobs(n_jobs)
+
+
 def is_distributed() -> bool:
     """Whether the active joblib backend has other processes, as Dask does, for remote work."""
+    if "joblib" not in sys.modules:
+        return False
+    from joblib.parallel import get_active_backend
+
     return not getattr(get_active_backend(prefer="threads")[0], "supports_sharedmem", False)
+
+
+def without_subtasks() -> AbstractContextManager[object]:
+    """Keep a Dask task's work on its own worker while it holds a lock.
+
+    Tasks that wait for the lock may fill every worker, and then subtasks would never run.
+    """
+    with suppress(KeyError, ValueError):
+        sys.modules["distributed"].get_worker()
+        from joblib import parallel_config
+
+        return parallel_config(backend="threading", n_jobs=1)
+    return nullcontext()
 
 
 def row_blocks(n_rows: int, row_bytes: int, *, max_rows: int | None = None) -> list[slice]:
     """Slices that cover ``n_rows``, each within scikit-learn's ``working_memory``."""
-    fitting = max(1, int(get_config()["working_memory"] * 2**20) // max(1, row_bytes))
+    megabytes = _sklearn_config().get("working_memory", _WORKING_MEMORY_MB)
+    fitting = max(1, int(megabytes * 2**20) // max(1, row_bytes))
     step = min(fitting, max_rows or fitting)
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
 def available_threads() -> int:
     """As many threads as BLAS may use now: every core, unless other workers have their share."""
-    return min([cpu_count(), *(library["num_threads"] for library in _blas_libraries().info())])
+    from joblib import cpu_count
+
+    if limits := _limits("blas"):
+        return min(cpu_count(), *limits)
+    # threadpoolctl cannot see Apple's Accelerate. joblib and Dask limit their workers by these
+    # variables, and `threadpool_limits` still reaches OpenMP.
+    given = (os.environ.get(name, "") for name in ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"))
+    allowed = min([cpu_count(), *_limits("openmp"), *map(int, filter(str.isdecimal, given))])
+    return max(1, allowed // _N_SHARING.get())
 
 
 def one_blas_thread() -> Any:
@@ -87,52 +132,84 @@ def one_blas_thread() -> Any:
     return _blas_shared_among(2**31)
 
 
+def progress_bar(items: Any, title: str, *, shown: bool, **options: Any) -> "tqdm[Any]":
+    """A tqdm bar on standard error, which vanishes when it is done."""
+    from tqdm.auto import tqdm
+
+    return tqdm(items, title, leave=False, disable=not shown, **(_PACE | options))
+
+
+@contextmanager
+def paced_for_a_log() -> Iterator[None]:
+    """Show only slow steps, and seldom: a file keeps every redrawing of a bar."""
+    _PACE.update(delay=3, mininterval=3)
+    try:
+        yield
+    finally:
+        _PACE.clear()
+
+
+def _sklearn_config() -> dict[str, Any]:
+    if "sklearn" not in sys.modules:
+        return {}
+    from sklearn import get_config
+
+    return get_config()
+
+
 @contextmanager
 def _on_threads(
-    function: Callable[[Item], Result], items: Iterable[Item], n_workers: int
+    function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
 ) -> Iterator[Iterator[Result]]:
     """Not joblib's own threads: it polls for results every 10 ms, longer than many jobs take.
 
-    The threads end with the call, so a later fork inherits none.
+    The threads end with the call, so a later fork inherits none. They see the caller's
+    configuration of scikit-learn, and its context variables.
     """
-    config = get_config()
-    executor = ThreadPoolExecutor(n_workers, initializer=lambda: set_config(**config))
+    config = _sklearn_config()
+    executor = ThreadPoolExecutor(
+        n_threads, initializer=lambda: config and sys.modules["sklearn"].set_config(**config)
+    )
 
     def results() -> Iterator[Result]:
         pending: deque[Future[Result]] = deque()
         for item in items:
-            pending.append(executor.submit(function, item))
-            if len(pending) > 2 * n_workers:  # Bounds the items and results held.
+            pending.append(executor.submit(copy_context().run, function, item))
+            if len(pending) > 2 * n_threads:  # Bounds the items and results held.
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
 
-    with _blas_shared_among(n_workers):
+    with _blas_shared_among(n_threads):
         try:
             yield results()
         finally:
             executor.shutdown(cancel_futures=True)
 
 
-@cache
-def _blas_libraries() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Finding them is slow, so it is repeated only after an import, which may have loaded one."""
+    return ThreadpoolController()
+
+
+def _limits(user_api: str) -> list[int]:
+    pools = _thread_pools(len(sys.modules)).select(user_api=user_api)
+    return [library["num_threads"] for library in pools.info()]
 
 
 @contextmanager
-def _blas_shared_among(n_workers: int) -> Iterator[None]:
+def _blas_shared_among(n_threads: int) -> Iterator[None]:
     """Keep BLAS from starting a thread per core inside each of our threads.
 
     OpenBLAS has one limit for the process, and threadpoolctl lets only the thread that set it
     restore it. So while one thread holds a limit, the others leave it as it is.
     """
-    if not _LIMITING_BLAS.acquire(blocking=False):
+    with ExitStack() as undo:
+        undo.callback(_N_SHARING.reset, _N_SHARING.set(_N_SHARING.get() * n_threads))
+        if _LIMITING_BLAS.acquire(blocking=False):
+            undo.callback(_LIMITING_BLAS.release)
+            share = max(1, min(_limits("blas"), default=1) // n_threads)
+            blas = _thread_pools(len(sys.modules)).select(user_api="blas")
+            undo.enter_context(blas.limit(limits=share))
         yield
-        return
-    try:
-        blas = _blas_libraries()
-        allowed = min((library["num_threads"] for library in blas.info()), default=1)
-        with blas.limit(limits=max(1, allowed // n_workers)):
-            yield
-    finally:
-        _LIMITING_BLAS.release()

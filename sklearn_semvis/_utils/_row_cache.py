@@ -15,10 +15,8 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
-from ._cache import Cache, Key, cache_limit
-from ._memory import MEMORY
-from ._parallel import parallel_map
-from ._progress import progress_bar
+from ._cache import MEMORY, Cache, Key, cache_limit
+from ._parallel import parallel_map, progress_bar
 
 Compute = Callable[[list[int]], np.ndarray]
 

@@ -1,14 +1,11 @@
 """Reach through scikit-learn's wrappers to the estimators inside."""
 
+import sys
 from collections.abc import Iterable
 from copy import copy
 from typing import Any
 
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
+_ESTIMATOR, _FROZEN, _PIPELINE = "base.BaseEstimator", "frozen.FrozenEstimator", "pipeline.Pipeline"
 
 
 def unwrap(model: Any) -> tuple[list[Any], Any]:
@@ -31,10 +28,10 @@ def apply_steps(steps: Iterable[Any], X: Any) -> Any:
 
 def unfreeze(estimator: Any) -> Any:
     """The estimator inside any number of ``FrozenEstimator`` wrappers."""
-    return unfreeze(estimator.estimator) if isinstance(estimator, FrozenEstimator) else estimator
+    return unfreeze(estimator.estimator) if _is(estimator, _FROZEN) else estimator
 
 
-def with_options(estimator: Any, **options: Any) -> Any:
+def with_options(estimator: Any, **options: object) -> Any:
     """A shallow copy, with those of ``options`` that the estimator has."""
     known = estimator.get_params(deep=False)
     return copy(estimator).set_params(**{k: v for k, v in options.items() if k in known})
@@ -43,13 +40,15 @@ def with_options(estimator: Any, **options: Any) -> Any:
 def _flatten(model: Any) -> list[Any]:
     if model is None or isinstance(model, str):  # A pipeline's "passthrough".
         return []
-    if isinstance(model, FrozenEstimator):
+    if _is(model, _FROZEN):
         return _flatten(model.estimator)
-    if isinstance(model, Pipeline):
+    if _is(model, _PIPELINE):
         return [inner for _, step in model.steps for inner in _flatten(step)]
     if hasattr(model, "best_estimator_"):
         return _flatten(model.best_estimator_)
     if hasattr(model, "refit") and hasattr(model, "estimator"):
+        from sklearn.exceptions import NotFittedError
+
         raise NotFittedError(
             f"This {type(model).__name__} has no best estimator. Fit it first, with refit on."
         )
@@ -58,15 +57,25 @@ def _flatten(model: Any) -> list[Any]:
 
 def needs_classes(model: Any) -> bool:
     """Whether the unfitted ``model`` is known to need ``y``."""
-    if isinstance(model, Pipeline):
+    if _is(model, _PIPELINE):
         return any(needs_classes(step) for _, step in model.steps)
-    if isinstance(model, FrozenEstimator) or not isinstance(model, BaseEstimator):
+    if _is(model, _FROZEN) or not _is(model, _ESTIMATOR):
         return False
+    from sklearn.utils import get_tags
+
     return hasattr(model, "refit") or get_tags(model).target_tags.required
 
 
 def needs_non_negative(model: Any) -> bool:
     """Whether the first step of ``model`` refuses negative features."""
-    while isinstance(model, Pipeline) and model.steps:
+    from sklearn.utils import get_tags
+
+    while _is(model, _PIPELINE) and model.steps:
         model = model.steps[0][1]
-    return isinstance(model, BaseEstimator) and get_tags(model).input_tags.positive_only
+    return _is(model, _ESTIMATOR) and get_tags(model).input_tags.positive_only
+
+
+def _is(model: object, name: str) -> bool:
+    """``isinstance`` without importing scikit-learn: a class that is not loaded has no instance."""
+    module, kind = name.split(".")
+    return isinstance(model, getattr(sys.modules.get(f"sklearn.{module}"), kind, ()))

@@ -1,15 +1,17 @@
-"""Checks of parameters and labels."""
+"""Checks of parameters, of labels, and that an extra is installed."""
 
 from collections.abc import Collection
+from importlib import import_module
 from numbers import Integral, Real
+from types import ModuleType
 from typing import Any
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin
+from numpy.typing import ArrayLike
 
 
 def check_number(
-    value: Any, name: str, low: float, high: float = np.inf, *, also: Collection[Any] = ()
+    value: Any, name: str, low: float, high: float = np.inf, *, also: Collection[object] = ()
 ) -> None:
     """Refuse a value that is neither a finite number within the limits nor one of ``also``.
 
@@ -25,13 +27,13 @@ def check_number(
         raise ValueError(f"{name} must be {others}{kind} {limits}, not {value!r}.")
 
 
-def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:
+def check_choice(value: object, name: str, choices: Collection[object]) -> None:
     """Refuse a value that is not one of ``choices``."""
     if value not in tuple(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; not {value!r}.")
 
 
-def check_labels(y: Any, n_images: int) -> np.ndarray:
+def check_labels(y: ArrayLike | None, n_images: int) -> np.ndarray:
     """A new array with the class of each image: numbers, strings, or other values that sort."""
     if y is None:
         raise ValueError(
@@ -73,7 +75,21 @@ def _are_classes(labels: np.ndarray) -> bool:
         return False
 
 
-def check_input_features(estimator: Any, input_features: Any) -> None:
+def check_input_features(estimator: object, input_features: ArrayLike | None) -> None:
     """Refuse names that differ from those seen in ``fit``. Images have none to check."""
+    from sklearn.base import OneToOneFeatureMixin
+
     if hasattr(estimator, "n_features_in_"):
         OneToOneFeatureMixin.get_feature_names_out(estimator, input_features)
+
+
+def import_extra(module: str, *, extra: str, needed_for: str) -> ModuleType:
+    """Import ``module``, or say which extra brings it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{needed_for} needs {error.name or module}, which is not installed. In a clone of "
+            f"sklearn-semvis, run: pip install '.[{extra}]' (the extra sklearn-semvis[{extra}]).",
+            name=error.name,
+        ) from error

@@ -1,8 +1,12 @@
 from ._base import ImageTransformer as ImageTransformer
 from ._bovw import BoVWTransformer as BoVWTransformer
 from ._color import ColorHistTransformer as ColorHistTransformer
+from ._describe import as_input as as_input
 from ._describe import as_rows as as_rows
+from ._describe import cached_rows as cached_rows
 from ._describe import describe as describe
+from ._describe import describe_readable as describe_readable
+from ._describe import on_readable as on_readable
 from ._embedding import EmbeddingTransformer as EmbeddingTransformer
 from ._fisher import FisherVectorTransformer as FisherVectorTransformer
 from ._frozen import FrozenExtractor as FrozenExtractor
@@ -15,6 +19,3 @@ from ._layers import LayerTransformer as LayerTransformer
 from ._model_files import local_files as local_files
 from ._plain import from_plain as from_plain
 from ._plain import to_plain as to_plain
-from ._readable import as_input as as_input
-from ._readable import describe_readable as describe_readable
-from ._readable import on_readable as on_readable

@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils import content_key, sample_rows, unfreeze, with_options
-from ._readable import as_input, on_readable
+from ._describe import as_input, on_readable
 
 FIT_SAMPLE = 4000
 

@@ -8,14 +8,16 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, takewhile
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import Bunch
 
-from .._utils import progress_bar
+from .._utils import open_regular, progress_bar
 from ._sources import ArchiveMember, is_image_name
 from ._splits import check_class_folders, find_splits
+
+if TYPE_CHECKING:
+    from sklearn.utils import Bunch
 
 COMPRESSED = (".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar.zst")
 MAX_NESTING = 3
@@ -97,7 +99,7 @@ def _is_archive_name(name: str) -> bool:
 
 def list_archives(
     path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], *, verbose: bool = False
-) -> Bunch:
+) -> "Bunch":
     """List the labelled images in uncompressed tar archives, without unpacking them.
 
     ImageNet ships one archive for each WordNet id, and also one big archive of those. In an archive
@@ -123,12 +125,14 @@ def list_archives(
     >>> imagenet.target[0]  # doctest: +SKIP
     'n01440764'
     """
+    from sklearn.utils import Bunch
+
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     archives = [archive for given in paths for archive in _archives_at(given)]
     groups: list[_ClassImages] = []
     with progress_bar(None, "Listing", shown=verbose, unit="image") as progress:
         for archive in archives:
-            with archive.open("rb") as file:
+            with open_regular(archive) as file:
                 size = archive.stat().st_size
                 for group in _list_classes(file, str(archive.absolute()), (), size):
                     groups.append(group)

@@ -1,29 +1,18 @@
-"""What a Pillow image needs before its pixels are used: loading, and a check of its size."""
+"""Images that the caller has opened with Pillow, which may not be loaded yet, or loaded wrongly."""
 
 import struct
 import threading
+from contextlib import suppress
 from typing import Any
 
 from PIL import ExifTags, Image
 
+from ._samples import check_pixel_count
+from ._sources import UnreadableImageError
+
+_Tag = ExifTags.Base
 # An image's id() selects its lock. The count is a prime, because ids are multiples of 16.
 _LOAD_LOCKS = [threading.Lock() for _ in range(61)]
-
-
-def orientation(picture: Image.Image) -> Any:
-    """The EXIF orientation of a loaded picture: 1 is upright."""
-    try:
-        return picture.getexif().get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, struct.error):  # Like image viewers, ignore a damaged EXIF block.
-        return 1
-
-
-def stored_shape(path: str) -> tuple[tuple[int, int], Any]:
-    """A file's width and height before it is turned upright, and its EXIF orientation."""
-    with Image.open(path) as picture:
-        tags = getattr(picture, "tag_v2", None)  # Pillow gives a TIFF's size as turned already.
-        size = (tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]) if tags else None
-        return size or picture.size, orientation(picture)
 
 
 def load_shared(picture: Image.Image) -> None:
@@ -37,16 +26,24 @@ def load_shared(picture: Image.Image) -> None:
                 vars(picture)["filename"] = ""
             picture.load()
         except (AssertionError, AttributeError) as error:
-            raise ValueError("its file was closed before it was loaded. Pass the path") from error
+            cause = "its file was closed before it was loaded. Pass the path"
+            raise UnreadableImageError(cause) from error
         finally:
             if name:
                 vars(picture)["filename"] = name
-        orientation(picture)  # EXIF is parsed lazily too, so it also needs the lock.
+        with suppress(SyntaxError, struct.error):
+            picture.getexif()  # It is parsed lazily too, so it also needs the lock.
 
 
-def check_pixel_count(width: int, height: int) -> None:
-    """Apply Pillow's limit on the pixels of a file to an image in memory."""
-    if not width or not height:
-        raise ValueError("it has no pixels. Leave it out")
-    if Image.MAX_IMAGE_PIXELS and width * height > 2 * Image.MAX_IMAGE_PIXELS:
-        raise Image.DecompressionBombError
+def check_opened_tiff(picture: Any) -> None:
+    """Refuse a TIFF that the caller opened with Pillow, if Pillow gives it the wrong pixels."""
+    tags = picture.tag_v2
+    if _Tag.DNGVersion in tags or (tags.get(_Tag.NewSubfileType, 0) & 1 and not picture.tell()):
+        raise UnreadableImageError("Pillow gives only its thumbnail. Pass its path or its bytes")
+    sample_format = tags.get(_Tag.SampleFormat, (1,))[0]
+    if tags.get(_Tag.BitsPerSample, (1,))[0] > 8 and (
+        tags.get(_Tag.PhotometricInterpretation) == 0
+        or (tags.get(_Tag.PlanarConfiguration) == 2 and len(picture.getbands()) > 1)
+        or (sample_format != 1 and tags.prefix == b"MM" and tags.get(_Tag.Compression, 1) != 1)
+    ):
+        raise UnreadableImageError("Pillow misreads this kind of TIFF. Pass its path or its bytes")

@@ -1,20 +1,44 @@
-"""Decoding one image to upright 8-bit pixels, at a reduced resolution where that is enough."""
+"""Reading one image: its content key, and its upright 8-bit pixels at the resolution needed."""
 
+import hashlib
 import io
 import os
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
+from typing import IO, Any
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
-from ._decode import Decoded, Size, decode_file, decode_opened
-from ._errors import reading
-from ._pillow import check_pixel_count
-from ._pixels import flatten, picture_from_array
-from ._profiles import Conversion, srgb_conversion
-from ._sources import ArchiveMember, Crop, EncodedImage, ImageLike, Raster, as_image
+from .._utils import Stamp, file_stamp, is_settled, known_checksum, open_regular, remember_checksum
+from ._colours import Conversion, on_a_ground, srgb_conversion
+from ._formats import corrected, stated_white, why_unidentified
+from ._pillow import check_opened_tiff, load_shared
+from ._repairs import JPEG_SIGNATURE, repaired
+from ._samples import check_pixel_count, picture_from_array, to_eight_bits
+from ._sources import (
+    ArchiveMember,
+    Crop,
+    EncodedImage,
+    ImageLike,
+    Raster,
+    UnreadableImageError,
+    as_image,
+    source_image,
+)
+from ._stacks import as_array
+from ._tiff import TIFF_SIGNATURES, read_tiff
 
+Size = tuple[int, int]
 Box = tuple[float, float, float, float]
 _NO_SETTINGS = Raster("")
+_FILES = str | os.PathLike | ArchiveMember | EncodedImage
+_KEY_BYTES = 16
+MAX_HELD_BYTES = 2**25  # A larger file, such as a stack of TIFF pages, is not read into memory.
 
 # Fast downsampling (in the JPEG decoder, or by averaging blocks) stops at this many pixels a side,
 # and at this multiple of the wanted size. Beyond that, aliasing would change the descriptors.
@@ -38,8 +62,111 @@ ORIENTATIONS = {
 }
 
 
+class MissingImageError(UnreadableImageError, FileNotFoundError):
+    """An image's file does not exist."""
+
+
+@dataclass(frozen=True, slots=True)
+class _LargeFile:
+    """A path that may be decoded only while its file is as it was when its key was taken."""
+
+    path: str
+    stamp: Stamp
+    key: bytes
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def confirm(self, file: IO[bytes]) -> None:
+        if file_stamp(self.path, file) != self.stamp or image_key(self.path) != self.key:
+            raise UnreadableImageError("it changed while it was being read. Try again")
+
+
+def read_once(image: ImageLike) -> tuple[bytes, ImageLike]:
+    """An image's content key, and the image in a form that decodes to just what has that key.
+
+    A file may be overwritten at any moment, so its bytes are held in memory. Whatever is stored
+    under the key must be computed from this form, and not from the path.
+    """
+    image = as_image(image)
+    if isinstance(image, Crop | Raster):
+        key, held = read_once(image.image)
+        return _key_of_view(image, key), replace(image, image=held)
+    with _reading(image):
+        if isinstance(image, str | os.PathLike):
+            return _read_file(os.fspath(image))
+        if isinstance(image, ArchiveMember):
+            image = EncodedImage(image.read(), str(image))
+        if isinstance(image, EncodedImage):
+            return hashlib.sha256(image.content).digest()[:_KEY_BYTES], image
+        if isinstance(image, Image.Image):
+            load_shared(image)
+            stated = [image.info.get(name) for name in ("transparency", "icc_profile")]
+            appearance = image.format, image.getpalette(None), stated, _orientation(image)
+            return _digest((image.mode, image.size, appearance), image.tobytes()), image
+        array = np.ascontiguousarray(as_array(image))
+        return _digest((array.shape, array.dtype.str), array), image
+
+
+def held_bytes(image: ImageLike) -> int:
+    """The size of the file that an image from `read_once` keeps in memory."""
+    return source.nbytes if isinstance(source := source_image(image), EncodedImage) else 0
+
+
+def known_key(image: ImageLike) -> bytes | None:
+    """The content key of a file that has not changed since it was last read, or else None."""
+    if isinstance(image, Crop | Raster):
+        return (key := known_key(image.image)) and _key_of_view(image, key)
+    if isinstance(image, str | os.PathLike):
+        with suppress(OSError, ValueError):
+            if is_settled(stamp := file_stamp(image)) and (checksum := known_checksum(stamp)):
+                return bytes.fromhex(checksum)[:_KEY_BYTES]
+    return None
+
+
+def image_key(image: ImageLike) -> bytes:
+    """The content key of an image: a digest of its file's bytes, or of its pixels in memory.
+
+    A file keeps its key when it is renamed, copied or has its permissions changed.
+
+    Examples
+    --------
+    >>> image_key(np.eye(4)) == image_key(np.asfortranarray(np.eye(4)))
+    True
+    """
+    return known_key(image) or read_once(image)[0]
+
+
+def _read_file(path: str) -> tuple[bytes, ImageLike]:
+    with open_regular(path) as file:
+        settled = is_settled(stamp := file_stamp(path, file))
+        content = file.read() if stamp[1] <= MAX_HELD_BYTES else None
+        digest = hashlib.file_digest(file, "sha256") if content is None else hashlib.sha256(content)
+    if settled:
+        remember_checksum(stamp, digest.hexdigest())
+    key = digest.digest()[:_KEY_BYTES]
+    return key, _LargeFile(path, stamp, key) if content is None else EncodedImage(content, path)
+
+
+def _key_of_view(view: Crop | Raster, key: bytes) -> bytes:
+    if isinstance(view, Crop):
+        return _digest((key, tuple(map(float, view.box))))
+    return _digest((key, view.value_range, view.bands))
+
+
+def _digest(metadata: object, content: Any = b"") -> bytes:
+    digest = hashlib.sha256(ascii(metadata).encode())
+    digest.update(content)
+    return digest.digest()[:_KEY_BYTES]
+
+
 def read_image(
-    image: ImageLike, *, size: int | None = None, max_side: int | None = None, grey: bool = False
+    image: ImageLike,
+    *,
+    size: int | None = None,
+    max_side: int | None = None,
+    grey: bool = False,
+    resample: int = Image.Resampling.BICUBIC,
 ) -> np.ndarray:
     """Read one image as upright 8-bit sRGB pixels, with anything transparent put on a plain ground.
 
@@ -50,11 +177,13 @@ def read_image(
         (height, width, channels), and holds uint8, uint16, bool, or floats in [0, 1]. Of an
         animation, the first frame is read.
     size : int, default=None
-        Resize to a square of this side with the bicubic filter, whatever the image's shape.
+        Resize to a square of this side, whatever the image's shape.
     max_side : int, default=None
         Without ``size``: shrink until neither side is longer than this, keeping the shape.
     grey : bool, default=False
         Whether to return luma in place of RGB.
+    resample : int, default=PIL.Image.Resampling.BICUBIC
+        The Pillow filter to resize with.
 
     Returns
     -------
@@ -80,13 +209,13 @@ def read_image(
     """
     if isinstance(image, np.ndarray) and _is_ready(image, size, max_side, grey):
         if not size:
-            with reading(image):
+            with _reading(image):
                 check_pixel_count(*image.shape[:2])
         return np.ascontiguousarray(image)
     image = as_image(image)
     side = size or max_side
     coarse_side = max(MIN_COARSE_SIDE, MIN_COARSE_FACTOR * side) if side else None
-    with reading(image):
+    with _reading(image):
         picture, box, convert = _upright(image, _NO_SETTINGS, coarse_side, square=bool(size))
         if convert and picture.width * picture.height <= MAX_PIXELS_TO_CONVERT_FIRST:
             picture, convert = convert(picture), None
@@ -96,7 +225,7 @@ def read_image(
         if shape != picture.size:
             large = picture.width * picture.height >= MIN_PIXELS_TO_REDUCE
             reducing_gap = coarse_side / side if large and side and coarse_side else None
-            picture = picture.resize(shape, Image.Resampling.BICUBIC, box, reducing_gap)
+            picture = picture.resize(shape, resample, box, reducing_gap)
         picture, mode = convert(picture) if convert else picture, "L" if grey else "RGB"
         content = (picture if picture.mode == mode else picture.convert(mode)).tobytes()
         return np.ndarray(shape[::-1] if grey else (*shape[::-1], 3), np.uint8, content)
@@ -131,29 +260,98 @@ def _upright(
             return None
         return (coarse_side, coarse_side) if square else _fitted_size(*size, coarse_side)
 
-    if isinstance(image, str | os.PathLike):
-        with open(image, "rb") as file:
-            decoded = decode_file(file, raster, least_size)
-    elif isinstance(image, ArchiveMember | EncodedImage):
-        decoded = decode_file(io.BytesIO(image.read()), raster, least_size)
-    elif isinstance(image, Image.Image):
-        decoded = decode_opened(image, raster)
-    elif isinstance(image, Raster):
+    if isinstance(image, Raster):
         return _upright(image.image, image, coarse_side, square=square)
-    elif isinstance(image, Crop):
+    if isinstance(image, Crop):
         whole, _, convert = _upright(image.image, raster, None, square=False)
         picture = _cut(whole, image.box)
         return picture, (0, 0, *picture.size), convert
+    if isinstance(image, _FILES):
+        with _open(image) as file:
+            picture, source, size = _decode(file, raster, least_size)
+            orientation = _orientation(source)
+            if isinstance(image, _LargeFile):
+                image.confirm(file)
+    elif isinstance(image, Image.Image):
+        if image.format == "TIFF":
+            check_opened_tiff(image)
+        load_shared(image)
+        picture = to_eight_bits(image, raster.value_range, from_file=False)
+        source, size, orientation = image, None, _orientation(image)
     else:
-        picture = flatten(picture_from_array(image, raster))
+        picture = _flatten(picture_from_array(image, raster))
         return picture, (0, 0, *picture.size), None
 
-    picture, convert = _flattened(decoded)
-    box: Box = (0, 0, *decoded.size)
-    if correction := ORIENTATIONS.get(decoded.orientation):
-        box = upright_box(box, picture.size, decoded.orientation)
-        picture = picture.transpose(correction[0])
+    picture, convert = _flattened(picture, source.info.get("icc_profile"))
+    width, height = size or picture.size
+    box = upright_box((0, 0, width, height), picture.size, orientation)
+    if orientation in ORIENTATIONS:
+        picture = picture.transpose(ORIENTATIONS[orientation][0])
     return picture, box, convert
+
+
+def _open(image: str | os.PathLike[str] | ArchiveMember | EncodedImage) -> IO[bytes]:
+    return open_regular(image) if isinstance(image, str | os.PathLike) else io.BytesIO(image.read())
+
+
+def _decode(
+    file: IO[bytes], raster: Raster, least_size: Callable[[Size], Size | None]
+) -> tuple[Image.Image, Image.Image, tuple[float, float] | None]:
+    """A file's 8-bit picture as it is stored, and the image that has its metadata.
+
+    A JPEG may come out smaller, down to ``least_size`` of its own size. The third result is then
+    the size that the image takes up in the picture.
+    """
+    start = file.read(32)
+    file.seek(0)
+    if start.startswith(TIFF_SIGNATURES) and (tiff := read_tiff(file, raster)):
+        return tiff, tiff, None
+    _load_plugins(rare_too=not start.startswith(JPEG_SIGNATURE))
+    source: Image.Image | None
+    try:
+        source = Image.open(file)  # This refuses too many pixels, from the header alone.
+        if source.format == "EPS":  # PostScript is a program, which Pillow would run.
+            raise UnidentifiedImageError
+        least = least_size(source.size)
+        drafted = source.draft(None, least) if least else None
+        white = stated_white(source) if source.format == "PPM" else None
+        source.load()
+    except UnidentifiedImageError as error:
+        raise UnreadableImageError(why_unidentified(start)) from error
+    except (OSError, ValueError, SyntaxError):
+        file.seek(0)
+        if (source := repaired(file.read())) is None:
+            raise
+        drafted = white = None
+    if source.format == "JPEG":
+        return source, source, drafted and drafted[1][2:]
+    return corrected(source, file, raster.value_range, white), source, drafted and drafted[1][2:]
+
+
+@cache
+def _load_plugins(*, rare_too: bool) -> None:
+    # `Image.open` loads plug-ins lazily, and concurrent threads can then fail to find their format.
+    Image.preinit()
+    if rare_too:
+        Image.init()
+        with suppress(ImportError):
+            import_module("pillow_heif").register_heif_opener()
+
+
+def _orientation(picture: Image.Image) -> Any:
+    """The EXIF orientation of a loaded picture: 1 is upright."""
+    try:
+        return picture.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, struct.error):  # Like image viewers, ignore a damaged EXIF block.
+        return 1
+
+
+def stored_shape(path: str) -> tuple[tuple[int, int], Any]:
+    """A file's width and height before it is turned upright, and its EXIF orientation."""
+    with open_regular(path) as file, Image.open(file) as picture:
+        tags = getattr(picture, "tag_v2", None)  # Pillow gives a TIFF's size as turned already.
+        size = (tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]) if tags else None
+        return size or picture.size, _orientation(picture)
 
 
 def upright_box(box: Box, stored_size: tuple[float, float], exif_orientation: int) -> Box:
@@ -171,22 +369,71 @@ def upright_box(box: Box, stored_size: tuple[float, float], exif_orientation: in
     return left, top, right, bottom
 
 
-def _flattened(decoded: Decoded) -> tuple[Image.Image, Conversion | None]:
+def _flatten(picture: Image.Image) -> Image.Image:
+    """An 8-bit picture in mode L if it is grey, or else RGB."""
+    mode = "L" if picture.mode in ("1", "L", "LA", "La") else "RGB"
+    if picture.has_transparency_data:
+        return on_a_ground(picture, mode)
+    return picture if picture.mode == mode else picture.convert(mode)
+
+
+def _flattened(picture: Image.Image, profile: object) -> tuple[Image.Image, Conversion | None]:
     """The picture in mode L or RGB, and any conversion to sRGB that it still needs."""
-    picture, profile = decoded.picture, decoded.profile
     if not (profile and isinstance(profile, bytes)):
-        return flatten(picture), None
+        return _flatten(picture), None
     if picture.mode == "CMYK":
-        return (srgb_conversion(profile, "CMYK") or flatten)(picture), None
-    picture = flatten(picture)
+        return (srgb_conversion(profile, "CMYK") or _flatten)(picture), None
+    picture = _flatten(picture)
     return picture, srgb_conversion(profile, picture.mode)
 
 
 def _cut(whole: Image.Image, box: tuple[int, int, int, int]) -> Image.Image:
     left, top, right, bottom = np.clip(np.rint(box), 0, whole.size * 2).astype(int).tolist()
     if left >= right or top >= bottom:
-        raise ValueError(
+        raise UnreadableImageError(
             f"the box {box} holds none of its {whole.width} x {whole.height} pixels. "
             "Give (left, top, right, bottom)"
         )
     return whole.crop((left, top, right, bottom))
+
+
+@contextmanager
+def _reading(image: ImageLike) -> Iterator[None]:
+    """Turn a failure to read ``image`` into an error that names it, the cause and the remedy.
+
+    The code inside gives its own reasons as an `UnreadableImageError` that names nothing yet.
+    """
+    try:
+        yield
+    except (MemoryError, ImportError):
+        raise
+    except FileNotFoundError as error:
+        message = f"Cannot read {_name(image)}: there is no such file. Check the path."
+        raise MissingImageError(message) from error
+    except Exception as error:  # Decoders raise errors of many kinds on damaged data.
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        is_explained = isinstance(error, UnreadableImageError) or getattr(error, "filename", None)
+        if isinstance(error, IsADirectoryError):
+            cause = "it is a folder. List its images with datasets.load_image_folder"
+        elif isinstance(error, Image.DecompressionBombError):
+            cause = (
+                f"it is over the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels. Shrink "
+                "it, or raise PIL.Image.MAX_IMAGE_PIXELS (half the limit) if you trust it"
+            )
+        elif not is_explained and isinstance(source_image(image), _FILES):
+            cause = f"the file is truncated or damaged ({cause}). Replace it or leave it out"
+        raise UnreadableImageError(f"Cannot read {_name(image)}: {cause}.") from error
+
+
+def _name(image: ImageLike) -> str:
+    image = source_image(image)
+    if isinstance(image, Image.Image):
+        filename = getattr(image, "filename", "")
+        return _name(filename) if filename else f"a {image.width} x {image.height} Pillow image"
+    if isinstance(image, np.ndarray):
+        return f"a {image.dtype} array of shape {image.shape}"
+    if isinstance(image, EncodedImage) and not image.name:
+        return str(image)
+    if isinstance(image, _FILES):
+        return repr(os.fspath(image) if isinstance(image, os.PathLike) else str(image))
+    return f"a {type(image).__name__}"

@@ -1,18 +1,21 @@
-"""The types that can represent an image."""
+"""The forms that an image and a collection of images can take. Nothing here decodes one."""
 
 import io
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from operator import index
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, TypeAlias, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from PIL import Image
+
+from .._utils import open_regular
+from ._stacks import MAX_CHANNELS, ONE_IMAGE, as_array, check_stack, from_array, unflatten
 
 ValueRange: TypeAlias = tuple[float, float]
 
@@ -22,7 +25,11 @@ IMAGE_SUFFIXES = frozenset(
 )
 _STREAM_LOCK = threading.Lock()
 # A stream that cannot be rewound gives its bytes once, but `fit` and `transform` both need them.
-_DRAINED: WeakKeyDictionary[Any, bytes] = WeakKeyDictionary()
+_DRAINED: WeakKeyDictionary[IO[bytes], bytes] = WeakKeyDictionary()
+
+
+class UnreadableImageError(OSError, ValueError):
+    """An image cannot be read. The message names the image, the cause and the remedy."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +53,7 @@ class ArchiveMember:
 
     def read(self) -> bytes:
         """The bytes of the image's file."""
-        with open(self.archive, "rb") as file:
+        with open_regular(self.archive) as file:
             file.seek(self.offset)
             return file.read(self.size)
 
@@ -149,7 +156,7 @@ class Raster:
             object.__setattr__(self, name, value)
 
 
-def _checked_range(given: Any) -> ValueRange:
+def _checked_range(given: Iterable[float]) -> ValueRange:
     with suppress(TypeError, ValueError):
         black, white = map(float, given)
         if -inf < black < white < inf:
@@ -157,7 +164,7 @@ def _checked_range(given: Any) -> ValueRange:
     raise ValueError(f"value_range must be (black, white), such as (0, 4095), not {given!r}.")
 
 
-def _checked_bands(given: Any) -> tuple[int, ...]:
+def _checked_bands(given: int | Iterable[int]) -> tuple[int, ...]:
     with suppress(TypeError):
         bands = tuple(map(index, given if isinstance(given, Iterable) else [given]))
         if len(bands) in (1, 3) and min(bands) > 0:
@@ -172,7 +179,7 @@ _BUFFERS = (bytes, bytearray, memoryview)
 _OWN_TYPES = (str, os.PathLike, Image.Image, ArchiveMember, EncodedImage, Crop, Raster)
 
 
-def is_image(item: Any) -> bool:
+def is_image(item: object) -> bool:
     """Whether this is one image by its type. An array is not, since it may also hold features."""
     return isinstance(item, _OWN_TYPES + _BUFFERS) or _is_record(item) or _is_file_object(item)
 
@@ -197,16 +204,29 @@ def source_image(image: Any) -> Any:
     return source_image(image.image) if isinstance(image, Crop | Raster) else as_image(image)
 
 
-def _is_record(item: Any) -> bool:
+def absolute_image(image: Any) -> Any:
+    """The same image, with any path in it made independent of the working directory."""
+    image = as_image(image)
+    if isinstance(image, str | os.PathLike):
+        path = os.fspath(image)
+        return str(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    if isinstance(image, ArchiveMember):
+        return ArchiveMember(absolute_image(image.archive), image.offset, image.size, image.name)
+    if isinstance(image, Crop | Raster):
+        return replace(image, image=absolute_image(image.image))
+    return image
+
+
+def _is_record(item: object) -> bool:
     """Whether this is an image as Hugging Face's data sets store one."""
     return isinstance(item, Mapping) and len(item.keys()) > 0 and item.keys() <= {"bytes", "path"}
 
 
-def _is_file_object(item: Any) -> bool:
+def _is_file_object(item: object) -> bool:
     return hasattr(item, "read") and not hasattr(item, "shape")  # Some arrays on disk have both.
 
 
-def _whole_content(file: Any) -> bytes:
+def _whole_content(file: IO[bytes]) -> bytes:
     """A file object's bytes from its start, as Pillow reads it. Its position is left as it was."""
     if isinstance(file, io.TextIOBase):
         raise ValueError(f"{file!r} is open as text. Open it with mode 'rb', or pass its path.")
@@ -236,7 +256,163 @@ def is_image_name(name: str | os.PathLike[str]) -> bool:
     return not base.startswith(".") and os.path.splitext(base)[1].lower() in IMAGE_SUFFIXES
 
 
-def as_array(image: Any) -> np.ndarray:
-    """Convert to an array, and convert an object array of numbers to a numeric dtype."""
-    array = np.asarray(image)
-    return np.array(array.tolist()) if array.dtype == object else array
+class ImageArray(np.ndarray):
+    """Images in a 1-D object array, which index arrays select from as they do from features.
+
+    Input becomes this or a matrix where it enters an estimator, so later code need not guess.
+    """
+
+
+def are_images(X: Any) -> bool:
+    """Whether ``X`` holds images, as opposed to rows of features.
+
+    Examples
+    --------
+    >>> are_images(["a.jpg"]), are_images(np.zeros((5, 28, 28))), are_images(np.zeros((5, 784)))
+    (True, True, False)
+    """
+    if type(X) is np.ndarray and X.dtype.kind == "f":  # A single query cannot wait for the rest.
+        return X.ndim > 2
+    if is_image(X) or isinstance(X, Iterator):
+        return True
+    if _is_sparse(X) or isinstance(X, Mapping):
+        return False
+    if hasattr(X, "iloc"):
+        X = X.iloc[:1]  # This avoids a copy of the whole table.
+    if hasattr(X, "__array__"):
+        X = np.asarray(X)
+        if X.dtype.kind not in "OUTS" or X.ndim > 2:
+            return X.ndim > 2
+        X = X.flat[:1]
+    if not hasattr(X, "__getitem__") or not len(X):
+        return False
+    first = X[0]
+    if isinstance(first, list | tuple) and first:
+        return is_image(first[0]) or np.ndim(first[0]) > 0
+    return is_image(first) or np.ndim(first) > 1
+
+
+def check_images(X: Any, image_shape: Sequence[int] | None = None) -> Sequence[ImageLike]:
+    """Give a collection of images as a sequence that is indexed by position.
+
+    Parameters
+    ----------
+    X : list, iterator, object array, pandas column or stacked array
+        The images: see :func:`read_image`. A stack is (n, height, width) or
+        (n, height, width, channels).
+    image_shape : tuple of int, default=None
+        (height, width) or (height, width, channels), if each image is a flattened row.
+
+    Returns
+    -------
+    images : list, array or other sequence
+        No path is opened, and no image is decoded.
+
+    Examples
+    --------
+    >>> check_images(np.zeros((5, 784)), image_shape=(28, 28)).shape
+    (5, 28, 28)
+    """
+    if is_image(X):
+        raise ValueError(
+            f"Expected a list of images, and got one {type(X).__name__}. {ONE_IMAGE} "
+            "List a folder's images with datasets.load_image_folder."
+        )
+    if _is_sparse(X) or isinstance(X, Mapping | Set) or not isinstance(X, Iterable):
+        raise ValueError(
+            f"Expected a list, a column or a dense array of images, and got a {type(X).__name__}. "
+            "Of a data set, pass its .images."
+        )
+    images: Any = X
+    if hasattr(X, "__array__"):
+        images = from_array(np.asarray(X))
+    elif not isinstance(X, Sequence):
+        images = list(X)
+    if not len(images):
+        raise ValueError("There are no images. Pass at least one.")
+    if isinstance(images, np.ndarray) and images.dtype.kind in "buif":
+        return cast(Sequence[ImageLike], check_stack(images, image_shape))
+    if not isinstance(images, list | tuple):  # Other sequences may be lazy, and very long.
+        return images
+    items = [_check_item(item, position, image_shape) for position, item in enumerate(images)]
+    if isinstance(images[0], list) and image_shape is None:
+        shape = np.shape(images[0])
+        if shape[0] > MAX_CHANNELS and shape[1:] in ((3,), (4,)):  # A row of colour pixels.
+            raise ValueError(f"These nested lists look like one image. {ONE_IMAGE}")
+    return items
+
+
+def _check_item(item: Any, position: int, image_shape: Sequence[int] | None) -> ImageLike:
+    if is_image(item := as_image(item)):
+        return item
+    array = as_array(item)
+    if array.ndim == 0 or array.dtype.kind not in "buif":
+        raise ValueError(
+            f"Item {position} is not an image but {item!r:.60}. "
+            "Pass paths, bytes, Pillow images or arrays of numbers, and drop missing values."
+        )
+    return unflatten(array[None], image_shape)[0] if array.ndim == 1 else array
+
+
+def image_array(X: Any, image_shape: Sequence[int] | None = None) -> ImageArray:
+    """Check a collection of images as `check_images` does, and give it as an `ImageArray`."""
+    images = check_images(X, image_shape)
+    return np.fromiter(images, dtype=object, count=len(images)).view(ImageArray)
+
+
+def as_rasters(X: Any, *, value_range: ValueRange | None = None, bands: Any = None) -> Any:
+    """Give many images one range, or one choice of bands.
+
+    Parameters
+    ----------
+    X : sequence of images
+        In any form that a descriptor takes.
+    value_range, bands
+        As for :class:`Raster`.
+
+    Returns
+    -------
+    images : ndarray of Raster
+        Or ``X`` itself, if both parameters are None.
+
+    Examples
+    --------
+    >>> as_rasters(["a.tif", "b.tif"], bands=(4, 3, 2))[1]
+    Raster(image='b.tif', value_range=None, bands=(4, 3, 2))
+    """
+    if value_range is None and bands is None:
+        return X
+    return np.fromiter((Raster(image, value_range, bands) for image in check_images(X)), object)
+
+
+def validate_input(
+    estimator: object, X: Any, *, reset: bool, image_shape: Any = None, **row_checks: object
+) -> Any:
+    """An estimator's input as an `ImageArray`, or else as scikit-learn validates rows.
+
+    With ``image_shape``, rows are flattened images. Sparse rows are made dense.
+    """
+    X = X.toarray() if _is_sparse(X) else X
+    if image_shape is None and not are_images(X):
+        from sklearn.utils.validation import validate_data
+
+        return validate_data(estimator, X, reset=reset, **row_checks)
+    if reset:  # Images have no columns, so what an earlier fit on features recorded must go.
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(estimator).pop(name, None)
+    return image_array(X, image_shape)
+
+
+def validate_inner_input(estimator: object, X: Any, *, reset: bool) -> Any:
+    """The same for a meta-estimator. Its inner model checks the values, and may take a table."""
+    is_table = hasattr(X, "columns")
+    if is_table and X.shape[1] > 1:
+        from sklearn.utils.validation import validate_data
+
+        return validate_data(estimator, X, reset=reset, skip_check_array=True)
+    options = {"skip_check_array": is_table, "ensure_all_finite": False}
+    return validate_input(estimator, X, reset=reset, **options)
+
+
+def _is_sparse(X: object) -> bool:
+    return hasattr(X, "toarray")  # SciPy's own test would have to be imported.

@@ -7,10 +7,9 @@ from typing import IO, Any
 import numpy as np
 from PIL import ExifTags, Image, ImageChops
 
-from ._errors import as_damage
-from ._pillow import check_pixel_count
-from ._pixels import MAX_CHANNELS, chosen_bands, picture_from_samples
-from ._sources import Raster, ValueRange
+from ._samples import check_pixel_count, chosen_bands, picture_from_samples
+from ._sources import Raster, UnreadableImageError, ValueRange
+from ._stacks import MAX_CHANNELS
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 RAW_FILE = (
@@ -32,39 +31,37 @@ def read_tiff(file: IO[bytes], raster: Raster) -> Image.Image | None:
 
     is_canon_raw = file.read(10)[8:] == b"CR"
     file.seek(0)
-    with as_damage():
-        tiff = tifffile.TiffFile(file, _multifile=False)  # Metadata may name other files.
-        first = tiff.pages.first
-        parts = [first, *(first.pages or ())]
-        is_raw = is_canon_raw or first.is_dng or any(p.photometric in _SENSOR_DATA for p in parts)
-        if first.is_reduced:  # A thumbnail comes before the picture.
-            parts = [page for page in [*parts, *tiff.pages] if not page.is_reduced]
-        page = next(iter(parts), first)
-        pages = _band_pages(tiff, page, raster)
+    tiff = tifffile.TiffFile(file, _multifile=False)  # Metadata may name other files.
+    first = tiff.pages.first
+    parts = [first, *(first.pages or ())]
+    is_raw = is_canon_raw or first.is_dng or any(p.photometric in _SENSOR_DATA for p in parts)
+    if first.is_reduced:  # A thumbnail comes before the picture.
+        parts = [page for page in [*parts, *tiff.pages] if not page.is_reduced]
+    page = next(iter(parts), first)
+    pages = _band_pages(tiff, page, raster)
     if is_raw:
-        raise ValueError(RAW_FILE)
+        raise UnreadableImageError(RAW_FILE)
     is_plain = page is first and len(pages) == 1 and not raster.bands
     if page.photometric not in _MODES or (is_plain and _is_ordinary(page)):
         if page is not first:
-            raise ValueError("it starts with a thumbnail. Export the picture as a plain TIFF")
+            raise UnreadableImageError("it starts with a thumbnail. Export it as a plain TIFF")
         return None
 
     if page.dtype is not None and page.dtype.kind == "c":
-        raise ValueError("its values are complex numbers. Save their magnitude")
+        raise UnreadableImageError("its values are complex numbers. Save their magnitude")
     bands, mode = _bands_and_mode(page, len(pages), raster)
     if len(pages) > 1:
         pages, bands = [pages[band] for band in bands], list(range(len(bands)))
     n_layers = ceil(page.imagedepth * page.samplesperpixel / MAX_CHANNELS)
     check_pixel_count(page.imagewidth, page.imagelength * n_layers)
-    with as_damage():
-        samples = np.dstack([_samples(each, tiff.filehandle.size) for each in pages])
-        if bands != list(range(samples.shape[2])):
-            samples = samples[..., bands]
-        if (missing := page.tags.valueof(_GDAL_NODATA)) is not None:
-            samples = _without_missing(samples, float(missing))
-        if page.bitspersample in range(2, 8):
-            samples = samples.astype(np.uint16)  # As uint8, they would be taken to fill 0 to 255.
-        stated = _stated_range(tiff, page, samples[..., : len(mode.rstrip("Aa"))])
+    samples = np.dstack([_samples(each, tiff.filehandle.size) for each in pages])
+    if bands != list(range(samples.shape[2])):
+        samples = samples[..., bands]
+    if (missing := page.tags.valueof(_GDAL_NODATA)) is not None:
+        samples = _without_missing(samples, float(missing))
+    if page.bitspersample in range(2, 8):
+        samples = samples.astype(np.uint16)  # As uint8, they would be taken to fill 0 to 255.
+    stated = _stated_range(tiff, page, samples[..., : len(mode.rstrip("Aa"))])
     value_range = raster.value_range or stated
     picture = picture_from_samples(samples, value_range, from_file=True, mode=mode)
     if page.tags.valueof(_Tag.PhotometricInterpretation) == 0:
@@ -74,20 +71,6 @@ def read_tiff(file: IO[bytes], raster: Raster) -> Image.Image | None:
     if not raster.bands:
         picture.info["icc_profile"] = page.tags.valueof(_Tag.InterColorProfile)
     return picture
-
-
-def check_opened_tiff(picture: Any) -> None:
-    """Refuse a TIFF that the caller opened with Pillow, if Pillow gives it the wrong pixels."""
-    tags = picture.tag_v2
-    if _Tag.DNGVersion in tags or (tags.get(_Tag.NewSubfileType, 0) & 1 and not picture.tell()):
-        raise ValueError("Pillow gives only this file's thumbnail. Pass its path or its bytes")
-    sample_format = tags.get(_Tag.SampleFormat, (1,))[0]
-    if tags.get(_Tag.BitsPerSample, (1,))[0] > 8 and (
-        tags.get(_Tag.PhotometricInterpretation) == 0
-        or (tags.get(_Tag.PlanarConfiguration) == 2 and len(picture.getbands()) > 1)
-        or (sample_format != 1 and tags.prefix == b"MM" and tags.get(_Tag.Compression, 1) != 1)
-    ):
-        raise ValueError("Pillow misreads this kind of TIFF. Pass its path or its bytes")
 
 
 def _is_ordinary(page: Any) -> bool:

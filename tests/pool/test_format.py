@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_semvis import BackgroundPool, ColorHistTransformer
-from sklearn_semvis._utils import MEMORY, _checksums
+from sklearn_semvis._utils import MEMORY, _keys
 from sklearn_semvis.images import ArchiveMember, Crop
 from sklearn_semvis.pool import DamagedPoolError
 
@@ -94,14 +94,14 @@ def test_damage_under_an_open_handle_is_noticed(pool, fault):
 def test_a_large_shard_is_hashed_again_only_once_touched(tmp_path, monkeypatch):
     BackgroundPool.from_features(np.ones((1100, 1024)), range(1100), path=tmp_path)
     MEMORY.clear()  # As in another process.
-    _checksums._CHECKSUMS.clear()
+    _keys._CHECKSUMS.clear()
     opened = []
 
     def spy(path, *args, **options):
         opened.append(Path(path))
         return open(path, *args, **options)
 
-    monkeypatch.setattr(_checksums, "open", spy, raising=False)
+    monkeypatch.setattr(_keys, "open", spy, raising=False)
     BackgroundPool.open(tmp_path)
     assert {path.suffix for path in opened if path.parent.name == "shards"} == {".npz"}
     flip_a_bit(next(tmp_path.glob("shards/*.npy")))

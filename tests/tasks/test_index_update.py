@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
 from sklearn_semvis import ImageIndex
-from sklearn_semvis._utils import _checksums
+from sklearn_semvis._utils import _keys
 from sklearn_semvis.datasets import _folder
 from sklearn_semvis.pool import SkippedImagesWarning
 from sklearn_semvis.tasks import OutgrownModelWarning
@@ -120,9 +120,11 @@ def test_files_are_told_apart_without_inode_numbers(tmp_path, monkeypatch, inode
 
 def test_a_reader_sees_an_update_within_one_tick_without_inode_numbers(folder, index, monkeypatch):
     now = int(time.time())
-    coarse = SimpleNamespace(path=os.path, stat=lambda p: without_identity(os.stat(p), 0, now))
-    monkeypatch.setattr(_checksums, "os", coarse)
-    monkeypatch.setattr(_checksums, "time", SimpleNamespace(time_ns=lambda: now * 10**9))
+    coarse = SimpleNamespace(**vars(os))
+    coarse.stat = lambda file: without_identity(os.stat(file), 0, now)
+    coarse.fstat = lambda fd: SimpleNamespace(**vars(coarse.stat(fd)), st_mode=os.stat(fd).st_mode)
+    monkeypatch.setattr(_keys, "os", coarse)
+    monkeypatch.setattr(_keys, "time", SimpleNamespace(time_ns=lambda: now * 10**9))
     reader = ImageIndex.open(index.path)
     (folder / "a" / "0000.png").rename(folder / "a" / "9999.png")
     index.update()

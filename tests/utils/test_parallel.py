@@ -1,12 +1,20 @@
 import os
+import subprocess
+import sys
 import threading
 
 import pytest
 from joblib import parallel_config
 from sklearn import config_context, get_config
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
-from sklearn_semvis._utils import parallel_map, row_blocks
+from sklearn_semvis._utils import (
+    _parallel,
+    available_threads,
+    one_blas_thread,
+    parallel_map,
+    row_blocks,
+)
 
 
 def blas_threads(_=None):
@@ -85,3 +93,45 @@ def test_only_remote_maps_leave_the_process():
     with parallel_config(backend="loky", n_jobs=2):
         assert set(parallel_map(lambda _: os.getpid(), range(2))) == {os.getpid()}
         assert os.getpid() not in parallel_map(lambda _: os.getpid(), range(2), remote=True)
+
+
+def test_limits_hold_with_a_blas_that_threadpoolctl_cannot_see(monkeypatch):
+    nothing = ThreadpoolController().select(user_api="none")
+    monkeypatch.setattr(_parallel, "_thread_pools", lambda n_modules: nothing)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 12)
+    for name in "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS":
+        monkeypatch.delenv(name, raising=False)
+    assert parallel_map(lambda _: available_threads(), range(3), n_jobs=3) == [4] * 3
+    with one_blas_thread():
+        assert available_threads() == 1
+    assert available_threads() == 12
+    for name, limit in ("OMP_NUM_THREADS", 5), ("VECLIB_MAXIMUM_THREADS", 3):
+        monkeypatch.setenv(name, str(limit))
+        assert available_threads() == limit
+    monkeypatch.setattr(_parallel, "_limits", lambda user_api: [2] * (user_api == "openmp"))
+    assert available_threads() == 2
+
+
+def test_reading_and_caching_import_no_slow_library(tmp_path):
+    code = """
+import sys
+import numpy as np
+from PIL import Image
+from sklearn_semvis import _utils, images
+from sklearn_semvis.descriptors import cached_rows
+
+Image.new("RGB", (8, 8)).save(sys.argv[1])
+pixels = lambda batch: [images.read_image(image).ravel() for image in batch]
+with _utils.one_blas_thread():
+    cached_rows(("job",), images.image_array([sys.argv[1], np.eye(8)]), pixels, n_jobs=2)
+_utils.Cache().arrays(("a",), dict), _utils.unfreeze, _utils.unit_rows, _utils.check_number
+assert _utils.row_blocks(3, 2**29) == [slice(0, 2), slice(2, 3)]
+assert not {"sklearn", "joblib", "scipy", "numba", "tqdm"} & set(sys.modules)
+
+from threadpoolctl import threadpool_info
+import scipy.linalg  # It brings a BLAS of its own.
+with _utils.one_blas_thread():
+    assert all(pool["num_threads"] == 1 for pool in threadpool_info())
+"""
+    environment = os.environ | {"SEMVIS_CACHE": str(tmp_path), "OPENBLAS_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", code, tmp_path / "a.jpg"], env=environment, check=True)
