@@ -1,3 +1,4 @@
+from ._arrays import Seed as Seed
 from ._arrays import as_generator as as_generator
 from ._arrays import class_means as class_means
 from ._arrays import group_sums as group_sums

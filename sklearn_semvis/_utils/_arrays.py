@@ -2,6 +2,8 @@
 
 import numpy as np
 
+Seed = int | np.random.RandomState | None  # What scikit-learn takes as a ``random_state``.
+
 
 def signed_root(X: np.ndarray) -> np.ndarray:
     """Power normalisation, which damps features that come in bursts (Perronnin et al., 2010)."""
@@ -45,8 +47,8 @@ def standardised(X: np.ndarray) -> np.ndarray:
     return (offsets[:, spreads > 0] / spreads[spreads > 0]).astype(np.float32, order="C")
 
 
-def as_generator(random_state: int | np.random.RandomState | None) -> np.random.Generator:
-    """A generator seeded by what scikit-learn accepts as a ``random_state``."""
+def as_generator(random_state: Seed) -> np.random.Generator:
+    """A generator that follows from a ``random_state``."""
     from sklearn.utils import check_random_state
 
     return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 from uuid import uuid4
 
 
@@ -68,7 +68,7 @@ def write_output(path: str | os.PathLike[str], content: str | bytes) -> None:
         partial.replace(file)
 
 
-def write_json(path: Path, value: Any, *, scratch: Path | None = None) -> None:
+def write_json(path: Path, value: object, *, scratch: Path | None = None) -> None:
     """Replace ``path`` atomically, by way of a temporary file in ``scratch`` or beside it."""
     content = json.dumps(value, indent=1).encode() + b"\n"
     with written_file(scratch or path.parent, lambda file: file.write(content)) as partial:

@@ -280,8 +280,8 @@ class RowCache:
         """The rows of those keys that have an intact one."""
         rows = {key: self._memory.find((self._job, key)) for key in keys}
         for key, record in self._execute(_SELECT, [(k,) for k in rows if rows[k] is None]):
-            if record and key in rows and record == _record(key, record[:-4]):
-                rows[key] = np.frombuffer(record[:-4], "<f4")
+            if record and key in rows and record[:4] == _crc(key, memoryview(record)[4:]):
+                rows[key] = np.frombuffer(record, "<f4", offset=4)
                 self._memory.keep((self._job, key), rows[key])
         return {key: row for key, row in rows.items() if row is not None}
 
@@ -300,7 +300,8 @@ class RowCache:
         for key, row in rows.items():
             self._memory.keep((self._job, key), row.copy())  # A view would keep its whole batch.
         if self._writes:
-            records = [(k, _record(k, row.astype("<f4").tobytes())) for k, row in rows.items()]
+            contents = ((key, row.astype("<f4").tobytes()) for key, row in rows.items())
+            records = [(key, _crc(key, row) + row) for key, row in contents]
             self._execute("REPLACE INTO rows VALUES {}", records)
 
     def close(self) -> None:
@@ -312,9 +313,11 @@ class RowCache:
             if self._writes and _file_size(self._file) // step != self._first_size // step:
                 _trim(self._file.parents[1], cache_limit(), newest=self._file.parent)
 
-    def _execute(self, statement: str, rows: Sequence[tuple[bytes, ...]]) -> list[Any]:
+    def _execute(
+        self, statement: str, rows: Sequence[tuple[bytes, ...]]
+    ) -> list[tuple[bytes, bytes]]:
         """Not ``executemany``, which would have to win the GIL back after each row."""
-        found: list[Any] = []
+        found: list[tuple[bytes, bytes]] = []
         for start in range(0, len(rows) if self._max_bytes else 0, _ROWS_AT_ONCE):
             part = rows[start : start + _ROWS_AT_ONCE]
             places = ",".join([f"({','.join('?' * len(part[0]))})"] * len(part))
@@ -395,9 +398,9 @@ def file_checksum(path: str | os.PathLike[str]) -> str:
     return digest.hex()
 
 
-def _record(key: bytes, row: bytes) -> bytes:
-    """The row with a checksum that covers its key too, so that no other key's row passes."""
-    return row + zlib.crc32(row, zlib.crc32(key)).to_bytes(4)
+def _crc(key: bytes, row: bytes | memoryview) -> bytes:
+    """A checksum of the row that covers its key too, so that no other key's row passes."""
+    return zlib.crc32(row, zlib.crc32(key)).to_bytes(4)
 
 
 def _file_size(file: Path) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 
-def axis_labels(values: Any) -> list[Any] | None:
+def axis_labels(values: object) -> list[Any] | None:
     """The row labels of a data frame or series, or else its column labels.
 
     It is None for an array. pandas's default numbering counts only where there is nothing else.
@@ -16,7 +16,7 @@ def axis_labels(values: Any) -> list[Any] | None:
 
 
 def in_label_order(
-    values: Any, labels: Sequence[Any] | None, name: str, *, fill: Any = None
+    values: Any, labels: Sequence[object] | None, name: str, *, fill: float | None = None
 ) -> Any:
     """A data frame or series as an array, with each axis in the order of ``labels``.
 
@@ -52,13 +52,13 @@ def in_label_order(
     return array
 
 
-def _is_numbering(labels: Sequence[Any]) -> bool:
+def _is_numbering(labels: Sequence[object]) -> bool:
     return list(map(_text, labels)) == list(map(str, range(len(labels))))
 
 
-def _same_set(a: Sequence[Any], b: Sequence[Any]) -> bool:
+def _same_set(a: Sequence[object], b: Sequence[object]) -> bool:
     return set(map(_text, a)) == set(map(_text, b))
 
 
-def _text(label: Any) -> str:
+def _text(label: object) -> str:
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)

@@ -1,14 +1,19 @@
 """Reach through scikit-learn's wrappers to the estimators inside."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterable
 from copy import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 _ESTIMATOR, _FROZEN, _PIPELINE = "base.BaseEstimator", "frozen.FrozenEstimator", "pipeline.Pipeline"
 
 
-def unwrap(model: Any) -> tuple[list[Any], Any]:
+def unwrap(model: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
     """The transformers that ``model`` applies in turn, and the estimator that ends it.
 
     Pipelines, fitted searches and frozen estimators are opened, however they are nested.
@@ -19,25 +24,25 @@ def unwrap(model: Any) -> tuple[list[Any], Any]:
     return steps, last
 
 
-def apply_steps(steps: Iterable[Any], X: Any) -> Any:
+def apply_steps(steps: Iterable[BaseEstimator], X: Any) -> Any:
     """``X`` after each of the fitted ``steps``."""
     for step in steps:
         X = step.transform(X)
     return X
 
 
-def unfreeze(estimator: Any) -> Any:
+def unfreeze(estimator: BaseEstimator) -> BaseEstimator:
     """The estimator inside any number of ``FrozenEstimator`` wrappers."""
     return unfreeze(estimator.estimator) if _is(estimator, _FROZEN) else estimator
 
 
-def with_options(estimator: Any, **options: object) -> Any:
+def with_options(estimator: BaseEstimator, **options: object) -> BaseEstimator:
     """A shallow copy, with those of ``options`` that the estimator has."""
     known = estimator.get_params(deep=False)
     return copy(estimator).set_params(**{k: v for k, v in options.items() if k in known})
 
 
-def _flatten(model: Any) -> list[Any]:
+def _flatten(model: BaseEstimator) -> list[BaseEstimator]:
     if model is None or isinstance(model, str):  # A pipeline's "passthrough".
         return []
     if _is(model, _FROZEN):
@@ -55,7 +60,7 @@ def _flatten(model: Any) -> list[Any]:
     return [model]
 
 
-def needs_classes(model: Any) -> bool:
+def needs_classes(model: BaseEstimator) -> bool:
     """Whether the unfitted ``model`` is known to need ``y``."""
     if _is(model, _PIPELINE):
         return any(needs_classes(step) for _, step in model.steps)
@@ -66,7 +71,7 @@ def needs_classes(model: Any) -> bool:
     return hasattr(model, "refit") or get_tags(model).target_tags.required
 
 
-def needs_non_negative(model: Any) -> bool:
+def needs_non_negative(model: BaseEstimator) -> bool:
     """Whether the first step of ``model`` refuses negative features."""
     from sklearn.utils import get_tags
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from .._utils import printable
+from .._utils import counted, printable
 
 
 def add_parser(commands: Any) -> None:
@@ -58,5 +58,5 @@ def _folder(pool: Path | None) -> Path:
 
 
 def _amount(entries: list[Any]) -> str:
-    count = f"{len(entries):,} {'entry' if len(entries) == 1 else 'entries'}"
+    count = counted(len(entries), "entry", "entries")
     return f"{sum(entry.n_bytes for entry in entries) / 1e6:,.1f} MB in {count}"

@@ -18,6 +18,7 @@ from ._sources import EncodedImage as EncodedImage
 from ._sources import ImageArray as ImageArray
 from ._sources import ImageLike as ImageLike
 from ._sources import Raster as Raster
+from ._sources import Samples as Samples
 from ._sources import UnreadableImageError as UnreadableImageError
 from ._sources import absolute_image as absolute_image
 from ._sources import are_images as are_images

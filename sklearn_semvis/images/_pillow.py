@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, __version__
 
 from ._samples import check_pixel_count
 from ._sources import UnreadableImageError
@@ -35,11 +35,20 @@ def load_shared(picture: Image.Image) -> None:
             picture.getexif()  # It is parsed lazily too, so it also needs the lock.
 
 
+def check_version_for_tiff(photometric: int | None, compression: int) -> None:
+    """Refuse the one TIFF that older versions of Pillow take to have four bytes a pixel."""
+    if (photometric, compression) == (6, 1) and int(__version__.partition(".")[0]) < 13:
+        raise UnreadableImageError(
+            "it is an uncompressed YCbCr TIFF, which needs Pillow 13. Upgrade, or save it as RGB"
+        )
+
+
 def check_opened_tiff(picture: Any) -> None:
     """Refuse a TIFF that the caller opened with Pillow, if Pillow gives it the wrong pixels."""
     tags = picture.tag_v2
     if _Tag.DNGVersion in tags or (tags.get(_Tag.NewSubfileType, 0) & 1 and not picture.tell()):
         raise UnreadableImageError("Pillow gives only its thumbnail. Pass its path or its bytes")
+    check_version_for_tiff(tags.get(_Tag.PhotometricInterpretation), tags.get(_Tag.Compression, 1))
     sample_format = tags.get(_Tag.SampleFormat, (1,))[0]
     if tags.get(_Tag.BitsPerSample, (1,))[0] > 8 and (
         tags.get(_Tag.PhotometricInterpretation) == 0

@@ -12,6 +12,7 @@ from typing import IO, Any, TypeAlias, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from .._utils import open_regular
@@ -174,21 +175,23 @@ def _checked_bands(given: int | Iterable[int]) -> tuple[int, ...]:
 
 _Reference: TypeAlias = str | os.PathLike[str] | ArchiveMember | EncodedImage | Crop | Raster
 ImageLike: TypeAlias = _Reference | Image.Image | np.ndarray | bytes | IO[bytes] | Mapping[str, Any]
+# Images or rows of features, as a user passes them.
+Samples: TypeAlias = ArrayLike | Iterable[ImageLike]
 
-_BUFFERS = (bytes, bytearray, memoryview)
-_OWN_TYPES = (str, os.PathLike, Image.Image, ArchiveMember, EncodedImage, Crop, Raster)
+_Buffer = bytes | bytearray | memoryview
+_OwnType = str | Image.Image | ArchiveMember | EncodedImage | Crop | Raster | os.PathLike
 
 
 def is_image(item: object) -> bool:
     """Whether this is one image by its type. An array is not, since it may also hold features."""
-    return isinstance(item, _OWN_TYPES + _BUFFERS) or _is_record(item) or _is_file_object(item)
+    return isinstance(item, (_OwnType, _Buffer)) or _is_record(item) or _is_file_object(item)
 
 
 def as_image(item: Any) -> Any:
     """Bytes, a file object or a record as an `EncodedImage` or a path, and all else unchanged."""
-    if isinstance(item, _OWN_TYPES):
+    if isinstance(item, (np.ndarray, _OwnType)):
         return item
-    if isinstance(item, _BUFFERS):
+    if isinstance(item, _Buffer):
         return EncodedImage(bytes(item))
     if _is_record(item):
         content, path = item.get("bytes"), item.get("path")
@@ -199,12 +202,12 @@ def as_image(item: Any) -> Any:
     return item
 
 
-def source_image(image: Any) -> Any:
+def source_image(image: ImageLike) -> Any:
     """The file or the pixels behind any crops and rasters."""
     return source_image(image.image) if isinstance(image, Crop | Raster) else as_image(image)
 
 
-def absolute_image(image: Any) -> Any:
+def absolute_image(image: ImageLike) -> Any:
     """The same image, with any path in it made independent of the working directory."""
     image = as_image(image)
     if isinstance(image, str | os.PathLike):
@@ -292,7 +295,7 @@ def are_images(X: Any) -> bool:
     return is_image(first) or np.ndim(first) > 1
 
 
-def check_images(X: Any, image_shape: Sequence[int] | None = None) -> Sequence[ImageLike]:
+def check_images(X: Samples, image_shape: Sequence[int] | None = None) -> Sequence[ImageLike]:
     """Give a collection of images as a sequence that is indexed by position.
 
     Parameters
@@ -342,7 +345,7 @@ def check_images(X: Any, image_shape: Sequence[int] | None = None) -> Sequence[I
     return items
 
 
-def _check_item(item: Any, position: int, image_shape: Sequence[int] | None) -> ImageLike:
+def _check_item(item: object, position: int, image_shape: Sequence[int] | None) -> ImageLike:
     if is_image(item := as_image(item)):
         return item
     array = as_array(item)
@@ -354,13 +357,13 @@ def _check_item(item: Any, position: int, image_shape: Sequence[int] | None) -> 
     return unflatten(array[None], image_shape)[0] if array.ndim == 1 else array
 
 
-def image_array(X: Any, image_shape: Sequence[int] | None = None) -> ImageArray:
+def image_array(X: Samples, image_shape: Sequence[int] | None = None) -> ImageArray:
     """Check a collection of images as `check_images` does, and give it as an `ImageArray`."""
     images = check_images(X, image_shape)
     return np.fromiter(images, dtype=object, count=len(images)).view(ImageArray)
 
 
-def as_rasters(X: Any, *, value_range: ValueRange | None = None, bands: Any = None) -> Any:
+def as_rasters(X: Samples, *, value_range: ValueRange | None = None, bands: Any = None) -> Any:
     """Give many images one range, or one choice of bands.
 
     Parameters

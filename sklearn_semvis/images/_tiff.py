@@ -7,6 +7,7 @@ from typing import IO, Any
 import numpy as np
 from PIL import ExifTags, Image, ImageChops
 
+from ._pillow import check_version_for_tiff
 from ._samples import check_pixel_count, chosen_bands, picture_from_samples
 from ._sources import Raster, UnreadableImageError, ValueRange
 from ._stacks import MAX_CHANNELS
@@ -41,6 +42,7 @@ def read_tiff(file: IO[bytes], raster: Raster) -> Image.Image | None:
     pages = _band_pages(tiff, page, raster)
     if is_raw:
         raise UnreadableImageError(RAW_FILE)
+    check_version_for_tiff(page.photometric, page.compression)
     is_plain = page is first and len(pages) == 1 and not raster.bands
     if page.photometric not in _MODES or (is_plain and _is_ordinary(page)):
         if page is not first:
