@@ -7,6 +7,7 @@ import zlib
 from importlib.util import find_spec
 
 import numpy as np
+import PIL
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageFile
@@ -50,7 +51,12 @@ def test_lossy_forms_are_close(tmp_path, name, mode, options):
     rgb = picture(240, 300)
     options = options if name == "a.tif" else {"quality": 95, **options}
     path = save(Image.fromarray(rgb).convert(mode), tmp_path / name, **options)
-    assert mean_error(read_image(path), rgb) < 2
+    if mode == "YCbCr" and int(PIL.__version__.partition(".")[0]) < 13:
+        for image in path, Image.open(path):
+            with pytest.raises(UnreadableImageError, match="YCbCr TIFF, which needs Pillow 13"):
+                read_image(image)
+    else:
+        assert mean_error(read_image(path), rgb) < 2
 
 
 def test_resizing_is_pillows_bicubic():
@@ -58,6 +64,7 @@ def test_resizing_is_pillows_bicubic():
     assert_array_equal(read_image(image, size=32), image.resize((32, 32), BICUBIC))
     assert_array_equal(read_image(image, max_side=90), image.resize((90, 70), BICUBIC))
     assert_array_equal(read_image(image, max_side=1000, grey=True), image.convert("L"))
+    assert_array_equal(read_image(image, size=32, resample=2), image.resize((32, 32), 2))
     assert read_image(np.ones((1, 900)), max_side=30).shape == (1, 30, 3)
 
 
