@@ -351,16 +351,17 @@ class RowCache:
 
     def _recover(self, error: Exception) -> None:
         """Make room in a full table, and start a damaged one anew. Otherwise go without it."""
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        code = getattr(error, "sqlite_errorcode", 0)
         with suppress(OSError, sqlite3.Error):
             if self._table and code == sqlite3.SQLITE_FULL:
                 # At random, so that each pass over too many images still finds some of them.
                 self._table.execute("DELETE FROM rows WHERE random() % 8 = 0")
                 return
-            if self._table and code not in _NOT_DAMAGE:
+            if self._table and code & 0xFF not in _NOT_DAMAGE:
                 self._table.close()
                 self._table = None
-                self._file.unlink(missing_ok=True)
+                if code != sqlite3.SQLITE_READONLY_DBMOVED:  # Else the file is another's new one.
+                    self._file.unlink(missing_ok=True)
                 return
         self._max_bytes = 0
 

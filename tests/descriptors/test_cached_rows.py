@@ -2,6 +2,7 @@ import errno
 import hashlib
 import multiprocessing
 import os
+import shutil
 import sqlite3
 import sys
 import threading
@@ -219,6 +220,18 @@ def test_any_damage_to_the_table_is_noticed_and_mended():
         ask(range(40), batch_size=40)  # A table that is started anew loses its sound rows too.
         assert ask(range(40), batch_size=40) == []
     assert n_computed > 3 * 40
+
+
+@posix_only
+def test_a_worker_whose_table_was_removed_joins_the_new_one():
+    def compute(batch):
+        if batch[0].item() == 1:
+            shutil.rmtree(cache_home())
+            ask([7])
+        return batch[0] + np.arange(WIDTH)
+
+    cached_rows(("job",), np.arange(4)[:, None, None], compute)
+    assert ask([2, 3, 7]) == []
 
 
 def test_a_row_under_another_key_is_noticed():
