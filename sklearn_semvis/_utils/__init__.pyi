@@ -30,11 +30,11 @@ from ._cache import list_entries as list_entries
 from ._cache import memory_map as memory_map
 from ._cache import pin as pin
 from ._cache import rows_in_memory_only as rows_in_memory_only
-from ._csv import DELIMITERS as DELIMITERS
 from ._csv import CsvRow as CsvRow
+from ._csv import Table as Table
 from ._csv import format_csv as format_csv
-from ._csv import read_csv_rows as read_csv_rows
-from ._csv import unescaped_cell as unescaped_cell
+from ._csv import read_csv as read_csv
+from ._csv import write_csv as write_csv
 from ._device import resolve_device as resolve_device
 from ._frames import axis_labels as axis_labels
 from ._frames import in_label_order as in_label_order

@@ -4,21 +4,19 @@ import argparse
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import sklearn_semvis as sv
 
 from ._background import add_background_options, read_mapping
-from ._cluster import add_scheduler_option, scheduler
-from ._images import (
-    LABELLED_HELP,
-    add_label_option,
-    add_raster_options,
-    load_labelled,
-    raster_options,
-    skipping_unreadable,
-)
+from ._images import add_labelled_images, load_labelled, raster_options, skipping_unreadable
+from ._options import Commands, add_running_options
 from ._table import format_table
+
+if TYPE_CHECKING:
+    from sklearn.utils import Bunch
+
+    from ..experiments import PairEvaluation
 
 _SAMPLE_METHODS = ("gist", "imagenet-jc", "imagenet-ch")
 _SAMPLE_NOTE = (
@@ -27,22 +25,15 @@ _SAMPLE_NOTE = (
 )
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     parser = commands.add_parser(
         "evaluate",
         help="score methods on pairs of images from unseen classes",
         description="Deselaers and Ferrari's protocol: fit on half of the classes, score all pairs "
         "of the other half, and swap.",
     )
+    add_labelled_images(parser)
     add = parser.add_argument
-    add(
-        "images",
-        nargs="?",
-        type=Path,
-        metavar="IMAGES",
-        help=f"{LABELLED_HELP} (default: a sample)",
-    )
-    add_label_option(parser)
     add_background_options(parser)
     add(
         "--methods",
@@ -55,8 +46,7 @@ def add_parser(commands: Any) -> None:
     add("--seed", type=int, default=0, metavar="N", help="seeds the draws (default: 0)")
     add("--json", action="store_true", help="print JSON, with the curves, in place of the table")
     add("--report", type=Path, metavar="FILE", help="also write an HTML page (extra: plot)")
-    add_raster_options(parser)
-    add_scheduler_option(parser)
+    add_running_options(parser, scheduler=True)
     parser.set_defaults(run=run)
 
 
@@ -66,37 +56,32 @@ def run(arguments: argparse.Namespace) -> None:
         sv.report.check_report_path(arguments.report)
     on_sample = arguments.images is None
     data = load_labelled(arguments)
-    with scheduler(arguments.scheduler):
-        pool, mapping = arguments.background, read_mapping(arguments)
-        if pool is not None and (raster := raster_options(arguments)):
-            pool = sv.recipes.as_pool(pool, n_jobs=-1, verbose=True, **raster)
-        on_sample_pool = on_sample and pool is None
-        if on_sample_pool:
-            pool = sv.BackgroundPool.build(
-                data.background_images,
-                data.background_target,
-                extractor=sv.GISTTransformer(),
-                n_jobs=-1,
-            )
-            mapping, methods = mapping or data.synsets, methods or list(_SAMPLE_METHODS)
-        per_class = 30 if on_sample else 10  # The sample has few classes, so all of it is used.
+    pool, mapping = arguments.background, read_mapping(arguments)
+    if pool is not None and (raster := raster_options(arguments)):
+        pool = sv.recipes.as_pool(pool, n_jobs=arguments.jobs, verbose=True, **raster)
+    on_sample_pool = on_sample and pool is None
+    if on_sample_pool:
+        labelled, gist = (data.background_images, data.background_target), sv.GISTTransformer()
+        pool = sv.BackgroundPool.build(*labelled, extractor=gist, n_jobs=arguments.jobs)
+        mapping, methods = mapping or data.synsets, methods or list(_SAMPLE_METHODS)
+    per_class = 30 if on_sample else 10  # The sample has few classes, so all of it is used.
 
-        def evaluate(data: Any) -> Any:
-            return sv.experiments.evaluate_pairs(
-                data.images,
-                data.target,
-                background=pool,
-                methods=methods,
-                paper=arguments.paper,
-                per_class=per_class if arguments.per_class is None else arguments.per_class,
-                draws=arguments.draws,
-                random_state=arguments.seed,
-                mapping=mapping,
-                n_jobs=-1,
-                verbose=True,
-            )
+    def evaluate(data: "Bunch") -> "PairEvaluation":
+        return sv.experiments.evaluate_pairs(
+            data.images,
+            data.target,
+            background=pool,
+            methods=methods,
+            paper=arguments.paper,
+            per_class=per_class if arguments.per_class is None else arguments.per_class,
+            draws=arguments.draws,
+            random_state=arguments.seed,
+            mapping=mapping,
+            n_jobs=arguments.jobs,
+            verbose=True,
+        )
 
-        result, notes = skipping_unreadable(evaluate, data)
+    result, notes = skipping_unreadable(evaluate, data)
     if not result.methods:
         name, reason = next(iter(result.absent.items()))
         raise ValueError(f"{name} cannot run: {reason}.")
@@ -111,19 +96,17 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _method_names(option: str | None) -> list[str] | None:
-    from ..recipes import DEFAULT_METHODS, check_method_name
-
     if option is None:
         return None
     names: list[str] = []
     for name in option.lower().replace(",", " ").split():
-        names += DEFAULT_METHODS if name == "all" else [name]
+        names += sv.recipes.DEFAULT_METHODS if name == "all" else [name]
     for name in names or [option]:
-        check_method_name(name)
+        sv.recipes.check_method_name(name)
     return names
 
 
-def _as_text(result: Any) -> str:
+def _as_text(result: "PairEvaluation") -> str:
     def percent(value: float, interval: tuple[float, float]) -> str:
         return f"{100 * value:.1f}  ({100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
 

@@ -3,11 +3,14 @@
 import argparse
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import sklearn_semvis as sv
 
 from .._utils import printable
+
+if TYPE_CHECKING:
+    from sklearn.utils import Bunch
 
 Result = TypeVar("Result")
 
@@ -15,9 +18,18 @@ LABELLED_HELP = "class folders, a CSV or Parquet table of images and labels, or 
 
 
 def add_label_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--label-column", metavar="NAME", help="the classes, if IMAGES is a table (default: label)"
+    about = (
+        'the classes: a table\'s column (default: label), or a folder\'s "level 1", "level 2"...'
     )
+    parser.add_argument("--label-column", metavar="NAME", help=about)
+
+
+def add_labelled_images(parser: argparse.ArgumentParser) -> None:
+    """IMAGES and its options, for `load_labelled`."""
+    about = f"{LABELLED_HELP} (default: a sample)"
+    parser.add_argument("images", nargs="?", metavar="IMAGES", help=about)
+    add_label_option(parser)
+    add_raster_options(parser)
 
 
 def add_raster_options(parser: argparse.ArgumentParser) -> None:
@@ -47,18 +59,20 @@ def raster_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def load_labelled(arguments: argparse.Namespace, *, boxes: bool = False) -> Any:
+def load_labelled(arguments: argparse.Namespace, *, boxes: bool = False) -> "Bunch":
     """The data set that IMAGES names, or the embedded sample if it names none."""
     if arguments.images is None:
         return sv.datasets.load_fashion_sample()
     data = sv.datasets.load_dataset(
-        arguments.images, boxes=boxes, label_column=arguments.label_column
+        arguments.images, boxes=boxes, label_column=arguments.label_column, labelled=True
     )
     data.images = sv.images.as_rasters(data.images, **raster_options(arguments))
     return data
 
 
-def skipping_unreadable(job: Callable[[Any], Result], data: Any) -> tuple[Result, list[str]]:
+def skipping_unreadable(
+    job: Callable[["Bunch"], Result], data: "Bunch"
+) -> tuple[Result, list[str]]:
     """``job(data)`` without any unreadable images, and a note on those if there are some.
 
     The images are checked only once the job has failed on one, so sound data is decoded no more

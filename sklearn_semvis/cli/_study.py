@@ -5,19 +5,19 @@ import json
 import math
 import textwrap
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sklearn_semvis as sv
 
-from .._utils import printable, write_output
-from ._images import (
-    LABELLED_HELP,
-    add_label_option,
-    add_raster_options,
-    load_labelled,
-    skipping_unreadable,
-)
+from .._utils import printable, write_csv
+from ._images import add_labelled_images, load_labelled, skipping_unreadable
+from ._options import Commands, add_running_options
 from ._table import format_table
+
+if TYPE_CHECKING:
+    from sklearn.utils import Bunch
+
+    from ..experiments import StudyResult
 
 _WIDTH = 100
 _LEGEND = (
@@ -33,21 +33,15 @@ _HYPOTHESIS_NAMES = {
 _HOLDS = {True: "holds", False: "not shown", None: "cannot tell"}
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     parser = commands.add_parser(
         "study",
         help="test whether classes that are close in meaning look alike",
         description="Brust and Denzler's three hypotheses, and Deselaers and Ferrari's analyses of "
         "the hierarchy, on a labelled data set.",
     )
+    add_labelled_images(parser)
     add = parser.add_argument
-    add(
-        "images",
-        nargs="?",
-        type=Path,
-        metavar="IMAGES",
-        help=f"{LABELLED_HELP} (default: a sample)",
-    )
     add("--synsets", type=Path, metavar="CSV", help="each class's concept, as label,synset")
     add("--taxonomy", type=Path, metavar="CSV", help="your own child,parent (default: WordNet)")
     add(
@@ -66,52 +60,53 @@ def add_parser(commands: Any) -> None:
     add("--seed", type=int, default=0, metavar="N", help="seeds samples and shuffles (default: 0)")
     add("--json", action="store_true", help="print JSON, with the curves, in place of the summary")
     add("--report", type=Path, metavar="FILE", help="also write an HTML page (extra: plot)")
-    add_label_option(parser)
-    add_raster_options(parser)
+    add_running_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import numpy as np
-
-    from ..taxonomy import Taxonomy, UnresolvedConceptsError, read_synsets
-
     if arguments.report:
         sv.report.check_report_path(arguments.report)
     if arguments.suggest and arguments.suggest.expanduser().exists():
         raise FileExistsError(f"{arguments.suggest} may hold your edits. Name a new file.")
-    taxonomy = Taxonomy.from_csv(arguments.taxonomy) if arguments.taxonomy else Taxonomy.wordnet()
-    given = read_synsets(arguments.synsets) if arguments.synsets else {}
+    own = arguments.taxonomy
+    taxonomy = sv.Taxonomy.from_csv(own) if own else sv.Taxonomy.wordnet()
+    mapping = sv.taxonomy.read_synsets(arguments.synsets) if arguments.synsets else {}
+    data = load_labelled(arguments, boxes=True)
+    # A data set's own concepts serve for the other classes, if the taxonomy has them.
+    mapped = set(map(sv.taxonomy.normalize, mapping))
+    for label, concept in (data.synsets or {}).items():
+        if sv.taxonomy.normalize(label) not in mapped and concept in taxonomy:
+            mapping[label] = concept
 
-    options: dict[str, Any] = {"descriptor": arguments.descriptor, "n_jobs": -1, "verbose": True}
+    options: dict[str, Any] = {"descriptor": arguments.descriptor, "verbose": True}
+    options |= {"n_jobs": arguments.jobs, "device": arguments.device}
 
-    def suggestions(data: Any) -> str:
+    def suggestions(data: "Bunch") -> str:
         """Classes that look alike are often related, so the images help to choose among senses."""
-        names, visual = np.unique(data.target).tolist(), None
-        mapping = _mapping(given, data.synsets or {}, taxonomy)
+        names, visual = data.target_names.tolist(), None
         if any(len(taxonomy.senses(mapping.get(name, name))) != 1 for name in names):
             visual = sv.experiments.class_embeddings(data.images, data.target, **options)
         return taxonomy.synsets_csv(names, mapping, visual=visual)
 
-    def study(data: Any) -> Any:
+    def study(data: "Bunch") -> "StudyResult":
         try:
             return sv.experiments.study(
                 data.images,
                 data.target,
                 taxonomy=taxonomy,
-                mapping=_mapping(given, data.synsets or {}, taxonomy),
-                boxes=data.get("boxes"),
+                mapping=mapping,
+                boxes=data.boxes,
                 random_state=arguments.seed,
                 **options,
             )
-        except UnresolvedConceptsError as error:
+        except sv.taxonomy.UnresolvedConceptsError as error:
             if not arguments.taxonomy:
                 error.synsets_csv = suggestions(data)
             raise
 
-    data = load_labelled(arguments, boxes=True)
     if arguments.suggest:
-        write_output(arguments.suggest, skipping_unreadable(suggestions, data)[0])
+        write_csv(arguments.suggest, skipping_unreadable(suggestions, data)[0])
         print(printable(f"Check the senses in {arguments.suggest}, then pass it as --synsets."))
         return
     result, notes = skipping_unreadable(study, data)
@@ -125,19 +120,7 @@ def run(arguments: argparse.Namespace) -> None:
         sv.report.write_study_report(result, arguments.report)
 
 
-def _mapping(given: dict[str, str], shipped: dict[str, str], taxonomy: Any) -> dict[str, str]:
-    """The user's concepts, and a data set's own for the other classes if the taxonomy has them."""
-    from ..taxonomy import normalize
-
-    already_mapped = set(map(normalize, given))
-    return given | {
-        label: concept
-        for label, concept in shipped.items()
-        if normalize(label) not in already_mapped and concept in taxonomy
-    }
-
-
-def _as_text(result: Any) -> str:
+def _as_text(result: "StudyResult") -> str:
     descriptor = sv.experiments.DESCRIPTOR_WORDS[result.summary.descriptor]
     size = f"{result.n_images:,} images in {len(result.classes):,} classes"
     papers = (
@@ -156,7 +139,7 @@ def _as_text(result: Any) -> str:
     return "\n\n".join(parts)
 
 
-def _correlation_table(result: Any) -> str:
+def _correlation_table(result: "StudyResult") -> str:
     keys = ("rho_off_diagonal", "rho", "baseline")
     rows = [
         [
@@ -176,7 +159,7 @@ def _correlation_table(result: Any) -> str:
     return format_table(("Link", "ρ", "With diagonal", "Baseline", "p-value", "Verdict"), rows)
 
 
-def _hierarchy_table(result: Any) -> str:
+def _hierarchy_table(result: "StudyResult") -> str:
     header = ("Descriptor", "Deeper is tighter", "Distance follows meaning", "Groups separate")
     rows = [
         [

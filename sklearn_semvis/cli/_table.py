@@ -1,13 +1,12 @@
 """Plain-text tables."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from .._utils import printable
 from ._console import as_shown, display_width
 
 
-def format_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def format_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Columns aligned on the left, under a ruled header."""
     lines = [[as_shown(printable(cell)) for cell in row] for row in [header, *rows]]
     widths = [max(map(display_width, column)) for column in zip(*lines, strict=True)]

@@ -1,38 +1,97 @@
-"""What every loader shares: the record that it returns, its splits and its synsets."""
+"""The record that every loader returns, its boxes, and the leaving out of some of its images."""
 
 import csv
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
+from .._utils import parallel_map, row_blocks
+from ..images import UnreadableImageError, read_image
+
 PACKAGE_DATA = Path(__file__).parent / "data"
+_PER_IMAGE_FIELDS = ("images", "target", "boxes", "splits", "coarse_target")
 
 
 def labelled_images(
-    images: Sequence[str] | np.ndarray,
-    target: Sequence[str] | np.ndarray,
-    *,
-    target_names: Sequence[str] | None = None,
-    boxes: np.ndarray | None = None,
-    synsets: Mapping[str, str] | None = None,
-    **extra: Any,
+    images: Sequence[object] | np.ndarray, target: ArrayLike, **fields: object
 ) -> Bunch:
     """A loader's result. Its fields are arrays, so that one mask or index selects from each."""
     labels = np.asarray(target, dtype=str)
     return Bunch(
         images=images if isinstance(images, np.ndarray) else np.array(images, dtype=object),
         target=labels,
-        target_names=np.unique(labels if target_names is None else target_names),
-        boxes=boxes,
-        synsets=synsets,
-        **extra,
+        target_names=np.unique(labels[labels != ""]),
+        **dict.fromkeys(["boxes", "synsets", "splits", "columns"]) | fields,
     )
+
+
+def select(data: Bunch, rows: np.ndarray) -> Bunch:
+    """The data set with only these of its images."""
+    kept = {name: data[name][rows] for name in _PER_IMAGE_FIELDS if data.get(name) is not None}
+    if "target" in kept:
+        kept["target_names"] = np.unique([label for label in kept["target"] if label != ""])
+    if data.get("columns"):
+        kept["columns"] = {name: column[rows] for name, column in data.columns.items()}
+    return Bunch(**dict(data) | kept)
 
 
 def shipped_synsets(name: str) -> dict[str, str]:
     """Class names to WordNet 3.0 ids, from a table in the package."""
     with open(PACKAGE_DATA / name, encoding="utf-8", newline="") as file:
         return {row["label"]: row["wnid"] for row in csv.DictReader(file)}
+
+
+def clip_boxes(boxes: np.ndarray, sizes: ArrayLike, images: Sequence[str]) -> np.ndarray:
+    """Round and clip each box to its image's (width, height). An empty box becomes NaN.
+
+    ``boxes`` holds (left, top, right, bottom), the last two exclusive, or NaN for no box.
+    """
+    clipped = np.clip(np.rint(boxes), 0, np.tile(sizes, 2))
+    usable = (clipped[:, 2:] > clipped[:, :2]).all(axis=1)
+    lost = np.flatnonzero(~usable & ~np.isnan(boxes).all(axis=1))
+    if len(lost):
+        warnings.warn(
+            f"{len(lost)} box(es) are empty or outside their image, such as that of "
+            f"{images[lost[0]]}. These images count as having no box.",
+            stacklevel=3,
+        )
+    return np.where(usable[:, None], clipped, np.nan)
+
+
+def drop_unreadable(data: Bunch, *, n_jobs: int | None = None, verbose: bool = False) -> Bunch:
+    """Decode every image of a data set, and leave out those that cannot be read.
+
+    Parameters
+    ----------
+    data : Bunch
+        As from :func:`load_dataset`.
+    n_jobs : int, default=None
+        The number of threads.
+    verbose : bool, default=False
+        Whether to show progress.
+
+    Returns
+    -------
+    Bunch
+        The readable part of ``data``. Its ``skipped`` lists why each other image is not.
+    """
+
+    skipped: dict[int, str] = {}
+
+    def check(block: slice) -> None:
+        for row in range(block.start, block.stop):
+            try:
+                read_image(data.images[row], max_side=32)  # A JPEG is quicker to decode small.
+            except UnreadableImageError as error:
+                skipped[row] = str(error)
+
+    blocks = row_blocks(len(data.images), 1, max_rows=32)
+    parallel_map(check, blocks, n_jobs=n_jobs, progress="Checking the images" if verbose else None)
+    if len(skipped) == len(data.images):
+        raise UnreadableImageError(f"None of the images could be read. The first: {skipped[0]}")
+    rows = np.delete(np.arange(len(data.images)), list(skipped))
+    return Bunch(**select(data, rows) | {"skipped": [skipped[row] for row in sorted(skipped)]})

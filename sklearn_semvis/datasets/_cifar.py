@@ -8,7 +8,7 @@ from sklearn.utils import Bunch
 
 from .._utils import check_choice
 from ._bunch import labelled_images, shipped_synsets
-from ._folder import existing_folder
+from ._walk import existing_folder
 
 SPLITS = ("test", "train")
 _RECORD = np.dtype([("coarse", "u1"), ("fine", "u1"), ("pixels", "u1", (3, 32, 32))])

@@ -1,34 +1,54 @@
-"""A folder of class folders, as people have them."""
+"""A folder as people keep one: which of its subfolders are splits, and which are classes."""
 
 import os
+import re
 import warnings
-from collections.abc import Callable, Collection, Iterator
-from functools import cache, partial
-from operator import attrgetter
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image  # noqa: F401
 from sklearn.utils import Bunch
 
-from ..images import TIFF_SIGNATURES, check_class_folders, is_image_name
-from ._bunch import labelled_images
+from ..images import ImageLike, find_splits, source_image, warn_of_subfolders
+from ._bunch import labelled_images, select
+from ._table import read_image_table
+from ._walk import existing_folder, list_images
 
-# Operating systems and file servers keep thumbnails and deleted files in these.
-_CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
-# Only these are recognised by content, because Pillow mistakes some text files for rarer formats.
-_SNIFFED_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
-_RAW_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".orf", ".rw2", ".raf", ".pef")
+# Hugging Face's tables and Tiny ImageNet's, which label the images near them, and their columns.
+_TABLES = dict.fromkeys(["metadata.jsonl", "metadata.csv", "metadata.parquet"])
+_TABLES["val_annotations.txt"] = "column 2"
+# Detection and segmentation sets keep their pictures in the first of these, beside the second.
+_PICTURES = re.compile(r"(jpeg)?images|imgs?", re.IGNORECASE)
+_ANNOTATIONS = re.compile(r"labels|masks|annotations|segmentation\w*|runs", re.IGNORECASE)
+# A library's folders are named by a date, or by the camera.
+_DATED = re.compile(r"(19|20)\d\d([01]\d[0-3]\d)?([\W_].*)?|DCIM|[1-9]\d\d[A-Z_][A-Z\d_]{4}")
+_BATCH = re.compile(r"(?i)(video|clip|seq|session|batch|scene|shot|part|patient|case)?[\W_]*\d+")
+_LEVEL = re.compile(r"level\W*([1-9])", re.IGNORECASE)
+_LIBRARY_SHARE = 0.15  # Class folders have at most a few strays beside them.
+_CHOOSE = 'Choose with label_column="level {0}" in load_dataset, or --label-column "level {0}".'
+
+
+@dataclass
+class _Folder:
+    """A folder that holds images. ``names`` are those on the way to it that may be a class."""
+
+    names: tuple[str, ...]
+    n_images: int
+    split: str = ""
+    label: str = ""
 
 
 def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
     """List the images in a folder that has one subfolder for each class.
 
     Images at any depth below a class folder belong to that class. A file is an image if its
-    extension or its content says so. Dot files, system clutter, notes, a raw file beside its JPEG
-    and classes with no image are left out. Links are followed, except to a folder that is listed
-    already or that holds ``path``. No image is decoded.
+    extension or its content says so. Dot files, system clutter, a file server's bin and snapshots,
+    notes, a raw file beside its JPEG and classes with no image are left out. Links are followed,
+    except to a folder that is listed already or that holds ``path``. No image is decoded.
 
     Parameters
     ----------
@@ -43,13 +63,13 @@ def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
 
     See Also
     --------
-    load_dataset : Also recognises CIFAR-100, Tiny ImageNet and ImageNet.
+    load_dataset : Also finds deeper classes, and reads other layouts and unlabelled folders.
 
     Notes
     -----
     Images beside the class folders are left out, with a warning. A folder of splits (``train`` and
-    ``dev``, ``seg_train`` and ``seg_test``, ``fold1`` and ``fold2``) is refused. Folders of other
-    names that all hold the same subfolders are read as classes, with a warning.
+    ``dev``, ``seg_train`` and ``seg_test``, ``fold1`` and ``fold2``) is refused. Folders whose
+    subfolders may be the classes get a warning. A lone folder named ``images`` is no class.
 
     Examples
     --------
@@ -64,147 +84,185 @@ def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
     ['cat', 'dog']
     """
     root = existing_folder(path)
-    entries = _visible_entries(root)
-    real_root = root.resolve()
-    above = {_identity(folder) for folder in (real_root, *real_root.parents)}
-    folders = [entry for entry in entries if _is_folder(entry) and _identity(entry) not in above]
-    excluded = above | {_identity(folder) for folder in folders}
-    found = {folder.name: _walk(folder, excluded, set()) for folder in folders}
-    classes = {name: paths for name, paths in found.items() if paths}
-    loose = [entry.name for entry in entries if not _is_folder(entry) and is_image_file(entry)]
+    return one_split(read_folder(root, None, labelled=True, literal=True), root, labelled=True)
 
-    if not classes:
-        holds = "images, but no class folders" if loose else "no images in class folders"
-        if any(entry.name.endswith(".tar") for entry in entries):
-            holds = "tar archives, which only a background pool can use unopened"
+
+def read_folder(
+    root: Path, label_column: str | None, *, labelled: bool = False, literal: bool = False
+) -> Bunch:
+    """Every image with its split and its class, or "". If ``literal``, the top level names that."""
+    files = some_images(root)
+    folders = _picture_folders(Counter(map(os.path.dirname, files)), root)
+    order = _assign_splits(folders.values())
+    if order and (strays := [path for path, folder in folders.items() if not folder.split]):
+        warnings.warn(f"The images in {strays[0]} are in no split, and are left out.", stacklevel=3)
+        folders = {path: folder for path, folder in folders.items() if folder.split}
+    listed = {} if literal else _rows_in_tables(root, folders, label_column)
+    described = {os.path.dirname(file) for file, rows in listed.items() if rows[0][1]}
+    if others := [
+        folder for path, folder in folders.items() if os.path.normpath(path) not in described
+    ]:
+        level = _LEVEL.fullmatch(label_column or "")
+        depth = int(level[1]) if level else _class_depth(others, root, labelled, literal)
+        _assign_labels(others, depth, order)
+    rows = [
+        (image, label or folder.label, folder.split or split)
+        for file in files
+        if (folder := folders.get(os.path.dirname(file)))
+        for image, label, split in listed.get(os.path.normpath(file), [(file, "", "")])
+    ]
+    if order:
+        rows.sort(key=lambda row: order.index(row[2]))
+    images, labels, splits = zip(*rows, strict=True)
+    return labelled_images(images, labels, splits=np.array(splits) if any(splits) else None)
+
+
+def some_images(root: Path) -> list[str]:
+    """The images at any depth, of which there must be one."""
+    if not (files := list_images(root)):
+        tars = ", only tar archives, which a background pool can use" * any(root.glob("*.tar"))
+        raise ValueError(f"{root} holds no images{tars}.")
+    return files
+
+
+def one_split(data: Bunch, root: Path, *, labelled: bool) -> Bunch:
+    """Refuse split folders. Where there are classes, leave out the images that have none."""
+    if data.splits is not None:
+        first = Path(source_image(data.images[0]))
+        if places := [folder for folder in first.parents if folder.name == data.splits[0]]:
+            raise ValueError(
+                f"{root} holds splits ({', '.join(dict.fromkeys(data.splits))}), not classes. Pass "
+                f"one, such as {places[0]}, or read all with load_splits. If these are the "
+                "classes, list the images in a table of paths and labels."
+            )
+    if labelled and not len(data.target_names):
         raise ValueError(
-            f"{root} holds {holds}. Put each class's images in a subfolder named after it, "
-            f"such as {root / 'cat' / '1.jpg'}."
+            f"{root} holds images, but no class folders. Put each class's images in a subfolder "
+            f"named after it, such as {root / 'cat' / '1.jpg'}. load_dataset also reads unlabelled "
+            "images, and labels in a metadata.csv."
         )
-    check_class_folders(
-        {name: _subfolders(root / name, images) for name, images in classes.items()},
-        root,
-        f"Pass the folder that holds the class folders, such as {root / '{split}'}. If these are "
-        "the classes, list the images in a table of paths and labels.",
-    )
-    if loose:
+    if len(data.target_names) and len(loose := data.images[data.target == ""]):
         warnings.warn(
-            f"{len(loose)} image(s) directly in {root}, such as {loose[0]!r}, have no class and "
-            "are left out. Move them into a class folder to use them.",
-            stacklevel=2,
+            f"{len(loose):,} image(s) in {root}, such as {source_image(loose[0])}, have no class "
+            "and are left out. Give them one, or read all the images with load_splits.",
+            stacklevel=3,
         )
-    return labelled_images(
-        [image for paths in classes.values() for image in paths],
-        np.repeat(list(classes), [len(paths) for paths in classes.values()]),
-        target_names=list(classes),
-    )
+        return select(data, data.target != "")
+    return data
 
 
-def _subfolders(folder: Path, images: list[str]) -> set[str]:
-    """The subfolders that these images are in, with "" for the folder itself."""
-    start = len(str(folder)) + 1
-    heads = (image[start:].partition(os.sep) for image in images)
-    return {head if separator else "" for head, separator, _ in heads}
+def _picture_folders(sizes: Counter[str], root: Path) -> dict[str, _Folder]:
+    """The folders by path. One such as ``images`` names nothing, and hides ``masks`` beside it."""
+    names = {path: Path(path).parts[len(root.parts) :] for path in sizes}
+    children = defaultdict(set)
+    for way in names.values():
+        for depth, name in enumerate(way):
+            children[way[:depth]].add(name)
+    plain = {
+        way
+        for way, inside in children.items()
+        if any(map(_PICTURES.fullmatch, inside))
+        and all(_PICTURES.fullmatch(name) or _ANNOTATIONS.fullmatch(name) for name in inside)
+    }
+    return {
+        path: _Folder(tuple(n for i, n in enumerate(way) if way[:i] not in plain), sizes[path])
+        for path, way in names.items()
+        if all(_PICTURES.fullmatch(name) for i, name in enumerate(way) if way[:i] in plain)
+    }
 
 
-def existing_folder(path: str | os.PathLike[str]) -> Path:
-    """``path`` made absolute, so that the listed paths stay valid after a change of directory."""
-    folder = Path(path).expanduser().absolute()
-    if not folder.exists():
-        raise FileNotFoundError(f"There is no folder {folder}.")
-    if not folder.is_dir():
-        raise NotADirectoryError(
-            f"{folder} is a file, not a folder of images. If it is an archive, unpack it first."
-        )
-    return folder
+def _contents(folders: Collection[_Folder], depth: int, inner: slice) -> dict[str, set[str]]:
+    """For each name at ``depth``, the ``inner`` name of each folder below it, or else ""."""
+    contents = defaultdict(set)
+    for folder in folders:
+        if names := folder.names[depth:]:
+            contents[names[0]].add("".join(names[1:][inner]))
+    return contents
 
 
-def list_images(folder: Path) -> list[str]:
-    """The images at any depth below one folder, sorted."""
-    return _walk(folder, set(), {_identity(folder)})
+def _n_wrappers(folders: Collection[_Folder]) -> int:
+    """How many levels only wrap the rest, as the folder of an unpacked archive does."""
+    levels = zip(*(folder.names[:-1] for folder in folders), strict=False)
+    return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
 
 
-def walk_files(
-    folder: os.PathLike[str],
-    excluded: Collection[os.PathLike[str]] = (),
-    on_denied: Callable[[os.PathLike[str], OSError], object] | None = None,
-) -> Iterator[os.DirEntry[str]]:
-    """The files at any depth that may be images, in no order and without holding a list of them.
-
-    Links are followed, except to a folder that is listed already, holds ``folder`` or is
-    ``excluded``. ``on_denied`` takes each subfolder that may not be listed, in place of an error.
-    """
-    above = Path(_identity(folder)).parents
-    return _files(folder, set(map(_identity, [*excluded, *above])), {_identity(folder)}, on_denied)
-
-
-def _walk(folder: os.PathLike[str], excluded: set[str], visited: set[str]) -> list[str]:
-    images = (entry.path for entry in _files(folder, excluded, visited) if is_image_file(entry))
-    return sorted(images, key=lambda path: path.split(os.sep))
+def _assign_splits(folders: Collection[_Folder]) -> list[str]:
+    """Take each folder's split from its names. Returns the splits, those for training first."""
+    for depth in range(_n_wrappers(folders) + 1):
+        if splits := find_splits(contents := _contents(folders, depth, slice(1))):
+            for folder in folders:
+                folder.split, folder.names = (
+                    "".join(folder.names[depth:][:1]),
+                    folder.names[depth + 1 :],
+                )
+            return list(dict.fromkeys([*splits, *contents]))
+    return []
 
 
-def _files(
-    folder: os.PathLike[str], excluded: set[str], visited: set[str], on_denied: Any = None
-) -> Iterator[os.DirEntry[str]]:
-    folders, twins = [], cache(partial(_raw_twins, folder))
-    with os.scandir(folder) as entries:
-        for entry in filter(_is_visible, entries):
-            if _is_folder(entry):
-                folders.append(entry)
-            elif not entry.name.lower().endswith(_RAW_SUFFIXES) or entry.name not in twins():
-                yield entry
-    for entry in sorted(folders, key=attrgetter("name")):
-        if (identity := _identity(entry)) not in excluded and identity not in visited:
-            visited.add(identity)
+def _class_depth(folders: list[_Folder], root: Path, labelled: bool, literal: bool) -> int:
+    """The level of the class folders, or 0 for a library. A doubtful choice gets a warning."""
+    deepest = max(len(folder.names) for folder in folders)
+    for split in () if literal else {folder.split for folder in folders}:
+        n_wrappers = _n_wrappers(own := [folder for folder in folders if folder.split == split])
+        for folder in own:
+            folder.names = folder.names[n_wrappers:]
+    if not (contents := _contents(folders, 0, slice(-1, None))):
+        return 0
+    n_loose = sum(folder.n_images for folder in folders if not folder.names and not folder.split)
+    is_loose = n_loose > max(2, _LIBRARY_SHARE * sum(folder.n_images for folder in folders))
+    if not literal and (all(map(_DATED.fullmatch, contents)) or (is_loose and not labelled)):
+        cause = f"{n_loose:,} images are in no folder" if is_loose else "its folders are dated"
+        message = f"{root} is read as a library with no labels, since {cause}. Are they classes?"
+        warnings.warn(f"{message} {_CHOOSE.format(1)}", stacklevel=4)
+        return 0
+    # Folders that sort one class's images repeat their names, or are numbered or dated.
+    ways = {folder.names for folder in folders if folder.names}
+    words = {
+        way[-1] for way in ways if not (_DATED.fullmatch(way[-1]) or _BATCH.fullmatch(way[-1]))
+    }
+    are_leaves = not any(way[:depth] in ways for way in ways for depth in range(len(way)))
+    if not literal and are_leaves and len(words) > max(len(contents), 0.8 * len(ways)):
+        message = f"The classes in {root} are taken to be its {len(ways):,} innermost folders, and"
+        message += f" not the {len(contents):,} at the top."
+        warnings.warn(f"{message} {_CHOOSE.format(1)}", stacklevel=4)
+        return deepest
+    warn_of_subfolders(contents, root, _CHOOSE.format(deepest))
+    return 1
+
+
+def _assign_labels(folders: list[_Folder], depth: int, splits: list[str]) -> None:
+    """A name that recurs is told apart by its path, unless it is under every folder, as a class."""
+    ways = {folder.names[:depth] for folder in folders} - {()}
+    uses, n_parents = Counter(way[-1] for way in ways), len({way[:-1] for way in ways})
+    is_grid = set(uses.values()) == {n_parents}
+    for folder in folders:
+        if way := folder.names[:depth]:
+            folder.label = way[-1] if is_grid or uses[way[-1]] == 1 else "/".join(way)
+    classes = [{folder.label for folder in folders if folder.split == split} for split in splits]
+    for folder in folders if splits else ():  # A lone folder such as test/unknown names no class.
+        if len(classes[splits.index(folder.split)]) == 1 and folder.label not in classes[0]:
+            folder.label = ""
+
+
+def _rows_in_tables(
+    root: Path, folders: Collection[str], label_column: str | None
+) -> dict[str, list[tuple[ImageLike, str, str]]]:
+    """For each file that a table among the images lists, its rows: image, label and split."""
+    places = {
+        str(root),
+        *folders,
+        *(os.path.dirname(path) for path in folders if path != str(root)),
+    }
+    rows = defaultdict(list)
+    for place in sorted(places):
+        names = (name for name in _TABLES if os.path.isfile(os.path.join(place, name)))
+        if name := next(names, None):
             try:
-                yield from _files(entry, excluded, visited, on_denied)
-            except PermissionError as error:
-                if on_denied is None:
-                    raise
-                on_denied(entry, error)
-
-
-def _raw_twins(folder: os.PathLike[str]) -> set[str]:
-    """The raw files that lie beside the same shot as an image, as a camera saves RAW+JPEG."""
-    names = os.listdir(folder)
-    shots = {os.path.splitext(name)[0] for name in names if is_image_name(name)}
-    raw = (name for name in names if name.lower().endswith(_RAW_SUFFIXES))
-    return {name for name in raw if os.path.splitext(name)[0] in shots}
-
-
-def _is_visible(entry: os.DirEntry[str]) -> bool:
-    return entry.name[0] != "." and entry.name not in _CLUTTER
-
-
-def _visible_entries(folder: os.PathLike[str]) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        return sorted(filter(_is_visible, entries), key=attrgetter("name"))
-
-
-def _identity(folder: os.PathLike[str]) -> str:
-    return os.path.realpath(folder)  # Some file systems give every folder the inode number 0.
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    # DirEntry.is_dir costs no system call, but raises on a link that points to itself.
-    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
-
-
-def is_image_file(entry: os.DirEntry[str]) -> bool:
-    """Whether a file's extension or its content says that it is an image."""
-    # A broken link or an undecodable format stays listed: reading it names the file and the cause.
-    if is_image_name(entry.name) or entry.name.lower().endswith(_RAW_SUFFIXES):
-        return True
-    if not os.path.isfile(entry):
-        return False
-    try:
-        with open(entry, "rb") as file:
-            if not file.read(4).startswith(TIFF_SIGNATURES):  # Pillow opens only some TIFF files.
-                Image.open(file, formats=_SNIFFED_FORMATS)
-    except (Image.DecompressionBombError, ValueError):  # Too many pixels, or too much metadata.
-        return True
-    except PermissionError:
-        raise
-    except OSError:
-        return False
-    return True
+                data = read_image_table(Path(place, name), _TABLES[name] or label_column)
+            except (ValueError, FileNotFoundError) as error:  # It may be about something else.
+                warnings.warn(f"No labels are taken from {name}: {error}", stacklevel=4)
+                continue
+            splits = [""] * len(data.images) if data.splits is None else data.splits
+            for row in zip(data.images, data.target, splits, strict=True):
+                rows[os.path.normpath(str(source_image(row[0])))].append(row)
+    return rows

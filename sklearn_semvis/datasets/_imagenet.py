@@ -11,9 +11,9 @@ from PIL.Image import DecompressionBombError
 from sklearn.utils import Bunch
 
 from ..images import stored_shape, upright_box
-from ._boxes import clip_boxes
-from ._bunch import labelled_images
-from ._folder import existing_folder, list_images, load_image_folder
+from ._bunch import clip_boxes, labelled_images
+from ._folder import load_image_folder
+from ._walk import existing_folder, list_images
 
 WNID = re.compile(r"n\d{8}")
 # Where a split's images and its annotations lie below the root, in each common layout.

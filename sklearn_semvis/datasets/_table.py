@@ -1,59 +1,53 @@
-"""A CSV or Parquet table of images and their labels."""
+"""A table of images and their labels: its file formats, and the files that it lists."""
 
 import json
 import os
-import re
 import unicodedata
 import warnings
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 from sklearn.utils import Bunch
 
-from .._utils import CsvRow, import_extra, read_csv_rows
-from ..images import EncodedImage, as_image, is_image_name
-from ._bunch import labelled_images
+from .._utils import CsvRow, Table, import_extra, read_csv
+from ..images import Crop, EncodedImage, as_image, is_image_name
+from . import _columns
+from ._bunch import labelled_images, select
+from ._columns import SAMPLE_ROWS
 
 _PARQUET_SUFFIXES = (".parquet", ".pq")
-_CSV_SUFFIXES = (".csv", ".tsv", ".txt")
-# Headings are compared without case or punctuation. Of several for labels, the first here is read.
-_IMAGE_HEADING = re.compile(
-    r"(image|img|photo|picture|file)+(path|name)?s?|(relative|rel|full)?paths?"
-)
-_LABEL_HEADINGS = [
-    word + ending
-    for word in ("label", "class", "category", "target")
-    for ending in ("name", "", "s", "id")
-]
-_SAMPLE_ROWS = 50
-
-Columns = list[tuple[str, list[Any]]]
+_JSON_SUFFIXES = (".jsonl", ".ndjson")
+_SUFFIXES = (".csv", ".tsv", ".txt", *_PARQUET_SUFFIXES, *_JSON_SUFFIXES)
 
 
 def is_table(path: str | os.PathLike[str]) -> bool:
-    """Whether a path is named as a CSV or Parquet file, and is no folder."""
-    return Path(path).suffix.lower() in _CSV_SUFFIXES + _PARQUET_SUFFIXES and not os.path.isdir(
-        path
-    )
+    """Whether a path is named as a CSV, JSON Lines or Parquet file, and is no folder."""
+    return Path(path).suffix.lower() in _SUFFIXES and not os.path.isdir(path)
 
 
 def load_image_table(
     path: str | os.PathLike[str], *, label_column: str | None = None, labelled: bool = True
 ) -> Bunch:
-    """Read a CSV or Parquet table that has a row for each image.
+    """Read a CSV, JSON Lines or Parquet table that has a row for each image, or for each box.
 
     The images are in a column such as ``path``, ``file`` or ``image``. Relative paths start from
     the table's folder, or else from the first of these that holds the files: the folder named like
     the table, ``images`` beside the table, and the working directory. A Parquet column may hold
     the files' bytes, or Hugging Face's records. Rows with no label are left out, with a warning.
 
+    Boxes are in columns such as ``xmin,ymin,xmax,ymax`` or ``x,y,width,height``, in pixels. If
+    any file has several, the images are :class:`~sklearn_semvis.images.Crop` objects.
+    Labels and splits that differ only in case, in spacing, or as 1 and 1.0 do, get one spelling.
+
     Parameters
     ----------
     path : str or path-like
-        A UTF-8 ``.csv`` or ``.tsv`` file, or a ``.parquet`` file (extra: ``parquet``).
+        A UTF-8 ``.csv``, ``.tsv`` or ``.jsonl`` file, or a ``.parquet`` file (extra: ``parquet``).
     label_column : str, optional
         The column of classes. By default ``label``, ``class``, ``category`` or ``target``, or the
-        only other column.
+        only other column, unless that holds splits, row numbers or captions.
     labelled : bool, default=True
         With False, no labels are needed or read, and the ``target`` of every image is "".
 
@@ -70,180 +64,131 @@ def load_image_table(
     >>> load_image_table(folder / "pets.csv").target.tolist()
     ['cat']
     """
-    return read_image_table(path, label_column, labelled=labelled, keep_unlabelled=not labelled)
+    return read_image_table(path, label_column, labelled=labelled)
 
 
 def read_image_table(
-    path: str | os.PathLike[str], label_column: str | None, *, labelled: bool, keep_unlabelled: bool
+    path: str | os.PathLike[str], label_column: str | None, *, labelled: bool | None = None
 ) -> Bunch:
-    """As `load_image_table`, but rows with no label may be kept, with the target ""."""
-    table = Path(path).expanduser().absolute()
-    if not table.is_file():
-        raise FileNotFoundError(f"There is no table {table}.")
-    read = _read_parquet if table.suffix.lower() in _PARQUET_SUFFIXES else _read_csv
-    images, labels, places = [], [], []
-    for place, image, label in read(table, label_column, labelled):
-        if not (label := _label_text(label)) and not (keep_unlabelled and image):
-            if image:
-                places.append(place)
-        elif not (image := as_image(image)):
-            raise ValueError(f"{table}, {place}: {label!r} has no image. Add it, or drop the row.")
-        else:
-            if isinstance(image, EncodedImage):
-                image = EncodedImage(image.content, f"{table}, {place} {image.name}".strip())
-            images.append(image)
-            labels.append(label)
-    if not images:
-        raise ValueError(
-            f"{table} has no row with an image{' and a label' * (not keep_unlabelled)}."
-        )
-    if places:
-        warnings.warn(
-            f"{len(places):,} image(s) in {table} have no label and are left out, such as that on "
-            f"{places[0]}.",
-            stacklevel=2,
-        )
-    return labelled_images(_located(images, table), labels)
+    """As `load_image_table`. With ``labelled=None``, images with no label are kept as well."""
+    table = _read(file := Path(path).expanduser().absolute())
+    image, split = _columns.image_column(table), _columns.split_column(table)
+    label = _columns.label_column(table, image, label_column, labelled)
+    images, labels = list(map(as_image, table.columns[image])), _columns.names_in(table, label)
+    for row, (each, name) in enumerate(zip(images, labels.tolist(), strict=True)):
+        if name and not each:
+            raise ValueError(f"{table.place(row)}: {name!r} has no image. Add it, or drop the row.")
+        if isinstance(each, EncodedImage):
+            images[row] = EncodedImage(each.content, f"{table.place(row)} {each.name}".strip())
+    has_image = np.array(list(map(bool, images)))
+    if not (kept := has_image & (labels != "") if labelled else has_image).any():
+        raise ValueError(f"{file} has no row with an image and a label.")
+    if len(lost := np.flatnonzero(has_image & ~kept)):
+        message = f"{len(lost):,} image(s) have no label and are left out, such as that in"
+        warnings.warn(f"{message} {table.place(lost[0])}.", stacklevel=3)
+    others = [(name, table.columns[i]) for i, name in enumerate(table.header) if i != image]
+    data = labelled_images(
+        _located(images, file),
+        labels,
+        splits=None if split in (None, label) else _columns.names_in(table, split),
+        columns={name: np.fromiter(cells, object) for name, cells in others if name},
+    )
+    return select(data if labelled is False else _with_boxes(data, table), kept)
 
 
-def _read_csv(table: Path, label_column: str | None, labelled: bool) -> list[tuple[str, Any, Any]]:
-    rows = read_csv_rows(table, lambda rows: _first_row(rows, labelled) is not None)
-    if (start := _first_row(rows, labelled)) is None:
-        raise ValueError(f"{table} is not a table of images. Start it with the header path,label.")
-    names, rows = rows[start].cells, rows[start:]
-    if any(map(is_image_name, names)):  # There is no header.
-        names = [f"column {number}" if cell else "" for number, cell in enumerate(names, 1)]
-    else:  # Joined files repeat their header.
-        rows = [row for row in rows if row.cells != names]
-    width = max(position for position, name in enumerate(names) if name) + 1
-    for row in rows:
-        if any(row.cells[width:]):
-            raise ValueError(
-                f"{table}, line {row.line}: too many cells in {row.cells}. Name every column in "
-                "the header, and put quotes round text that holds the delimiter."
-            )
-        row.cells.extend([""] * (width - len(row.cells)))
-    sample = [(names[i], [row.cells[i] for row in rows[:_SAMPLE_ROWS]]) for i in range(width)]
-    image = _image_column(table, sample)
-    if not labelled:
-        return [(f"line {row.line}", row.cells[image], None) for row in rows]
-    label = _label_column(table, sample, image, label_column)
-    return [(f"line {row.line}", row.cells[image], row.cells[label]) for row in rows]
+def _read(file: Path) -> Table:
+    if not file.is_file():
+        raise FileNotFoundError(f"There is no table {file}.")
+    if file.suffix.lower() in _PARQUET_SUFFIXES:
+        table = _read_parquet(file)
+    elif file.suffix.lower() in _JSON_SUFFIXES:
+        table = _read_json_lines(file)
+    elif not (table := read_csv(file, _find_header, "path,label")).header:
+        raise ValueError(f"{file} is not a table of images. Start it with the header path,label.")
+    if not table.numbers:
+        raise ValueError(f"{file} has no rows of path,label.")
+    return table
 
 
-def _first_row(rows: list[CsvRow], labelled: bool) -> int | None:
-    """The position of the header, or of the first image if there is none. Titles may precede it."""
+def _find_header(rows: list[CsvRow]) -> CsvRow | None:
+    """Titles may precede the header. Where there is none, the columns are numbered."""
     above = None
-    for position, row in enumerate(rows[:_SAMPLE_ROWS]):
+    for row in rows[:SAMPLE_ROWS]:
         if any(map(is_image_name, row.cells)):
-            is_whole = row.is_split or not labelled
-            return above if above is not None else position if is_whole else None
-        if row.is_split:
-            if any(_IMAGE_HEADING.fullmatch(_folded(cell)) for cell in row.cells):
-                return position
-            above = position
-    return None
+            names = [f"column {number}" * bool(cell) for number, cell in enumerate(row.cells, 1)]
+            is_header = above and (above.n_filled > 1 or _columns.names_images(above.cells))
+            return above if is_header else CsvRow(row.line - 1, names)
+        if row.n_filled > 1 and _columns.names_images(row.cells):
+            return row
+        above = above if above and above.n_filled > 1 and row.n_filled < 2 else row
+    return next((row for row in rows[:1] if _columns.names_images(row.cells)), None)
 
 
-def _read_parquet(
-    table: Path, label_column: str | None, labelled: bool
-) -> list[tuple[str, Any, Any]]:
+def _read_json_lines(file: Path) -> Table:
+    records = {}
+    for number, line in enumerate(file.read_bytes().splitlines(), 1):
+        try:
+            if line.strip():
+                records[number] = {**json.loads(line)}
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{file}, line {number} is not a JSON object ({error}).") from error
+    header = list(dict.fromkeys(key for record in records.values() for key in record))
+    columns = [[record.get(key) for record in records.values()] for key in header]
+    return Table(str(file), header, columns, list(records), "record")
+
+
+def _read_parquet(file: Path) -> Table:
     parquet = import_extra("pyarrow.parquet", extra="parquet", needed_for="A Parquet table")
     try:
-        with parquet.ParquetFile(table) as file:
-            content = file.read()
+        with parquet.ParquetFile(file) as opened:
+            content = opened.read()
     except (ValueError, OSError) as error:
-        raise ValueError(f"{table} is damaged, or is not a Parquet file ({error}).") from error
-    content = content.select([n for n in content.column_names if not n.startswith("__index_")])
-    sample = [(name, content[name][:_SAMPLE_ROWS].to_pylist()) for name in content.column_names]
-    images = content[image := _image_column(table, sample)].to_pylist()
-    if not labelled:
-        return [(f"row {n}", each, None) for n, each in enumerate(images)]
-    labels = content[label := _label_column(table, sample, image, label_column)].to_pylist()
+        raise ValueError(f"{file} is damaged, or is not a Parquet file ({error}).") from error
+    names = [name for name in content.column_names if not name.startswith("__index_")]
+    columns = {name: content[name].to_numpy() for name in names}
     # Hugging Face stores each class as a number, or -1 for none, and lists their names apart.
     about = json.loads((content.schema.metadata or {}).get(b"huggingface", "{}"))
-    feature = about.get("info", {}).get("features", {}).get(content.column_names[label], {})
-    if "names" in feature:
-        labels = list(map(dict(enumerate(feature["names"])).get, labels))
-    if any(isinstance(value, list | dict) for value in labels):
-        raise ValueError(
-            f"{table}: the column {content.column_names[label]!r} has several values in a row, "
-            "and an image takes one class. Name another column with label_column or --label-column."
+    for name, feature in about.get("info", {}).get("features", {}).items():
+        if "names" in feature and name in columns:
+            columns[name] = list(map(dict(enumerate(feature["names"])).get, columns[name]))
+    return Table(str(file), list(columns), list(columns.values()), range(len(content)))
+
+
+def _with_boxes(data: Bunch, table: Table) -> Bunch:
+    """Add the table's boxes. Where a file has several rows, each box becomes an image."""
+    file, n_rows = Counter(filter(None, data.images)).most_common(1)[0]
+    boxes = _columns.boxes_in(table, data.images)
+    if n_rows == 1:
+        data.boxes = boxes
+    elif boxes is None:
+        warnings.warn(
+            f"{table.source} lists {file} {n_rows} times, and each row counts as an image. If the "
+            "rows are boxes, give them in pixels, as xmin, ymin, xmax and ymax.",
+            stacklevel=4,
         )
-    return [(f"row {n}", *pair) for n, pair in enumerate(zip(images, labels, strict=True))]
-
-
-def _image_column(table: Path, sample: Columns) -> int:
-    """The position of the images, from each column's name and first values."""
-
-    def rank(position: int) -> tuple[bool, bool, bool, bool]:
-        values = [as_image(value) for value in sample[position][1]]
-        paths = [value for value in values if isinstance(value, str) and value]
-        is_named = bool(_IMAGE_HEADING.fullmatch(_folded(sample[position][0])))
-        holds_files = any(isinstance(value, EncodedImage) for value in values)
-        return (
-            holds_files or any(map(is_image_name, paths)),
-            is_named and (holds_files or bool(paths)),
-            holds_files,
-            any("/" in path or "\\" in path for path in paths),
-        )
-
-    image = max(range(len(sample)), key=rank, default=None)
-    if image is None or not any(rank(image)[:2]):
-        raise ValueError(
-            f"{table} has no column of images among {_listing(sample)}. Name one 'path'."
-        )
-    return image
-
-
-def _label_column(table: Path, sample: Columns, image: int, label_column: str | None) -> int:
-    names, listing = [_folded(name) for name, _ in sample], _listing(sample)
-    wanted = _LABEL_HEADINGS if label_column is None else [_folded(label_column)]
-    found = [names.index(name) for name in wanted if name in names]
-    if label_column is None and not found:
-        found = [position for position, name in enumerate(names) if name and position != image]
-        found = found if len(found) == 1 else []
-    if not found:
-        raise ValueError(
-            f"{table} has no column {label_column or 'label'!r} among {listing}. Name the column "
-            "of classes with label_column, or --label-column in a command."
-        )
-    if names.count(names[found[0]]) > 1:
-        raise ValueError(f"{table} has two columns named {sample[found[0]][0]!r}. Rename one.")
-    return found[0]
-
-
-def _listing(sample: Columns) -> str:
-    return ", ".join(repr(name) for name, _ in sample if name)
-
-
-def _folded(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading).casefold()
-
-
-def _label_text(label: Any) -> str:
-    if isinstance(label, float):  # pandas turns whole numbers into floats beside a missing value.
-        label = None if label != label else int(label) if label.is_integer() else label
-    return "" if label is None else unicodedata.normalize("NFC", str(label).strip())
+    else:
+        for row in np.flatnonzero(~np.isnan(boxes).any(axis=1)):
+            data.images[row] = Crop(data.images[row], tuple(boxes[row].astype(int).tolist()))
+    return data
 
 
 def _absolute(path: str, folder: Path) -> str:
     """The path as it is spelled here: Windows writes backslashes, and macOS decomposes accents."""
     spellings = [path]
     if "\\" in path or not path.isascii():
-        slashed = path.replace("\\", "/")
+        slashed = path.replace("\\", "/").replace("\N{NO-BREAK SPACE}", " ")
         spellings += [unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")]
     first, *others = (os.path.join(folder, os.path.expanduser(each)) for each in spellings)
     return next(filter(os.path.exists, [first, *others]), first) if others else first
 
 
-def _located(images: list[Any], table: Path) -> list[Any]:
+def _located(images: Sequence[object], table: Path) -> Sequence[object]:
     """The images with absolute paths. One folder serves all, so that no two are mixed."""
-    paths = [image for image in images if isinstance(image, str)]
+    paths = [image for image in images if isinstance(image, str) and image]
     if not paths:
         return images
 
-    sample = paths[:: -(-len(paths) // _SAMPLE_ROWS)]
+    sample = paths[:: -(-len(paths) // SAMPLE_ROWS)]
     folders = [table.parent, table.with_suffix(""), table.parent / "images", Path.cwd()]
     counts = [sum(os.path.isfile(_absolute(path, folder)) for path in sample) for folder in folders]
     if not any(counts):
@@ -252,4 +197,4 @@ def _located(images: list[Any], table: Path) -> list[Any]:
             f"names, as absolute paths or relative to {table.parent}."
         )
     folder = folders[counts.index(max(counts))]
-    return [_absolute(image, folder) if isinstance(image, str) else image for image in images]
+    return [_absolute(each, folder) if each and isinstance(each, str) else each for each in images]

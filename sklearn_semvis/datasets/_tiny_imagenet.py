@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from .._utils import check_choice
-from ._boxes import clip_boxes
-from ._bunch import labelled_images
-from ._folder import existing_folder, list_images, load_image_folder
+from ._bunch import clip_boxes, labelled_images
+from ._folder import load_image_folder
+from ._walk import existing_folder, list_images
 
 SPLITS = ("train", "val")
 _SIZE = (64, 64)

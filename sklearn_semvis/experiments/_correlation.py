@@ -140,9 +140,7 @@ def mantel_test(
     rho = float(np.clip(fixed @ permuted, -1, 1))
     if np.isnan(rho):
         return np.nan, np.nan
-    square = np.zeros(second.shape)
-    square[~np.tri(len(square), dtype=bool)] = permuted
-    square += square.T
+    square = squareform(permuted)
     rng = check_random_state(random_state)
     shuffled = np.array(
         [_shuffled_rho(fixed, square, rng.permutation(len(square))) for _ in range(n_permutations)]

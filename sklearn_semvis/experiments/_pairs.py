@@ -1,17 +1,19 @@
 """The pair protocol of Deselaers and Ferrari (section 5.3)."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
 from .._utils import check_labels, check_number, sample_per_class
 from ..descriptors import GISTTransformer, describe
 from ..distances import ImageNetDistance, PoolLeakError, are_repeats
-from ..images import ImageArray, are_images, image_array
+from ..images import ImageArray, ImageLike, are_images, image_array
 from ..model_selection import ClassDisjointKFold, ClassLabels, Fold
 from ..pool import BackgroundPool
 from ..recipes import as_pool
@@ -27,11 +29,11 @@ _N_RESAMPLES = 400
 
 
 def evaluate_pairs(
-    X: Any,
-    y: Any,
+    X: ArrayLike | Sequence[ImageLike],
+    y: ArrayLike,
     *,
     background: BackgroundPool | str | os.PathLike[str] | None = None,
-    methods: Iterable[str] | Mapping[str, Any] | None = None,
+    methods: Iterable[str] | Mapping[str, BaseEstimator] | None = None,
     paper: bool = False,
     per_class: int = 10,
     draws: int = 3,

@@ -1,8 +1,10 @@
 """The models that the pair protocol makes from the names of methods."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._utils import unwrap
 from ..distances import LMNN, MaxMarginDistance
@@ -28,7 +30,7 @@ _FEATURE_METHODS = {
 }
 
 
-def method_names(methods: Any, X: np.ndarray) -> list[str]:
+def method_names(methods: Iterable[str] | None, X: np.ndarray) -> list[str]:
     """The names that were asked for, or the default ones, checked against the kind of ``X``."""
     on_images = isinstance(X, ImageArray)
     if methods is None:
@@ -48,26 +50,20 @@ def method_names(methods: Any, X: np.ndarray) -> list[str]:
 
 def named_models(
     names: list[str], X: np.ndarray, background: BackgroundPool | None, **options: Any
-) -> tuple[dict[str, Any], dict[str, str]]:
+) -> tuple[dict[str, BaseEstimator], dict[str, str]]:
     """The model of each method that can run, and for each other one the reason why not."""
-    models, absent = {}, {}
+    models, absent, on_images = {}, {}, isinstance(X, ImageArray)
     for name in names:
         try:
-            models[name] = _named_model(name, X, background, options)
+            check_pool_takes_images(name, background if on_images else None)
+            model = make_method(_FEATURE_METHODS.get(name, name), background, **options)
         except MethodUnavailableError as error:
             absent[name] = str(error)
+            continue
+        distance = unwrap(model)[1]
+        if isinstance(distance, MaxMarginDistance | LMNN):
+            distance.set_params(cv=None)  # The threshold, which needs more fits, is not scored.
+        if isinstance(distance, LMNN) and not on_images:
+            distance.set_params(n_components=min(distance.n_components or X.shape[1], X.shape[1]))
+        models[name] = model if on_images else distance
     return models, absent
-
-
-def _named_model(
-    name: str, X: np.ndarray, background: BackgroundPool | None, options: dict[str, Any]
-) -> Any:
-    if on_images := isinstance(X, ImageArray):
-        check_pool_takes_images(name, background)
-    model = make_method(_FEATURE_METHODS.get(name, name), background, **options)
-    distance = unwrap(model)[1]
-    if isinstance(distance, MaxMarginDistance | LMNN):
-        distance.set_params(cv=None)  # This skips the fits for the threshold, which is not scored.
-    if isinstance(distance, LMNN) and not on_images:
-        distance.set_params(n_components=min(distance.n_components or X.shape[1], X.shape[1]))
-    return model if on_images else distance

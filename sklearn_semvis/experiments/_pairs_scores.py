@@ -1,10 +1,9 @@
 """One model's scores over the folds of the pair protocol."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
@@ -29,7 +28,7 @@ _K_GRID = (1, 3, 10, 25, 50, 100, 200, 400)
 
 
 def fold_distances(
-    model: Any, X: np.ndarray, y: np.ndarray, folds: list[Fold], title: str | None
+    model: BaseEstimator, X: np.ndarray, y: np.ndarray, folds: list[Fold], title: str | None
 ) -> Iterator[np.ndarray]:
     """Each fold's distances among its test images."""
     first = model[0] if isinstance(model, Pipeline) else None

@@ -8,13 +8,12 @@ sample covariance. Three things make all pairs cheap:
 - Pixels are integers and every window sum is under 2²⁴, so running sums in float32 are exact.
 """
 
-from math import prod
 from typing import Any
 
 import numpy as np
 from numba.extending import intrinsic
 
-from .._utils import LANES, Array, Total, emitted, kernel, loop
+from .._utils import LANES, Array, Total, aligned_empty, emitted, kernel, loop
 
 WINDOW = 7
 AREA = WINDOW * WINDOW
@@ -37,9 +36,8 @@ PIXEL, SUM, MEAN, REMAINDER, LUMINANCE, CONTRAST = range(N_TERMS)
 def block_terms(planes: np.ndarray) -> np.ndarray:
     """One channel of up to BLOCK images, as (1 + height, term, width, BLOCK). Row 0 is zero."""
     shape = (1 + planes.shape[1], N_TERMS, planes.shape[2], BLOCK)
-    # Aligned to 64 bytes, so that no vector straddles two cache lines.
-    buffer = np.zeros(prod(shape) + 16, np.float32)
-    terms = buffer[-buffer.ctypes.data % 64 // 4 :][: prod(shape)].reshape(shape)
+    terms = aligned_empty(shape, np.dtype(np.float32))
+    terms.fill(0)
     terms[1:, PIXEL, :, : len(planes)] = planes.transpose(1, 2, 0)
     _fill_terms(terms.reshape(len(terms), N_TERMS, -1))
     return terms

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._utils import open_regular, progress_bar
 from ._sources import ArchiveMember, is_image_name
-from ._splits import check_class_folders, find_splits
+from ._splits import find_splits, is_clutter, warn_of_subfolders
 
 if TYPE_CHECKING:
     from sklearn.utils import Bunch
@@ -185,8 +185,7 @@ def _members(file: IO[bytes], name: str, end: int) -> list[tarfile.TarInfo]:
 
 
 def _is_clutter(name: str) -> bool:
-    parts = name.split("/")
-    return any(part.startswith((".", "__MACOSX")) and part not in (".", "..") for part in parts)
+    return any(is_clutter(part) for part in name.split("/") if part not in (".", ".."))
 
 
 def _with_its_bytes(
@@ -251,7 +250,9 @@ def _labels(paths: list[tuple[str, ...]], archive: str) -> list[str]:
     contents: dict[str, set[str]] = {}
     for folder in folders:
         contents.setdefault(folder[depth], set()).add("".join(folder[depth + 1 : depth + 2]))
-    check_class_folders(contents, archive, _UNPACK)
+    if splits := find_splits(contents):
+        raise ValueError(f"{archive} holds splits ({', '.join(splits)}), not classes. {_UNPACK}")
+    warn_of_subfolders(contents, archive, _UNPACK)
     return [folder[depth] for folder in folders]
 
 

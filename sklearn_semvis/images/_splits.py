@@ -11,12 +11,17 @@ _SPLIT = re.compile(rf"(?:.*[\W\d_])?({_WORDS})[\W_]*(?:set|data|images|\d*)", r
 _PART = re.compile(
     r"((?:fold|split|part|set|batch)[\W_]*(?:\d+|[a-z])|query|gallery|unlabell?ed)", re.IGNORECASE
 )
+# Systems and file servers keep thumbnails, deleted files and snapshots under these names.
+_CLUTTER = re.compile(
+    r"\..*|__MACOSX|System Volume Information|[@#$~](recycle(\.bin)?|(recently-)?snapshots?)|@eaDir"
+    r"|@(__thumb|sharebin|sharesnap|tmp|transcode)|(?-i:RECYCLER)|lost\+found|Network Trash Folder",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
-class SplitFoldersError(ValueError):
-    """Folders that were to be classes are splits. ``folders`` names all, training splits first."""
-
-    folders: list[str]
+def is_clutter(name: str) -> bool:
+    """Whether a file or a folder of this name is the system's, and no part of a set of images."""
+    return bool(_CLUTTER.fullmatch(name))
 
 
 def find_splits(contents: Mapping[str, Set[str]]) -> list[str]:
@@ -47,19 +52,15 @@ def find_splits(contents: Mapping[str, Set[str]]) -> list[str]:
     return []
 
 
-def check_class_folders(contents: Mapping[str, Set[str]], where: object, remedy: str) -> None:
-    """Refuse splits in place of classes. ``remedy`` may refer to the first as ``{split}``."""
-    if splits := find_splits(contents):
-        remedy = remedy.replace("{split}", splits[0])
-        error = SplitFoldersError(
-            f"{where} holds splits ({', '.join(splits)}), not classes. {remedy}"
-        )
-        error.folders = list(dict.fromkeys([*splits, *contents]))
-        raise error
-    first, *others = contents.values()
-    if others and len(first - {""}) > len(others) and all(other == first for other in others):
+def warn_of_subfolders(contents: Mapping[str, Set[str]], where: object, remedy: str) -> None:
+    """Warn if the folders that are read as classes may be groups of classes, or splits."""
+    names = set[str]().union(*contents.values()) - {""}
+    are_same = len(contents) > 1 and all(inside == names for inside in contents.values())
+    are_groups = 2 * sum("" in inside for inside in contents.values()) < len(contents)
+    if are_groups and len(names) + are_same > len(contents):
         warnings.warn(
-            f"The folders in {where} ({', '.join(contents)}) are read as classes, but hold the "
-            f"same subfolders. If those, such as {max(first)!r}, are the classes, pass one folder.",
-            stacklevel=3,
+            f"The {len(contents):,} folder(s) in {where} are read as classes, but hold "
+            f"{'the same' if are_same else len(names)} subfolders, such as {max(names)!r}. Are "
+            f"those the classes? {remedy}",
+            stacklevel=5,
         )

@@ -1,9 +1,16 @@
 """What all displays share: their axes, their colours, and users' names kept as plain text."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 from .._utils import import_extra
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+else:  # Matplotlib is an extra, which is imported only to draw.
+    Artist = Axes = object
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -20,7 +27,7 @@ class BaseDisplay(ABC):
         """The width and height in inches that suit this display."""
         return 5.0, 3.7
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw, and keep the axes as ``ax_`` and their figure as ``figure_``.
 
         Parameters
@@ -41,7 +48,7 @@ class BaseDisplay(ABC):
         return self
 
     @abstractmethod
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         """Fill the axes."""
 
 
@@ -57,7 +64,9 @@ def line_style(index: int) -> dict[str, str]:
     return {"color": COLORS[position], "linestyle": ("-", "--", ":", "-.")[cycle % 4]}
 
 
-def finish_chart(ax: Any, xlabel: str, ylabel: str, lines: list[Any], **legend: Any) -> None:
+def finish_chart(
+    ax: Axes, xlabel: str, ylabel: str, lines: Sequence[Artist], **legend: Any
+) -> None:
     """Label a line chart, and name its lines."""
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.spines[["top", "right"]].set_visible(False)

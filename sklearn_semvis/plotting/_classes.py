@@ -1,19 +1,18 @@
 """Similarities between classes, and how they agree (Brust and Denzler's figures 1 to 4)."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
 from .._utils import axis_labels, check_choice, in_label_order
-from ..experiments import Agreement, above_diagonal, ranks
-from ._base import GREY, LITERAL, BaseDisplay, short
+from ..experiments import Agreement, StudyResult, above_diagonal, ranks
+from ..images import ImageLike
+from ._base import GREY, LITERAL, Axes, BaseDisplay, short
 from ._pictures import draw_picture, setup_gallery, write
-
-if TYPE_CHECKING:
-    from ..experiments import StudyResult
 
 _MEASURE_NAMES = {
     "rada": "Rada",
@@ -35,7 +34,7 @@ _MEASURE_NAMES = {
 MAX_NAMED_CLASSES = 30
 
 
-def _name_cells(ax: Any, names: Sequence[str], step: int = 1) -> None:
+def _name_cells(ax: Axes, names: Sequence[str], step: int = 1) -> None:
     ticks, style = (
         step * np.arange(len(names)),
         {"fontsize": 9 if len(names) <= 15 else 7, **LITERAL},
@@ -46,6 +45,7 @@ def _name_cells(ax: Any, names: Sequence[str], step: int = 1) -> None:
     ax.spines[:].set_visible(False)
 
 
+@dataclass(eq=False, repr=False)
 class AgreementDisplay(BaseDisplay):
     """The rank correlation between every two measures (figures 2 and 3).
 
@@ -57,18 +57,20 @@ class AgreementDisplay(BaseDisplay):
         Count each class's similarity to itself, as the paper does. It inflates the correlations.
     """
 
-    def __init__(self, agreement: Agreement, *, diagonal: bool = False) -> None:
-        self.agreement = agreement
-        self.diagonal = diagonal
+    agreement: Agreement
+    _: KW_ONLY
+    diagonal: bool = False
+
+    figsize = 3.6, 3.5
 
     @classmethod
     def from_result(
         cls,
-        result: "StudyResult",
+        result: StudyResult,
         kind: str = "overview",
         *,
         diagonal: bool = False,
-        ax: Any = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Plot a study's "semantic" or "visual" measures, or the "overview" with its baselines."""
         kinds = {
@@ -79,12 +81,7 @@ class AgreementDisplay(BaseDisplay):
         check_choice(kind, "kind", kinds)
         return cls(kinds[kind], diagonal=diagonal).plot(ax)
 
-    @property
-    def figsize(self) -> tuple[float, float]:
-        """The width and height in inches that suit this display."""
-        return 3.6, 3.5
-
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         matrix = self.agreement.matrix if self.diagonal else self.agreement.matrix_off_diagonal
         self.im_ = ax.imshow(matrix, "RdBu", vmin=-1, vmax=1, interpolation="none")
         for (row, column), rho in np.ndenumerate(matrix):
@@ -94,6 +91,7 @@ class AgreementDisplay(BaseDisplay):
         _name_cells(ax, [_MEASURE_NAMES.get(name, short(name)) for name in self.agreement.names])
 
 
+@dataclass(eq=False, repr=False)
 class ClassSimilarityDisplay(BaseDisplay):
     """A class-by-class similarity matrix, shaded by the rank of each pair.
 
@@ -105,12 +103,15 @@ class ClassSimilarityDisplay(BaseDisplay):
         The classes. Beyond 30, only evenly spaced ones are named.
     """
 
-    def __init__(self, similarity: np.ndarray, names: Sequence[str]) -> None:
-        self.similarity = similarity
-        self.names = names
+    similarity: np.ndarray
+    names: Sequence[str]
+
+    figsize = 5.2, 4.2
 
     @classmethod
-    def from_result(cls, result: "StudyResult", measure: str = "V", *, ax: Any = None) -> Self:
+    def from_result(
+        cls, result: StudyResult, measure: str = "V", *, ax: Axes | None = None
+    ) -> Self:
         """Plot "V", "S", a measure or the "summary"'s looks, with related classes side by side."""
         matrices = result.aggregates | result.semantic | result.visual
         matrices["summary"] = result.summary.visual
@@ -120,12 +121,7 @@ class ClassSimilarityDisplay(BaseDisplay):
         names = list(result.names.values())
         return cls(matrix[np.ix_(order, order)], [names[i] for i in order]).plot(ax)
 
-    @property
-    def figsize(self) -> tuple[float, float]:
-        """The width and height in inches that suit this display."""
-        return 5.2, 4.2
-
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         # The names may be other words for a data frame's labels, in the frame's own order.
         are_labels = set(map(str, axis_labels(self.similarity) or ())) == set(map(str, self.names))
         matrix = in_label_order(self.similarity, self.names if are_labels else None, "similarity")
@@ -142,6 +138,7 @@ class ClassSimilarityDisplay(BaseDisplay):
         bar.outline.set_visible(False)
 
 
+@dataclass(eq=False, repr=False)
 class ClassPairsDisplay(BaseDisplay):
     """Pairs of classes with their typical images, and their two ranks (figures 1 and 4).
 
@@ -155,20 +152,14 @@ class ClassPairsDisplay(BaseDisplay):
         What to call the classes. By default their labels.
     """
 
-    def __init__(
-        self,
-        pairs: Sequence[Mapping[str, Any]],
-        examples: Mapping[Any, Sequence[Any]],
-        *,
-        names: Mapping[Any, str] | None = None,
-    ) -> None:
-        self.pairs = pairs
-        self.examples = examples
-        self.names = names
+    pairs: Sequence[Mapping[str, Any]]
+    examples: Mapping[Any, Sequence[ImageLike]]
+    _: KW_ONLY
+    names: Mapping[Any, str] | None = None
 
     @classmethod
     def from_result(
-        cls, result: "StudyResult", kind: str = "disagreeing", *, n: int = 4, ax: Any = None
+        cls, result: StudyResult, kind: str = "disagreeing", *, n: int = 4, ax: Axes | None = None
     ) -> Self:
         """Plot the ``n`` most "agreeing", "disagreeing", "look_alike" or "look_different" pairs."""
         pairs = result.extreme_pairs(kind, n)
@@ -179,7 +170,7 @@ class ClassPairsDisplay(BaseDisplay):
         """The width and height in inches that suit this display."""
         return 6.6, 1.05 * len(self.pairs) + 0.5
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         setup_gallery(ax, 8.8, 1.4 * len(self.pairs) + 0.5)
         write(ax, "Similarity, percentile", 7.6, 0.05, color=GREY)
         for row, pair in enumerate(self.pairs):

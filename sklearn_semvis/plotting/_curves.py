@@ -1,14 +1,13 @@
 """Visual variability and distance along a hierarchy (Deselaers and Ferrari's figures 3 to 5)."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
 
 import numpy as np
 
-from ._base import COLORS, GREY, BaseDisplay, finish_chart, line_style, short
-
-if TYPE_CHECKING:
-    from ..experiments import HierarchyAnalysis, StudyResult
+from ..experiments import HierarchyAnalysis, StudyResult
+from ._base import COLORS, GREY, Artist, Axes, BaseDisplay, finish_chart, line_style, short
 
 DESCRIPTOR_NAMES = {"gist": "GIST", "color": "Colour", "bovw": "Words", "features": "Features"}
 VIEW_NAMES = {"full": "full images", "box": "boxes"}
@@ -20,8 +19,8 @@ def analysis_name(descriptor: str, view: str) -> str:
 
 
 def _select(
-    result: "StudyResult", descriptor: str | None, view: str | None
-) -> dict[str, "HierarchyAnalysis"]:
+    result: StudyResult, descriptor: str | None, view: str | None
+) -> dict[str, HierarchyAnalysis]:
     """The analyses of a descriptor and a view, under readable names. None stands for all."""
     chosen = {
         analysis_name(*key): analysis
@@ -36,7 +35,7 @@ def _select(
     return chosen
 
 
-def _first_descriptor(result: "StudyResult") -> str | None:
+def _first_descriptor(result: StudyResult) -> str | None:
     return next((descriptor for descriptor, _ in result.hierarchy), None)
 
 
@@ -47,6 +46,7 @@ def _running_mean(x: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarra
     return weights @ y / weights.sum(axis=1)
 
 
+@dataclass(eq=False, repr=False)
 class VisualScaleDisplay(BaseDisplay):
     """How much a category's images vary, against its depth in the hierarchy (figure 3).
 
@@ -58,28 +58,26 @@ class VisualScaleDisplay(BaseDisplay):
         Draw instead the histogram of the scales at each of these depths.
     """
 
-    def __init__(
-        self, analyses: Mapping[str, "HierarchyAnalysis"], *, depths: Sequence[int] | None = None
-    ) -> None:
-        self.analyses = analyses
-        self.depths = depths
+    analyses: Mapping[str, HierarchyAnalysis]
+    _: KW_ONLY
+    depths: Sequence[int] | None = None
 
     @classmethod
     def from_result(
         cls,
-        result: "StudyResult",
+        result: StudyResult,
         *,
         descriptor: str | None = None,
         view: str | None = None,
         depths: Sequence[int] | None = None,
-        ax: Any = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Plot a study's descriptor (by default its first), for "full", "box" or both views."""
         analyses = _select(result, descriptor or _first_descriptor(result), view)
         return cls(analyses, depths=depths).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
-        self.lines_: list[Any] = []
+    def _draw(self, ax: Axes) -> None:
+        self.lines_: list[Artist] = []
         if self.depths is not None:
             self._draw_histograms(ax, self.depths)
             return
@@ -92,7 +90,7 @@ class VisualScaleDisplay(BaseDisplay):
         ax.locator_params(axis="x", integer=True)
         finish_chart(ax, "Depth in the hierarchy", "Visual scale", self.lines_)
 
-    def _draw_histograms(self, ax: Any, depths: Sequence[int]) -> None:
+    def _draw_histograms(self, ax: Axes, depths: Sequence[int]) -> None:
         groups = {
             f"{short(name)}, depth {depth}": a.categories["scale"][a.categories["depth"] == depth]
             for name, a in self.analyses.items()
@@ -110,6 +108,7 @@ class VisualScaleDisplay(BaseDisplay):
         finish_chart(ax, "Visual scale (dashed: the mean)", "Categories", self.lines_)
 
 
+@dataclass(eq=False, repr=False)
 class DistanceCurveDisplay(BaseDisplay):
     """Visual against semantic distance between categories (figure 4).
 
@@ -123,27 +122,25 @@ class DistanceCurveDisplay(BaseDisplay):
         Divide each line by its mean over all pairs, since descriptors differ in their units.
     """
 
-    def __init__(
-        self, analyses: Mapping[str, "HierarchyAnalysis"], *, relative: bool = False
-    ) -> None:
-        self.analyses = analyses
-        self.relative = relative
+    analyses: Mapping[str, HierarchyAnalysis]
+    _: KW_ONLY
+    relative: bool = False
 
     @classmethod
     def from_result(
         cls,
-        result: "StudyResult",
+        result: StudyResult,
         *,
         descriptor: str | None = None,
         view: str = "full",
-        ax: Any = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Plot one view of a study: one descriptor in its own units, or all, relative."""
         analyses = _select(result, descriptor, view)
         return cls(analyses, relative=len(analyses) > 1).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
-        self.lines_: list[Any] = []
+    def _draw(self, ax: Axes) -> None:
+        self.lines_: list[Artist] = []
         for index, (name, analysis) in enumerate(self.analyses.items()):
             curve, style = analysis.distance_curve, line_style(index)
             x, y, n_pairs = curve["semantic_distance"], curve["visual_distance"], curve["n_pairs"]
@@ -156,6 +153,7 @@ class DistanceCurveDisplay(BaseDisplay):
         finish_chart(ax, "Semantic distance", ylabel, self.lines_)
 
 
+@dataclass(eq=False, repr=False)
 class SemanticSpanDisplay(BaseDisplay):
     """Distances within and between classes, as classes are made broader (figure 5).
 
@@ -165,23 +163,22 @@ class SemanticSpanDisplay(BaseDisplay):
         The analysis whose ``span_curve`` to draw.
     """
 
-    def __init__(self, analysis: "HierarchyAnalysis") -> None:
-        self.analysis = analysis
+    analysis: HierarchyAnalysis
 
     @classmethod
     def from_result(
         cls,
-        result: "StudyResult",
+        result: StudyResult,
         *,
         descriptor: str | None = None,
         view: str = "full",
-        ax: Any = None,
+        ax: Axes | None = None,
     ) -> Self:
         """Plot a study's descriptor (by default its first), for the view "full" or "box"."""
         (analysis,) = _select(result, descriptor or _first_descriptor(result), view).values()
         return cls(analysis).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         curve = self.analysis.span_curve
         lines = [
             ("between", "Between classes", COLORS[1]),

@@ -1,15 +1,15 @@
 """How well distances tell pairs apart (Deselaers and Ferrari's figure 7)."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
 
 from .._utils import check_choice
-from ._base import GREY, BaseDisplay, finish_chart, line_style, short
-
-if TYPE_CHECKING:
-    from ..experiments import MethodResult, PairEvaluation
+from ..experiments import MethodResult, PairEvaluation
+from ._base import GREY, Axes, BaseDisplay, finish_chart, line_style, short
 
 
+@dataclass(eq=False, repr=False)
 class PairRocDisplay(BaseDisplay):
     """The ROC curve of each method over pairs of images, best first.
 
@@ -28,24 +28,20 @@ class PairRocDisplay(BaseDisplay):
     1
     """
 
-    def __init__(self, methods: Mapping[str, "MethodResult"]) -> None:
-        self.methods = methods
+    methods: Mapping[str, MethodResult]
+
+    figsize = 5.0, 4.6
 
     @classmethod
     def from_result(
-        cls, result: "PairEvaluation", *, methods: Sequence[str] | None = None, ax: Any = None
+        cls, result: PairEvaluation, *, methods: Sequence[str] | None = None, ax: Axes | None = None
     ) -> Self:
         """Plot the result of ``evaluate_pairs``: all its methods, or those named."""
         for name in methods or ():
             check_choice(name, "Each of methods", result.methods)
         return cls({name: result.methods[name] for name in methods or result.methods}).plot(ax)
 
-    @property
-    def figsize(self) -> tuple[float, float]:
-        """The width and height in inches that suit this display."""
-        return 5.0, 4.6
-
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         ranked = sorted(self.methods.items(), key=lambda item: -item[1].auc)
         self.lines_ = []
         for rank, (name, method) in enumerate(ranked):
@@ -57,6 +53,7 @@ class PairRocDisplay(BaseDisplay):
         finish_chart(ax, *labels, self.lines_, loc="lower right", title="Method (AUC %)")
 
 
+@dataclass(eq=False, repr=False)
 class NeighborsCurveDisplay(BaseDisplay):
     """The AUC of ImageNet distances against their number of neighbours.
 
@@ -73,17 +70,12 @@ class NeighborsCurveDisplay(BaseDisplay):
     >>> display = NeighborsCurveDisplay({"mine": {1: 0.6, 10: 0.7, 100: 0.68}}).plot()
     """
 
-    def __init__(
-        self,
-        auc_by_k: Mapping[str, Mapping[int, float]],
-        *,
-        reference: tuple[str, float] | None = None,
-    ) -> None:
-        self.auc_by_k = auc_by_k
-        self.reference = reference
+    auc_by_k: Mapping[str, Mapping[int, float]]
+    _: KW_ONLY
+    reference: tuple[str, float] | None = None
 
     @classmethod
-    def from_result(cls, result: "PairEvaluation", *, ax: Any = None) -> Self:
+    def from_result(cls, result: PairEvaluation, *, ax: Axes | None = None) -> Self:
         """Plot the result of ``evaluate_pairs``, beside the direct distance if that was run."""
         if not result.auc_by_k:
             raise ValueError(
@@ -92,7 +84,7 @@ class NeighborsCurveDisplay(BaseDisplay):
         direct = [(n, m.auc) for n, m in result.methods.items() if n in ("gist", "direct")]
         return cls(result.auc_by_k, reference=direct[0] if direct else None).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         self.lines_ = []
         for index, (name, curve) in enumerate(self.auc_by_k.items()):
             ks = sorted(curve)

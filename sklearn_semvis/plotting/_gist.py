@@ -1,15 +1,18 @@
 """What GIST sees in an image (Deselaers and Ferrari's figure 3f)."""
 
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
 
 import numpy as np
 from sklearn.base import clone
 
 from ..descriptors import GISTTransformer
-from ._base import GREY, BaseDisplay
+from ..images import ImageLike
+from ._base import GREY, Axes, BaseDisplay
 from ._pictures import draw_picture, setup_gallery, write
 
 
+@dataclass(eq=False, repr=False)
 class GISTDisplay(BaseDisplay):
     """An image beside its GIST descriptor: each filter's mean response in each cell.
 
@@ -33,17 +36,15 @@ class GISTDisplay(BaseDisplay):
     (20, 4, 4)
     """
 
-    def __init__(
-        self, image: Any, responses: np.ndarray, *, scales: np.ndarray, edge_angles: np.ndarray
-    ) -> None:
-        self.image = image
-        self.responses = responses
-        self.scales = scales
-        self.edge_angles = edge_angles
+    image: ImageLike
+    responses: np.ndarray
+    _: KW_ONLY
+    scales: np.ndarray
+    edge_angles: np.ndarray
 
     @classmethod
     def from_image(
-        cls, image: Any, *, extractor: GISTTransformer | None = None, ax: Any = None
+        cls, image: ImageLike, *, extractor: GISTTransformer | None = None, ax: Axes | None = None
     ) -> Self:
         """Describe one image, by default with ``GISTTransformer()``, and plot it."""
         gist = GISTTransformer() if extractor is None else clone(extractor)
@@ -59,7 +60,7 @@ class GISTDisplay(BaseDisplay):
         counts = np.bincount(self.scales)
         return 0.65 * (counts.max() + 3.6), 0.8 * max(len(counts), 2.4) + 0.2
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         counts = np.bincount(self.scales)
         left, row_height = 3.5, 1.25
         setup_gallery(ax, left + counts.max(), max(row_height * len(counts), 3))

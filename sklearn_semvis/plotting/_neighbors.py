@@ -1,20 +1,22 @@
 """The pool images behind an ImageNet distance (Deselaers and Ferrari's figure 6)."""
 
 import textwrap
-from dataclasses import replace
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._utils import apply_steps, unwrap
 from ..distances import Explanation, ImageNetDistance
-from ..images import are_images
-from ._base import BaseDisplay, short
+from ..images import ImageLike, are_images
+from ._base import Axes, BaseDisplay, short
 from ._pictures import draw_picture, setup_gallery, write, write_heading
 
 _ROW_HEIGHT = 1.6
 
 
+@dataclass(eq=False, repr=False)
 class SharedNeighborsDisplay(BaseDisplay):
     """Two images, the pool images that are neighbours of both, and those of each alone.
 
@@ -37,13 +39,19 @@ class SharedNeighborsDisplay(BaseDisplay):
     ...     model, data.images[41], data.images[51])
     """
 
-    def __init__(self, explanation: Explanation, *, n_images: int = 6) -> None:
-        self.explanation = explanation
-        self.n_images = n_images
+    explanation: Explanation
+    _: KW_ONLY
+    n_images: int = 6
 
     @classmethod
     def from_estimator(
-        cls, model: Any, a: Any, b: Any, *, n_images: int = 6, ax: Any = None
+        cls,
+        model: BaseEstimator,
+        a: ImageLike,
+        b: ImageLike,
+        *,
+        n_images: int = 6,
+        ax: Axes | None = None,
     ) -> Self:
         """Explain and plot one pair, with a fitted ``ImageNetDistance``.
 
@@ -63,7 +71,7 @@ class SharedNeighborsDisplay(BaseDisplay):
         """The width and height in inches that suit this display."""
         return 0.95 * (self.n_images + 1.4), 0.95 * 3 * _ROW_HEIGHT + 0.4
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         explanation, left = self.explanation, 1.4
         setup_gallery(ax, left + self.n_images, 3 * _ROW_HEIGHT)
         rows = [

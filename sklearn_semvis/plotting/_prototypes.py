@@ -1,17 +1,18 @@
 """The images that stand for their categories best and worst (Deselaers and Ferrari's figure 2)."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
-from ._base import BaseDisplay, short
+from ..experiments import HierarchyAnalysis, StudyResult
+from ..images import ImageLike
+from ._base import Axes, BaseDisplay, short
 from ._pictures import draw_picture, setup_gallery, write, write_heading
-
-if TYPE_CHECKING:
-    from ..experiments import HierarchyAnalysis, StudyResult
 
 _ROW_HEIGHT = 1.6
 
 
+@dataclass(eq=False, repr=False)
 class PrototypeDisplay(BaseDisplay):
     """Rows of categories, each shown by its most typical image and that image's q-score.
 
@@ -21,11 +22,10 @@ class PrototypeDisplay(BaseDisplay):
         Under each row's title, records with a ``name``, a ``q`` and an ``image``.
     """
 
-    def __init__(self, prototypes: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
-        self.prototypes = prototypes
+    prototypes: Mapping[str, Sequence[Mapping[str, Any]]]
 
     @classmethod
-    def from_result(cls, result: "StudyResult", *, ax: Any = None) -> Self:
+    def from_result(cls, result: StudyResult, *, ax: Axes | None = None) -> Self:
         """Plot a study's best and worst prototypes."""
         if not any(result.prototypes.values()):
             raise ValueError("The study has no prototypes: it was run with no descriptors.")
@@ -33,7 +33,7 @@ class PrototypeDisplay(BaseDisplay):
 
     @classmethod
     def from_analysis(
-        cls, analysis: "HierarchyAnalysis", images: Sequence[Any], *, ax: Any = None
+        cls, analysis: HierarchyAnalysis, images: Sequence[ImageLike], *, ax: Axes | None = None
     ) -> Self:
         """Plot the prototypes of an analysis. ``images`` has one for each row that it was given."""
         tables = {"Best": analysis.best_prototypes, "Worst": analysis.worst_prototypes}
@@ -55,7 +55,7 @@ class PrototypeDisplay(BaseDisplay):
     def _n_columns(self) -> int:
         return max([1, *map(len, self.prototypes.values())])
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         setup_gallery(ax, self._n_columns, _ROW_HEIGHT * len(self.prototypes))
         for row, (title, records) in enumerate(self.prototypes.items()):
             y = _ROW_HEIGHT * row + 0.25

@@ -1,19 +1,22 @@
 """How far a verdict can be trusted, and which regions of two images it rests on."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 from scipy.ndimage import median_filter
+from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, check_consistent_length
 
 from .._utils import check_labels, unit_rows, unwrap
 from ..descriptors import LayerTransformer
 from ..distances import DeepDistance
-from ..images import read_image
+from ..images import ImageLike, read_image
 from ..model_selection import ClassLabels
 from ..tasks import compare
-from ._base import COLORS, GREY, BaseDisplay, finish_chart
+from ._base import COLORS, GREY, Axes, BaseDisplay, finish_chart
 
 _N_BINS = 10
 # A patch is veiled if its best cosine in the other image is under the first, and clear from the
@@ -48,7 +51,9 @@ class ReliabilityDisplay(BaseDisplay):
     0.25
     """
 
-    def __init__(self, same: Any, probability: Any) -> None:
+    figsize = 4.6, 4.4
+
+    def __init__(self, same: ArrayLike, probability: ArrayLike) -> None:
         same, probability = np.asarray(same, bool), np.asarray(probability, float)
         check_consistent_length(same, probability)
         if same.all() or not same.any():
@@ -64,7 +69,13 @@ class ReliabilityDisplay(BaseDisplay):
 
     @classmethod
     def from_estimator(
-        cls, model: Any, X: Any, y: Any, *, n_pairs: int = 4000, ax: Any = None
+        cls,
+        model: BaseEstimator | None,
+        X: Sequence[ImageLike],
+        y: ArrayLike,
+        *,
+        n_pairs: int = 4000,
+        ax: Axes | None = None,
     ) -> Self:
         """Plot ``compare`` on pairs drawn from ``X``, whose classes ``model`` should not have seen.
 
@@ -74,12 +85,7 @@ class ReliabilityDisplay(BaseDisplay):
         result = compare(_safe_indexing(X, pairs.left), _safe_indexing(X, pairs.right), model)
         return cls(pairs.same, result.probability).plot(ax)
 
-    @property
-    def figsize(self) -> tuple[float, float]:
-        """The width and height in inches that suit this display."""
-        return 4.6, 4.4
-
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.7)
         label = (
             f"Calibration error {self.calibration_error:.3f}\nA dot's area is its share of pairs"
@@ -117,7 +123,9 @@ class MatchingRegionsDisplay(BaseDisplay):
     >>> display = MatchingRegionsDisplay.from_estimator(None, "a.jpg", "b.jpg")  # doctest: +SKIP
     """
 
-    def __init__(self, images: Any, tokens: Any, *, n_matches: int = 6) -> None:
+    def __init__(
+        self, images: Sequence[ImageLike], tokens: Sequence[np.ndarray], *, n_matches: int = 6
+    ) -> None:
         self.pictures = [read_image(image, max_side=640) for image in images]
         grids = [grid.shape[:2] for grid in tokens]
         first, second = (unit_rows(grid.reshape(-1, grid.shape[2])) for grid in tokens)
@@ -142,7 +150,13 @@ class MatchingRegionsDisplay(BaseDisplay):
 
     @classmethod
     def from_estimator(
-        cls, model: Any, a: Any, b: Any, *, n_matches: int = 6, ax: Any = None
+        cls,
+        model: BaseEstimator | None,
+        a: ImageLike,
+        b: ImageLike,
+        *,
+        n_matches: int = 6,
+        ax: Axes | None = None,
     ) -> Self:
         """Plot one pair, with the network of a ``DeepDistance``, or of ``compare`` for None."""
         steps, distance = ([], None) if model is None else unwrap(model)
@@ -158,7 +172,7 @@ class MatchingRegionsDisplay(BaseDisplay):
         """The width and height in inches that suit this display."""
         return 8.0, min(8.0, 0.6 + 8 / sum(p.shape[1] / p.shape[0] for p in self.pictures))
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         left = 0.0
         for side, (pixels, similarity) in enumerate(
             zip(self.pictures, self.similarity, strict=True)

@@ -3,8 +3,8 @@
 import os
 from typing import TYPE_CHECKING
 
-from .. import plotting
-from ..recipes import METHODS
+import sklearn_semvis as sv
+
 from ._page import write_page
 
 if TYPE_CHECKING:
@@ -22,14 +22,9 @@ def write_evaluation_report(result: "PairEvaluation", path: str | os.PathLike[st
         The file to write. An existing one is replaced only if its name ends in ``.html``.
     """
     ranked = sorted(result.methods.items(), key=lambda item: -item[1].auc)
+    findings, about = _findings(result, [name for name, _ in ranked]), sv.recipes.METHODS
     write_page(
-        "evaluation.html",
-        path,
-        result=result,
-        plotting=plotting,
-        ranked=ranked,
-        descriptions=METHODS,
-        findings=_findings(result, [name for name, _ in ranked]),
+        "evaluation.html", path, result=result, ranked=ranked, about=about, findings=findings
     )
 
 

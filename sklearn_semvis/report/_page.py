@@ -6,16 +6,15 @@ import math
 import os
 import re
 import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import jinja2
 from PIL import Image
 
+import sklearn_semvis as sv
+
 from .._utils import check_output_path, counted, import_extra, write_output
-from ..images import read_image
-from ..plotting import BaseDisplay
+from ..images import ImageLike, read_image
 
 # Text stays text in the SVG, so the browser finds fonts for any script.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "semvis", "font.size": 10.5}
@@ -30,7 +29,7 @@ def check_report_path(path: str | os.PathLike[str], *, plots: bool = True) -> No
 
 
 def write_page(
-    template: str, path: str | os.PathLike[str], *, plots: bool = True, **context: Any
+    template: str, path: str | os.PathLike[str], *, plots: bool = True, **context: object
 ) -> None:
     """Render one of the package's templates. An older report is kept if that fails."""
     check_report_path(path, plots=plots)
@@ -52,11 +51,12 @@ def write_page(
     write_output(path, page)
 
 
-def _plot(draw: Callable[..., BaseDisplay], *args: Any, **options: Any) -> str:
+def _plot(display: str, *args: object, **options: object) -> str:
     """A display as an SVG data URL. It is drawn without pyplot, in Matplotlib's default style."""
     from matplotlib import style
     from matplotlib.figure import Figure
 
+    draw = getattr(sv.plotting, display).from_result
     buffer = io.BytesIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
@@ -66,7 +66,7 @@ def _plot(draw: Callable[..., BaseDisplay], *args: Any, **options: Any) -> str:
     return _data_url("image/svg+xml", buffer)
 
 
-def picture(image: Any, max_side: int = 160) -> str:
+def picture(image: ImageLike, max_side: int = 160) -> str:
     buffer = io.BytesIO()
     Image.fromarray(read_image(image, max_side=max_side)).save(
         buffer, "JPEG", quality=92, subsampling=0
@@ -78,7 +78,7 @@ def _data_url(media_type: str, content: io.BytesIO) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
-def _file_name(path: str, label: Any) -> str:
+def _file_name(path: str, label: object) -> str:
     """A file with its folder, unless that is its class. The rest of a path is long, and private."""
     *folder, name = Path(path).parts[-2:]
     return name if folder == [str(label)] else "/".join([*folder, name])

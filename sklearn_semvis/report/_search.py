@@ -1,13 +1,14 @@
 """The page of a search: each query beside the images that were found for it."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._utils import parallel_map
-from ..images import Raster, UnreadableImageError, check_images, image_name
+from ..images import ImageLike, Raster, UnreadableImageError, check_images, image_name
 from ._page import picture, write_page
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 def write_search_report(
     index: "ImageIndex",
-    queries: Any,
+    queries: Sequence[ImageLike],
     distances: np.ndarray,
     paths: np.ndarray,
     path: str | os.PathLike[str],
@@ -36,7 +37,7 @@ def write_search_report(
     """
     queries, folder, raster = list(check_images(queries)), index.folder, index.raster
 
-    def thumbnail(image: Any) -> str | None:
+    def thumbnail(image: ImageLike) -> str | None:
         try:
             return picture(Raster(image, **raster), 240)
         except UnreadableImageError:  # An index serves without its images.

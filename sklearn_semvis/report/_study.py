@@ -3,11 +3,8 @@
 import os
 from typing import TYPE_CHECKING
 
-import numpy as np
+import sklearn_semvis as sv
 
-from .. import plotting
-from ..experiments import DESCRIPTOR_WORDS
-from ..plotting import VIEW_NAMES, analysis_name
 from ._page import write_page
 
 if TYPE_CHECKING:
@@ -24,21 +21,20 @@ def write_study_report(result: "StudyResult", path: str | os.PathLike[str]) -> N
     path : str or path-like
         The file to write. An existing one is replaced only if its name ends in ``.html``.
     """
-    summary = result.summary
+    summary, analysis_name = result.summary, sv.plotting.analysis_name
+    descriptor = sv.experiments.DESCRIPTOR_WORDS[summary.descriptor]
     analyses = {analysis_name(*key): analysis for key, analysis in result.hierarchy.items()}
     if summary.hierarchy and summary.hierarchy not in analyses.values():
-        name = analysis_name(DESCRIPTOR_WORDS[summary.descriptor], "full")
-        analyses = {name: summary.hierarchy} | analyses
+        analyses = {analysis_name(descriptor, "full"): summary.hierarchy} | analyses
     write_page(
         "study.html",
         path,
         result=result,
         findings=result.findings,
-        plotting=plotting,
         names=result.names,
-        descriptor=DESCRIPTOR_WORDS[summary.descriptor],
+        descriptor=descriptor,
         analyses=analyses,
-        views={view: VIEW_NAMES[view] for _, view in result.hierarchy},
+        views={view: sv.plotting.VIEW_NAMES[view] for _, view in result.hierarchy},
         depths=_contrasting_depths(result),
     )
 
@@ -48,5 +44,5 @@ def _contrasting_depths(result: "StudyResult") -> list[int]:
     if not result.hierarchy:
         return []
     levels = next(iter(result.hierarchy.values())).scale_by_depth
-    full = levels["depth"][np.asarray(levels["n_categories"]) >= 8].tolist()
+    full = levels["depth"][levels["n_categories"] >= 8].tolist()
     return [full[0], full[-1]] if full and full[-1] - full[0] >= 3 else []

@@ -1,9 +1,9 @@
 """Hierarchies of concepts, and semantic similarity over them."""
 
-from ._csv import read_synsets
-from ._errors import UnresolvedConceptsError
 from ._lexicon import normalize
 from ._measures import MEASURES
+from ._resolve import UnresolvedConceptsError
+from ._synsets import read_synsets
 from ._taxonomy import Taxonomy, check_taxonomy
 
 __all__ = [

@@ -1,7 +1,7 @@
 """A graph and its names, from a user's own edges."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from itertools import chain
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ._lexicon import VIRTUAL_ROOT, Lexicon
 Parts = tuple[Graph, Lexicon]
 
 
-def from_edges(pairs: Any, names: Mapping[Hashable, list[str]] | None = None) -> Parts:
+def from_edges(pairs: Iterable[object], names: Mapping[Hashable, list[str]] | None = None) -> Parts:
     """``names`` has a concept's words, the readable one first. By default that is its id."""
     edges, concepts = [], {}
     for pair in pairs.items() if isinstance(pairs, Mapping) else pairs:
@@ -46,15 +46,16 @@ def assemble(words: dict[Hashable, list[str]], edges: Sequence[tuple[Hashable, H
     number = {concept: node for node, concept in enumerate(words)}
     numbered = [(number[child], number[parent]) for child, parent in dict.fromkeys(edges)]
     graph = Graph(len(number), *np.array(numbered, np.int64).reshape(-1, 2).T)
-    lexicon = Lexicon.from_words(list(words), list(words.values()))
-    check_acyclic(graph, lexicon)
-    return graph, lexicon
+    bounds = np.cumsum([0, *map(len, words.values())])
+    lexicon = Lexicon(list(words), list(chain(*words.values())), bounds)
+    return checked_for_cycles(graph, lexicon)
 
 
-def check_acyclic(graph: Graph, lexicon: Lexicon) -> None:
+def checked_for_cycles(graph: Graph, lexicon: Lexicon) -> Parts:
     if cycle := graph.cycle():
         chain = " -> ".join(repr(lexicon.unique_name(node)) for node in cycle)
         raise ValueError(
             f"The taxonomy has a cycle, from child to parent: {chain}. Remove one of these edges. "
             "A root has no parent, not even itself."
         )
+    return graph, lexicon

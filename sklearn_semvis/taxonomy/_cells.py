@@ -3,30 +3,27 @@
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from ._lexicon import normalize
+
 _NUMBER = re.compile(r"-?\d{1,30}([.,]\d+)?([eE]\+\d\d)?")
 _CODE = re.compile(r"0\d|\d+,\d{3}$")  # 1,000 may be a thousand.
 _ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d[.,]\d{1,5}E\+[1-9]\d")
+_PANDAS_NA = ("nan", "<NA>")
 _NULL = ("NULL", r"\N", "#N/A")
 # Among words these could be names: NA is also North America.
 _NULL_AMONG_NUMBERS = ("null", "na", "n/a", "nan", "none", "<na>", "-")
-
-
-def _is_missing(value: Any) -> bool:
-    """Whether a value is None, blank text, or one of pandas's missing values."""
-    if isinstance(value, str):
-        return not value.strip()
-    return value is None or str(value) in ("nan", "<NA>")
 
 
 def plain(value: Any) -> Any:
     """A Python value, or None for a missing one. One blank cell makes pandas read 1 as 1.0."""
     if type(value) is int:
         return value
-    if _is_missing(value):
+    if value is None or (not value.strip() if isinstance(value, str) else str(value) in _PANDAS_NA):
         return None
     value = value.item() if isinstance(value, np.generic) else value
     return int(value) if isinstance(value, float) and value.is_integer() else value
@@ -65,3 +62,16 @@ def restored_together(*columns: Sequence[Any]) -> list[list[Any]]:
     """`restored` columns that refer to one set of ids."""
     values = iter(restored(cell for column in columns for cell in column))
     return [[next(values) for _ in column] for column in columns]
+
+
+def spelling_key(name: str) -> str:
+    """In a typed file, "Animal" and "animal." are one concept. A single letter keeps its case."""
+    return normalize(name).rstrip(".") if len(name) > 1 else name
+
+
+def one_spelling(*columns: list[Any]) -> list[list[Any]]:
+    """Spell each name as it first appears."""
+    first: dict[str, str] = {}
+    names = dict.fromkeys(filter(None, chain(*columns)))
+    spelt = {name: first.setdefault(spelling_key(name), name) for name in names}
+    return [list(map(spelt.get, column)) for column in columns]

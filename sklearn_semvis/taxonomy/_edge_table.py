@@ -4,10 +4,10 @@ from collections.abc import Hashable
 from functools import cache
 from typing import Any
 
+from .._utils import Table
 from ._build import Parts, from_edges
-from ._cells import restored, restored_together
+from ._cells import one_spelling, restored, restored_together
 from ._headings import Field
-from ._table import Table, one_spelling
 
 
 def from_edge_table(table: Table, child: Field, parent: Field, *own: Field) -> Parts:
@@ -19,7 +19,7 @@ def from_edge_table(table: Table, child: Field, parent: Field, *own: Field) -> P
     @cache
     def read(key: int, reference: int) -> list[list[Any]]:
         columns = restored_together(table.columns[key], table.columns[reference])
-        return one_spelling(*columns) if table.from_file else columns
+        return one_spelling(*columns) if table.is_typed else columns
 
     def fit(pair: tuple[int, int]) -> tuple[bool, bool, bool, int]:
         """Parents that have rows of their own show what they refer to. Ids beat names."""
@@ -36,20 +36,22 @@ def from_edge_table(table: Table, child: Field, parent: Field, *own: Field) -> P
         key, children = ids[0], restored(table.columns[ids[0]])
 
     words: dict[Hashable, list[str]] = {}
-    own_words = table.words(Field("", names, ids))
-    rows = zip(table.places, children, parents, own_words, strict=True)
-    edges = []
-    for place, below, above, below_words in rows:
+    own_words = Field("", names, ids).words(table)
+    edges = list(zip(children, parents, strict=True))
+    linked = {concept for edge in edges if edge[1] is not None for concept in edge}
+    for row, (below, above) in enumerate(edges):
         if below is None and above is not None:
-            raise ValueError(f"{place}: {above!r} has no child. Add it.")
-        if below is not None:
-            edges.append((place, below, above))
-            words.setdefault(below, []).extend(below_words)
-    for above, above_words in zip(parents, table.words(parent), strict=True):
+            raise ValueError(f"{table.place(row)}: {above!r} has no child. Add it.")
+        # In a typed file, such a row is more often a total or a footnote than a concept.
+        if table.is_typed and below is not None and below not in linked:
+            raise ValueError(
+                f"{table.place(row)}: {below!r} has neither a parent nor children. Give it a "
+                "parent, or remove the line."
+            )
+        words.setdefault(below, []).extend(own_words[row])
+    for above, above_words in zip(parents, parent.words(table), strict=True):
         words.setdefault(above, above_words)
-    if table.from_file:
-        _refuse_lone_concepts(edges)
-    return from_edges([edge[1:] for edge in edges], words)
+    return from_edges([edge for edge in edges if edge[0] is not None], words)
 
 
 def _by_id(table: Table, parents: list[Any], names: list[Any], ids: list[Any]) -> list[Any]:
@@ -57,21 +59,10 @@ def _by_id(table: Table, parents: list[Any], names: list[Any], ids: list[Any]) -
     named: dict[Any, dict[Any, None]] = {}
     for name, identifier in zip(names, ids, strict=True):
         named.setdefault(name, {})[identifier] = None
-    for place, parent in zip(table.places, parents, strict=True):
+    for row, parent in enumerate(parents):
         if parent is not None and len(named.get(parent, ())) > 1:
             raise ValueError(
-                f"{place}: the parent {parent!r} may be any of the ids {list(named[parent])}. "
-                "Give parents by their ids."
+                f"{table.place(row)}: the parent {parent!r} may be any of the ids "
+                f"{list(named[parent])}. Give parents by their ids."
             )
     return [parent and next(iter(named.get(parent, [parent]))) for parent in parents]
-
-
-def _refuse_lone_concepts(edges: list[tuple[str, Any, Any]]) -> None:
-    """Such a row is more often a total or a footnote than a concept."""
-    linked = {concept for _, *edge in edges if edge[1] is not None for concept in edge}
-    for place, child, _ in edges:
-        if child not in linked:
-            raise ValueError(
-                f"{place}: {child!r} has neither a parent nor children. Give it a parent, or "
-                "remove the line."
-            )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,6 +42,10 @@ class Adjacency(NamedTuple):
             level = np.unique(following[~seen[following]])
         return levels
 
+    def reach(self, seeds: ArrayLike) -> np.ndarray:
+        """``seeds`` and every node that their edges lead to, the nearest first."""
+        return np.concatenate(self.levels(seeds))
+
 
 class Ancestry(NamedTuple):
     """The ancestors of some nodes, each list starting with the node, in compressed sparse rows."""
@@ -60,7 +64,7 @@ class Graph:
         self.child = np.asarray(child, np.int64)
         self.parent = np.asarray(parent, np.int64)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Graph, (self.n_nodes, self.child, self.parent)
 
     @cached_property

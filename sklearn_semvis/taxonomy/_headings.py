@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from ._lexicon import normalize
+from .._utils import Table
+from ._cells import restored
+from ._lexicon import normalize, split_camel_case
 
 # Where a table has several headings from one of these two lists, the earliest here is read.
 CHILD = ("child", "hyponym", "subclass", "subcategory", "node", "label", "class", "concept")
@@ -50,12 +51,17 @@ class Field:
     def is_path(self) -> bool:
         return bool(_PATH.fullmatch(self.stem))
 
+    def words(self, table: Table) -> list[list[str]]:
+        """For each row, the field's names and then its ids, as text."""
+        rows = zip(*(restored(table.columns[column]) for column in self.columns), strict=True)
+        return [[str(cell).strip() for cell in row if cell is not None] for row in rows]
 
-def read_fields(header: Sequence[Any]) -> list[Field]:
+
+def read_fields(header: Sequence[str]) -> list[Field]:
     """Group the columns that have a heading, from left to right."""
     fields: dict[str, Field] = {}
     for column, heading in enumerate(header):
-        text = normalize(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(heading))).strip("#:*. ")
+        text = normalize(split_camel_case(heading)).strip("#:*. ")
         if not text or text.startswith("unnamed"):  # pandas's name for a column without one.
             continue
         text, is_id = _ID_ENDING.subn("", text)

@@ -1,7 +1,7 @@
 """Information content: from the hierarchy alone, from counts, or from an NLTK corpus file."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ def information_content(
     nodes: np.ndarray,
     graph: Graph,
     lexicon: Lexicon,
-    resolve: Callable[[list[Any]], np.ndarray],
+    resolve: Callable[[list[Hashable]], np.ndarray],
 ) -> np.ndarray:
     """I(x) for each of ``nodes``: finite, and never less than that of an ancestor."""
     if isinstance(ic, str) and ic == "intrinsic":
@@ -34,17 +34,15 @@ def information_content(
             "ic must be 'intrinsic', a mapping from concepts to counts, a BackgroundPool, or "
             f"NLTK's information content (loaded, or its file), not {type(ic).__name__}."
         )
-    items = list(ic.items())
-    concepts, counts = [item[0] for item in items], np.array([item[1] for item in items], float)
-    invalid = np.flatnonzero(~np.isfinite(counts) | (counts < 0))
-    if invalid.size:
-        concept, count = items[invalid[0]]
-        raise ValueError(f"Counts must be finite and not negative, but {concept!r} has {count}.")
+    concepts, counts = list(ic.keys()), np.array([count for _, count in ic.items()], float)
+    for concept, count in zip(concepts, counts.tolist(), strict=True):
+        if not 0 <= count < np.inf:
+            raise ValueError(f"Counts must be finite and not negative: {concept!r} has {count:g}.")
     if not counts.any():
         raise ValueError("ic holds no count above zero. Give some, or use ic='intrinsic'.")
     # Deselaers and Ferrari's p(S) is the share of all images that lie in S's subtree.
     totals = graph.subtree_sums(resolve(concepts), counts)
-    return _negative_log_probability(totals[nodes], totals.max(), lambda: counts)
+    return _negative_log_probability(totals[nodes], totals.max(), counts)
 
 
 def intrinsic(graph: Graph, nodes: np.ndarray) -> np.ndarray:
@@ -59,12 +57,11 @@ def intrinsic(graph: Graph, nodes: np.ndarray) -> np.ndarray:
 
 
 def _negative_log_probability(
-    counts: np.ndarray, total: float, all_counts: Callable[[], np.ndarray]
+    counts: np.ndarray, total: float, all_counts: Collection[float]
 ) -> np.ndarray:
     """-log(counts / total), with a zero count replaced by half the smallest positive count."""
     if not counts.all():
-        seen = all_counts()
-        counts = np.where(counts > 0, counts, seen[seen > 0].min() / 2)
+        counts = np.where(counts > 0, counts, min(filter(None, all_counts)) / 2)
     return np.log(np.maximum(total / counts, 1))
 
 
@@ -91,9 +88,7 @@ def _from_corpus(
                 f"This information content was not counted on WordNet {lexicon.version}: NLTK's "
                 "files are for 3.0. Use Taxonomy.wordnet(), or count anew with reader.ic(corpus)."
             )
-    return _negative_log_probability(
-        look_up(lexicon.offsets[nodes]), counts[0], lambda: np.fromiter(counts.values(), float)
-    )
+    return _negative_log_probability(look_up(lexicon.offsets[nodes]), counts[0], counts.values())
 
 
 def _read_ic_file(path: Path) -> dict[int, float]:

@@ -1,11 +1,16 @@
 """Which columns of a table make up the hierarchy, and in which order."""
 
+import os
 import re
-from collections.abc import Sequence
-from itertools import pairwise, permutations
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import dropwhile, pairwise, permutations
 from typing import Any
 
+from .._utils import CsvRow, Table, read_csv
 from ._build import Parts
+from ._cells import one_spelling, restored_together, spelling_key
 from ._edge_table import from_edge_table
 from ._headings import (
     CHILD,
@@ -17,9 +22,9 @@ from ._headings import (
     numbered_levels,
     read_fields,
 )
-from ._level_table import from_level_table
-from ._table import Table, spelling_key
+from ._paths import from_level_table
 
+_MAX_TITLE_ROWS = 20
 ADVICE = "child,parent for a row per edge, or level 1,level 2,... from the top level down"
 _REMARK = re.compile("note|comment|remark|description|file|image|url|count")
 
@@ -27,21 +32,80 @@ _REMARK = re.compile("note|comment|remark|description|file|image|url|count")
 Values = dict[str, list[str | None]]
 
 
-def from_frame(frame: Any) -> Parts:
-    """Two columns are the child and then the parent, unless their headings say otherwise."""
-    table = Table.of_frame(frame)
+def read_typed_table(
+    path: str | os.PathLike[str],
+    is_header: Callable[[CsvRow, list[CsvRow]], bool],
+    usual_header: str,
+) -> Table:
+    """A CSV file of concepts. One with no header has two columns, and an empty ``header``."""
+
+    def find_header(rows: list[CsvRow]) -> CsvRow | None:
+        """A title may also hold the words of a header, but is seldom as wide."""
+        headers = [row for row in rows[:_MAX_TITLE_ROWS] if is_header(row, rows)]
+        return max(headers, key=lambda row: row.n_filled, default=None)
+
+    table = read_csv(path, find_header, usual_header)
+    columns = [[unicodedata.normalize("NFC", cell) for cell in cells] for cells in table.columns]
+    if not table.header:
+        columns = list(dropwhile(lambda cells: not any(cells), columns))
+        opening = [cells[0].casefold() for cells in columns]
+        if len(columns) > 2 or set(opening) & set(usual_header.split()[0].split(",")):
+            raise ValueError(
+                f"{table.place(0)}: {opening} does not name both columns, and is no pair of names. "
+                f"Start the file with the header {usual_header}."
+            )
+    return table._replace(columns=columns)
+
+
+def read_hierarchy(path: str | os.PathLike[str]) -> Parts:
+    table = read_typed_table(path, _is_hierarchy_header, ADVICE)
+    if table.header:
+        return from_table(table)
+    children, parents = one_spelling(*restored_together(*table.columns))
+    mentions = Counter(children + parents)
+    edges = zip(children, parents, strict=True)
+    isolated = [all(mentions[concept] == 1 for concept in edge if concept) for edge in edges]
+    if len(isolated) > 1 and isolated[0] and not any(isolated[1:]):
+        raise ValueError(
+            f"{table.place(0)}: {[children[0], parents[0]]} is linked to nothing else, so it may "
+            f"be a header. Start the file with the header {ADVICE}."
+        )
+    if len(set(parents) - {None, *children}) > len(set(children) - set(parents)):
+        raise ValueError(
+            f"{path} has more roots than leaves, so its first column may hold the parents. Start "
+            "the file with the header child,parent or parent,child."
+        )
+    return from_edge_table(table, Field("child", [0]), Field("parent", [1]))
+
+
+def _is_hierarchy_header(row: CsvRow, rows: list[CsvRow]) -> bool:
+    fields = read_fields(row.cells)
+    edge = child_and_parent(fields)
+    if not edge and not level_fields(fields):
+        return False
+    if edge and (edge[0].stem in CHILD or edge[0].ids) and edge[1].stem in PARENT:
+        return True
+    # Concepts may be called "n1", "family" or "species" too, but those recur in other rows.
+    others = (other.folded for other in rows if other.folded != row.folded)
+    n_recurring = len(set(row.folded) & {name for names in others for name in names if name})
+    return 2 * n_recurring < row.n_filled
+
+
+def from_frame(frame: Any, *, as_levels: bool) -> Parts:
+    """Read a data frame, whose columns are found as those of a CSV file.
+
+    Two columns are the child and then the parent, unless their headings say otherwise. With
+    ``as_levels`` every column is a level, from left to right, except that ids go with their names.
+    """
+    columns = [list(frame.iloc[:, i].array) for i in range(frame.shape[1])]
+    table = Table("The data frame", list(map(str, frame.columns)), columns, list(frame.index))
     fields = read_fields(table.header)
+    if as_levels:
+        return from_level_table(table, [f for f in fields if f.stem or f.names], fields)
     if len(table.header) != 2 or child_and_parent(fields) or any(f.is_path for f in fields):
         return from_table(table)
     child = int(len(level_fields(fields)) == 2 and fields[0].rank < fields[1].rank)
     return from_edge_table(table, Field("child", [child]), Field("parent", [1 - child]))
-
-
-def from_level_frame(frame: Any) -> Parts:
-    """Every column is a level, from left to right, except that ids go with their names."""
-    table = Table.of_frame(frame)
-    fields = read_fields(table.header)
-    return from_level_table(table, [f for f in fields if f.stem or f.names], fields)
 
 
 def from_table(table: Table) -> Parts:
@@ -53,7 +117,7 @@ def from_table(table: Table) -> Parts:
     if not (levels := levels or list(edge or ())):
         raise ValueError(f"{table.source} has the columns {table.header}. Name them {ADVICE}.")
     values: Values = {
-        field.stem: [spelling_key(row[0]) if row else None for row in table.words(field)]
+        field.stem: [spelling_key(row[0]) if row else None for row in field.words(table)]
         for field in fields
     }
     if numbered_levels(fields):

@@ -6,9 +6,10 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count
 from string import ascii_lowercase
-from typing import Any
 
 import numpy as np
+
+from ._graph import Adjacency
 
 VIRTUAL_ROOT = "<root>"
 _PLURAL_ENDINGS = [
@@ -29,6 +30,10 @@ def normalize(name: object) -> str:
     return " ".join(text.replace("_", " ").replace("’", "'").split())
 
 
+def split_camel_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+
+
 def without_zero_decimals(text: str) -> str:
     """One blank cell makes pandas read, and then write, the label 1 as 1.0."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
@@ -38,21 +43,14 @@ class WordIndex:
     """The positions of each normalised word in a list. It is built without a Python loop."""
 
     def __init__(self, keys: list[str]) -> None:
-        self._last = dict(zip(keys, count()))
-        groups = np.fromiter(map(self._last.__getitem__, keys), np.int64, len(keys))
-        order = np.argsort(groups, kind="stable")
-        repeated = np.flatnonzero(np.diff(groups[order]) == 0)
-        previous = np.full(len(keys), -1)
-        previous[order[repeated + 1]] = order[repeated]
-        self._previous: list[int] = previous.tolist()
+        self._numbers = dict(zip(keys, count()))
+        numbers = np.fromiter(map(self._numbers.__getitem__, keys), np.int64, len(keys))
+        indptr, positions = Adjacency.from_edges(len(keys), numbers, np.arange(len(keys)))
+        self._bounds, self._positions = indptr.tolist(), positions.tolist()
 
-    def __getitem__(self, key: str) -> list[int]:
-        positions = []
-        position = self._last.get(key, -1)
-        while position >= 0:
-            positions.append(position)
-            position = self._previous[position]
-        return positions[::-1]
+    def find(self, *keys: str) -> list[int]:
+        numbers = (self._numbers[key] for key in keys if key in self._numbers)
+        return [p for n in numbers for p in self._positions[self._bounds[n] : self._bounds[n + 1]]]
 
 
 class Lexicon:
@@ -68,12 +66,7 @@ class Lexicon:
         self.words = words
         self.bounds = bounds
 
-    @classmethod
-    def from_words(cls, ids: Sequence[Hashable], words: Sequence[Sequence[str]]) -> "Lexicon":
-        bounds = np.cumsum([0, *map(len, words)])
-        return cls(ids, [word for synonyms in words for word in synonyms], bounds)
-
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Lexicon, (self.ids, self.words, self.bounds)
 
     def take(self, nodes: np.ndarray) -> "Lexicon":
@@ -95,7 +88,7 @@ class Lexicon:
     def words_of(self, node: int) -> list[str]:
         return self.words[self.bounds[node] : self.bounds[node + 1]]
 
-    def explain_absence(self, concept: Any) -> str:
+    def explain_absence(self, concept: Hashable) -> str:
         return "is not in the taxonomy"
 
     @cached_property
@@ -103,11 +96,11 @@ class Lexicon:
         """The nodes by id."""
         return dict(zip(self.ids, count()))
 
-    def exact_nodes(self, concepts: list[Any]) -> list[int | None]:
+    def exact_nodes(self, concepts: list[Hashable]) -> list[int | None]:
         """The node of each concept that is spelt exactly as an id, and None for the others."""
         return list(map(self.exact.get, concepts))
 
-    def candidates(self, concept: Any) -> list[int]:
+    def candidates(self, concept: Hashable) -> list[int]:
         """The nodes that ``concept`` may mean."""
         for spelling in concept, str(concept).strip():
             if spelling in self.exact:
@@ -118,8 +111,7 @@ class Lexicon:
     def senses(self, key: str) -> list[int]:
         """The nodes for a normalised name, under the closest spelling that has any."""
         for spellings in self._spellings(key):
-            positions = [position for spelling in spellings for position in self._index[spelling]]
-            if positions:
+            if positions := self._index.find(*spellings):
                 return self._nodes_at(positions)
         return []
 
@@ -131,10 +123,7 @@ class Lexicon:
             cuts = [(joined[:i], joined[i:]) for i in range(1, len(joined) + 1)]
             spellings = [a + b[1:] for a, b in cuts] + [a + b[1::-1] + b[2:] for a, b in cuts]
             spellings += [a + c + b[n:] for a, b in cuts for c in ascii_lowercase for n in (0, 1)]
-        positions = [
-            p for spelling in dict.fromkeys(spellings) for p in self._joined_index[spelling]
-        ]
-        return self._nodes_at(positions)
+        return self._nodes_at(self._joined_index.find(*dict.fromkeys(spellings)))
 
     def _nodes_at(self, positions: list[int]) -> list[int]:
         return list(dict.fromkeys(self._node_of_word[self._in_sense_order(positions)].tolist()))

@@ -193,16 +193,13 @@ _FORMULAS = {
 MEASURES = tuple(_FORMULAS)
 
 
-def check_measure(measure: str) -> None:
-    # `check_choice` would import scikit-learn, which a taxonomy does not otherwise need.
-    if measure not in MEASURES:
-        raise ValueError(f"Unknown measure {measure!r}. Choose one of {', '.join(MEASURES)}.")
-
-
 def semantic_matrix(
     request: Request, measure: str, *, as_distance: bool, dtype: DTypeLike | None
 ) -> np.ndarray:
     """Evaluate a measure in float64, block by block, as a distance or as a similarity."""
+    # `check_choice` would import scikit-learn, which a taxonomy does not otherwise need.
+    if measure not in MEASURES:
+        raise ValueError(f"Unknown measure {measure!r}. Choose one of {', '.join(MEASURES)}.")
     n_rows, n_columns = len(request.rows), len(request.columns)
     if dtype is None:
         dtype = np.float64 if n_rows * n_columns <= _MAX_FLOAT64_ENTRIES else np.float32

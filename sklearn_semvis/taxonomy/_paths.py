@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import zip_longest
 from pathlib import PurePath
-from typing import Any
 
+from .._utils import Table
 from ._build import Parts, assemble
-from ._cells import restored
+from ._cells import spelling_key
+from ._headings import LEAF, Field
 
 # Every ending of a path is a name, so the text to keep grows with the cube of a path's length.
 MAX_LEVELS = 100
@@ -19,37 +20,57 @@ _DOUBTFUL_SEPARATORS = (".", ",", ";", ":", "\t", " - ")
 Levels = list[list[str]]
 
 
-def from_paths(paths: Iterable[Any], sep: str | None) -> Parts:
+def from_paths(paths: Iterable[object], sep: str | None) -> Parts:
     rows = [_as_row(path) for path in ([paths] if isinstance(paths, str | PurePath) else paths)]
-    texts = [row[0] for row in rows if len(row) == 1 and isinstance(row[0], str)]
-    sep = find_separator(texts) if sep is None else sep
-    rows = [
-        split(row[0], sep) if len(row) == 1 and isinstance(row[0], str) else row for row in rows
-    ]
-    check_length(max(map(len, rows), default=0))
-    columns = [restored(column) for column in zip_longest(*rows)]
-    cells = [[[] if cell is None else [str(cell).strip()] for cell in c] for c in columns]
-    return from_levels(rows_of(cells, [f"Path {i + 1}" for i in range(len(rows))]), sep)
+    texts = {i: row[0] for i, row in enumerate(rows) if len(row) == 1 and isinstance(row[0], str)}
+    sep = _find_separator(texts.values()) if sep is None else sep
+    rows = [_split(texts[i], sep) if i in texts else row for i, row in enumerate(rows)]
+    _check_length(max(map(len, rows), default=0))
+    table = Table("", [], list(zip_longest(*rows)), range(1, len(rows) + 1), "Path")
+    levels = [Field("", [column]).words(table) for column in range(len(table.columns))]
+    return _from_levels(_rows_of(levels, table), sep)
 
 
-def _as_row(path: Any) -> list[Any]:
+def from_level_table(table: Table, levels: list[Field], fields: list[Field]) -> Parts:
+    """A tree. A bare ``id`` column names each row's last level."""
+    columns: list[Levels] = []
+    for level in levels:
+        words = level.words(table)
+        texts = [row[0] for row in words if row]
+        is_path = level.is_path or (level is levels[0] and any(" > " in text for text in texts))
+        columns += _split_paths(words, _find_separator(texts)) if is_path else [words]
+    paths = _rows_of(columns, table)
+    for field in fields:
+        if field not in levels and field.stem in LEAF:
+            for path, others in zip(paths, field.words(table), strict=False):
+                path[-1:] = [level + others for level in path[-1:]]
+    return _from_levels(_tidied(paths) if table.is_typed else paths)
+
+
+def _as_row(path: object) -> Sequence[object]:
     if isinstance(path, PurePath):
-        return list(path.relative_to(path.anchor).parts)
+        return path.relative_to(path.anchor).parts
     if not isinstance(path, Iterable):
         raise ValueError(f"A path is text such as 'Home > Kitchen', but one is {path!r}.")
     return [path] if isinstance(path, str) else list(path)
 
 
-def split(path: str, sep: str) -> list[str]:
+def _split_paths(words: Levels, sep: str) -> list[Levels]:
+    rows = [_split(row[0], sep) if row else [] for row in words]
+    _check_length(depth := max(map(len, rows), default=0))
+    return [[row[level : level + 1] for row in rows] for level in range(depth)]
+
+
+def _split(path: str, sep: str) -> list[str]:
     return [piece.strip() for piece in path.split(sep) if piece.strip()]
 
 
-def find_separator(paths: Sequence[str]) -> str:
+def _find_separator(paths: Iterable[str]) -> str:
     """The separator that the paths use. Where that is in doubt, the user must name it."""
     paths = list(dict.fromkeys(paths))
 
     def tops(sep: str) -> Counter[str]:
-        return Counter(piece for path in paths for piece in split(path, sep)[:1])
+        return Counter(piece for path in paths for piece in _split(path, sep)[:1])
 
     def n_joined(sep: str) -> int:
         """How many paths begin with the same level as an earlier one."""
@@ -79,7 +100,7 @@ def find_separator(paths: Sequence[str]) -> str:
     return sep
 
 
-def check_length(n_levels: int) -> None:
+def _check_length(n_levels: int) -> None:
     if n_levels > MAX_LEVELS:
         raise ValueError(
             f"A path's depth is {n_levels:,} levels, over the limit of {MAX_LEVELS}. Give a deeper "
@@ -87,23 +108,40 @@ def check_length(n_levels: int) -> None:
         )
 
 
-def rows_of(columns: Sequence[Levels], places: Sequence[str]) -> list[Levels]:
+def _rows_of(columns: Sequence[Levels], table: Table) -> list[Levels]:
     """Each row's path, from the words in each level's column. A row may skip a level."""
     rows = list(zip(*filter(any, columns), strict=True))
-    for place, row in zip(places, rows, strict=False):
+    for number, row in enumerate(rows):
         if any(row) and not row[0]:
             raise ValueError(
-                f"{place} has no first level above {next(filter(None, row))[0]!r}. Write out every "
-                "level in each row, also where it is the same as in the row above."
+                f"{table.place(number)} has no first level above {next(filter(None, row))[0]!r}. "
+                "Write out every level in each row, also where it is the same as in the row above."
             )
     return [list(filter(None, row)) for row in rows]
 
 
-def from_levels(paths: Iterable[Levels], sep: str = ">") -> Parts:
+def _tidied(paths: list[Levels]) -> list[Levels]:
+    """One spelling for each node, and no level that only pads a short path by repeating a name."""
+    spellings: dict[tuple[str, ...], str] = {}
+    tidied = []
+    for path in paths:
+        kept: Levels = []
+        key: tuple[str, ...] = ()
+        for name, *others in path:
+            if key[-1:] == (spelling_key(name),) and not name.isdecimal():
+                kept[-1] += others
+            else:
+                key = (*key, spelling_key(name))
+                kept.append([spellings.setdefault(key, name), *others])
+        tidied.append(kept)
+    return tidied
+
+
+def _from_levels(paths: Iterable[Levels], sep: str = ">") -> Parts:
     """A node's id is its whole path. Every ending of that names it, as do its level's words."""
     own_words: dict[tuple[str, ...], dict[str, None]] = {}
     for path in paths:
-        check_length(len(path))
+        _check_length(len(path))
         node: tuple[str, ...] = ()
         for level in path:
             node = (*node, level[0])

@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from ._graph import Graph
-from ._lexicon import Lexicon, normalize
+from ._lexicon import Lexicon, normalize, split_camel_case
 
 # A last word that names a view of a thing, or a picture of it: "car side" is a car.
 _VIEWS = {
@@ -26,9 +24,9 @@ class Reading(NamedTuple):
     is_guess: bool = False
 
 
-def read_loosely(graph: Graph, lexicon: Lexicon, name: Any) -> Reading:
+def read_loosely(graph: Graph, lexicon: Lexicon, name: object) -> Reading:
     """The closest reading that has any sense. Ids and numbers have none."""
-    text = normalize(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))
+    text = normalize(split_camel_case(str(name)))
     words = re.findall(r"[^\W\d]+(?:'\w+)?", text)
     if not words or len(words) > _MAX_WORDS or re.search(r"\d{5}|\.[nvars]\.\d", text):
         return Reading([], text)
@@ -60,8 +58,6 @@ def _readings(graph: Graph, lexicon: Lexicon, words: list[str]) -> Iterator[Read
 
 def _is_kind_of_thing(graph: Graph, lexicon: Lexicon, node: int, kinds: list[int]) -> bool:
     """Abstract senses are so many that they match by chance: a full stop is a kind of sign."""
-    above = np.concatenate(graph.up.levels(node))
-    is_abstract = "abstraction.n.06" in (names := lexicon.unique_names(above))
-    return bool(np.isin(kinds, above).any()) and (
-        not is_abstract or "physical_entity.n.01" in names
-    )
+    names = lexicon.unique_names(above := graph.up.reach(node))
+    is_abstract = "abstraction.n.06" in names and "physical_entity.n.01" not in names
+    return not is_abstract and not set(kinds).isdisjoint(above.tolist())

@@ -1,13 +1,12 @@
 """Resolving class names to nodes, with one error that lists every name that fails."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._utils import printable
-from ._csv import format_synsets
-from ._errors import UnresolvedConceptsError
+from .._utils import counted, format_csv, printable
 from ._graph import Graph
 from ._lexicon import Lexicon, normalize, without_zero_decimals
 from ._readings import Reading, read_loosely
@@ -15,12 +14,51 @@ from ._suggest import Suggestions, choose_senses
 from ._wordnet import SynsetKey, WordNetLexicon
 
 
-def as_list(concepts: Any) -> list[Any]:
+class UnresolvedConceptsError(ValueError):
+    """Some names are unknown to a taxonomy, or have several senses in it.
+
+    The message lists them all, and ends with ``synsets_csv``.
+
+    Attributes
+    ----------
+    candidates : dict
+        For each unresolved name, the concepts that it may mean. Empty for an unknown name.
+    synsets_csv : str
+        A file for :func:`read_synsets`, filled in with :meth:`Taxonomy.suggest`'s proposals, for
+        a person to check. See :meth:`Taxonomy.synsets_csv`.
+
+    Examples
+    --------
+    >>> from sklearn_semvis.taxonomy import Taxonomy, UnresolvedConceptsError
+    >>> try:
+    ...     Taxonomy.wordnet().resolve(["tiger", "cheetah"])
+    ... except UnresolvedConceptsError as error:
+    ...     error.candidates
+    {'tiger': ['tiger.n.01', 'tiger.n.02']}
+    """
+
+    def __init__(
+        self,
+        message: str,
+        candidates: dict[Any, list[Hashable]] | None = None,
+        synsets_csv: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.candidates = candidates or {}
+        self.synsets_csv = synsets_csv
+
+    def __str__(self) -> str:
+        file = map(printable, self.synsets_csv.rstrip("\n").split("\n"))
+        return "\n".join([super().__str__(), "", *file]).rstrip("\n")
+
+
+def as_list(concepts: object) -> list[Any]:
     """Plain, hashable values, from one concept or from any collection of them."""
     if isinstance(concepts, np.ndarray):
         concepts = concepts.tolist()
-    is_one = isinstance(concepts, str) or not isinstance(concepts, Iterable)
-    listed: list[Any] = [concepts] if is_one else list(concepts)
+    if isinstance(concepts, str) or not isinstance(concepts, Iterable):
+        concepts = [concepts]
+    listed: list[Any] = list(concepts)
     kinds: set[Any] = set(map(type, listed))
     for kind in kinds:
         if hasattr(kind, "lemma_names"):
@@ -33,7 +71,7 @@ def as_list(concepts: Any) -> list[Any]:
     return listed
 
 
-def _loose_key(name: Any) -> str:
+def _loose_key(name: Hashable) -> str:
     return without_zero_decimals(normalize(name))
 
 
@@ -50,9 +88,8 @@ class Resolver:
         items = [] if mapping is None else list(mapping.items())
         targets = as_list(target for _, target in items)
         self.mapping = {str(name): target for (name, _), target in zip(items, targets, strict=True)}
-        self._by_normalized_key: dict[str, list[Any]] | None = None
 
-    def __call__(self, concepts: list[Any]) -> np.ndarray:
+    def __call__(self, concepts: list[Hashable]) -> np.ndarray:
         targets = list(map(self._target, concepts)) if self.mapping else concepts
         nodes = self.lexicon.exact_nodes(targets)
         if None in nodes:
@@ -63,16 +100,15 @@ class Resolver:
                 nodes[i] = senses[0]
         return np.array(nodes, np.int64)
 
-    def is_clear(self, name: Any, senses: list[int]) -> bool:
+    def is_clear(self, name: Hashable, senses: list[int]) -> bool:
         """Whether the name has one sense. A class "garfield" is seldom the president."""
         if len(senses) != 1 or not isinstance(self.lexicon, WordNetLexicon):
             return len(senses) == 1
         if not self.lexicon.is_last_name(normalize(name), senses[0]):
             return True
-        above = np.concatenate(self.graph.up.levels(senses))
-        return "person.n.01" not in self.lexicon.unique_names(above)
+        return "person.n.01" not in self.lexicon.unique_names(self.graph.up.reach(senses))
 
-    def suggest(self, concepts: list[Any], visual: np.ndarray | None = None) -> Suggestions:
+    def suggest(self, concepts: list[Hashable], visual: np.ndarray | None = None) -> Suggestions:
         readings = {}
         for i, name in enumerate(concepts):
             target = self._target(name)
@@ -91,9 +127,10 @@ class Resolver:
                 found.unsure[name] = list(map(self.lexicon.unique_name, rivals))
         return found
 
-    def synsets_csv(self, concepts: list[Any], visual: np.ndarray | None = None) -> str:
+    def synsets_csv(self, concepts: list[Hashable], visual: np.ndarray | None = None) -> str:
         """A row for each name. An id has none, since it cannot be mistaken."""
-        proposals, rows = self.suggest(concepts, visual), []
+        proposals = self.suggest(concepts, visual)
+        rows = [["label", "synset", "parent", "definition", "check"]]
         for name in dict.fromkeys(concepts):
             if name not in proposals:
                 rows.append([str(name), "", "", "", "unsure: no concept found"])
@@ -101,27 +138,25 @@ class Resolver:
             (node,) = self.lexicon.candidates(proposals[name])
             if name not in (proposals[name], self.lexicon.ids[node]):
                 rivals = [self.lexicon.candidates(r)[0] for r in proposals.unsure.get(name, ())]
-                check = " or ".join(
-                    ["unsure: this"] * bool(rivals) + list(map(self._describe, rivals))
-                )
-                about = self._parents(node), self.lexicon.definition(node)
-                check = check or "unsure" * (name in proposals.unsure)
+                check = "unsure: this" if rivals else "unsure" * (name in proposals.unsure)
+                check = " or ".join([check, *map(self._describe, rivals)])
+                about = self._parents(node), self.lexicon.definition(node).replace("…", "...")
                 rows.append([str(name), str(proposals[name]), *about, check])
-        return format_synsets(rows)
+        return format_csv(rows)
 
-    def _candidates(self, concepts: list[Any]) -> dict[Any, list[int]]:
-        return {concept: self.lexicon.candidates(self._target(concept)) for concept in concepts}
+    @cached_property
+    def _by_loose_key(self) -> dict[str, list[Hashable]]:
+        targets: dict[str, list[Hashable]] = {}
+        for key, target in self.mapping.items():
+            targets.setdefault(_loose_key(key), []).append(target)
+        return targets
 
-    def _target(self, concept: Any) -> Any:
+    def _target(self, concept: Hashable) -> Hashable:
         """Apply the mapping. Its keys match loosely, since a spreadsheet may have respelt them."""
         if str(concept) in self.mapping:
             return self.mapping[str(concept)]
-        if self._by_normalized_key is None:
-            self._by_normalized_key = {}
-            for key, value in self.mapping.items():
-                self._by_normalized_key.setdefault(_loose_key(key), []).append(value)
         # Keys may come from the CSV text of our own error, which escapes unprintable characters.
-        by_key = self._by_normalized_key
+        by_key = self._by_loose_key
         targets = by_key.get(_loose_key(concept)) or by_key.get(_loose_key(printable(concept)), [])
         return targets[0] if len(set(map(str, targets))) == 1 else concept
 
@@ -131,10 +166,10 @@ class Resolver:
     def _describe(self, node: int) -> str:
         return f"{self.lexicon.unique_name(node)} ({self._parents(node) or 'the root'})"
 
-    def _error(self, concepts: list[Any]) -> UnresolvedConceptsError:
+    def _error(self, concepts: list[Hashable]) -> UnresolvedConceptsError:
         lines, unresolved = [], {}
-        for concept, senses in self._candidates(concepts).items():
-            target = self._target(concept)
+        for concept in dict.fromkeys(concepts):
+            senses = self.lexicon.candidates(target := self._target(concept))
             if self.is_clear(target, senses):
                 continue
             unresolved[concept] = list(map(self.lexicon.unique_name, senses))
@@ -145,9 +180,9 @@ class Resolver:
                 lines.append(f"  {subject} may be {'; '.join(map(self._describe, senses))}")
             else:
                 lines.append(f"  {subject} {self.lexicon.explain_absence(target)}")
-        n_names = "1 name does" if len(lines) == 1 else f"{len(lines)} names do"
         lines = [
-            f"{n_names} not pick out one concept (parents in brackets):",
+            f"{counted(len(lines), 'name does', 'names do')} not pick out one concept (parents in "
+            "brackets):",
             *lines,
             "Use a hierarchy of your own (--taxonomy, a CSV file of child,parent), or a mapping.",
             "For that, check and complete the guesses below, save them as synsets.csv, and pass",

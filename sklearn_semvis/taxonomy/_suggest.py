@@ -1,5 +1,6 @@
 """Guess which sense each class name has in a data set of images."""
 
+from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
@@ -46,7 +47,7 @@ class Suggestions(dict[Any, Any]):
         self.unsure: dict[Any, list[Any]] = {}
 
 
-def visual_similarity(means: Any, names: list[Any]) -> np.ndarray | None:
+def visual_similarity(means: Any, names: list[Hashable]) -> np.ndarray | None:
     """The cosine between the classes' centred mean embeddings."""
     if means is None:
         return None

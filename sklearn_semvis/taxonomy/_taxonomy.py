@@ -6,20 +6,20 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from . import _build, _layout, _paths, _wordnet
-from ._csv import read_hierarchy
 from ._graph import Graph
 from ._information import information_content
 from ._lexicon import Lexicon
-from ._measures import Request, check_measure, semantic_matrix
+from ._measures import Request, semantic_matrix
 from ._resolve import Resolver, as_list
 from ._suggest import Suggestions, visual_similarity
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+Concepts = Hashable | Iterable[Hashable]
 Names = Mapping[Any, Any] | None
 
 
@@ -59,12 +59,10 @@ class Taxonomy:
     @classmethod
     def from_nltk(cls, reader: Any, *, lang: str = "eng") -> "Taxonomy":
         """The nouns of an NLTK reader, such as ``nltk.corpus.wordnet31``, named in ``lang``."""
-        graph, lexicon = _wordnet.read_nltk(reader, lang)
-        _build.check_acyclic(graph, lexicon)
-        return cls(graph, lexicon)
+        return cls(*_build.checked_for_cycles(*_wordnet.read_nltk(reader, lang)))
 
     @classmethod
-    def from_edges(cls, child_parent_pairs: Iterable[Any]) -> "Taxonomy":
+    def from_edges(cls, child_parent_pairs: Iterable[object]) -> "Taxonomy":
         """A tree or DAG from ``(child, parent)`` pairs, a dict, or a data frame of them.
 
         The columns of a data frame are found by their names, as in :meth:`from_csv`.
@@ -75,7 +73,7 @@ class Taxonomy:
         ['cat', 'dog']
         """
         if hasattr(child_parent_pairs, "iloc") and hasattr(child_parent_pairs, "columns"):
-            return cls(*_layout.from_frame(child_parent_pairs))
+            return cls(*_layout.from_frame(child_parent_pairs, as_levels=False))
         return cls(*_build.from_edges(child_parent_pairs))
 
     @classmethod
@@ -96,7 +94,7 @@ class Taxonomy:
         """
         if hasattr(paths, "columns"):
             if len(paths.columns) > 1:
-                return cls(*_layout.from_level_frame(paths))
+                return cls(*_layout.from_frame(paths, as_levels=True))
             paths = paths.to_numpy()  # type: ignore[attr-defined]
         return cls(*_paths.from_paths(paths, sep))
 
@@ -112,15 +110,15 @@ class Taxonomy:
         further column that might be a level is an error: number the levels. Letter case does not
         matter, except that single letters stay distinct.
         """
-        return cls(*read_hierarchy(path))
+        return cls(*_layout.read_hierarchy(path))
 
     def similarity(
         self,
-        a: Any,
-        b: Any = None,
+        a: Concepts,
+        b: Concepts = None,
         *,
         measure: str,
-        ic: Any = "intrinsic",
+        ic: object = "intrinsic",
         mapping: Names = None,
         dtype: DTypeLike | None = None,
     ) -> np.ndarray:
@@ -160,15 +158,16 @@ class Taxonomy:
         - ``lin`` from the root to itself is 1, where NLTK divides by zero.
         - Verbs, adjectives and adverbs are an error.
         """
-        return self._matrix(a, b, measure, ic, mapping, dtype, as_distance=False)
+        request = self._request(a, b, ic, mapping)
+        return semantic_matrix(request, measure, as_distance=False, dtype=dtype)
 
     def distance(
         self,
-        a: Any,
-        b: Any = None,
+        a: Concepts,
+        b: Concepts = None,
         *,
         measure: str,
-        ic: Any = "intrinsic",
+        ic: object = "intrinsic",
         mapping: Names = None,
         dtype: DTypeLike | None = None,
     ) -> np.ndarray:
@@ -176,23 +175,26 @@ class Taxonomy:
 
         A measure that is defined as a similarity becomes ``(s(x, x) + s(y, y)) / 2 - s(x, y)``.
         """
-        return self._matrix(a, b, measure, ic, mapping, dtype, as_distance=True)
+        request = self._request(a, b, ic, mapping)
+        return semantic_matrix(request, measure, as_distance=True, dtype=dtype)
 
     def information_content(
-        self, concepts: Any, *, ic: Any = "intrinsic", mapping: Names = None
+        self, concepts: Concepts, *, ic: object = "intrinsic", mapping: Names = None
     ) -> np.ndarray:
         """Each concept's information content, with ``ic`` as in :meth:`similarity`."""
         return self._information(ic, mapping, self._nodes(concepts, mapping))
 
-    def resolve(self, concepts: Any, mapping: Names = None) -> list[Any]:
+    def resolve(self, concepts: Concepts, mapping: Names = None) -> list[Any]:
         """The id of each concept."""
         return self._ids(self._nodes(concepts, mapping))
 
-    def senses(self, name: Any) -> list[Any]:
+    def senses(self, name: Hashable) -> list[Any]:
         """The id of every concept that a name may mean, most frequent first. It may be none."""
         return [self._lexicon.ids[node] for node in self._lexicon.candidates(*as_list([name]))]
 
-    def suggest(self, names: Any, mapping: Names = None, *, visual: Any = None) -> Suggestions:
+    def suggest(
+        self, names: Concepts, mapping: Names = None, *, visual: ArrayLike | None = None
+    ) -> Suggestions:
         """Propose a mapping for class names, for a person to check.
 
         It prefers physical objects, senses near the other classes, and frequent senses. It also
@@ -224,7 +226,9 @@ class Taxonomy:
         names = as_list(names)
         return self._resolver(mapping).suggest(names, visual_similarity(visual, names))
 
-    def synsets_csv(self, names: Any, mapping: Names = None, *, visual: Any = None) -> str:
+    def synsets_csv(
+        self, names: Concepts, mapping: Names = None, *, visual: ArrayLike | None = None
+    ) -> str:
         """:meth:`suggest`'s proposals as a file for :func:`~sklearn_semvis.taxonomy.read_synsets`.
 
         Each name has its concept, that concept's parent and definition, and "unsure" if it is.
@@ -232,15 +236,15 @@ class Taxonomy:
         names = as_list(names)
         return self._resolver(mapping).synsets_csv(names, visual_similarity(visual, names))
 
-    def definition(self, concept: Any, mapping: Names = None) -> str:
+    def definition(self, concept: Hashable, mapping: Names = None) -> str:
         """The beginning of WordNet's definition. Outside WordNet, it is empty."""
         return self._lexicon.definition(self._node(concept, mapping))
 
-    def name(self, concept: Any, mapping: Names = None) -> str:
+    def name(self, concept: Hashable, mapping: Names = None) -> str:
         """A readable name, such as "car"."""
         return self._lexicon.name(self._node(concept, mapping))
 
-    def unique_name(self, concept: Any, mapping: Names = None) -> Any:
+    def unique_name(self, concept: Hashable, mapping: Names = None) -> Any:
         """The synset name, such as "car.n.01". Outside WordNet, the id."""
         return self._lexicon.unique_name(self._node(concept, mapping))
 
@@ -254,34 +258,34 @@ class Taxonomy:
         """The greatest :meth:`depth`."""
         return self._graph.max_depth
 
-    def depth(self, concept: Any, mapping: Names = None, *, shortest: bool = False) -> int:
+    def depth(self, concept: Hashable, mapping: Names = None, *, shortest: bool = False) -> int:
         """The number of edges on the longest path from the root, or on the shortest."""
         depths = self._graph.shortest_depth if shortest else self._graph.depth
         return int(depths[self._node(concept, mapping)])
 
-    def parents(self, concept: Any, mapping: Names = None) -> list[Any]:
+    def parents(self, concept: Hashable, mapping: Names = None) -> list[Any]:
         """The ids directly above a concept. In WordNet, instance hypernyms count."""
         return self._ids(self._graph.up.of(self._node(concept, mapping)))
 
-    def children(self, concept: Any, mapping: Names = None) -> list[Any]:
+    def children(self, concept: Hashable, mapping: Names = None) -> list[Any]:
         """The ids directly below a concept."""
         return self._ids(self._graph.down.of(self._node(concept, mapping)))
 
-    def ancestors(self, concept: Any, mapping: Names = None) -> list[Any]:
+    def ancestors(self, concept: Hashable, mapping: Names = None) -> list[Any]:
         """The ids above a concept, nearest first, without the concept itself."""
-        return self._ids(np.concatenate(self._graph.up.levels(self._node(concept, mapping)))[1:])
+        return self._ids(self._graph.up.reach(self._node(concept, mapping))[1:])
 
-    def descendants(self, concept: Any, mapping: Names = None) -> list[Any]:
+    def descendants(self, concept: Hashable, mapping: Names = None) -> list[Any]:
         """The ids below a concept, nearest first, without the concept itself."""
-        return self._ids(np.concatenate(self._graph.down.levels(self._node(concept, mapping)))[1:])
+        return self._ids(self._graph.down.reach(self._node(concept, mapping))[1:])
 
-    def common_ancestor(self, a: Any, b: Any, mapping: Names = None) -> Any:
+    def common_ancestor(self, a: Hashable, b: Hashable, mapping: Names = None) -> Any:
         """The id of the deepest concept that is, or is above, both ``a`` and ``b``."""
-        above = [np.concatenate(self._graph.up.levels(n)) for n in self._nodes([a, b], mapping)]
+        above = [self._graph.up.reach(n) for n in self._nodes([a, b], mapping)]
         shared = np.intersect1d(above[0], above[1])
         return self._lexicon.ids[shared[self._graph.depth[shared].argmax()]]
 
-    def ancestor_matrix(self, concepts: Any, mapping: Names = None) -> "csr_array":
+    def ancestor_matrix(self, concepts: Concepts, mapping: Names = None) -> "csr_array":
         """A sparse matrix with 1 where concept ``i`` is, or is below, ``list(taxonomy)[j]``."""
         from scipy.sparse import csr_array
 
@@ -289,15 +293,14 @@ class Taxonomy:
         shape = len(indptr) - 1, len(self)
         return csr_array((np.ones(len(indices)), nodes[indices], indptr), shape).sorted_indices()
 
-    def subgraph(self, concepts: Any, mapping: Names = None) -> "Taxonomy":
+    def subgraph(self, concepts: Concepts, mapping: Names = None) -> "Taxonomy":
         """The taxonomy that some concepts induce: they and all their ancestors.
 
         Measures that use the taxonomy's size or depth then use the subgraph's.
         """
-        levels = self._graph.up.levels(self._nodes(concepts, mapping))
-        if not levels:
+        if not len(own := self._nodes(concepts, mapping)):
             raise ValueError("A subgraph needs at least one concept, and none was given.")
-        nodes = np.sort(np.concatenate(levels))
+        nodes = np.sort(self._graph.up.reach(own))
         return Taxonomy(self._graph.restricted_to(nodes), self._lexicon.take(nodes))
 
     def to_tree(self) -> "Taxonomy":
@@ -314,7 +317,7 @@ class Taxonomy:
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self._lexicon.ids)
 
-    def __contains__(self, concept: Any) -> bool:
+    def __contains__(self, concept: Hashable) -> bool:
         (name,) = as_list([concept])
         return self._resolver(None).is_clear(name, self._lexicon.candidates(name))
 
@@ -323,50 +326,38 @@ class Taxonomy:
             return "Taxonomy.wordnet()"
         return f"<Taxonomy of {len(self):,} concepts under {self.name(self.root)!r}>"
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Taxonomy":
+    def __deepcopy__(self, memo: dict[int, object]) -> "Taxonomy":
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return (Taxonomy.wordnet, ()) if self._shipped else (Taxonomy, (self._graph, self._lexicon))
 
     def _resolver(self, mapping: Names) -> Resolver:
         return Resolver(self._graph, self._lexicon, mapping)
 
-    def _nodes(self, concepts: Any, mapping: Names) -> np.ndarray:
+    def _nodes(self, concepts: Concepts, mapping: Names) -> np.ndarray:
         return self._resolver(mapping)(as_list(concepts))
 
-    def _node(self, concept: Any, mapping: Names) -> int:
+    def _node(self, concept: Hashable, mapping: Names) -> int:
         return int(self._nodes([concept], mapping)[0])
 
-    def _information(self, ic: Any, mapping: Names, nodes: np.ndarray) -> np.ndarray:
+    def _information(self, ic: object, mapping: Names, nodes: np.ndarray) -> np.ndarray:
         resolve = partial(self._nodes, mapping=mapping)
         return information_content(ic, nodes, self._graph, self._lexicon, resolve)
 
     def _ids(self, nodes: np.ndarray) -> list[Any]:
         return list(map(self._lexicon.ids.__getitem__, nodes.tolist()))
 
-    def _matrix(
-        self,
-        a: Any,
-        b: Any,
-        measure: str,
-        ic: Any,
-        mapping: Names,
-        dtype: DTypeLike | None,
-        *,
-        as_distance: bool,
-    ) -> np.ndarray:
-        check_measure(measure)
+    def _request(self, a: Concepts, b: Concepts, ic: object, mapping: Names) -> Request:
         resolve, a = self._resolver(mapping), as_list(a)
         # Both sides are resolved together, so that one error lists every unresolved name.
         nodes = resolve(a if b is None else a + as_list(b))
         rows, columns = (nodes, nodes) if b is None else (nodes[: len(a)], nodes[len(a) :])
         information = partial(self._information, ic, mapping)
-        request = Request(self._graph, rows, columns, information, self._lexicon.unique_names)
-        return semantic_matrix(request, measure, as_distance=as_distance, dtype=dtype)
+        return Request(self._graph, rows, columns, information, self._lexicon.unique_names)
 
 
-def check_taxonomy(taxonomy: Any) -> Taxonomy:
+def check_taxonomy(taxonomy: object) -> Taxonomy:
     """The given taxonomy, or WordNet in place of None."""
     if taxonomy is not None and not isinstance(taxonomy, Taxonomy):
         raise ValueError(

@@ -3,6 +3,7 @@
 import lzma
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
@@ -41,53 +42,39 @@ class SynsetKey(NamedTuple):
         return self.name
 
 
+@dataclass(eq=False, repr=False)
 class WordNetLexicon(Lexicon):
     """``sense_numbers[i]`` is the sense of ``words[i]``, and ``counts[i]`` its uses in a corpus.
 
     A virtual root has the offset 0. ``definitions`` are by offset, and None stands for those that
-    come with the package.
+    come with the package. ``given_names`` are the synset names, where the words do not give them.
     """
 
-    def __init__(
-        self,
-        offsets: np.ndarray,
-        words: list[str],
-        bounds: np.ndarray,
-        sense_numbers: np.ndarray,
-        counts: np.ndarray,
-        irregular_plurals: Mapping[str, Sequence[str]],
-        version: str,
-        synset_names: list[str] | None,
-        definitions: Mapping[int, str] | None,
-    ) -> None:
-        self.offsets = offsets
-        self.words = words
-        self.bounds = bounds
-        self.sense_numbers = sense_numbers
-        self.counts = counts
-        self.irregular_plurals = irregular_plurals
-        self.version = version
-        self.definitions = definitions
-        if synset_names is not None:
-            self.synset_names = synset_names
+    offsets: np.ndarray
+    words: list[str]
+    bounds: np.ndarray
+    sense_numbers: np.ndarray
+    counts: np.ndarray
+    version: str
+    irregular_plurals: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    given_names: list[str] | None = None
+    definitions: Mapping[int, str] | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        arrays = self.offsets, self.words, self.bounds, self.sense_numbers, self.counts
-        texts = self.irregular_plurals, self.version, self.synset_names, self.definitions
-        return WordNetLexicon, (*arrays, *texts)
+    def __reduce__(self) -> tuple[object, ...]:
+        return WordNetLexicon, tuple(getattr(self, each.name) for each in fields(self))
 
     def take(self, nodes: np.ndarray) -> "WordNetLexicon":
         positions, bounds = self._word_positions(nodes)
-        return WordNetLexicon(
-            self.offsets[nodes],
-            [self.words[position] for position in positions],
-            bounds,
-            self.sense_numbers[positions],
-            self.counts[positions],
-            self.irregular_plurals,
-            self.version,
-            [self.synset_names[node] for node in nodes],
-            self.definitions and {o: self.definitions[o] for o in self.offsets[nodes].tolist()},
+        offsets, definitions = self.offsets[nodes], self.definitions
+        return replace(
+            self,
+            offsets=offsets,
+            words=[self.words[position] for position in positions],
+            bounds=bounds,
+            sense_numbers=self.sense_numbers[positions],
+            counts=self.counts[positions],
+            given_names=self.unique_names(nodes),
+            definitions=definitions and {o: definitions[o] for o in offsets.tolist()},
         )
 
     @cached_property
@@ -98,13 +85,15 @@ class WordNetLexicon(Lexicon):
 
     @cached_property
     def synset_names(self) -> list[str]:
+        if self.given_names is not None:
+            return self.given_names
         firsts = self.bounds[:-1]
         endings = [f".n.{sense:02}" for sense in range(int(self.sense_numbers.max()) + 1)]
         heads = zip(firsts.tolist(), self.sense_numbers[firsts].tolist(), strict=True)
         return [self.words[first].lower() + endings[sense] for first, sense in heads]
 
     @cached_property
-    def _by_synset_name(self) -> dict[str, int]:
+    def _by_synset_name(self) -> dict[Hashable, int]:
         return dict(zip(self.synset_names, count()))
 
     def name(self, node: int) -> str:
@@ -130,7 +119,7 @@ class WordNetLexicon(Lexicon):
         ends_one = any(word.lower().endswith(f"_{key}") for word in self.words_of(node))
         return ends_one and self.is_proper_name(node)
 
-    def exact_nodes(self, concepts: list[Any]) -> list[int | None]:
+    def exact_nodes(self, concepts: list[Hashable]) -> list[int | None]:
         # Only the table that suits the first concept is tried, which avoids building the other.
         first = concepts[0] if concepts else None
         if isinstance(first, str) and ".n." in first:
@@ -139,7 +128,7 @@ class WordNetLexicon(Lexicon):
             return super().exact_nodes(concepts)
         return [None] * len(concepts)
 
-    def candidates(self, concept: Any) -> list[int]:
+    def candidates(self, concept: Hashable) -> list[int]:
         if isinstance(concept, SynsetKey):
             # Name and offset must both match, since either can change between WordNet versions.
             node = self._by_synset_name.get(concept.name)
@@ -162,7 +151,7 @@ class WordNetLexicon(Lexicon):
         first, *others = (self.senses(normalize(synonym)) for synonym in text.split(","))
         return [node for node in first if all(node in senses for senses in others)]
 
-    def explain_absence(self, concept: Any) -> str:
+    def explain_absence(self, concept: Hashable) -> str:
         text = str(concept).strip().lower()
         identifier = _ID.fullmatch(text)
         match = identifier or _SYNSET_NAME.fullmatch(text)
@@ -178,25 +167,22 @@ class WordNetLexicon(Lexicon):
 
     def _numbered_sense(self, lemma: str, sense: int) -> list[int]:
         """Find a sense of any lemma, so that automobile.n.01 means car.n.01, as in NLTK."""
-        positions = [p for p in self._index[normalize(lemma)] if self.sense_numbers[p] == sense]
+        positions = [
+            p for p in self._index.find(normalize(lemma)) if self.sense_numbers[p] == sense
+        ]
         literal = [p for p in positions if self.words[p].lower() == lemma.replace(" ", "_")]
-        return list(dict.fromkeys(self._node_of_word[literal or positions].tolist()))
+        return self._nodes_at(literal or positions)
 
     def _spellings(self, key: str) -> Iterator[list[str]]:
         """A plural that is an entry itself keeps the senses of its singular.
 
         Otherwise "bridges" could only be a trade unionist, and "shoes" only a situation.
         """
-        own = self._index[key]
-        if own and key not in _PLURAL_ONLY:
-            singulars = self._singulars(key)
-            positions = [p for singular in singulars for p in self._index[singular]]
+        if (own := self._index.find(key)) and key not in _PLURAL_ONLY:
+            positions = self._index.find(*(singulars := self._singulars(key)))
             is_common = any(self.words[position].islower() for position in positions)
             # An entry such as "eggs", which lists the singular too, says which sense is meant.
-            if (
-                is_common
-                and not np.isin(self._node_of_word[own], self._node_of_word[positions]).all()
-            ):
+            if is_common and not set(self._nodes_at(own)) <= set(self._nodes_at(positions)):
                 yield [*singulars, key]
         yield from super()._spellings(key)
 
@@ -247,8 +233,8 @@ def read_nltk(reader: Any, lang: str) -> tuple[Graph, WordNetLexicon]:
         np.array(bounds),
         np.array(sense_numbers, np.uint8),
         np.minimum(counts, 255).astype(np.uint8),
-        plurals,
         str(reader.get_version()),
+        plurals,
         names,
         {0: ""}
         | {synset.offset(): synset.definition().split(";")[0].strip() for synset in synsets},
@@ -302,9 +288,7 @@ def load(path: Path) -> tuple[Graph, WordNetLexicon]:
             np.concatenate([[0], np.cumsum(file["n_words"], dtype=np.int64)]),
             file["sense_numbers"],
             file["counts"],
-            _parse_plurals(file["plurals"].tobytes().decode()),
             str(file["version"]),
-            synset_names=None,
-            definitions=None,
+            _parse_plurals(file["plurals"].tobytes().decode()),
         )
         return Graph(len(offsets), child, np.cumsum(file["parent_steps"])), lexicon

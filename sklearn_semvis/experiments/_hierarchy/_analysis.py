@@ -1,19 +1,22 @@
 """Deselaers and Ferrari's sections 3 and 4, for one descriptor over one set of labelled images."""
 
 import re
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from ..._utils import check_choice, check_number
 from ...pairwise import METRICS
 from ...taxonomy import MEASURES, Taxonomy, check_taxonomy
 from .._correlation import Seed
-from ._curves import Table, bin_pairs, visual_distances
-from ._rows import LabelledRows
+from ._curves import bin_pairs, visual_distances
+from ._rows import Data, LabelledRows
 from ._scale import Categories, scales_and_prototypes
+from ._tables import Table, for_json, select
 from ._verdicts import conclusions
 
 PAPER_MIN_IMAGES = 100
@@ -68,11 +71,7 @@ class HierarchyAnalysis:
 
     def to_dict(self) -> dict[str, Any]:
         """The same in lists and numbers, for JSON."""
-
-        def plain(value: Any) -> Any:
-            return {k: v.tolist() for k, v in value.items()} if isinstance(value, dict) else value
-
-        return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
+        return for_json(vars(self))
 
     def __repr__(self) -> str:
         verdicts = ", ".join(f"{c['name']}={c['holds']}" for c in self.conclusions)
@@ -80,11 +79,11 @@ class HierarchyAnalysis:
 
 
 def analyze_hierarchy(
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: ArrayLike | None = None,
     *,
     taxonomy: Taxonomy | None = None,
-    mapping: Any = None,
+    mapping: Mapping[Any, Any] | None = None,
     metric: str = "sqeuclidean",
     measure: str = "jcn",
     n_bins: int = 100,
@@ -173,24 +172,16 @@ def analyze_hierarchy(
         categories, visual, measure=measure, n_bins=n_bins, sample=sample, n_jobs=n_jobs
     )
     curves = _by_depth(table), bins.distance_curve(), bins.span_curve()
-    ranking = _rank_prototypes(table, min_images)
+    ranking = ranked_prototypes(table, table["n_images"] >= min_images)
     return HierarchyAnalysis(
         categories=table,
         scale_by_depth=curves[0],
-        best_prototypes={key: column[ranking[:n_prototypes]] for key, column in table.items()},
-        worst_prototypes={
-            key: column[ranking[::-1][:n_prototypes]] for key, column in table.items()
-        },
+        best_prototypes=select(table, ranking[:n_prototypes]),
+        worst_prototypes=select(table, ranking[::-1][:n_prototypes]),
         distance_curve=curves[1],
         span_curve=curves[2],
         conclusions=conclusions(
-            categories,
-            curves,
-            sample,
-            sampled_visual,
-            measure=measure,
-            n_permutations=n_permutations,
-            random_state=rng,
+            categories, curves, sample, sampled_visual, measure, n_permutations, rng
         ),
         metric=metric,
         measure=measure,
@@ -200,7 +191,7 @@ def analyze_hierarchy(
     )
 
 
-def readable_name(label: Any, concept_name: str) -> str:
+def readable_name(label: object, concept_name: str) -> str:
     """The user's own name for a class. A number or a WordNet id gets its concept's name."""
     is_id = re.fullmatch(r"n?\d+|.+\.n\.\d+", str(label))
     return concept_name if is_id else str(label)
@@ -237,9 +228,9 @@ def _by_depth(table: Table) -> Table:
     }
 
 
-def _rank_prototypes(table: Table, min_images: int) -> np.ndarray:
+def ranked_prototypes(table: Table, is_eligible: np.ndarray) -> np.ndarray:
     """Rows by increasing q. Of categories with the same images, only the deepest is kept."""
-    eligible = np.flatnonzero(table["n_images"] >= min_images)
+    eligible = np.flatnonzero(is_eligible)
     deepest_first = eligible[np.argsort(-table["depth"][eligible], kind="stable")]
     figures = np.column_stack([table[key][deepest_first] for key in ("q", "prototype", "n_images")])
     return deepest_first[np.unique(figures, axis=0, return_index=True)[1]]

@@ -8,8 +8,7 @@ import numpy as np
 from ..._utils import kernel, parallel_map, row_blocks
 from ...pairwise import pairwise_distances
 from ._scale import Categories, add_by_class
-
-Table = dict[str, np.ndarray]
+from ._tables import Table
 
 
 class Bins(NamedTuple):

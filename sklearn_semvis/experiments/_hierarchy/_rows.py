@@ -1,18 +1,21 @@
 """Labelled features, read in batches from an array or from a pool."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..._utils import check_labels
-from ...images import are_images
+from ...images import ImageLike, are_images
 from ...pairwise import check_features
 from ...pool import BackgroundPool
 
 _BATCH_ROWS = 4096
+
+Data: TypeAlias = ArrayLike | Sequence[ImageLike] | BackgroundPool
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,7 @@ class LabelledRows:
     codes: np.ndarray
 
     @classmethod
-    def of(cls, X: Any, y: Any) -> "LabelledRows":
+    def of(cls, X: Data, y: ArrayLike | None) -> "LabelledRows":
         if isinstance(X, BackgroundPool):
             if y is not None:
                 raise ValueError("A pool has its own labels. Leave y out, or use mapping.")
@@ -35,10 +38,13 @@ class LabelledRows:
         features = check_features(X, "l2")
         return cls(features, features.shape[1], *encode_labels(y, features.shape[0]))
 
+    @property
+    def is_pool(self) -> bool:
+        return isinstance(self.source, BackgroundPool)
+
     def batches(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Each batch's first index, its features, and its class codes."""
-        pooled = isinstance(self.source, BackgroundPool)
-        parts = (shard.read() for shard in self.source.shards) if pooled else [self.source]
+        parts = (shard.read() for shard in self.source.shards) if self.is_pool else [self.source]
         start = 0
         for part in parts:
             for first in range(0, part.shape[0], _BATCH_ROWS):
@@ -47,11 +53,10 @@ class LabelledRows:
                 start += len(rows)
 
     def take(self, indices: np.ndarray) -> np.ndarray:
-        pooled = isinstance(self.source, BackgroundPool)
-        return self.source.take(indices) if pooled else _dense(self.source[indices])
+        return self.source.take(indices) if self.is_pool else _dense(self.source[indices])
 
 
-def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def encode_labels(y: ArrayLike | None, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's position in them."""
     labels = check_labels(y, n_rows)
     if labels.dtype.kind == "f" and (labels % 1 == 0).all():  # A CSV file loads integers as floats.

@@ -1,5 +1,6 @@
 """Deselaers and Ferrari's section 3: each category's mean, visual scale and prototype."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +29,9 @@ class Categories:
     means: np.ndarray
 
     @classmethod
-    def of(cls, data: LabelledRows, taxonomy: Taxonomy, mapping: Any) -> "Categories":
+    def of(
+        cls, data: LabelledRows, taxonomy: Taxonomy, mapping: Mapping[Any, Any] | None
+    ) -> "Categories":
         concepts = taxonomy.resolve(data.classes, mapping)
         class_counts = np.bincount(data.codes)
         taxonomy = taxonomy.subgraph(concepts)

@@ -11,13 +11,18 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
 from .._correlation import Seed, Significance, ranks, significance
-from ._curves import Table
 from ._scale import Categories
+from ._tables import Table, for_json
 
 # The paper excepts "the greatest spans". Here, those are the spans at which more than this share of
 # all pairs lie within one class.
 _MAX_SHARE_WITHIN = 0.9
 _MIN_SEPARABLE_SHARE = 0.9  # Classes must be separable at this share of the other spans.
+_CLAIMS = {
+    "scale": "A category's visual variability grows with its semantic domain.",
+    "distance": "Visual distance grows with semantic distance.",
+    "separability": "Classes are visually separable across semantic boundaries.",
+}
 
 
 class _Finding(NamedTuple):
@@ -33,7 +38,6 @@ def conclusions(
     tables: tuple[Table, Table, Table],
     sample: np.ndarray,
     sampled_visual: np.ndarray,
-    *,
     measure: str,
     n_permutations: int,
     random_state: Seed,
@@ -48,57 +52,31 @@ def conclusions(
     shared_domain = -taxonomy.similarity(classes, measure="resnik", ic=unit_counts)
     visual = (sampled_visual + sampled_visual.T) / 2
     between_means = squareform(pdist(categories.means[sample], "sqeuclidean"))
-
-    def judge(name: str, claim: str, finding: _Finding, a: np.ndarray, b: np.ndarray) -> dict:
-        test = significance(a, b, n_permutations, random_state)
-        return {"name": name, "claim": claim, **_verdict(finding, test)}
-
     by_depth, distance_curve, span_curve = tables
+    tests = {
+        "scale": (_scale_finding(by_depth), shared_domain, between_means),
+        "distance": (_distance_finding(distance_curve), semantic, visual),
+        "separability": (_span_finding(span_curve), _beyond_typical_span(semantic), visual),
+    }
     return [
-        judge(
-            "scale",
-            "A category's visual variability grows with its semantic domain.",
-            _scale_finding(by_depth),
-            shared_domain,
-            between_means,
-        ),
-        judge(
-            "distance",
-            "Visual distance grows with semantic distance.",
-            _distance_finding(distance_curve),
-            semantic,
-            visual,
-        ),
-        judge(
-            "separability",
-            "Classes are visually separable across semantic boundaries.",
-            _span_finding(span_curve),
-            _beyond_typical_span(semantic),
-            visual,
-        ),
+        _verdict(name, finding, significance(a, b, n_permutations, random_state))
+        for name, (finding, a, b) in tests.items()
     ]
 
 
-def _verdict(finding: _Finding, test: Significance) -> dict[str, Any]:
-    holds, words, p_value = None, finding.words, test.p_value
+def _verdict(name: str, finding: _Finding, test: Significance) -> dict[str, Any]:
+    holds, p_value = None, f"(p = {test.p_value:.2g})"
     if np.isnan(finding.statistic) or test.significant is None:
-        words += " There are too few classes, levels or differences to test this."
+        words = "There are too few classes, levels or differences to test this."
+    elif holds := bool(finding.as_in_paper and test.significant):
+        words = f"The hierarchy fits better than with its classes shuffled {p_value}."
+    elif finding.as_in_paper:
+        words = f"But shuffled classes too often fit as well {p_value}."
     else:
-        holds = bool(finding.as_in_paper and test.significant)
-        if not finding.as_in_paper:
-            words += " That is not the paper's pattern."
-        elif holds:
-            words += (
-                f" The hierarchy fits better than with its classes shuffled (p = {p_value:.2g})."
-            )
-        else:
-            words += f" But shuffled classes too often fit as well (p = {p_value:.2g})."
-    return {
-        "holds": holds,
-        "statistic": None if np.isnan(finding.statistic) else finding.statistic,
-        "p_value": None if np.isnan(p_value) else p_value,
-        "evidence": words.strip(),
-    }
+        words = "That is not the paper's pattern."
+    figures = for_json({"holds": holds, "statistic": finding.statistic, "p_value": test.p_value})
+    evidence = f"{finding.words} {words}".strip()
+    return {"name": name, "claim": _CLAIMS[name], **figures, "evidence": evidence}
 
 
 def _trend(values: np.ndarray) -> float:

@@ -1,21 +1,31 @@
 """Brust and Denzler's V5: how often a classifier takes one class for another."""
 
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg, sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, is_classifier
 from sklearn.decomposition import PCA
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.model_selection import BaseCrossValidator, PredefinedSplit, cross_val_predict
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import get_tags
 
-from ..._utils import in_label_order
+from ..._utils import class_means, in_label_order
+from .._correlation import aggregate
+from ._data import MIN_CLASSES, Sample, at, shuffled_by_class
+from ._rows import mean_similarity, places_in_class
+from ._visual import Measure, Pairs
 
 SHRINKAGE = 0.3
 MAX_FEATURES = 2048  # The discriminant's cost is cubic in them, so wider rows go through PCA.
 PCA_COMPONENTS = 512
+MAX_SEPARATE_PAIRS = 1_000_000
+MIN_CLASS_SIZE = 3  # For H2: one image to compare, one to train on and one to test.
+
+Folds: TypeAlias = int | BaseCrossValidator
 
 
 class ShrunkDiscriminant(ClassifierMixin, BaseEstimator):
@@ -25,9 +35,8 @@ class ShrunkDiscriminant(ClassifierMixin, BaseEstimator):
     """
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        self.classes_, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-        shares = (1 / counts[codes]).astype(X.dtype)
-        means = sparse.csr_array((shares, (codes, np.arange(len(X))))) @ X
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        means = class_means(X, codes).astype(X.dtype)
         residuals = X - means[codes]
         covariance = (residuals.T @ residuals).astype(np.float64) / len(X)
         ridge = SHRINKAGE * (covariance.diagonal().mean() or 1)
@@ -43,7 +52,7 @@ class ShrunkDiscriminant(ClassifierMixin, BaseEstimator):
 class _Reduction(TransformerMixin, BaseEstimator):
     """PCA to as many components as a training fold allows."""
 
-    def fit(self, X: np.ndarray, y: Any = None) -> Self:
+    def fit(self, X: np.ndarray, y: object = None) -> Self:
         n_components = min(PCA_COMPONENTS, len(X))
         self.pca_ = PCA(n_components, svd_solver="randomized", random_state=0).fit(X)
         return self
@@ -62,7 +71,7 @@ def default_classifier(features: np.ndarray) -> Pipeline:
     return make_pipeline(*steps, ShrunkDiscriminant())
 
 
-def check_classifier(classifier: Any) -> None:
+def check_classifier(classifier: object) -> None:
     """Refuse anything but a classifier now, and not after the slow part of the study."""
     if isinstance(classifier, type) or not (
         hasattr(classifier, "__sklearn_tags__") and is_classifier(classifier)
@@ -87,16 +96,75 @@ def reads_images(model: Any) -> bool:
 
 
 def cross_validated_rates(
-    classifier: Any, X: Any, classes: np.ndarray, codes: np.ndarray, cv: Any, seed: int
+    classifier: BaseEstimator,
+    X: ArrayLike,
+    classes: np.ndarray,
+    codes: np.ndarray,
+    cv: Folds,
+    seed: int,
 ) -> np.ndarray:
     """The row-normalised confusion matrix of the held-out predictions."""
     if isinstance(cv, int | np.integer):
         # The folds are stratified. StratifiedKFold would object to classes with too few images.
-        order = np.lexsort((np.random.default_rng(seed).random(len(codes)), codes))
+        order = shuffled_by_class(codes, np.random.default_rng(seed))
         cv = PredefinedSplit(np.argsort(order) % cv)
     predicted = np.searchsorted(classes, cross_val_predict(classifier, X, classes[codes], cv=cv))
     n = len(classes)
     return _rates(np.bincount(codes * n + predicted, minlength=n * n).reshape(n, n))
+
+
+class Confusions(NamedTuple):
+    """The ``rates`` on all the images, and what makes the test of H2 valid.
+
+    H2 says that classes which look alike are confused. Two classes whose images happen to be alike
+    are also confused on those images, so with one set of images and random labels, H2 would be
+    significant far too often. So the ``separate`` confusions are among two thirds of each class,
+    and looks are judged on the other ``third``. With too few images they are empty, and for a
+    user's own rates None.
+    """
+
+    rates: np.ndarray
+    separate: np.ndarray | None = None
+    third: Sample | None = None
+
+    @classmethod
+    def of(cls, classifier: BaseEstimator, X: Any, sample: Sample, cv: Folds, seed: int) -> Self:
+        rates = cross_validated_rates(classifier, X, sample.classes, sample.codes, cv, seed)
+        large = np.bincount(sample.codes) >= MIN_CLASS_SIZE
+        if large.sum() < MIN_CLASSES:
+            return cls(rates, np.eye(0))
+        is_third, is_large = places_in_class(sample.codes, seed)[0] % 3 == 0, large[sample.codes]
+        rest = sample[rows := np.flatnonzero(is_large & ~is_third)]
+        n_folds = cv if isinstance(cv, int | np.integer) else 5  # A splitter may need all the rows.
+        part = cross_validated_rates(
+            classifier, at(X, rows), rest.classes, rest.codes, n_folds, seed
+        )
+        return cls(rates, (part + part.T) / 2, sample[is_large & is_third])
+
+    @property
+    def symmetric(self) -> np.ndarray:
+        """The paper's V5."""
+        return (self.rates + self.rates.T) / 2
+
+    def looks_by_measures(
+        self, sample: Sample, measures: Mapping[str, Measure], seed: int
+    ) -> np.ndarray | None:
+        """The mean of V1 to V4, on the third."""
+        if not self.third:
+            return self.separate
+        rows = np.isin(sample.rows, self.third.rows)
+        pairs = Pairs.choose(
+            self.third.codes, MAX_SEPARATE_PAIRS, places_in_class(sample.codes, seed)[1]
+        )
+        visual = {k: pairs.class_means(m.items[rows], m.compare) for k, m in measures.items()}
+        return aggregate(visual)
+
+    def looks_by_rows(self, sample: Sample, described: np.ndarray) -> np.ndarray | None:
+        """The similarity of the classes' mean rows, on the third."""
+        if not self.third:
+            return self.separate
+        rows = np.isin(sample.rows, self.third.rows)
+        return mean_similarity(described[rows], sample[rows].codes)
 
 
 def check_confusions(confusions: Any, classes: np.ndarray) -> np.ndarray:

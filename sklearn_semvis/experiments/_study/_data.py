@@ -5,67 +5,73 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._utils import parallel_map, row_blocks, sample_per_class
 from ...datasets import clip_boxes
 from ...images import Crop, ImageLike, are_images, check_images, image_name, read_image
 from ...pool import BackgroundPool
-from .._hierarchy import LabelledRows, encode_labels
+from .._hierarchy import Data, LabelledRows, encode_labels
 
 MIN_CLASSES = 3
 SMALL_SIDE = 256
+THUMBNAIL_SIDE = 96
 MAX_PRELOADED_BYTES = 2**29
 
 
 @dataclass(frozen=True)
-class StudyData:
-    """Images, features or a pool, with each row's position in the sorted ``classes``."""
+class Sample:
+    """Some ``rows`` of a study's data, with each one's position in the sorted ``classes``."""
 
     classes: np.ndarray
     codes: np.ndarray
-    images: Sequence[ImageLike] | None = None
+    rows: np.ndarray
     features: LabelledRows | None = None
-    sources: Sequence[ImageLike] | None = None  # The images as given, before any were decoded.
+    images: Sequence[ImageLike] = ()  # All of the data's, unless it is features.
+    files: Sequence[ImageLike] = ()  # The same as they were given, before any were decoded.
 
-    @property
-    def pool(self) -> BackgroundPool | None:
-        source = self.features and self.features.source
-        return source if isinstance(source, BackgroundPool) else None
+    @classmethod
+    def of(cls, X: Data, y: ArrayLike | None) -> "Sample":
+        """All the data. What cannot be studied is refused, without reading an image."""
+        if not isinstance(X, BackgroundPool) and are_images(X):
+            images = check_images(X)
+            data = cls(*encode_labels(y, len(images)), np.arange(len(images)), None, images, images)
+        else:
+            features = LabelledRows.of(X, y)
+            data = cls(features.classes, features.codes, np.arange(len(features.codes)), features)
+        if len(data.classes) < MIN_CLASSES:
+            raise ValueError(
+                f"A study compares pairs of classes, so it needs at least {MIN_CLASSES} classes, "
+                f"and the data has only {data.classes.tolist()}. Add classes, or check the labels."
+            )
+        return data
 
-    def images_at(self, rows: np.ndarray) -> Any:
-        assert self.images is not None
-        if isinstance(self.images, np.ndarray):
-            return self.images[rows]
-        return [self.images[row] for row in rows.tolist()]
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: np.ndarray) -> "Sample":
+        kept, codes = np.unique(self.codes[index], return_inverse=True)
+        return replace(self, classes=self.classes[kept], codes=codes, rows=self.rows[index])
+
+    def items(self) -> Any:
+        """The sample's own features or images."""
+        return self.features.take(self.rows) if self.features else at(self.images, self.rows)
 
     def file_at(self, row: int) -> str:
-        """An image's path, or else its position."""
-        return f"row {row}" if self.sources is None else image_name(self.sources[row], row)
+        """The path of one of the data's images, or else its position."""
+        return f"row {row}" if self.features else image_name(self.files[row], row)
 
-    def features_at(self, rows: np.ndarray) -> np.ndarray:
-        assert self.features is not None
-        return self.features.take(rows)
-
-
-def check_data(X: Any, y: Any) -> StudyData:
-    """Refuse data that cannot be studied, without reading an image."""
-    if not isinstance(X, BackgroundPool) and are_images(X):
-        images = check_images(X)
-        data = StudyData(*encode_labels(y, len(images)), images=images, sources=images)
-    else:
-        features = LabelledRows.of(X, y)
-        data = StudyData(features.classes, features.codes, features=features)
-    if len(data.classes) < MIN_CLASSES:
-        raise ValueError(
-            f"A study compares pairs of classes, so it needs at least {MIN_CLASSES} classes, and "
-            f"the data has only {data.classes.tolist()}. Add classes, or check the labels."
-        )
-    return data
+    def thumbnail_at(self, row: int) -> np.ndarray:
+        return read_image(self.images[row], max_side=THUMBNAIL_SIDE).copy()
 
 
-def sample_classes(codes: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
-    """The rows of at most ``limit`` random classes."""
-    return np.flatnonzero(rng.permutation(codes.max() + 1)[codes] < limit)
+def at(items: Sequence[Any] | np.ndarray, rows: np.ndarray) -> Any:
+    return items[rows] if isinstance(items, np.ndarray) else [items[row] for row in rows.tolist()]
+
+
+def shuffled_by_class(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The rows class by class, in random order within each."""
+    return np.lexsort((rng.random(len(codes)), codes))
 
 
 def class_cap(sizes: np.ndarray, limit: int) -> int:
@@ -80,37 +86,37 @@ def sample_evenly(codes: np.ndarray, limit: int, rng: np.random.Generator) -> np
     return sample_per_class(codes, class_cap(np.bincount(codes), limit), rng)
 
 
-def preload_small_images(data: StudyData, rows: np.ndarray, n_jobs: int | None) -> StudyData:
-    """Decode the small images among ``rows`` once, since a study reads each eight times."""
-    if data.images is None or getattr(data.images, "ndim", 1) > 1:
-        return data
-    allowed = MAX_PRELOADED_BYTES // len(rows)
+def preload_small_images(sample: Sample, n_jobs: int | None) -> Sample:
+    """Decode the small images once, since a study reads each eight times."""
+    if sample.features or getattr(sample.images, "ndim", 1) > 1:
+        return sample
+    allowed = MAX_PRELOADED_BYTES // len(sample)
 
     def decode(image: ImageLike) -> ImageLike:
         pixels = read_image(image, max_side=SMALL_SIDE)
         return pixels if max(pixels.shape) < SMALL_SIDE and pixels.nbytes <= allowed else image
 
-    probe = data.images_at(rows[:: -(-len(rows) // 8)])
-    if all(decode(image) is image for image in probe):
-        return data
-    images = list(data.images)
-    for row, image in zip(rows, map_images(decode, data.images_at(rows), n_jobs), strict=True):
+    own = sample.items()
+    if all(decode(image) is image for image in own[:: -(-len(own) // 8)]):
+        return sample
+    images = list(sample.images)
+    for row, image in zip(sample.rows, map_images(decode, own, n_jobs), strict=True):
         images[row] = image
-    return replace(data, images=images)
+    return replace(sample, images=images)
 
 
-def check_boxes(boxes: Any, data: StudyData) -> np.ndarray | None:
+def check_boxes(boxes: ArrayLike | None, data: Sample) -> np.ndarray | None:
     """One row of four for each image, with NaN where it has no box."""
     if boxes is None:
         return None
-    if data.images is None:
+    if data.features:
         raise ValueError("Boxes are cut out of images, and X holds features. Pass the images.")
     if isinstance(boxes, list | tuple):
         boxes = [[np.nan] * 4 if box is None else box for box in boxes]
     array = np.asarray(boxes, dtype=np.float64)
-    if array.shape != (len(data.codes), 4):
+    if array.shape != (len(data), 4):
         raise ValueError(
-            f"boxes must have shape {(len(data.codes), 4)}, not {array.shape}: (left, top, right, "
+            f"boxes must have shape {(len(data), 4)}, not {array.shape}: (left, top, right, "
             "bottom) in pixels for each image, or NaN for one without a box."
         )
     if 0 < np.nan_to_num(array).max() <= 1:
@@ -119,27 +125,25 @@ def check_boxes(boxes: Any, data: StudyData) -> np.ndarray | None:
 
 
 def crop_to_boxes(
-    data: StudyData, boxes: np.ndarray, rows: np.ndarray, n_jobs: int | None
-) -> tuple[dict[int, Crop], str]:
-    """The crop of each of ``rows`` that has a usable box, and a note on the others."""
-    boxed = rows[~np.isnan(boxes[rows]).all(axis=1)]
-    images = data.images_at(boxed)
-    sizes = map_images(lambda image: read_image(image).shape[1::-1], images, n_jobs)
-    clipped = clip_boxes(boxes[boxed], np.reshape(sizes, (-1, 2)), [f"row {row}" for row in boxed])
+    sample: Sample, boxes: np.ndarray, n_jobs: int | None
+) -> tuple[Sample | None, str]:
+    """The sample of the crops of those images that have a usable box, and a note on the others."""
+    boxed = sample[~np.isnan(boxes[sample.rows]).all(axis=1)]
+    rows = boxed.rows
+    sizes = map_images(lambda image: read_image(image).shape[1::-1], boxed.items(), n_jobs)
+    clipped = clip_boxes(boxes[rows], np.reshape(sizes, (-1, 2)), [f"row {row}" for row in rows])
     usable = ~np.isnan(clipped).any(axis=1)
-    crops = {
-        boxed.item(i): Crop(images[i], tuple(clipped[i].astype(int).tolist()))
-        for i in np.flatnonzero(usable)
-    }
-    note = f"{len(crops):,} of {len(rows):,} images have a usable box."
-    if n_clipped := (clipped != np.rint(boxes[boxed]))[usable].any(axis=1).sum():
+    note = f"{usable.sum():,} of {len(sample):,} images have a usable box."
+    if n_clipped := (clipped != np.rint(boxes[rows]))[usable].any(axis=1).sum():
         note += f" Boxes clipped to their image: {n_clipped:,}."
-    if not usable.all():
-        lost = boxed[~usable]
+    if len(lost := rows[~usable]):
         note += f" Left out as empty or outside their image: {len(lost):,}, such as row {lost[0]}."
-    if len(np.unique(data.codes[boxed[usable]])) < MIN_CLASSES:
-        return {}, f"{note} They cover under {MIN_CLASSES} classes, so crops were not analysed."
-    return crops, note
+    if len(boxed[usable].classes) < MIN_CLASSES:
+        return None, f"{note} They cover under {MIN_CLASSES} classes, so crops were not analysed."
+    images = list(sample.images)
+    for row, box in zip(rows[usable], clipped[usable].astype(int).tolist(), strict=True):
+        images[row] = Crop(images[row], tuple(box))
+    return replace(boxed[usable], images=images), note
 
 
 def map_images(

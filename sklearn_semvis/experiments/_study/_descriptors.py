@@ -1,24 +1,26 @@
 """Deselaers and Ferrari's analyses as a study runs them: for each descriptor, and for crops."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
-from ..._utils import check_choice
+from ..._utils import check_choice, content_key
 from ...descriptors import BoVWTransformer, ColorHistTransformer, GISTTransformer
-from ...images import Crop, read_image
-from .._hierarchy import HierarchyAnalysis
-from ._data import StudyData
+from .._hierarchy import HierarchyAnalysis, ranked_prototypes, records
+from ._data import Sample
 
-THUMBNAIL_SIDE = 96
 N_EXAMPLES = 4
 
+Descriptors = Mapping[str, BaseEstimator]
+Analyze = Callable[..., HierarchyAnalysis]
 
-def make_descriptors(descriptors: Any, n_images: int, seed: int, **options: Any) -> dict[str, Any]:
+
+def make_descriptors(
+    descriptors: Sequence[str] | Descriptors, n_images: int, seed: int, **options: Any
+) -> Descriptors:
     """Unfitted transformers by name, from names or from a user's own."""
     if isinstance(descriptors, Mapping):
         return {name: clone(transformer) for name, transformer in descriptors.items()}
@@ -36,109 +38,73 @@ def make_descriptors(descriptors: Any, n_images: int, seed: int, **options: Any)
 
 
 def analyze_all(
-    analyze: Callable[..., HierarchyAnalysis],
-    descriptors: Mapping[str, Any],
-    data: StudyData,
-    rows: np.ndarray,
+    analyze: Analyze,
+    descriptors: Descriptors,
+    sample: Sample,
     features: np.ndarray,
-    crops: Mapping[int, Crop] | None,
+    crops: Sample | None,
 ) -> dict[tuple[str, str], HierarchyAnalysis]:
     """An analysis for each descriptor and view. ``features`` are GIST or the user's own."""
-    if not descriptors:
-        return {}
-    if data.pool is not None:
-        return {("features", "full"): analyze(data.pool)}
-    if data.images is None:
-        return {("features", "full"): analyze_rows(analyze, features, data, rows)}
+    if descriptors and sample.features:
+        if sample.features.is_pool:
+            return {("features", "full"): analyze(sample.features.source)}
+        return {("features", "full"): analyze_rows(analyze, features, sample)}
     analyses = {}
     for name, descriptor in descriptors.items():
         measure = partial(analyze, metric=_metric_for(descriptor))
-        # ``features`` already holds the default GIST of these images.
-        described = (
-            features
-            if _is_default_gist(descriptor)
-            else descriptor.fit_transform(data.images_at(rows))
-        )
-        analyses[name, "full"] = analyze_rows(measure, described, data, rows)
+        is_at_hand = content_key(descriptor) == content_key(GISTTransformer())
+        described = features if is_at_hand else descriptor.fit_transform(sample.items())
+        analyses[name, "full"] = analyze_rows(measure, described, sample)
         if crops:
-            described = descriptor.transform(list(crops.values()))
-            analyses[name, "box"] = analyze_rows(measure, described, data, np.array(list(crops)))
+            analyses[name, "box"] = analyze_rows(
+                measure, descriptor.transform(crops.items()), crops
+            )
     return analyses
 
 
-def _is_default_gist(descriptor: Any) -> bool:
-    plain = GISTTransformer().get_params()
-    return type(descriptor) is GISTTransformer and all(
-        np.array_equal(value, plain[name])
-        for name, value in descriptor.get_params().items()
-        if name not in ("n_jobs", "verbose")
-    )
-
-
-def _metric_for(descriptor: Any) -> str:
+def _metric_for(descriptor: BaseEstimator) -> str:
     """The paper's choice: χ² for histograms, and otherwise squared Euclidean distance."""
     words = isinstance(descriptor, BoVWTransformer) and descriptor.encoding == "histogram"
     return "chi2" if words or isinstance(descriptor, ColorHistTransformer) else "sqeuclidean"
 
 
-def analyze_rows(
-    analyze: Callable[..., HierarchyAnalysis],
-    features: np.ndarray,
-    data: StudyData,
-    rows: np.ndarray,
-) -> HierarchyAnalysis:
-    """Analyse the features of some rows of the data, with prototypes numbered as the data is."""
-    analysis = analyze(features, data.classes[data.codes[rows]])
-    tables = {
-        name: getattr(analysis, name) | {"prototype": rows[getattr(analysis, name)["prototype"]]}
-        for name in ("categories", "best_prototypes", "worst_prototypes")
-    }
-    return replace(analysis, **tables)
+def analyze_rows(analyze: Analyze, features: np.ndarray, sample: Sample) -> HierarchyAnalysis:
+    """Analyse a sample's features, with prototypes numbered as the data is."""
+    analysis = analyze(features, sample.classes[sample.codes])
+    for table in analysis.categories, analysis.best_prototypes, analysis.worst_prototypes:
+        table["prototype"] = sample.rows[table["prototype"]]
+    return analysis
 
 
 def prototypes(
-    analysis: HierarchyAnalysis | None, data: StudyData, *, classes_only: bool = False
+    analysis: HierarchyAnalysis | None, sample: Sample, *, classes_only: bool = False
 ) -> dict[str, list[dict[str, Any]]]:
     """The best and the worst prototypes, with their pictures."""
     if analysis is None:
         return {"best": [], "worst": []}
-
-    def records(table: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
-        return [
-            {key: table[key].item(i) for key in ("name", "q", "n_images", "n_classes")}
-            | {"index": row, "file": data.file_at(row)}
-            | {"image": None if data.images is None else thumbnail(data, row)}
-            for i, row in enumerate(table["prototype"].tolist())
-        ]
-
-    tables = [analysis.best_prototypes, analysis.worst_prototypes]
+    table = analysis.categories
     if classes_only:  # Otherwise the worst are always the broadest concepts.
-        table = analysis.categories
-        rows = np.flatnonzero((table["n_classes"] == 1) & (table["n_images"] > 1))
-        # A class shares its prototype with the ancestors that have no other class.
-        rows = rows[np.argsort(-table["depth"][rows], kind="stable")]
-        rows = rows[np.unique(table["prototype"][rows], return_index=True)[1]]
-        rows, n = rows[np.argsort(table["q"][rows], kind="stable")], len(tables[0]["q"])
-        tables = [{k: v[ends[:n]] for k, v in table.items()} for ends in (rows, rows[::-1])]
-    best, worst = map(records, tables)
-    # With few categories the two lists overlap, so each is cut to half of the categories.
-    concepts = {*tables[0]["concept"], *tables[1]["concept"]}
-    return {"best": best[: -(-len(concepts) // 2)], "worst": worst[: len(concepts) // 2]}
-
-
-def typical_rows(features: np.ndarray, data: StudyData, rows: np.ndarray) -> dict[Any, list[int]]:
-    """Each class's images that lie nearest to its mean. ``features`` describe ``rows``."""
-    if data.images is None:
-        return {}
-    codes, found = data.codes[rows], {}
-    for code in np.unique(codes):
-        members = np.flatnonzero(codes == code)
-        distances = np.linalg.norm(features[members] - features[members].mean(axis=0), axis=1)
-        typical = rows[members[np.argsort(distances, kind="stable")[:N_EXAMPLES]]]
-        found[data.classes.item(code)] = typical.tolist()
+        rows = ranked_prototypes(table, (table["n_classes"] == 1) & (table["n_images"] > 1))
+    else:
+        rows = ranked_prototypes(table, table["n_images"] >= analysis.min_images)
+    n = len(analysis.best_prototypes["q"])
+    # With few categories the two lists would overlap, so each has at most half of them.
+    ends = {"best": rows[: -(-len(rows) // 2)][:n], "worst": rows[::-1][: len(rows) // 2][:n]}
+    shown = {key: table[key] for key in ("name", "q", "n_images", "n_classes")}
+    found = {
+        kind: records(shown | {"index": table["prototype"]}, end) for kind, end in ends.items()
+    }
+    for record in found["best"] + found["worst"]:
+        record["file"] = sample.file_at(record["index"])
+        record["image"] = None if sample.features else sample.thumbnail_at(record["index"])
     return found
 
 
-def thumbnail(data: StudyData, row: int) -> np.ndarray:
-    assert data.images is not None
-    return read_image(data.images[row], max_side=THUMBNAIL_SIDE).copy()
+def typical_rows(features: np.ndarray, sample: Sample) -> dict[Any, list[int]]:
+    """Each class's images that lie nearest to its mean."""
+    found = {}
+    for code, label in enumerate(() if sample.features else sample.classes.tolist()):
+        own = features[is_member := sample.codes == code]
+        nearest = np.argsort(np.linalg.norm(own - own.mean(axis=0), axis=1), kind="stable")
+        found[label] = sample.rows[is_member][nearest[:N_EXAMPLES]].tolist()
+    return found

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ._summary import StudySummary
+
 DESCRIPTOR_WORDS = {
     "deep": "DINOv2",
     "gist": "GIST",
@@ -40,14 +42,13 @@ _ADVICE = {
 _SEPARATIONS = ((0.9, "well"), (0.7, "fairly well"), (0.4, "only in part"), (0, "poorly"))
 
 
-def conclusion(result: Any) -> list[str]:
+def conclusion(summary: StudySummary) -> list[str]:
     """Whether the hierarchy fits, then whether the classes can be told apart, and how surely."""
-    return [_fit_of_hierarchy(result.summary.hypotheses[0]), _separation(result.summary)]
+    return [_fit_of_hierarchy(summary.hypotheses[0]), _separation(summary)]
 
 
-def findings(result: Any) -> list[str]:
+def findings(summary: StudySummary, names: dict[Any, str]) -> list[str]:
     """The hypotheses, the most marked pairs of classes, then the analysis of the hierarchy."""
-    summary, names = result.summary, result.names
     sentences = [f"{_QUESTIONS[h['name']]} {_answer(h)}" for h in summary.hypotheses]
     pairs = summary.notable_pairs(3)
     for kind, lead in _PAIR_LEADS.items():
@@ -89,7 +90,7 @@ def _fit_of_hierarchy(h1: dict[str, Any]) -> str:
     )
 
 
-def _separation(summary: Any) -> str:
+def _separation(summary: StudySummary) -> str:
     chance, interval = 1 / len(summary.visual), summary.accuracy_interval
     how = next(word for least, word in _SEPARATIONS if summary.accuracy >= least)
     descriptor = DESCRIPTOR_WORDS[summary.descriptor]

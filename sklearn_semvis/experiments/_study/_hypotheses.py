@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._correlation import aggregate, agreement, significance
+from ._confusion import Confusions
 
 SEMANTIC_MEASURES = ("rada", "resnik_depth", "maedche_staab", "sanchez", "jcn")
 
@@ -35,8 +36,8 @@ def aggregates(
 
 def judge_hypotheses(
     matrices: Mapping[str, np.ndarray],
-    confusion: np.ndarray,
-    h2_matrices: tuple[np.ndarray, np.ndarray] | None,
+    mistakes: Confusions,
+    separate_looks: np.ndarray | None,
     n_permutations: int,
     seed: int,
     *,
@@ -44,11 +45,10 @@ def judge_hypotheses(
 ) -> list[dict[str, Any]]:
     """One record for each of H1 to H3, from the result of :func:`aggregates`.
 
-    ``h2_matrices`` are the confusions and the visual similarities from disjoint sets of images. If
-    they are given, the Mantel test of H2 uses them.
+    Where there are separate confusions, the Mantel test of H2 uses those and ``separate_looks``.
     """
     named = {name: matrices[name] for name in ("V", "S", "V-")}
-    named |= {"V5": confusion, "SB": np.eye(len(confusion))}
+    named |= {"V5": mistakes.symmetric, "SB": np.eye(len(mistakes.rates))}
     correlations = agreement(named)
     index_of = correlations.names.index
     records = []
@@ -57,18 +57,18 @@ def judge_hypotheses(
         rho = float(correlations.matrix[cell])
         rho_off_diagonal = float(correlations.matrix_off_diagonal[cell])
         baseline = float(correlations.matrix[index_of(explained), index_of("SB")])
-        tested = (
-            h2_matrices if name == "h2" and h2_matrices else (named[explained], named[predictor])
-        )
+        tested = named[explained], named[predictor]
+        if name == "h2" and mistakes.separate is not None and separate_looks is not None:
+            tested = mistakes.separate, separate_looks
         p_value, significant = significance(*tested, n_permutations, seed)
         if significant is None or np.isnan(rho_off_diagonal):
             verdict = "untestable"
         elif not significant or rho_off_diagonal <= 0:
             verdict = "not supported"
+        elif use_baseline and must_beat_baseline and rho <= baseline:
+            verdict = "weak"
         else:
-            verdict = (
-                "weak" if use_baseline and must_beat_baseline and rho <= baseline else "supported"
-            )
+            verdict = "supported"
         records.append(
             {
                 "name": name,

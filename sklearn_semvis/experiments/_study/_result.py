@@ -10,10 +10,9 @@ import numpy as np
 
 from ..._utils import check_choice, check_number
 from .._correlation import Agreement
-from .._hierarchy import HierarchyAnalysis, readable_name
+from .._hierarchy import HierarchyAnalysis, for_json, readable_name, records
 from ._findings import conclusion, findings
-from ._pairs import pair_table, records
-from ._summary import StudySummary
+from ._summary import StudySummary, pair_table
 
 # Each kind of extreme pair has a sort key, a function of the visual rank minus the semantic one.
 PAIR_ORDERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -116,12 +115,12 @@ class StudyResult:
     @property
     def conclusion(self) -> list[str]:
         """What to conclude about the hierarchy and about the classes, and how sure that is."""
-        return conclusion(self)
+        return conclusion(self.summary)
 
     @property
     def findings(self) -> list[str]:
         """The results in plain words."""
-        return findings(self)
+        return findings(self.summary, self.names)
 
     @cached_property
     def pairs(self) -> dict[str, np.ndarray]:
@@ -179,7 +178,7 @@ class StudyResult:
         scalars = ("n_images", "n_compared", "n_pairs", "sampled", "accuracy")
         summary = self.summary
         summarized = "descriptor", "n_images", "accuracy", "accuracy_interval", "auc", "hypotheses"
-        return _plain(
+        return for_json(
             {
                 "correlations": correlations | {h["name"]: h for h in self.hypotheses},
                 "conclusion": self.conclusion,
@@ -200,13 +199,3 @@ class StudyResult:
         return (
             f"<StudyResult of {self.n_images:,} images in {len(self.classes)} classes: {verdicts}>"
         )
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and math.isnan(value) else value

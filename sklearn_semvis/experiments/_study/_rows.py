@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.preprocessing import StandardScaler
 
-from ..._utils import check_choice, group_sums, unit_rows
+from ..._utils import check_choice, class_means, unit_rows
 from ...descriptors import EmbeddingTransformer, as_rows, local_files
-from ._data import StudyData, check_data, class_cap, sample_evenly
+from .._hierarchy import Data
+from ._data import Sample, class_cap, sample_evenly, shuffled_by_class
 from ._descriptors import make_descriptors
-from ._separate import SeparateImages, shuffle_classes
 
 DESCRIPTORS = ("auto", "deep", "gist", "color", "bovw")
 # A network is slow beside the rest of a study, so it sees a sample of a large data set.
@@ -19,27 +20,35 @@ _MIN_NETWORK_IMAGES_PER_CLASS = 6
 _IMAGES_PER_MEAN = 5
 
 
-def choose_descriptor(descriptor: Any, n_images: int, seed: int, **options: Any) -> tuple[str, Any]:
+def choose_descriptor(
+    descriptor: str | BaseEstimator, n_images: int, seed: int, device: str | None, **options: Any
+) -> tuple[str, BaseEstimator]:
     """The descriptor's name, and an unfitted transformer. "auto" never downloads."""
     if hasattr(descriptor, "fit_transform"):
         return "custom", clone(descriptor)
     check_choice(descriptor, "descriptor, unless it is a transformer,", DESCRIPTORS)
-    network = EmbeddingTransformer(**options)
+    network = EmbeddingTransformer(device=device, **options)
     if descriptor == "deep" or (descriptor == "auto" and local_files(network.model)):
         return "deep", network
     name = "gist" if descriptor == "auto" else descriptor
     return name, make_descriptors(name, n_images, seed, **options)[name]
 
 
-def sample_for_network(codes: np.ndarray, seed: int) -> np.ndarray:
+def places_in_class(codes: np.ndarray, seed: int) -> tuple[np.ndarray, np.random.Generator]:
+    """Each image's place in a random order of its class, and the generator that drew it."""
+    order = shuffled_by_class(codes, rng := np.random.default_rng([seed, 1]))
+    return np.argsort(order) - np.searchsorted(codes[order], codes), rng
+
+
+def sample_for_network(sample: Sample, seed: int) -> Sample:
     """The first images of each class, in the order that also splits them for the test of H2."""
-    sizes = np.bincount(codes)
-    cap = max(class_cap(sizes, _MAX_NETWORK_IMAGES), _MIN_NETWORK_IMAGES_PER_CLASS)
-    return np.flatnonzero(shuffle_classes(codes, seed)[0] < cap)
+    cap = class_cap(np.bincount(sample.codes), _MAX_NETWORK_IMAGES)
+    return sample[places_in_class(sample.codes, seed)[0] < max(cap, _MIN_NETWORK_IMAGES_PER_CLASS)]
 
 
-def describe(transformer: Any, data: StudyData, rows: np.ndarray) -> np.ndarray:
-    return as_rows(transformer.fit_transform(data.images_at(rows)), len(rows))
+def describe(transformer: BaseEstimator, sample: Sample) -> np.ndarray:
+    images = sample.items()
+    return images if sample.features else as_rows(transformer.fit_transform(images), len(sample))
 
 
 def comparable(rows: np.ndarray) -> np.ndarray:
@@ -48,39 +57,30 @@ def comparable(rows: np.ndarray) -> np.ndarray:
     return unit_rows(rows - rows.mean(axis=0))
 
 
-def mean_rows(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    sizes = np.bincount(codes)
-    return group_sums(rows, codes, len(sizes)) / sizes[:, None]
-
-
 def mean_similarity(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The cosine between the classes' centred means.
 
     A mean over pairs of images would make a class of dull images resemble every other.
     """
-    means = mean_rows(rows, codes)
+    means = class_means(rows, codes).astype(np.float64)  # So that all of the diagonal ties at 1.
     directions = unit_rows(means - means.mean(axis=0))
     return directions @ directions.T
 
 
-def separate_matrices(
-    separate: SeparateImages, rows: np.ndarray, positions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The two matrices for the test of H2. ``rows`` describe the images at ``positions``."""
-    if not len(separate.rows):
-        return separate.confusion, separate.confusion
-    _, compared, described = np.intersect1d(separate.rows, positions, return_indices=True)
-    return separate.confusion, mean_similarity(rows[described], separate.codes[compared])
-
-
 def class_embeddings(
-    X: Any, y: Any, *, descriptor: Any = "auto", n_jobs: int | None = None, verbose: bool = False
+    X: Data,
+    y: ArrayLike,
+    *,
+    descriptor: str | BaseEstimator = "auto",
+    device: str | None = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
 ) -> np.ndarray:
     """The mean row of a few images of each class, for :meth:`Taxonomy.suggest`'s ``visual``.
 
     Parameters
     ----------
-    X, y, descriptor, n_jobs, verbose
+    X, y, descriptor, device, n_jobs, verbose
         Images and their classes, as in :func:`study`.
 
     Returns
@@ -88,11 +88,9 @@ def class_embeddings(
     ndarray of shape (n_classes, n_features)
         The classes are in sorted order.
     """
-    data = check_data(X, y)
-    rows = sample_evenly(data.codes, _IMAGES_PER_MEAN * len(data.classes), np.random.default_rng(0))
-    if data.images is None:
-        described = data.features_at(rows)
-    else:
-        _, transformer = choose_descriptor(descriptor, len(rows), 0, n_jobs=n_jobs, verbose=verbose)
-        described = describe(transformer, data, rows)
-    return mean_rows(comparable(described), data.codes[rows])
+    data, rng = Sample.of(X, y), np.random.default_rng(0)
+    sample = data[sample_evenly(data.codes, _IMAGES_PER_MEAN * len(data.classes), rng)]
+    _, transformer = choose_descriptor(
+        descriptor, len(sample), 0, device, n_jobs=n_jobs, verbose=verbose
+    )
+    return class_means(comparable(describe(transformer, sample)), sample.codes).astype(np.float64)

@@ -1,48 +1,55 @@
 """Both papers' analyses of one labelled data set."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from math import comb
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from ..._utils import check_number
 from ...descriptors import GISTTransformer
 from ...taxonomy import Taxonomy, check_taxonomy
 from .._correlation import Seed, agreement
-from .._hierarchy import analyze_hierarchy
+from .._hierarchy import Data, analyze_hierarchy
 from .._ssim_kernel import WINDOW
 from . import _confusion, _data, _descriptors, _rows, _visual
-from ._data import StudyData
+from ._confusion import Confusions, Folds, default_classifier
+from ._data import Sample
 from ._hypotheses import SEMANTIC_MEASURES, aggregates, judge_hypotheses
 from ._result import StudyResult
-from ._separate import Confusions
 from ._summary import summarize
 
 VISUAL_MEASURES = (*_visual.PIXEL_MEASURES, "gist")
+_GIST_NOTE = (
+    "The findings rest on GIST, which sees a picture's layout and little of what it shows. "
+    'For better ones, pass --descriptor deep (descriptor="deep"), an 88 MB download.'
+)
 
 
 def study(
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: ArrayLike | None = None,
     *,
     taxonomy: Taxonomy | None = None,
     mapping: Mapping[Any, Any] | None = None,
-    boxes: Any = None,
-    descriptor: Any = "auto",
-    classifier: Any = None,
-    cv: Any = 5,
-    confusions: Any = None,
+    boxes: ArrayLike | None = None,
+    descriptor: str | BaseEstimator = "auto",
+    classifier: BaseEstimator | None = None,
+    cv: Folds = 5,
+    confusions: ArrayLike | None = None,
     measures: Sequence[str] = VISUAL_MEASURES,
-    descriptors: Sequence[str] | Mapping[str, Any] = ("gist", "color", "bovw"),
+    descriptors: Sequence[str] | Mapping[str, BaseEstimator] = ("gist", "color", "bovw"),
     image_size: int = 32,
     max_classes: int = 2000,
     max_images: int = 50_000,
     max_pairs: int = 50_000_000,
     n_permutations: int = 999,
     random_state: Seed = 0,
+    device: str | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> StudyResult:
@@ -98,6 +105,8 @@ def study(
         The shuffles of each Mantel test.
     random_state : int, RandomState or None, default=0
         Seeds the samples, folds, shuffles and visual words.
+    device : str, default=None
+        Where DINOv2 runs, as in :class:`EmbeddingTransformer`.
     n_jobs : int, default=None
         The number of threads.
     verbose : bool, default=False
@@ -139,7 +148,7 @@ def study(
     >>> result.hypotheses[0]["verdict"]
     'supported'
     """
-    data = _data.check_data(X, y)
+    data = Sample.of(X, y)
     taxonomy = check_taxonomy(taxonomy).subgraph(data.classes, mapping)  # The paper's graph.
     boxes = _data.check_boxes(boxes, data)
     measures = _check_measures(measures)
@@ -160,63 +169,53 @@ def study(
     seed = int(check_random_state(random_state).randint(2**31 - 1))
     own_descriptors = isinstance(descriptors, Mapping)
     options: dict[str, Any] = {"n_jobs": n_jobs, "verbose": verbose}
-    descriptors = _descriptors.make_descriptors(descriptors, len(data.codes), seed, **options)
-    best, transformer = _rows.choose_descriptor(descriptor, len(data.codes), seed, **options)
+    descriptors = _descriptors.make_descriptors(descriptors, len(data), seed, **options)
+    best, transformer = _rows.choose_descriptor(descriptor, len(data), seed, device, **options)
 
     rng = np.random.default_rng(seed)
-    rows = _data.sample_classes(data.codes, max_classes, rng)
-    rows = rows[_data.sample_evenly(data.codes[rows], max_images, rng)]
-    kept, codes = np.unique(data.codes[rows], return_inverse=True)
-    classes = data.classes[kept]
-    pairs = _visual.Pairs.choose(codes, max_pairs, rng)
-    notes = list(_sampling_notes(data, len(classes), len(rows), len(pairs)))
+    sample = data[rng.permutation(len(data.classes))[data.codes] < max_classes]
+    sample = sample[_data.sample_evenly(sample.codes, max_images, rng)]
+    classes, kept = sample.classes, np.searchsorted(data.classes, sample.classes)
+    pairs = _visual.Pairs.choose(sample.codes, max_pairs, rng)
 
     # The findings' rows come first, so that a model that cannot be had fails before the long part.
-    positions, described = np.arange(len(rows)), None
-    if data.images is None:
-        best = "features"
-    elif best != "gist":
-        positions = _rows.sample_for_network(codes, seed) if best == "deep" else positions
-        described = _rows.describe(transformer, data, rows[positions])
-    notes += _descriptor_notes(best, descriptor, len(positions), len(rows))
+    best = "features" if data.features else best
+    seen = _rows.sample_for_network(sample, seed) if best == "deep" else sample
+    described = None if best in ("features", "gist") else _rows.describe(transformer, seen)
+    notes = list(_sampling_notes(data, sample, len(pairs), len(seen)))
+    if best == "gist" and descriptor == "auto":
+        notes.append(_GIST_NOTE)
 
-    given = data  # A user's own estimator may need the files.
+    given = sample  # A user's own estimator may need the files.
     if not own_descriptors:
-        data = _data.preload_small_images(data, rows, n_jobs)
-    if data.images is None:
-        features = data.features_at(rows)
-        compared = _visual.feature_measures(features, n_jobs)
+        sample = _data.preload_small_images(sample, n_jobs)
+    if data.features:
+        compared = _visual.feature_measures(features := sample.items(), n_jobs)
     else:
-        images = data.images_at(rows)
-        features = GISTTransformer(**options).transform(images)
+        features = GISTTransformer(**options).transform(images := sample.items())
         compared = _visual.image_measures(images, features, measures, image_size, n_jobs)
         if set(measures) & set(_visual.PIXEL_MEASURES):
             notes.append(f"The paper's pixel measures see images at {image_size} x {image_size}.")
-    is_default_classifier = classifier is None and confusions is None
     if confusions is None:
-        notes += _small_class_notes(classes, codes)
-        inputs = features
-        if classifier is None:
-            classifier = _confusion.default_classifier(features)
-        elif data.images is not None and _confusion.reads_images(classifier):
-            inputs = given.images_at(rows)
-        mistakes = Confusions.of(classifier, inputs, classes, codes, cv, seed)
+        notes += _small_class_notes(sample)
+        inputs = given.items() if _confusion.reads_images(classifier) else features
+        model = default_classifier(features) if classifier is None else classifier
+        mistakes = Confusions.of(model, inputs, sample, cv, seed)
     else:
         mistakes = Confusions(confusions[np.ix_(kept, kept)])
-    rates, h2_matrices = (
-        mistakes.rates,
-        mistakes.separate and mistakes.separate.with_measures(compared),
-    )
+    separate_looks = mistakes.looks_by_measures(sample, compared, seed)
 
     visual = {
         name: pairs.class_means(*measure, f"Pairs: {name}" if verbose else None)
         for name, measure in compared.items()
     }
-    visual["confusion"] = (rates + rates.T) / 2
+    visual["confusion"] = mistakes.symmetric
     semantic = {
         m: taxonomy.similarity(classes, measure=m, mapping=mapping) for m in SEMANTIC_MEASURES
     }
     means = aggregates(visual, semantic, seed)
+    hypotheses = judge_hypotheses(means, mistakes, separate_looks, n_permutations, seed)
+    accuracy = float(mistakes.rates.diagonal().mean())
 
     analyze = partial(
         analyze_hierarchy,
@@ -228,64 +227,62 @@ def study(
     )
     crops = None
     if boxes is not None and descriptors:
-        crops, note = _data.crop_to_boxes(data, boxes, rows, n_jobs)
+        crops, note = _data.crop_to_boxes(sample, boxes, n_jobs)
         notes.append(note)
-    hierarchy = _descriptors.analyze_all(analyze, descriptors, data, rows, features, crops)
+    hierarchy = _descriptors.analyze_all(analyze, descriptors, sample, features, crops)
 
     # The findings: the same questions, asked of the best descriptor.
-    best_rows, best_codes, best_means, best_h2 = features, codes[positions], means, h2_matrices
-    analysis = hierarchy.get((best, "full")) if best == "features" or not own_descriptors else None
-    if data.images is not None:
-        classified = np.arange(len(rows))
+    is_default_classifier, rows, matrices = (
+        classifier is None and confusions is None,
+        features,
+        means,
+    )
+    analysis = hierarchy.get((best, "full")) if data.features or not own_descriptors else None
+    if not data.features:
         if described is not None and is_default_classifier:
-            folds = cv if len(positions) == len(rows) or np.isscalar(cv) else 5
-            classifier, classified = _confusion.default_classifier(described), positions
-            mistakes = Confusions.of(classifier, described, classes, best_codes, folds, seed)
-        best_rows = _rows.comparable(features if described is None else described)
-        looks = _rows.mean_similarity(best_rows, best_codes)
-        best_means = {"V": looks, "V-": looks, "S": means["S"]}
-        among = np.searchsorted(classified, positions)
-        best_h2 = mistakes.separate and _rows.separate_matrices(mistakes.separate, best_rows, among)
+            folds = cv if len(seen) == len(sample) or np.isscalar(cv) else 5
+            mistakes = Confusions.of(default_classifier(described), described, seen, folds, seed)
+        rows = _rows.comparable(features if described is None else described)
+        looks = _rows.mean_similarity(rows, seen.codes)
+        matrices = {"V": looks, "V-": looks, "S": means["S"]}
+        separate_looks = mistakes.looks_by_rows(seen, rows)
         if descriptors and analysis is None:
-            analysis = _descriptors.analyze_rows(analyze, best_rows, data, rows[positions])
+            analysis = _descriptors.analyze_rows(analyze, rows, seen)
     summary = summarize(
-        classes,
-        best_codes,
-        best_rows,
-        best_means,
-        mistakes.rates,
-        h2_matrices=best_h2,
-        n_permutations=n_permutations,
-        seed=seed,
+        seen,
+        rows,
+        matrices,
+        mistakes,
+        separate_looks,
+        n_permutations,
+        seed,
         descriptor=best,
         is_default_classifier=is_default_classifier,
         hierarchy=analysis,
-        prototypes=_descriptors.prototypes(analysis, data, classes_only=True),
+        prototypes=_descriptors.prototypes(analysis, sample, classes_only=True),
     )
-    typical = _descriptors.typical_rows(best_rows, data, rows[positions])
+    typical = _descriptors.typical_rows(rows, seen)
     return StudyResult(
         summary=summary,
         classes=classes,
         senses=[_sense(taxonomy, label, mapping) for label in classes.tolist()],
         concepts=[taxonomy.name(label, mapping) for label in classes.tolist()],
         class_counts=np.bincount(data.codes)[kept],
-        n_images=len(data.codes),
+        n_images=len(data),
         n_compared=len(np.unique(pairs.batches)),
         n_pairs=len(pairs),
-        accuracy=float(rates.diagonal().mean()),
+        accuracy=accuracy,
         semantic=semantic,
         visual=visual,
         aggregates=means,
         semantic_agreement=agreement(semantic),
         visual_agreement=agreement(visual),
         overview=agreement({name: means[name] for name in ("V", "S", "SN", "SB")}),
-        hypotheses=judge_hypotheses(means, visual["confusion"], h2_matrices, n_permutations, seed),
+        hypotheses=hypotheses,
         hierarchy=hierarchy,
-        prototypes=_descriptors.prototypes(next(iter(hierarchy.values()), None), data),
-        examples={
-            c: [_descriptors.thumbnail(data, r) for r in rows] for c, rows in typical.items()
-        },
-        example_files={label: list(map(data.file_at, rows)) for label, rows in typical.items()},
+        prototypes=_descriptors.prototypes(next(iter(hierarchy.values()), None), sample),
+        examples={label: list(map(sample.thumbnail_at, own)) for label, own in typical.items()},
+        example_files={label: list(map(data.file_at, own)) for label, own in typical.items()},
         notes=notes,
     )
 
@@ -297,7 +294,9 @@ def _check_measures(measures: Sequence[str]) -> list[str]:
     return [name for name in VISUAL_MEASURES if name in names]
 
 
-def _sense(taxonomy: Taxonomy, label: Any, mapping: Any) -> dict[str, Any]:
+def _sense(
+    taxonomy: Taxonomy, label: Hashable, mapping: Mapping[Any, Any] | None
+) -> dict[str, Any]:
     return {
         "label": label,
         "synset": taxonomy.unique_name(label, mapping),
@@ -306,40 +305,33 @@ def _sense(taxonomy: Taxonomy, label: Any, mapping: Any) -> dict[str, Any]:
     }
 
 
-def _descriptor_notes(name: str, asked: Any, n_described: int, n_rows: int) -> Iterator[str]:
-    if name == "gist" and asked == "auto":
-        yield (
-            "The findings rest on GIST, which sees a picture's layout and little of what it shows. "
-            'For better ones, pass --descriptor deep (descriptor="deep"), an 88 MB download.'
-        )
-    if n_described < n_rows:
-        yield f"Sampled: the findings rest on {n_described:,} of {n_rows:,} images."
-
-
-def _sampling_notes(data: StudyData, n_classes: int, n_rows: int, n_pairs: int) -> Iterator[str]:
-    n_images = len(data.codes)
+def _sampling_notes(data: Sample, sample: Sample, n_pairs: int, n_seen: int) -> Iterator[str]:
+    n_images, n_rows, n_classes = len(data), len(sample), len(sample.classes)
     if n_classes < len(data.classes):
         yield f"Sampled: {n_classes:,} random classes of {len(data.classes):,} (max_classes)."
     if n_rows < n_images:
-        use = "Brust and Denzler's half of the study" if data.pool is not None else "The study"
+        use = (
+            "Brust and Denzler's half of the study"
+            if data.features and data.features.is_pool
+            else "The study"
+        )
         yield f"Sampled: {n_rows:,} of {n_images:,} images (max_images). {use} saw no others."
     if n_pairs < comb(n_rows, 2):
         yield (
             f"Sampled: the visual similarities are means over {n_pairs:,} of the "
             f"{comb(n_images, 2):,} pairs of images (max_pairs)."
         )
+    if n_seen < n_rows:
+        yield f"Sampled: the findings rest on {n_seen:,} of {n_rows:,} images."
 
 
-def _small_class_notes(classes: np.ndarray, codes: np.ndarray) -> list[str]:
-    single = classes[np.bincount(codes) == 1].tolist()
-    if len(single) == len(classes):
+def _small_class_notes(sample: Sample) -> Iterator[str]:
+    single = sample.classes[np.bincount(sample.codes) == 1].tolist()
+    if len(single) == len(sample.classes):
         raise ValueError(
             "Every class has a single image, so no classifier can be tested. Add images, check "
             "that y holds classes, or pass confusions."
         )
-    if not single:
-        return []
-    return [
-        f"Classes with a single image, which a classifier never gets right: {len(single)}, such "
-        f"as {single[0]}."
-    ]
+    if single:
+        kind = "Classes with a single image, which a classifier never gets right"
+        yield f"{kind}: {len(single)}, such as {single[0]}."

@@ -9,11 +9,11 @@ from scipy.stats import binomtest
 
 from ...metrics import all_pairs_auc
 from ...pairwise import pairwise_distances
-from .._correlation import above_diagonal, rho_interval
-from .._hierarchy import HierarchyAnalysis
-from ._data import sample_evenly
+from .._correlation import above_diagonal, ranks, rho_interval
+from .._hierarchy import HierarchyAnalysis, records
+from ._confusion import Confusions
+from ._data import Sample, sample_evenly
 from ._hypotheses import HYPOTHESES, judge_hypotheses
-from ._pairs import pair_table, records
 
 _MAX_AUC_IMAGES = 3000
 # A pair counts as related if it is among this share of the pairs, or is a class and its nearest.
@@ -92,39 +92,52 @@ class StudySummary:
         return f"<StudySummary by {self.descriptor}: {self.accuracy:.1%} accurate>"
 
 
+def pair_table(classes: np.ndarray, V: np.ndarray, S: np.ndarray) -> dict[str, np.ndarray]:
+    first, second = classes.astype(object)[np.array(np.triu_indices(len(classes), 1))]
+    visual, semantic = above_diagonal(V), above_diagonal(S)
+    visual_rank, semantic_rank = ((ranks(v) - 1) / (len(v) - 1) for v in (visual, semantic))
+    return {
+        "first": first,
+        "second": second,
+        "visual": visual,
+        "semantic": semantic,
+        "visual_rank": visual_rank,
+        "semantic_rank": semantic_rank,
+        "gap": visual_rank - semantic_rank,
+    }
+
+
 def summarize(
-    classes: np.ndarray,
-    codes: np.ndarray,
+    sample: Sample,
     rows: np.ndarray,
     matrices: dict[str, np.ndarray],
-    rates: np.ndarray,
-    *,
-    h2_matrices: tuple[np.ndarray, np.ndarray] | None,
+    mistakes: Confusions,
+    separate_looks: np.ndarray | None,
     n_permutations: int,
     seed: int,
     **fields: Any,
 ) -> StudySummary:
-    """``matrices`` are V, V- and S. Without ``h2_matrices``, the user gave the ``rates``."""
-    confusion = (rates + rates.T) / 2
-    pairs = pair_table(classes, matrices["V"], matrices["S"])
-    pairs["confusion"] = above_diagonal(confusion)
+    """``rows`` describe the sample, and ``matrices`` are V, V- and S."""
+    pairs = pair_table(sample.classes, matrices["V"], matrices["S"])
+    pairs["confusion"] = above_diagonal(mistakes.symmetric)
     hypotheses = judge_hypotheses(
-        matrices, confusion, h2_matrices, n_permutations, seed, use_baseline=False
+        matrices, mistakes, separate_looks, n_permutations, seed, use_baseline=False
     )
-    named = matrices | {"V5": confusion}
+    named = matrices | {"V5": mistakes.symmetric}
     for record, ranked in zip(hypotheses, (None, "visual_rank", "semantic_rank"), strict=True):
         _, explained, predictor, _ = HYPOTHESES[record["name"]]
         record["rho_interval"] = rho_interval(named[explained], named[predictor])
         if ranked and pairs["confusion"].any():
             record["mistake_rank"] = float(np.average(pairs[ranked], weights=pairs["confusion"]))
-    accuracy = float(rates.diagonal().mean())
+    accuracy = float(mistakes.rates.diagonal().mean())
+    interval = _accuracy_interval(accuracy, np.bincount(sample.codes))
     return StudySummary(
-        n_images=len(codes),
+        n_images=len(sample),
         accuracy=accuracy,
-        accuracy_interval=h2_matrices and _accuracy_interval(accuracy, np.bincount(codes)),
-        auc=_auc(rows, codes, seed),
+        accuracy_interval=None if mistakes.separate is None else interval,
+        auc=_auc(rows, sample.codes, seed),
         visual=matrices["V"],
-        confusion=rates,
+        confusion=mistakes.rates,
         hypotheses=hypotheses,
         pairs=pairs,
         **fields,

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._utils import parallel_map
+from ..._utils import progress_bar
 from ...images import ImageLike, read_image
 from ...pairwise import pairwise_distances
 from .._ssim import pairwise_ssim
-from ._data import class_cap, map_images
+from ._data import class_cap, map_images, shuffled_by_class
 
 PIXEL_MEASURES = ("mse", "mad", "ssim")
 
@@ -53,7 +53,7 @@ class Pairs:
         batch_size = (1 + isqrt(1 + 8 * (max_pairs // n_batches))) // 2
         taken = np.minimum(sizes, max(2, class_cap(sizes, batch_size)))
         n_batches = min(-(-sizes.max() // taken.max()), max(1, max_pairs // comb(taken.sum(), 2)))
-        members = np.split(np.lexsort((rng.random(len(codes)), codes)), sizes.cumsum()[:-1])
+        members = np.split(shuffled_by_class(codes, rng), sizes.cumsum()[:-1])
         batches = [np.resize(rows, (n_batches, n)) for rows, n in zip(members, taken, strict=True)]
         return cls(codes, np.hstack(batches))
 
@@ -67,8 +67,11 @@ class Pairs:
         sizes, taken = np.bincount(self.codes), np.bincount(self.codes[self.batches[0]])
         sums = np.zeros((len(sizes), len(sizes)))
 
-        def add_tile(tile: tuple[np.ndarray, np.ndarray]) -> None:
-            rows, columns = tile
+        tiles = []
+        for batch in self.batches:
+            sides = np.array_split(batch, -(-len(batch) // TILE))
+            tiles += [(rows, columns) for i, rows in enumerate(sides) for columns in sides[i:]]
+        for rows, columns in progress_bar(tiles, progress or "", shown=bool(progress)):
             if rows is columns:
                 values = compare(items[rows]) / 2  # The transpose is added below.
                 np.fill_diagonal(values, 0)
@@ -78,12 +81,6 @@ class Pairs:
             column_classes, column_starts = np.unique(self.codes[columns], return_index=True)
             block = np.add.reduceat(values, column_starts, axis=1, dtype=np.float64)
             sums[np.ix_(row_classes, column_classes)] += np.add.reduceat(block, row_starts)
-
-        tiles = []
-        for batch in self.batches:
-            sides = np.array_split(batch, -(-len(batch) // TILE))
-            tiles += [(rows, columns) for i, rows in enumerate(sides) for columns in sides[i:]]
-        parallel_map(add_tile, tiles, n_jobs=1, progress=progress)
         n_pairs = len(self.batches) * (np.outer(taken, taken) - np.diag(taken))
         means = (sums + sums.T) / np.maximum(n_pairs, 1)
         # Self-pairs are weighted by their share among the pairs of the whole class, not of a batch.
