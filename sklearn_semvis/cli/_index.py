@@ -11,14 +11,14 @@ import sklearn_semvis as sv
 
 from .._utils import counted, printable
 from ._background import METHODS_WITHOUT_POOL
-from ._cluster import add_scheduler_option, scheduler
 from ._images import add_raster_options, raster_options
+from ._options import Commands, add_running_options
 from ._table import format_distance, format_table
 
 _SKIPPED_SHOWN = 10
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     index = commands.add_parser(
         "index",
         help="make a folder of images searchable",
@@ -35,9 +35,10 @@ def add_parser(commands: Any) -> None:
         help=f"{', '.join(METHODS_WITHOUT_POOL)} (default: the index's own, or else deep-learned)",
     )
     add("--refit", action="store_true", help="fit the model anew, and describe every image again")
+    add("--force", action="store_true", help="let the update drop over half of the images")
     add("--json", action="store_true", help="print JSON, with every skipped image")
     add_raster_options(index)
-    add_scheduler_option(index)
+    add_running_options(index, scheduler=True)
     index.set_defaults(run=_index)
 
     about = "find the indexed images that are most like others"
@@ -50,24 +51,28 @@ def add_parser(commands: Any) -> None:
     add("--json", action="store_true", help="print JSON in place of the tables")
     add("--report", metavar="FILE", help="also write an HTML page of thumbnails")
     add_raster_options(search)
+    add_running_options(search)
     search.set_defaults(run=_search)
 
 
 def _index(arguments: argparse.Namespace) -> None:
-    from ..pool import SkippedImagesWarning
+    from ..store import SkippedImagesWarning
 
     start, images = time.perf_counter(), arguments.images
     if sv.datasets.is_table(images):
         images = sv.datasets.load_image_table(images, labelled=False).images
-    with scheduler(arguments.scheduler), warnings.catch_warnings():
+    with warnings.catch_warnings():
         for told_below in SkippedImagesWarning, sv.tasks.OutgrownModelWarning:
             warnings.simplefilter("ignore", told_below)
         index = sv.ImageIndex.build(
             images,
             arguments.path,
-            model=arguments.method and sv.recipes.make_method(arguments.method, n_jobs=-1),
-            n_jobs=-1,
+            model=arguments.method
+            and sv.recipes.make_method(arguments.method, n_jobs=arguments.jobs),
+            n_jobs=arguments.jobs,
+            device=arguments.device,
             refit=arguments.refit,
+            force=arguments.force,
             verbose=True,
             **raster_options(arguments),
         )
@@ -99,7 +104,7 @@ def _search(arguments: argparse.Namespace) -> None:
         raise ValueError(f"-k must be at least 1, not {arguments.k}.")
     if arguments.report:
         sv.report.check_report_path(arguments.report, plots=False)
-    index = sv.ImageIndex.open(arguments.index, n_jobs=-1)
+    index = sv.ImageIndex.open(arguments.index, n_jobs=arguments.jobs, device=arguments.device)
     queries = _queries(arguments, index.raster)
     distances, paths = index.search(queries, min(arguments.k, len(index)), rerank=arguments.rerank)
     rankings = [

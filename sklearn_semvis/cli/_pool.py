@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from .._utils import printable
-from ._cluster import add_scheduler_option, scheduler
 from ._images import LABELLED_HELP, add_label_option, add_raster_options, raster_options
+from ._options import Commands, add_running_options
 
 DESCRIPTORS: dict[str, tuple[str, dict[str, Any]]] = {
     "gist": ("GISTTransformer", {}),
@@ -21,7 +21,7 @@ DESCRIPTORS: dict[str, tuple[str, dict[str, Any]]] = {
 SKIPPED_SHOWN = 10
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     about = "make and inspect a background pool"
     pool = commands.add_parser("pool", help=about, description=about.capitalize() + ".")
     actions = pool.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -46,7 +46,7 @@ def add_parser(commands: Any) -> None:
     )
     add_label_option(build)
     add_raster_options(build)
-    add_scheduler_option(build)
+    add_running_options(build, scheduler=True)
     build.set_defaults(run=_build)
 
     info = actions.add_parser(
@@ -65,7 +65,7 @@ def _build(arguments: argparse.Namespace) -> None:
     check_free(Path(arguments.path).expanduser())  # Before listing millions of files.
     name, parameters = DESCRIPTORS[arguments.descriptor]
     start = time.perf_counter()
-    with scheduler(arguments.scheduler), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", SkippedImagesWarning)  # The summary lists them.
         data = list_background(
             arguments.images,
@@ -79,7 +79,7 @@ def _build(arguments: argparse.Namespace) -> None:
             extractor=getattr(descriptors, name)(**parameters),
             path=arguments.path,
             metric=arguments.metric,
-            n_jobs=-1,
+            n_jobs=arguments.jobs,
             verbose=True,
         )
     print(f"Built the pool in {time.perf_counter() - start:,.1f} s.", file=sys.stderr)
@@ -94,9 +94,11 @@ def _info(arguments: argparse.Namespace) -> None:
 
 
 def _summary(pool: Any) -> dict[str, Any]:
-    from ..pool import listed_files, read_manifest
+    from ..pool import POOL_FORMAT
 
-    manifest = read_manifest(pool.path)
+    manifest = POOL_FORMAT.read(pool.path)
+    files = [shard[part] for shard in manifest["shards"] for part in ("features", "records")]
+    files.append((manifest["extractor"] or {}).get("state", {"size": 0}))
     own = (manifest["extractor"] or {}).get("custom")
     extractor = own and f"{own} (not built in: pass it to BackgroundPool.open)"
     if pool.extractor is not None:
@@ -111,7 +113,7 @@ def _summary(pool: Any) -> dict[str, Any]:
         "n_features": pool.n_features,
         "metric": pool.metric,
         "n_shards": len(pool.shards),
-        "n_bytes": sum(file.size for file in listed_files(pool.path, manifest)),
+        "n_bytes": sum(file["size"] for file in files),
         "format_version": manifest["format_version"],
         "fingerprint": pool.fingerprint,
         "skipped": [image._asdict() for image in pool.skipped],

@@ -1,88 +1,33 @@
 """The labelled background images against which queries are searched."""
 
+from ..copies import IDENTICAL, LIKELY, MAX_COPIES
 from ..images import list_archives
-from ..store import (
-    FILE_FIELDS,
-    RESTORE,
-    SHARD_BYTES,
-    SHARDS,
-    Chunk,
-    DamagedPoolError,
-    Journal,
-    ListedStore,
-    Schema,
-    SkippedImage,
-    Store,
-    StoredFile,
-    are_shards,
-    check_free,
-    check_unused,
-    follows,
-    holds_pool,
-    listed_file,
-    listed_files,
-    parse_manifest,
-    read_manifest,
-    sole_writer,
-    verify_files,
-    with_fingerprint,
-    write_file,
-    write_shard,
-)
-from ._copies import (
-    IDENTICAL,
-    LIKELY,
-    MAX_COPIES,
-    cached_neighbors,
-    count_copies,
-    find_copies,
-)
-from ._describe import ImageJob, SkippedImagesWarning
-from ._extractors import rows_agree
-from ._folder import folder_pool
-from ._handle import BackgroundPool, open_pool
+from ..store import DamagedPoolError, SkippedImagesWarning
+from ._build import check_free
+from ._copies import cached_neighbors, count_copies, find_copies
+from ._handle import BackgroundPool, folder_pool, open_pool
 from ._reader import PoolReader, has_images
+from ._stores import POOL_FORMAT
+
+holds_pool, read_manifest = POOL_FORMAT.is_in, POOL_FORMAT.read
 
 __all__ = [
-    "FILE_FIELDS",
     "IDENTICAL",
     "LIKELY",
     "MAX_COPIES",
-    "RESTORE",
-    "SHARDS",
-    "SHARD_BYTES",
+    "POOL_FORMAT",
     "BackgroundPool",
-    "Chunk",
     "DamagedPoolError",
-    "ImageJob",
-    "Journal",
-    "ListedStore",
     "PoolReader",
-    "Schema",
-    "SkippedImage",
     "SkippedImagesWarning",
-    "Store",
-    "StoredFile",
-    "are_shards",
     "cached_neighbors",
     "check_free",
-    "check_unused",
     "count_copies",
     "find_copies",
     "folder_pool",
-    "follows",
     "has_images",
     "holds_pool",
     "list_archives",
-    "listed_file",
-    "listed_files",
     "open_pool",
-    "parse_manifest",
     "read_manifest",
-    "rows_agree",
-    "sole_writer",
-    "verify_files",
-    "with_fingerprint",
-    "write_file",
-    "write_shard",
 ]

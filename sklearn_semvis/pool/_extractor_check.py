@@ -11,7 +11,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from .._utils import Arrays, one_blas_thread, sample_rows
-from ..store import Store
+from ._stores import LabelledStore
 
 POOL_ROWS, MIN_POOL_ROWS = 512, 16  # In all, and in each half of the classes.
 QUERY_ROWS, MIN_QUERY_ROWS = 48, 3
@@ -27,7 +27,7 @@ IMAGE_SPREAD = 0.1  # The standard deviation of the agreement between images.
 KEPT_SIMILARITY, SIMILARITY_SLACK = 0.35, 0.03
 
 
-def check_same_extractor(store: Store, X: np.ndarray) -> None:
+def check_same_extractor(store: LabelledStore, X: np.ndarray) -> None:
     """Refuse rows whose columns plainly do not mean what the pool's do."""
     if len(X) < MIN_QUERY_ROWS or X.shape[1] < MIN_COLUMNS:
         return
@@ -73,7 +73,7 @@ def _agreement(rows: np.ndarray, pairs: np.ndarray) -> tuple[float, float]:
     )
 
 
-def _learn_pairs(store: Store) -> Arrays:
+def _learn_pairs(store: LabelledStore) -> Arrays:
     """Pairs of columns that go together in the pool, if they do so in unseen categories too."""
     nothing = {"columns": np.empty(0, np.intp)}
     sample = sample_rows(len(store), POOL_ROWS)

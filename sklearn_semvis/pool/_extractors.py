@@ -1,51 +1,54 @@
 """A pool's extractor in its manifest, and whether an extractor gives a pool's rows."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
 from .._utils import unfreeze
 from ..descriptors import (
     FrozenExtractor,
-    describe_readable,
+    as_input,
+    as_rows,
     fit_extractor,
     from_plain,
     is_fitted,
     is_same_extractor,
     to_plain,
 )
-from ..store import DamagedPoolError, Store, listed_file, write_file
+from ..images import ImageLike
+from ..store import DamagedPoolError, Journal, Store, StoredFile, is_same_model
+from ._stores import DiskStore
 
 PROBE_SIZE = 4
 
 
-def reproduces(frozen: FrozenExtractor, images: Sequence[Any], stored: np.ndarray) -> bool | None:
-    """Whether the extractor gives the first stored rows again; None if their images are gone."""
-    first = list(images[:PROBE_SIZE])
-    rows, failures = describe_readable(unfreeze(frozen), first, {}) if first else (None, {})
-    if rows is None:
-        return None
-    return rows_agree(rows, np.delete(stored[: len(first)], list(failures), axis=0))
+def rows_of(extractor: Any, inputs: Any) -> np.ndarray:
+    """The float32 rows of a list of images, or of a matrix, which the extractor may overwrite."""
+    given = inputs.copy() if isinstance(inputs, np.ndarray) else as_input(extractor, inputs)
+    return as_rows(extractor.transform(given), len(inputs))
 
 
-def rows_agree(rows: np.ndarray, stored: np.ndarray) -> bool:
-    tolerance = 1e-3 * float(np.abs(stored).max())
-    return rows.shape == stored.shape and np.allclose(rows, stored, rtol=0, atol=tolerance)
+def reproduces(
+    frozen: FrozenExtractor, store: Store, inputs: Sequence[ImageLike] | np.ndarray
+) -> bool | None:
+    """Whether the first ``inputs`` give the store's first rows again. None if they are gone."""
+    transform, stored = partial(rows_of, unfreeze(frozen)), store.take(slice(PROBE_SIZE))
+    return is_same_model(transform, inputs[:PROBE_SIZE], stored)
 
 
-def adopt_extractor(given: Any, store: Store, record: dict[str, Any] | None) -> FrozenExtractor:
+def adopt_extractor(given: Any, store: DiskStore) -> FrozenExtractor:
     """Freeze the extractor passed to ``open``, unless the pool was built with another."""
-    assert store.root is not None
+    record = store.manifest["extractor"]
     if (frozen := load_extractor(store.root, record)) is not None:
         same = is_same_extractor(frozen, given)
     else:
         if store.images is None and not is_fitted(given):
             raise ValueError(f"The pool has no images to fit {given!r} on. Pass it fitted.")
         frozen = fit_extractor(given, store.images or (), store.row_labels(), None)
-        verdict = reproduces(frozen, store.shards[0].images(), store.shards[0].read())
+        verdict = reproduces(frozen, store, store.images or ())
         by_name = record is None or record["custom"] == type(unfreeze(given)).__name__
         same = by_name if verdict is None else verdict
     if not same:
@@ -58,28 +61,22 @@ def adopt_extractor(given: Any, store: Store, record: dict[str, Any] | None) -> 
     return frozen
 
 
-def store_extractor(root: Path, frozen: FrozenExtractor, *, scratch: Path) -> dict[str, Any]:
+def store_extractor(journal: Journal, frozen: FrozenExtractor) -> dict[str, Any]:
     """Write what can be stored of an extractor, and return its manifest entry."""
-    plain = to_plain(frozen)
-    if plain is None:
+    if (plain := to_plain(frozen)) is None:
         return {"custom": type(unfreeze(frozen)).__name__}
     record, state = plain
-    arrays: dict[str, Any] = dict(sorted(state.items()))
-    entry = write_file(
-        root, "extractor-{}.npz", lambda file: np.savez(file, **arrays), scratch=scratch
-    )
-    return record | {"state": entry}
+    return record | {"state": journal.write_arrays("extractor-", dict(sorted(state.items())))}
 
 
 def load_extractor(root: Path, record: dict[str, Any] | None) -> FrozenExtractor | None:
     """The extractor of a manifest entry, unless it is a user's own."""
     if record is None or "custom" in record:
         return None
-    path = listed_file(root, record["state"]).path
+    arrays = StoredFile.of(root, record["state"]).arrays()
     try:
-        with np.load(path, allow_pickle=False) as arrays:
-            return from_plain(record, dict(arrays))
-    except (ValueError, TypeError, EOFError, BadZipFile) as error:
+        return from_plain(record, arrays)
+    except (ValueError, TypeError) as error:
         raise DamagedPoolError(
             f"The extractor in {root / 'manifest.json'} cannot be restored: {error}. If a later "
             "release wrote this pool, upgrade sklearn-semvis; otherwise build the pool again."

@@ -1,4 +1,4 @@
-"""Rows of features, in the forms that users pass them, as chunks to store or queries to search."""
+"""Rows of features, in the forms that users pass them, as shards to store or queries to search."""
 
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
@@ -11,7 +11,10 @@ from sklearn.utils import check_array
 from .._utils import check_labels
 from ..images import are_images
 from ..pairwise import check_features
-from ..store import SHARD_BYTES, Chunk, Schema
+from ..store import SHARD_BYTES, Shard
+from ._records import labelled_shard
+
+Form = tuple[int, bool]  # The number of features, and whether the labels are text.
 
 
 def _is_matrix(X: Any) -> bool:
@@ -60,19 +63,16 @@ def _batches(X: Any, labels: Any) -> Iterator[tuple[Any, np.ndarray]]:
         yield batch, check_labels(part, batch.shape[0])
 
 
-def feature_chunks(X: Any, labels: Any, shard_size: int | None) -> Iterator[Chunk]:
-    """Copy features into chunks of one size, however they are batched."""
-    rows: np.ndarray | None = None
+def feature_shards(X: Any, labels: Any, shard_size: int | None) -> Iterator[Shard]:
+    """Copy features into shards of one size, however they are batched."""
     parts: list[np.ndarray] = []
-    filled, schema = 0, Schema()
+    filled, form = 0, None
     for batch, batch_labels in _batches(X, labels):
-        if len(batch_labels) == 0:
-            continue
-        schema.check_form(width := batch.shape[1], batch_labels)
-        size = shard_size or max(1, SHARD_BYTES // (4 * width))
         start = 0
         while start < len(batch_labels):
-            if rows is None:
+            form = check_form(width := batch.shape[1], batch_labels, form)
+            if not filled:
+                size = shard_size or max(1, SHARD_BYTES // (4 * width))
                 rows = np.empty((size, width), np.float32)
             piece = batch[start : start + size - filled]
             count = piece.shape[0]
@@ -81,10 +81,23 @@ def feature_chunks(X: Any, labels: Any, shard_size: int | None) -> Iterator[Chun
             parts.append(batch_labels[start : start + count])
             start, filled = start + count, filled + count
             if filled == size:
-                yield Chunk(rows, np.concatenate(parts))
-                rows, parts, filled = None, [], 0
-    if rows is not None:
-        yield Chunk(rows[:filled].copy(), np.concatenate(parts))
+                yield labelled_shard(rows, np.concatenate(parts))
+                parts, filled = [], 0
+    if filled:
+        yield labelled_shard(rows[:filled].copy(), np.concatenate(parts))
+
+
+def check_form(width: int, labels: np.ndarray, earlier: Form | None) -> Form:
+    """The form of a run of rows, which must be that of the ``earlier`` ones."""
+    is_text = labels.dtype.kind == "U"
+    if earlier and earlier[0] != width:
+        raise ValueError(
+            f"These rows have {width} features, but the pool's have {earlier[0]}. Describe all "
+            "images with the same extractor."
+        )
+    if labels.dtype.kind not in "biufU" or (earlier and earlier[1] != is_text):
+        raise ValueError("A pool's labels must be all numbers or all strings. Convert them.")
+    return width, is_text
 
 
 def check_queries(X: Any, n_features: int, metric: str) -> np.ndarray:

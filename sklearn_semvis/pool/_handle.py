@@ -13,13 +13,14 @@ from .._utils import Arrays, Key, check_labels, check_number, content_key, pin
 from ..descriptors import FrozenExtractor, freeze, is_fitted, is_same_extractor
 from ..images import are_images, check_images
 from ..neighbors import kneighbors
-from ..store import MANIFEST, Chunk, DamagedPoolError, DiskStore, Shard, SkippedImage, Store
-from ._build import add_features, add_images, new_images, store_features, store_images
-from ._derive import Derivation, fit_to_store
-from ._describe import ImageJob
+from ..store import DamagedPoolError, Shard, SkippedImage, Store, StoredShard
+from ._build import PoolJob, adding, building, new_images, store_images
+from ._derive import Derivation, FolderRecipe, fit_to_store
 from ._extractor_check import check_same_extractor
 from ._extractors import adopt_extractor, load_extractor
-from ._features import check_queries, feature_chunks
+from ._features import check_queries, feature_shards
+from ._records import from_bytes
+from ._stores import POOL_FORMAT, DiskStore, LabelledStore
 
 PathLike = str | os.PathLike[str]
 Result = TypeVar("Result")
@@ -42,10 +43,10 @@ class BackgroundPool:
 
     def __init__(
         self,
-        store: Store | None,
+        store: LabelledStore | None,
         extractor: FrozenExtractor | None = None,
         source: "BackgroundPool | None" = None,
-        recipe: Callable[[], Store] | None = None,
+        recipe: Callable[[], LabelledStore] | None = None,
     ) -> None:
         if not isinstance(store, Store) and recipe is None:
             raise TypeError("Make a pool with BackgroundPool.build, .from_features or .open.")
@@ -97,7 +98,7 @@ class BackgroundPool:
         """
         check_number(shard_size, "shard_size", 1, also=[None])
         images = check_images(images, getattr(extractor, "image_shape", None))
-        job = ImageJob(images, check_labels(labels, len(images)), shard_size, n_jobs, verbose)
+        job = PoolJob(images, check_labels(labels, len(images)), shard_size, n_jobs, verbose)
         pool = cls(*store_images(job, extractor, _resolve(path), metric))
         job.warn_of_skipped(len(pool))
         return pool
@@ -129,7 +130,10 @@ class BackgroundPool:
             A pool with no ``extractor`` and no ``images``.
         """
         check_number(shard_size, "shard_size", 1, also=[None])
-        return cls(store_features(feature_chunks(X, labels, shard_size), _resolve(path), metric))
+        with building(_resolve(path), metric) as writer:
+            writer.begin({"extractor": None, "metric": metric})
+            writer.write_stream(feature_shards(X, labels, shard_size))
+            return cls(writer.finish())
 
     @classmethod
     def open(cls, path: PathLike, *, extractor: Any = None) -> "BackgroundPool":
@@ -148,10 +152,9 @@ class BackgroundPool:
             The pool, with everything that has been added to it.
         """
         store = DiskStore.open(_resolve(path))
-        record = store.manifest["extractor"]
         if extractor is None:
-            return cls(store, load_extractor(store.root, record))
-        return cls(store, adopt_extractor(extractor, store, record))
+            return cls(store, load_extractor(store.root, store.manifest["extractor"]))
+        return cls(store, adopt_extractor(extractor, store))
 
     def add(
         self, images: Any, labels: Any, *, n_jobs: int | None = None, verbose: bool = False
@@ -181,20 +184,25 @@ class BackgroundPool:
         shape = getattr(self._extractor, "image_shape", None)
         flattened = shape is not None and getattr(images, "shape", ())[1:] == (np.prod(shape),)
         if not (flattened or are_images(images)):
-            chunks = feature_chunks(images, labels, None)
-            checked = (Chunk(self.check_features(chunk.rows), chunk.labels) for chunk in chunks)
-            return BackgroundPool(add_features(self._store(), checked), self._extractor)
+            with adding(self._store()) as writer:
+                for shard in feature_shards(images, labels, None):
+                    self.check_features(shard.rows)
+                    writer.write(shard)
+                return BackgroundPool(writer.finish(), self._extractor)
         if self._extractor is None:
             raise ValueError(
                 "This pool has no extractor to describe images with. Add their features, or pass "
                 "the extractor to BackgroundPool.open."
             )
         images = check_images(images, shape)
-        images, labels = new_images(self.images, images, check_labels(labels, len(images)))
+        images, labels = new_images(self._store().images, images, check_labels(labels, len(images)))
         if not len(images):
             return self
-        job = ImageJob(images, labels, None, n_jobs, verbose)
-        pool = BackgroundPool(add_images(self._store(), job, self._extractor), self._extractor)
+        job = PoolJob(images, labels, None, n_jobs, verbose)
+        with adding(self._store(), content_key(job.plan())) as writer:
+            writer.check_images(self._extractor)
+            job.fill(self._extractor, writer)
+            pool = BackgroundPool(writer.finish(), self._extractor)
         job.warn_of_skipped(len(pool) - len(self))
         return pool
 
@@ -344,7 +352,8 @@ class BackgroundPool:
     @property
     def skipped(self) -> list[SkippedImage]:
         """The ``(image, reason)`` of each image that could not be read."""
-        return [image for shard in self._image_store().all_shards for image in shard.skipped()]
+        records = (shard.records("skipped") for shard in self._image_store().all_shards)
+        return [SkippedImage(*pair) for each in records for pair in from_bytes(each["skipped"])]
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -369,7 +378,7 @@ class BackgroundPool:
         return self._store().labels.counts
 
     @property
-    def shards(self) -> list[Shard]:
+    def shards(self) -> list[Shard | StoredShard]:
         """Runs of rows, each with ``start``, ``stop`` and ``read()``."""
         return list(self._store().shards)
 
@@ -427,10 +436,10 @@ class BackgroundPool:
     def _content(self) -> tuple[Any, ...]:
         return self.fingerprint, self._extractor
 
-    def _store(self) -> Store:
+    def _store(self) -> LabelledStore:
         store = self._opened
         if self._recipe and (
-            store is None or (store.root and not (store.root / MANIFEST).exists())
+            store is None or (store.root and not (store.root / POOL_FORMAT.manifest).exists())
         ):
             self._opened = store = self._recipe()
         assert store is not None
@@ -454,8 +463,27 @@ class BackgroundPool:
 
         return derive() if None in key else self._store().memory.get(key, derive, is_current)
 
-    def _image_store(self) -> Store:
+    def _image_store(self) -> LabelledStore:
         return self._store() if self._source is None else self._source._image_store()
+
+
+def folder_pool(
+    folder: Path,
+    list_images: Callable[[Path], Any],
+    extractor: Any,
+    *,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> BackgroundPool:
+    """The cached pool of ``list_images(folder)``, under an extractor that needs no fitting.
+
+    Only new and changed files are described. The pool of the folder's former content leaves the
+    cache, with what was learned from it.
+    """
+    recipe = FolderRecipe(folder.resolve(), list_images, freeze(extractor))
+    job, recipe.key = recipe.survey(n_jobs, verbose)
+    job.warn_of_skipped(len(store := recipe(job)))
+    return BackgroundPool(store, recipe.extractor, recipe=recipe)
 
 
 def open_pool(background: Any) -> BackgroundPool:

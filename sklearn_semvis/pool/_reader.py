@@ -9,8 +9,8 @@ import numpy as np
 from .._utils import Arrays, Key, content_key, row_blocks, unfreeze
 from ..descriptors import is_same_extractor
 from ..images import UnreadableImageError, image_key
-from ._derive import fit_to_store
-from ._describe import ImageJob
+from ._build import PoolJob
+from ._derive import describe_again, fit_to_store
 from ._handle import BackgroundPool, require_images
 
 _BATCH_ROWS = 1024
@@ -48,11 +48,9 @@ class PoolReader:
             return
         images: Any = self.pool.images
         verbose = self._verbose and len(rows) > _BATCH_ROWS
-        job = ImageJob(
-            images[rows], rows, _BATCH_ROWS, self.n_jobs, verbose, images.checksums[rows]
-        )
+        job = PoolJob(images[rows], rows, _BATCH_ROWS, self.n_jobs, verbose, images.checksums[rows])
         with self.needing_images():
-            job.run(self.extractor, lambda chunk: consume(chunk.rows, chunk.labels))
+            describe_again(job, self.extractor, consume, 0)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """The features of a few rows."""

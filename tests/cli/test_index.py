@@ -70,6 +70,14 @@ def test_the_report_shows_thumbnails_and_keeps_names_as_text(semvis, files, tmp_
     assert "c/<wbr>0002.png" in page and "re-ranked" not in page
 
 
+def test_dropping_most_images_takes_force(semvis, files, tmp_path):
+    semvis("index", "photos", "i", "--method", "color")
+    (tmp_path / "few.csv").write_text("\n".join(files[:2]))
+    assert "--force" in semvis("index", "few.csv", "i", status=1).err
+    assert len(sv.ImageIndex.open("i")) == 12
+    assert "holds 2 images" in semvis("index", "few.csv", "i", "--force").out
+
+
 def test_mistakes_get_a_message(semvis, files, tmp_path):
     semvis("index", "photos", "i", "--method", "color")
     for arguments, message in [

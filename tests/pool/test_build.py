@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_semvis import BackgroundPool, BoVWTransformer, ColorHistTransformer
 from sklearn_semvis.images import read_image
-from sklearn_semvis.pool import _describe
+from sklearn_semvis.pool import _build
 
 from .helpers import Thumbnail, files_of, logged, pictures, rows_of, save
 
@@ -265,7 +265,7 @@ def test_streamed_features_take_the_memory_of_a_few_shards(tmp_path):
 
 def test_pixels_count_towards_the_size_of_a_shard(monkeypatch):
     images, labels = pictures(300)
-    monkeypatch.setattr(_describe, "SHARD_BYTES", images[:128].nbytes)
+    monkeypatch.setattr(_build, "SHARD_BYTES", images[:128].nbytes)
     pool = BackgroundPool.build(images, labels, extractor=ColorHistTransformer(bins=2))
     assert [shard.stop for shard in pool.shards] == [128, 256, 300]
 
@@ -304,7 +304,7 @@ def test_one_bad_file_does_not_cost_others_of_a_format_that_only_the_extractor_r
 def test_resuming_does_not_depend_on_the_default_shard_size(tmp_path, monkeypatch):
     images = pictures(600)
     interrupt(monkeypatch, lambda: build(images, tmp_path, shard_size=None))
-    monkeypatch.setattr(_describe, "SHARD_BYTES", 1)
+    monkeypatch.setattr(_build, "SHARD_BYTES", 1)
     pool = build(images, tmp_path, shard_size=None)
     assert_array_equal(rows_of(pool), pool.extractor.transform(images[0]))
 

@@ -1,6 +1,7 @@
 """A real cluster: two worker processes on loopback."""
 
 import os
+import shutil
 import signal
 
 import numpy as np
@@ -11,7 +12,6 @@ from sklearn.model_selection import GridSearchCV
 
 import sklearn_semvis as sv
 from sklearn_semvis.cli import main
-from sklearn_semvis.pool import _describe
 
 from .helpers import Thumbnail, logged, pictures, rows_of, save
 
@@ -89,9 +89,9 @@ def test_a_build_survives_a_killed_worker(client, photos, tmp_path):
 
 def die_at_second_read(fuse):
     """Runs on each worker. The first to read a second shard removes the fuse and dies."""
-    from sklearn_semvis.store._shards import DiskShard
+    from sklearn_semvis.store import StoredShard
 
-    read, calls = DiskShard.read, []
+    read, calls = StoredShard.read, []
 
     def deadly(shard):
         calls.append(shard)
@@ -103,7 +103,7 @@ def die_at_second_read(fuse):
                 pass
         return read(shard)
 
-    DiskShard.read = deadly
+    StoredShard.read = deadly
 
 
 @pytest.mark.parametrize("algorithm", ["exact", "shortlist"])
@@ -132,7 +132,15 @@ def test_a_damaged_shard_is_named_on_a_cluster_too(client, tmp_path):
         pool.kneighbors(X[:200], 10, check=False)
 
 
-def test_images_that_only_a_worker_cannot_read_are_not_skipped(photos, monkeypatch):
-    monkeypatch.setattr(_describe, "describe_readable", lambda *_: (None, {0: "No such file."}))
-    with pytest.raises(OSError, match="same files at the same paths"):
-        sv.BackgroundPool.build(*photos, extractor=Thumbnail())
+def test_images_that_only_a_worker_cannot_read_are_not_skipped(client, photos, tmp_path):
+    def hide(file):
+        """On a worker, this file is missing."""
+        from sklearn_semvis.store import _writing
+
+        read = _writing.read_once
+        _writing.read_once = lambda image: read(image + ".absent" * (image == file))
+
+    hidden = shutil.copy(photos[0][0], str(tmp_path / "hidden.png"))
+    client.run(hide, hidden)
+    with parallel_config(backend="dask"), pytest.raises(OSError, match="same files at the same"):
+        sv.BackgroundPool.build([hidden, *photos[0][1:40]], photos[1][:40], extractor=Thumbnail())

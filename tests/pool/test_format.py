@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+import time
 import zlib
 from pathlib import Path
 
@@ -93,17 +94,14 @@ def test_damage_under_an_open_handle_is_noticed(pool, fault):
 
 def test_a_large_shard_is_hashed_again_only_once_touched(tmp_path, monkeypatch):
     BackgroundPool.from_features(np.ones((1100, 1024)), range(1100), path=tmp_path)
+    time.sleep(0.03)  # Only then is the file's status trusted.
+    BackgroundPool.open(tmp_path)
     MEMORY.clear()  # As in another process.
     _keys._CHECKSUMS.clear()
-    opened = []
-
-    def spy(path, *args, **options):
-        opened.append(Path(path))
-        return open(path, *args, **options)
-
-    monkeypatch.setattr(_keys, "open", spy, raising=False)
+    hashed, digest = [], hashlib.file_digest
+    monkeypatch.setattr(hashlib, "file_digest", lambda f, n: hashed.append(f.name) or digest(f, n))
     BackgroundPool.open(tmp_path)
-    assert {path.suffix for path in opened if path.parent.name == "shards"} == {".npz"}
+    assert {Path(name).suffix for name in hashed} == {".npz"}
     flip_a_bit(next(tmp_path.glob("shards/*.npy")))
     with pytest.raises(DamagedPoolError, match="changed"):
         BackgroundPool.open(tmp_path)

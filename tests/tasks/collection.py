@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
-from sklearn_semvis.pool import ImageJob
+from sklearn_semvis.store import ImageJob
 
 
 def quick_model(metric="cosine"):
@@ -28,9 +28,9 @@ def count_described(monkeypatch):
     """A list that gains each image that a build describes."""
     described, run = [], ImageJob.run
 
-    def spy(job, *arguments):
-        described.extend(job.images)
-        return run(job, *arguments)
+    def spy(job, images, *arguments):
+        described.extend(images)
+        return run(job, images, *arguments)
 
     monkeypatch.setattr(ImageJob, "run", spy)
     return described

@@ -1,7 +1,10 @@
 """Indexes from an earlier release or a later one, and damaged ones."""
 
+import itertools
 import json
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -9,9 +12,11 @@ from numpy.testing import assert_allclose
 
 from sklearn_semvis import ImageIndex
 from sklearn_semvis.pool import DamagedPoolError, SkippedImagesWarning
-from sklearn_semvis.store import with_fingerprint
-from tests.pool.helpers import pictures
+from sklearn_semvis.tasks._index import _update
+from sklearn_semvis.tasks._index._state import FORMAT
+from tests.pool.helpers import files_of, pictures
 from tests.pool.test_format import DAMAGE
+from tests.tasks.collection import quick_model
 
 
 @pytest.fixture
@@ -44,6 +49,61 @@ def test_an_index_of_format_1_gives_its_results_and_grows(stored, name, request)
         assert index.update().changes == (1, 1)
 
 
+def answers(path):
+    index = ImageIndex.open(path)
+    found = index.search(pictures(2, 9)[0], 13)
+    return [each.tolist() for each in (*found, index.rows())], index.paths, len(index.skipped)
+
+
+def version_of(path):
+    return json.loads((path / "index.json").read_text())["format_version"]
+
+
+def test_opening_format_1_writes_nothing(stored):
+    before = files_of(stored)
+    answers(stored / "meaning")
+    assert {k: v for k, v in files_of(stored).items() if "cache" not in k.parts} == before
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_semvis.pool.SkippedImagesWarning")
+def test_a_migration_loses_nothing_wherever_it_is_interrupted(stored, monkeypatch):
+    path, replace = stored / "whitened", os.replace
+    expected, rows = answers(path), set(path.glob("shards/*.npy"))
+    for step in itertools.count():
+        calls = itertools.count()
+
+        def interrupted(source, target, calls=calls, step=step):
+            for act in (lambda: replace(source, target), lambda: None):
+                if next(calls) == step:
+                    monkeypatch.setattr(_update, "_clear_up", lambda root: None)  # As if killed.
+                    raise KeyboardInterrupt
+                act()
+
+        monkeypatch.setattr(os, "replace", interrupted)
+        with suppress(KeyboardInterrupt):
+            ImageIndex.open(path).update()
+        monkeypatch.undo()
+        assert answers(path) == expected
+        if version_of(path) == 2:
+            break
+    assert step > 3 and ImageIndex.open(path).update().changes == (0, 0)
+    assert answers(path) == expected and set(path.glob("shards/*.npy")) == rows
+    kinds = {name.parts[0].partition("-")[0] for name in files_of(path)}
+    assert kinds == {"index.json", "catalogue", "model", "shards", ".pool.lock"}
+
+
+@pytest.mark.parametrize("fault", DAMAGE)
+@pytest.mark.parametrize("pattern", ["shards/*.npy", "shards/*.npz", "catalogue-*", "model-*"])
+def test_a_damaged_file_of_format_2_is_named(tmp_path, pattern, fault):
+    index = ImageIndex.build(pictures(3)[0], tmp_path, model=quick_model())
+    DAMAGE[fault](file := next(tmp_path.glob(pattern)))
+    with pytest.raises(DamagedPoolError, match=f"{file.name} .*{fault}"):
+        ImageIndex.open(tmp_path)
+    if pattern != "model-*":  # An open handle holds its model.
+        with pytest.raises(DamagedPoolError, match=file.name):
+            index.search(pictures(1)[0])
+
+
 @pytest.mark.parametrize("fault", DAMAGE)
 @pytest.mark.parametrize(
     "pattern", ["shards/*.npy", "shards/*.npz", "catalogue-*", "names-*", "others-*", "model-*"]
@@ -58,7 +118,7 @@ def test_a_damaged_file_is_named(stored, pattern, fault):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: m.update(format_version=2, shards="another layout"), "version 2.*Upgrade"),
+        (lambda m: m.update(format_version=3, shards="another layout"), "version 3.*Upgrade"),
         (lambda m: m["model"].update(dtype="object"), "index.json"),
         (lambda m: m["model"]["plain"]["steps"][1].update(operation="own"), "not a known step"),
     ],
@@ -68,6 +128,6 @@ def test_a_manifest_outside_the_format_is_refused(stored, change, message):
     manifest = json.loads(path.read_text())
     del manifest["fingerprint"]
     change(manifest)
-    path.write_text(json.dumps(with_fingerprint(manifest)))
+    path.write_text(json.dumps(FORMAT.signed(manifest)))
     with pytest.raises(ValueError, match=message):
         ImageIndex.open(path.parent).search(pictures(1)[0])

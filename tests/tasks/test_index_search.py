@@ -15,7 +15,7 @@ from sklearn_semvis import ImageIndex
 from sklearn_semvis.neighbors import _kneighbors, _tasks
 from sklearn_semvis.neighbors._ivf import _build, _search
 from sklearn_semvis.pairwise import pairwise_distances
-from sklearn_semvis.tasks._index import _update
+from sklearn_semvis.store import _writing
 from tests.neighbors.test_search import features
 from tests.networks import save_dinov2
 from tests.pool.helpers import Thumbnail, pictures, save
@@ -151,7 +151,7 @@ def large_model(name, rows):
 def test_a_large_collection_takes_the_fast_search(name, tmp_path, monkeypatch):
     monkeypatch.setattr(_kneighbors, "SMALL_POOL", 1000)
     monkeypatch.setattr(_tasks, "PART_ROWS", 2048)
-    monkeypatch.setattr(_update, "SHARD_BYTES", 1)
+    monkeypatch.setattr(_writing, "SHARD_BYTES", 1)
     built, build = [], _build._build
     monkeypatch.setattr(_build, "_build", lambda *a: built.append(a[1]) or build(*a))
     images = as_images(features(3100, 48, metric="l2"))

@@ -2,27 +2,36 @@
 
 import json
 import multiprocessing
+import ntpath
 import os
 import pickle
 import shutil
 import signal
 import threading
 import time
+import warnings
+from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from filelock import FileLock
+from numpy.testing import assert_allclose
 from PIL import Image
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, normalize
 
 import sklearn_semvis as sv
 from sklearn_semvis import ImageIndex
 from sklearn_semvis._utils import _keys
 from sklearn_semvis.datasets import _folder
+from sklearn_semvis.images import Crop
 from sklearn_semvis.pool import SkippedImagesWarning
+from sklearn_semvis.store import _writing
 from sklearn_semvis.tasks import OutgrownModelWarning
-from sklearn_semvis.tasks._index import _rows, _sources, _update
+from sklearn_semvis.tasks._index import _state, _update
 from tests.pool.helpers import Thumbnail, files_of, logged, pictures, save
 from tests.tasks.collection import (
     assert_ranks_like,
@@ -103,12 +112,12 @@ def without_identity(status, inode, second):
 
 @pytest.mark.parametrize("inode", [0, 2**64 - 1])
 def test_files_are_told_apart_without_inode_numbers(tmp_path, monkeypatch, inode):
-    paths, walk = [tmp_path / "photos" / name / "1.bmp" for name in "abc"], _sources.Source._walk
+    paths, walk = [tmp_path / "photos" / name / "1.bmp" for name in "abc"], _update.Source._walk
     for path, image in zip(paths, pictures(3)[0], strict=True):
         path.parent.mkdir(parents=True)
         Image.fromarray(image).save(path)
     monkeypatch.setattr(
-        _sources.Source,
+        _update.Source,
         "_walk",
         lambda self: ((*entry, without_identity(s, inode, 1)) for *entry, s in walk(self)),
     )
@@ -135,7 +144,7 @@ def test_no_change_and_a_renamed_folder_read_no_file(folder, index, monkeypatch)
     (folder / "a" / "sidecar.xmp").write_text("<x/>")
     settle()
     before = files_of(index.update().path)
-    monkeypatch.setattr(_rows, "image_key", None)
+    monkeypatch.setattr(_writing, "image_key", None)
     monkeypatch.setattr(_folder.Image, "open", None)
     assert ImageIndex.build(folder, index.path).changes == (0, 0)
     assert files_of(index.path) == before
@@ -145,9 +154,9 @@ def test_no_change_and_a_renamed_folder_read_no_file(folder, index, monkeypatch)
 
 
 def test_any_sequence_of_changes_gives_the_folders_images(folder, index, monkeypatch):
-    monkeypatch.setattr(_update, "SHARD_BYTES", 10 * 2 * 960)
-    monkeypatch.setattr(_rows, "_SHARD_ROWS", 3)
-    monkeypatch.setattr(_rows, "_WINDOW", 2)
+    monkeypatch.setattr(_writing, "SHARD_BYTES", 10 * 2 * 960)
+    monkeypatch.setattr(_update, "_SHARD_ROWS", 3)
+    monkeypatch.setattr(_update, "_WINDOW", 2)
     rng = np.random.default_rng(0)
     for round_ in range(8):
         for action in rng.integers(5, size=6):
@@ -161,7 +170,7 @@ def test_any_sequence_of_changes_gives_the_folders_images(folder, index, monkeyp
         if round_ % 2:
             settle()
         assert_ranks_like(index.update(), MODEL, images_in(folder))
-        shards = json.loads((index.path / "index.json").read_text())["shards"]
+        shards = json.loads((index.path / "index.json").read_text())["sets"]["images"]["shards"]
         assert len(list(index.path.glob("shards/*"))) == 2 * len(shards) <= 10
         distinct = {path.read_bytes() for path in folder.rglob("*.png")}
         assert sum(shard["n_rows"] for shard in shards) == len(distinct)
@@ -219,24 +228,106 @@ def test_a_subfolder_that_cannot_be_entered_keeps_its_images(folder, index, tmp_
         assert index.update().paths == files[6:]
 
 
-def test_another_folder_does_not_replace_an_index(folder, index, tmp_path):
+def test_another_folder_replaces_an_index_only_by_force(folder, index, tmp_path):
     paint(tmp_path / "other" / "1.png", 1)
-    with pytest.raises(FileExistsError, match="holds other images"):
-        ImageIndex.build(tmp_path / "other", index.path)
+    for options in {}, {"model": MODEL, "refit": True}:
+        with pytest.raises(ValueError, match="would drop 24 of the 24"):
+            ImageIndex.build(tmp_path / "other", index.path, **options)
     with pytest.raises(FileExistsError, match="holds other files"):
         ImageIndex.build(folder, tmp_path / "other", model=MODEL)
     assert len(index) == 24
-    assert len(ImageIndex.build(tmp_path / "other", index.path, model=MODEL, refit=True)) == 1
+    assert len(ImageIndex.build(tmp_path / "other", index.path, force=True)) == 1
 
 
-def test_nor_do_other_images_of_the_same_names_or_in_a_list(folder, index, tmp_path):
+def test_no_source_drops_over_half_unasked(folder, index, tmp_path, monkeypatch):
     files, others = images_in(folder), save(tmp_path / "other", 24, seed=1)[0]
-    for images in tmp_path / "other", others, pictures(3)[0]:
-        with pytest.raises(FileExistsError, match="holds other images"):
-            ImageIndex.build(images, index.path)
-    assert index.paths == files
-    for images in files[:2], [files[0], *others]:
-        assert ImageIndex.build(images, index.path).paths == sorted(images)
+    before, described = files_of(index.path), count_described(monkeypatch)
+    for images in tmp_path / "other", others, pictures(3, 5)[0], files[:11], [files[0], *others]:
+        for update in index.update, partial(ImageIndex.build, path=index.path):
+            with pytest.raises(ValueError, match=r"would drop \d+ of the 24.*force=True"):
+                update(images)
+    for name in "abc":  # As when a drive that was mounted there is gone.
+        (folder / name).rename(tmp_path / name), (folder / name).mkdir()
+    with pytest.raises(ValueError, match="would drop 18 of the 24"):
+        index.update()
+    assert files_of(index.path) == before and not described
+    (tmp_path / "c").replace(folder / "c")
+    assert len(index.update()) == 12
+    assert index.update(others[:2], force=True).paths == others[:2]
+
+
+def test_files_that_have_all_become_unreadable_are_not_dropped(folder, index):
+    for number, file in enumerate(images_in(folder)[1:]):
+        os.truncate(file, 30 + number)
+    with pytest.raises(ValueError, match="would drop 23 of the 24"):
+        index.update()
+    assert len(index) == 24
+
+
+def test_editing_or_renaming_every_file_drops_none(folder, index):
+    for number, file in enumerate(images_in(folder)):
+        paint(Path(file), 100 + number)
+    assert index.update().changes == (24, 24)
+    for file in images_in(folder):
+        os.rename(file, file.replace(".png", " again.png"))
+    assert index.update().changes == (0, 0)
+    assert_ranks_like(index, MODEL, images_in(folder))
+
+
+def test_a_refit_lists_the_images_behind_a_dangling_link(folder, tmp_path):
+    (folder / "a").rename(tmp_path / "drive"), (folder / "a").symlink_to(tmp_path / "drive")
+    index = ImageIndex.build(folder, tmp_path / "index", model=MODEL)
+    files = index.paths
+    (tmp_path / "drive").rename(tmp_path / "unplugged")
+    for refit in True, False:
+        with pytest.warns(SkippedImagesWarning, match="Skipped 6"):
+            assert index.update(refit=refit).paths == files[6:]
+        assert [image for image, _ in index.skipped] == files[:6]
+    (tmp_path / "unplugged").rename(tmp_path / "drive")
+    assert_ranks_like(index.update(), MODEL, files)
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_file_that_is_overwritten_on_the_way_harms_no_twin(folder, monkeypatch, is_own, moment):
+    model = own_model().fit(pictures(2)[0]) if is_own else MODEL
+    index, read = ImageIndex.build(folder, folder.parent / "i", model=model), _writing.read_once
+    first, twin = folder / "new 1.png", folder / "new 2.png"
+    paint(first, 50), paint(twin, 50), settle()
+
+    def racing(image):
+        if image == str(first) and moment == "before":
+            paint(first, 51)
+        found = read(image)
+        if image == str(first):
+            paint(first, 51)
+        return found
+
+    with monkeypatch.context() as patch, warnings.catch_warnings():
+        warnings.simplefilter("ignore", SkippedImagesWarning)
+        patch.setattr(_writing, "read_once", racing)
+        index.update()
+    distances, paths = index.search([twin], len(index))
+    assert distances[0, paths[0].tolist().index(str(twin))] < 1e-6
+    assert_ranks_like(index.update(), model, images_in(folder), [first, twin])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs named pipes")
+@pytest.mark.parametrize("is_own", [False, True])
+def test_a_named_pipe_does_not_hang_a_build(folder, tmp_path, is_own):
+    def by_pillow(files):
+        return [np.asarray(Image.open(file).resize((2, 2))).ravel() for file in files]
+
+    files, extractor = images_in(folder), FunctionTransformer(by_pillow) if is_own else MODEL[0]
+    model = make_pipeline(extractor, sv.DirectDistance())
+    os.mkfifo(pipe := str(folder / "a.jpg"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SkippedImagesWarning)
+        assert ImageIndex.build(folder, tmp_path / "folder", model=model).paths == files
+        index = ImageIndex.build([pipe, *files], tmp_path / "list", model=model)
+        pool = sv.BackgroundPool.build([pipe, *files], range(25), extractor=extractor)
+        assert index.update().paths == list(pool.images) == files
+    assert [image for image, _ in index.skipped + pool.skipped] == [pipe, pipe]
 
 
 def test_unreadable_files_are_listed_until_they_are_mended(folder, tmp_path):
@@ -264,13 +355,83 @@ def test_nothing_readable_is_an_error(tmp_path):
 def test_a_list_of_files(folder, tmp_path):
     files = images_in(folder)[:10]
     index = ImageIndex.build([*files, files[0]], tmp_path / "index", model=MODEL)
-    os.remove(files.pop())
     paint(folder / "a" / "0000.png", 1)
     assert_ranks_like(ImageIndex.open(index.path).update(), MODEL, files)
     assert index.update(images_in(folder)[5:]).paths == images_in(folder)[5:]
     shutil.rmtree(folder)
-    with pytest.raises(FileNotFoundError, match="another drive"):
+    with pytest.raises(ValueError, match="another drive"):
         index.update()
+
+
+def test_listed_files_that_were_away_come_back(folder, tmp_path):
+    files = images_in(folder)
+    index = ImageIndex.build(files, tmp_path / "i", model=MODEL, columns={"number": range(24)})
+    (folder / "a").rename(tmp_path / "away")
+    for _ in range(2):
+        with pytest.warns(SkippedImagesWarning, match="Skipped 6"):
+            assert ImageIndex.open(index.path).update().paths == files[6:]
+    (tmp_path / "away").rename(folder / "a")
+    assert_ranks_like(index.update(), MODEL, files)
+    assert index.skipped == [] and index.columns == {"number": list(range(24))}
+
+
+def test_a_list_may_span_two_windows_drives(monkeypatch):
+    files = ["C:\\photos\\a.jpg", "C:\\photos\\more\\b.jpg", "D:\\c.jpg", "\\\\nas\\all\\d.jpg"]
+    windows = SimpleNamespace(path=ntpath, sep="\\", PathLike=os.PathLike)
+    for module in _update, _state:
+        monkeypatch.setattr(module, "os", windows)
+    source = _update.Source.of_list(files, None, Path("index"), {})
+    assert [source.image(entry) for entry in source.listed] == files
+
+
+def test_crops_keep_their_boxes_and_follow_their_file(folder, tmp_path):
+    first, second = images_in(folder)[:2]
+    crops = [Crop(second, (0, 0, 8, 8)), Crop(first, (4, 4, 16, 12)), Crop(first, (0, 0, 9, 9))]
+    columns = pd.DataFrame({"price": [1.5, np.nan, 3], "since": pd.to_datetime(["2020-01-02"] * 3)})
+    index = ImageIndex.build(crops, tmp_path / "index", model=MODEL, columns=columns)
+    paint(Path(first), 1)
+    assert ImageIndex.open(index.path).update().changes == (2, 2)
+    assert index.paths == [first, first, second]
+    assert index.boxes == [crop.box for crop in (*crops[1:], crops[0])]
+    assert index.columns == {"price": [None, 3, 1.5], "since": ["2020-01-02 00:00:00"] * 3}
+    expected = normalize(MODEL[0].transform([*crops[1:], crops[0]]))
+    for rows in index.rows(), index.rows(index.paths):
+        assert_allclose(rows, expected, atol=1e-4)
+    assert index.update(crops, columns={"price": [7, 8, 9]}).changes == (0, 0)
+    assert index.columns == {"price": [8, 9, 7]}
+    for images, values in (crops, [1]), (folder, range(24)):
+        with pytest.raises(ValueError, match="value"):
+            index.update(images, columns={"price": values})
+
+
+def test_rows_come_in_the_order_asked_for(folder, tmp_path, monkeypatch):
+    shutil.copy(images_in(folder)[9], folder / "a copy.png")
+    files, model = images_in(folder), quick_model("l2")
+    index = ImageIndex.build(folder, tmp_path / "index", model=model)
+    assert_allclose(index.rows(), model[0].transform(files), atol=1e-6)
+    monkeypatch.chdir(folder)
+    asked = [files[7], Path("a copy.png"), files[7], files[2]]
+    assert_allclose(index.rows(asked), model[0].transform(asked), atol=1e-6)
+    assert index.rows([]).shape == (0, 960)
+    with pytest.raises(ValueError, match=r"absent\.png' is not in the index"):
+        index.rows(["absent.png"])
+
+
+def test_a_second_set_of_rows_is_added_and_kept_up_to_date(folder, index):
+    def second_rows():
+        state = index._state()
+        return state.stores["second"].take(state.rows_of_images["second"])
+
+    shards, state = set(index.path.glob("shards/*")), index._state()
+    colours = make_pipeline(sv.ColorHistTransformer(bins=2), sv.DirectDistance("l1"))
+    update = _update.Update(_update.Source(folder, index.path, {}), state, False, None, None, False)
+    update.run({"images": index._model_of(state, "images")}, {"second": colours})
+    assert shards < set(index.path.glob("shards/*"))
+    paint(folder / "new.png", 1), (folder / "a" / "0000.png").unlink()
+    assert ImageIndex.open(index.path).update().changes == (1, 1)
+    assert_allclose(second_rows(), colours[0].transform(images_in(folder)))
+    assert_ranks_like(index.update(refit=True), MODEL, images_in(folder))
+    assert_allclose(second_rows(), colours[0].transform(images_in(folder)))
 
 
 def test_a_list_of_images_in_memory(folder, tmp_path):
@@ -331,7 +492,7 @@ def own_model(log=None, fuse=None):
 
 @pytest.mark.parametrize("refit", [False, True])
 def test_a_killed_build_resumes(folder, tmp_path, monkeypatch, refit):
-    monkeypatch.setattr(_rows, "_SHARD_ROWS", 64)
+    monkeypatch.setattr(_update, "_SHARD_ROWS", 64)
     if refit:
         old = ImageIndex.build(folder, tmp_path / "index", model=MODEL)
     save(folder / "more", 376, seed=1)
@@ -353,6 +514,22 @@ def test_a_killed_build_resumes(folder, tmp_path, monkeypatch, refit):
     assert index.changes.n_described == len(logged(tmp_path / "log")) - n_before == 400 - 256
     assert_ranks_like(index, model, images_in(folder))
     assert not list(index.path.glob("unfinished*"))
+
+
+def test_only_a_refit_resumes_a_refit(folder, index, monkeypatch):
+    def interrupted_refit():
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(_update.Update, "_publish", lambda *_: 1 / 0)
+            ImageIndex.build(folder, index.path, model=other, refit=True)
+
+    other, before = quick_model("l1").fit(pictures(2)[0]), files_of(index.path)
+    interrupted_refit()
+    with pytest.warns(UserWarning, match="Dropped an unfinished refit"):
+        ImageIndex.build(folder, index.path)
+    assert files_of(index.path) == before
+    interrupted_refit()
+    assert ImageIndex.build(folder, index.path, model=other, refit=True).changes.n_described == 0
+    assert_ranks_like(ImageIndex.open(index.path), other, images_in(folder))
 
 
 def test_searches_go_on_while_updates_run(folder, index):

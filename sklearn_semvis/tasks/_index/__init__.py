@@ -1,6 +1,5 @@
 """A stored, searchable collection of images. docs/index-format.md describes its files."""
 
-from ._handle import ImageIndex, OutgrownModelWarning
-from ._update import Changes
+from ._handle import Changes, ImageIndex, OutgrownModelWarning
 
 __all__ = ["Changes", "ImageIndex", "OutgrownModelWarning"]

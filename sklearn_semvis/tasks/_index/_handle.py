@@ -3,27 +3,36 @@
 import json
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import cycle
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from ..._utils import check_number
+from ... import neighbors
+from ..._utils import check_number, parallel_map, row_blocks, unit_rows
 from ...images import Raster, check_images
-from ...pool import SkippedImage, SkippedImagesWarning, check_unused
-from ._catalogue import NO_FILE
-from ._model import Model, recognise
-from ._search import nearest_images
-from ._sources import Held, Source, path_of, with_raster
-from ._state import JOURNAL, MANIFEST, State
-from ._update import Changes, Request, check_same_collection, is_up_to_date, survey, update
+from ...store import SkippedImage, SkippedImagesWarning, StoredFile
+from ._model import Json, Model
+from ._rerank import DEPTH, reranked
+from ._state import FORMAT, IMAGES, Entry, State
+from ._update import Source, Update
 
+Result = TypeVar("Result")
 PathLike = str | os.PathLike[str]
 
 
 class OutgrownModelWarning(UserWarning):
     """Half or more of an index's images have come since its model was fitted."""
+
+
+class Changes(NamedTuple):
+    """What an update did: the images that it described, and those whose rows it removed."""
+
+    n_described: int = 0
+    n_removed: int = 0
 
 
 class ImageIndex:
@@ -49,12 +58,15 @@ class ImageIndex:
     ('image 7', 0.0)
     """
 
-    def __init__(self, root: Path, model: Any, n_jobs: int | None, verbose: bool) -> None:
+    def __init__(
+        self, root: Path, model: Any, n_jobs: int | None, device: str | None, verbose: bool
+    ) -> None:
         if not isinstance(root, Path):
             raise TypeError("Make an index with ImageIndex.build or ImageIndex.open.")
-        self._root, self._given, self.n_jobs, self.verbose = root, model, n_jobs, verbose
+        self._root, self._given = root, model
+        self.n_jobs, self.device, self.verbose = n_jobs, device, verbose
         self._opened: State | None = None
-        self._model: Model | None = None
+        self._models: dict[str, Model] = {}
         self.changes = Changes()
 
     @classmethod
@@ -64,8 +76,11 @@ class ImageIndex:
         path: PathLike,
         *,
         model: Any = None,
+        columns: Any = None,
         n_jobs: int | None = None,
+        device: str | None = None,
         refit: bool = False,
+        force: bool = False,
         value_range: tuple[float, float] | None = None,
         bands: Any = None,
         verbose: bool = False,
@@ -83,10 +98,16 @@ class ImageIndex:
         model : distance or pipeline, default=None
             By default a :class:`DeepDistance`, or the model that the index has already. An
             unfitted one is fitted on up to 1,500 of the images.
+        columns : mapping or data frame, default=None
+            Values to keep with a list of images, such as ``{"price": prices}``.
         n_jobs : int, default=None
             Threads, or workers of the active joblib backend.
+        device : str, default=None
+            Where a network runs, such as ``"cuda"``. By default on a GPU, if there is one.
         refit : bool, default=False
             Whether to replace the model of an existing index, and describe every image again.
+        force : bool, default=False
+            Whether over half of the images of an existing index may be dropped.
         value_range, bands
             For images from instruments, and their queries: see :class:`images.Raster`.
         verbose : bool, default=False
@@ -97,17 +118,22 @@ class ImageIndex:
         ImageIndex
             The index.
         """
-        index = cls(_resolve(path), model, n_jobs, verbose)
-        if not (index._root / MANIFEST).exists():
-            check_unused(index._root, JOURNAL)
+        index = cls(_resolve(path), model, n_jobs, device, verbose)
+        FORMAT.check_path(index._root)
         checked = Raster("", value_range, bands)
         raster = {"value_range": checked.value_range, "bands": checked.bands}
         raster = json.loads(json.dumps({name: value for name, value in raster.items() if value}))
-        return index._update(images, refit, raster, is_surely_meant=refit)
+        return index._update(images, columns, raster, refit, force)
 
     @classmethod
     def open(
-        cls, path: PathLike, *, model: Any = None, n_jobs: int | None = None, verbose: bool = False
+        cls,
+        path: PathLike,
+        *,
+        model: Any = None,
+        n_jobs: int | None = None,
+        device: str | None = None,
+        verbose: bool = False,
     ) -> Self:
         """Open an index, and check its files. Nothing is unpickled, and no image is needed.
 
@@ -117,7 +143,7 @@ class ImageIndex:
             The index's folder.
         model : distance or pipeline, default=None
             The index's model, if it holds your own code. A built-in one is restored.
-        n_jobs, verbose
+        n_jobs, device, verbose
             As in :meth:`build`.
 
         Returns
@@ -125,13 +151,15 @@ class ImageIndex:
         ImageIndex
             The index.
         """
-        index = cls(_resolve(path), model, n_jobs, verbose)
+        index = cls(_resolve(path), model, n_jobs, device, verbose)
         state = index._state()
         if model is not None:
-            index._model_of(state)
+            index._model_of(state, IMAGES)
         return index
 
-    def update(self, images: Any = None, *, refit: bool = False) -> Self:
+    def update(
+        self, images: Any = None, *, columns: Any = None, refit: bool = False, force: bool = False
+    ) -> Self:
         """Describe new and changed files, and drop deleted ones. Renamed ones keep their rows.
 
         If the folder is missing or empty, this raises an error and the index stays as it is.
@@ -142,6 +170,8 @@ class ImageIndex:
             The folder's new place, or a new list. By default, what the index was built from.
         refit : bool, default=False
             Whether to fit the model to the collection as it is now, and describe every image again.
+        columns, force
+            As in :meth:`build`.
 
         Returns
         -------
@@ -149,7 +179,7 @@ class ImageIndex:
             This index.
         """
         self._state()
-        return self._update(images, refit, {}, is_surely_meant=True)
+        return self._update(images, columns, {}, refit, force)
 
     def search(
         self,
@@ -183,24 +213,48 @@ class ImageIndex:
         """
         check_number(n_neighbors, "n_neighbors", 1, also=[None])
         check_number(recall, "recall", 0.99, 1.0)
-        images, described_by = check_images(queries), None
-        options: dict[str, Any] = {"rerank": bool(rerank), "recall": recall, "n_jobs": self.n_jobs}
-        while True:
-            state = self._state()
-            count = n_neighbors or min(10, len(state.catalogue))
-            if count > len(state.catalogue):
+        images = check_images(queries)
+
+        def search(state: State) -> tuple[np.ndarray, np.ndarray]:
+            n_images = state.catalogue.n_images
+            if (count := int(n_neighbors or min(10, n_images))) > n_images:
                 raise ValueError(
-                    f"n_neighbors is {count}, but the index holds {len(state.catalogue):,} images."
+                    f"n_neighbors is {count}, but the index holds {n_images:,} images."
                 )
-            try:
-                if (model := self._model_of(state)) is not described_by:
-                    raster = state.manifest["raster"]
-                    given = [with_raster(image, raster) for image in images] if raster else images
-                    X, described_by = model.rows(given, self.n_jobs), model
-                return nearest_images(state, model.plain, X, int(count), **options)
-            except OSError:
-                if state.is_latest():  # If not, an update has removed the files of this state.
-                    raise
+            model = self._model_of(state, IMAGES)
+            X = model.rows(images, state.manifest["raster"], self.n_jobs, self.device)
+            found, hits = self._nearest(state, IMAGES, X, count, bool(rerank), recall)
+            return found, np.array(
+                [[hit.path(state.folder) for hit in row] for row in hits], object
+            )
+
+        return self._read(search)
+
+    def rows(self, paths: Iterable[PathLike] | None = None) -> np.ndarray:
+        """Give the stored rows of images. Under cosine they have unit length.
+
+        Parameters
+        ----------
+        paths : sequence of paths, default=None
+            By default all of ``paths``. A file of several crops gives its next one each time.
+
+        Returns
+        -------
+        ndarray of float32, of shape (n_images, n_features)
+            The rows, in that order.
+        """
+        if isinstance(paths, str | os.PathLike):
+            raise TypeError("Expected a list of paths. Wrap a single one in a list: [path].")
+        wanted = None if paths is None else [os.fspath(path) for path in paths]
+
+        def read(state: State) -> np.ndarray:
+            rows, store = state.rows_of_images[IMAGES], state.stores[IMAGES]
+            if wanted is not None:
+                turns = {path: cycle(state.positions_of(path)) for path in wanted}
+                rows = rows[[next(turns[path]) for path in wanted]]
+            return unit_rows(store.take(rows)) if store.metric == "cosine" else store.take(rows)
+
+        return self._read(read)
 
     @property
     def path(self) -> Path:
@@ -221,28 +275,44 @@ class ImageIndex:
     def paths(self) -> list[str]:
         """Every image in the index, sorted."""
         state = self._state()
-        return sorted(path_of(state.folder, name) for name, _ in state.catalogue)
+        return [entry.path(state.folder) for entry in state.catalogue.images()]
+
+    @property
+    def boxes(self) -> list[tuple[int, int, int, int] | None]:
+        """For each of ``paths``, its box if it is a :class:`images.Crop`, or else None."""
+        images = self._state().catalogue.images()
+        return [tuple(json.loads(entry.box)) if entry.box else None for entry in images]
+
+    @property
+    def columns(self) -> dict[str, list[Any]]:
+        """The ``columns`` that came with the images, in the order of ``paths``. NaN is None."""
+        images = self._state().catalogue.images()
+        rows = [
+            json.loads(entry.columns or "{}", parse_constant=lambda _: None) for entry in images
+        ]
+        return {name: [row.get(name) for row in rows] for name in rows[0]}
 
     @property
     def skipped(self) -> list[SkippedImage]:
         """The ``(image, reason)`` of each image that could not be read."""
-        return self._state().skipped
+        state = self._state()
+        return [SkippedImage(e.path(state.folder), str(e.fault)) for e in state.catalogue.skipped()]
 
     @property
     def outgrown(self) -> bool:
         """Whether the model was fitted on the collection, and half or more of that came later."""
         state = self._state()
-        has_doubled = len(state.store) >= 2 * state.manifest["n_fitted_rows"]
-        return has_doubled and bool(state.model.get("learned_from_collection"))
+        has_doubled = len(state.stores[IMAGES]) >= 2 * state.sets[IMAGES]["n_fitted_rows"]
+        return has_doubled and bool(state.sets[IMAGES]["model"].get("learned_from_collection"))
 
     def __len__(self) -> int:
-        return len(self._state().catalogue)
+        return self._state().catalogue.n_images
 
     def __repr__(self) -> str:
         return f"<ImageIndex at {self._root}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._root, self._given, self.n_jobs, self.verbose)
+        return type(self), (self._root, self._given, self.n_jobs, self.device, self.verbose)
 
     def _state(self) -> State:
         state = self._opened
@@ -250,72 +320,123 @@ class ImageIndex:
             self._opened = state = State.latest(self._root)
         return state
 
-    def _model_of(self, state: State) -> Model:
-        """The state's model. It is restored at first need, since an update often has none."""
-        model = self._model
-        if model is None or not (model.record is state.model or model.record == state.model):
+    def _read(self, function: Callable[[State], Result]) -> Result:
+        """``function`` of the latest state, again if an update removes that state's files."""
+        while True:
+            state = self._state()
+            try:
+                StoredFile.verify_all(state.catalogue_files)
+                return function(state)
+            except OSError:
+                if state.is_latest():
+                    raise
+
+    def _model_of(self, state: State, name: str) -> Model:
+        """A set's model. It is restored at first need, since an update often has none."""
+        record, model = state.sets[name]["model"], self._models.get(name)
+        if model is None or any(model.record[key] != record[key] for key in ("name", "state")):
             # After another process has refitted the index, the model that was given is outdated.
-            given = None if model is not None and state.model.get("plain") else self._given
-            model = recognise(state.model, self._root, given, lambda: self._recorded_source(state))
+            given = None if name != IMAGES or (model and record.get("plain")) else self._given
+            raster = state.manifest["raster"]
+            model = Model.recognise(
+                record, self._root, given, lambda: Source.recorded(state, raster).sample()
+            )
         if model is None:
-            remedy = "Leave it out" if state.model.get("plain") else "Pass that one as model="
+            remedy = "Leave it out" if record.get("plain") else "Pass that one as model="
             raise ValueError(
-                f"The index in {self._root} was built with {state.model['name']}, "
+                f"The index in {self._root} was built with {record['name']}, "
                 + ("which holds your own code" if self._given is None else "and this model differs")
                 + f". {remedy}. To change the model, build with refit=True, or pass --refit."
             )
-        self._model = model
+        self._models[name] = model
         return model
 
-    def _update(self, images: Any, refit: bool, raster: Any, *, is_surely_meant: bool) -> Self:
-        state = self._state() if (self._root / MANIFEST).exists() else None
+    def _nearest(
+        self, state: State, name: str, X: np.ndarray, count: int, rerank: bool, recall: float
+    ) -> tuple[np.ndarray, list[list[Entry]]]:
+        """The distances, as a set's model gives them, and the entries of the nearest images."""
+        store, plain, X = (
+            state.stores[name],
+            self._model_of(state, name).plain,
+            X.astype(np.float32),
+        )
+        if X.shape[1] != store.n_features:
+            raise ValueError(
+                f"The model gives rows of {X.shape[1]} values, but those of the index in "
+                f"{self._root} have {store.n_features}. Pass the model that it was built with."
+            )
+        metric, depth = plain.ranking_metric, min(max(count, DEPTH * rerank), len(store))
+        measure = None if metric else plain.between
+        search = partial(neighbors.kneighbors, recall=recall, measure=measure, n_jobs=self.n_jobs)
+
+        def rank(found: tuple[np.ndarray, np.ndarray, np.ndarray]) -> list[tuple[float, Entry]]:
+            query, values, rows = found
+            if metric != plain.comparison["metric"]:
+                values = plain.between(query[None], store.take(rows))[0]
+            order = np.argsort(values, kind="stable")
+            if rerank:
+                nodes = np.vstack([query, store.take(rows[order[:DEPTH]])])
+                order[:DEPTH] = order[reranked(plain.between(nodes, nodes).astype(np.float64))]
+            # Images of equal content share a row.
+            ranks = {key: n for n, key in enumerate(store.keys[rows[order[:count]]].tolist())}
+            hits = sorted(
+                (ranks[e.key], e.position, e) for e in state.catalogue.among("key", ranks)
+            )
+            return [(values[order[n]], entry) for n, _, entry in hits[:count]]
+
+        hits = []
+        for block in row_blocks(len(X), 64 * depth, max_rows=4096):
+            found = search(store, plain.ranking_queries(X[block]) if metric else X[block], depth)
+            n_jobs = self.n_jobs if rerank else 1
+            hits += parallel_map(rank, zip(X[block], *found, strict=True), n_jobs=n_jobs)
+        values = np.array([[value for value, _ in row] for row in hits], np.float32)
+        return values, [[entry for _, entry in row] for row in hits]
+
+    def _update(self, images: Any, columns: Any, raster: Json, refit: bool, force: bool) -> Self:
+        root = self._root
+        state = self._state() if (root / FORMAT.manifest).exists() else None
         if state and raster and raster != state.manifest["raster"] and not refit:
             raise ValueError(
-                f"The index in {self._root} reads its images with another value_range or other "
-                "bands. To change them, refit it."
+                f"The index in {root} reads its images with another value_range or other bands. To "
+                "change them, refit it."
             )
         raster = raster or (state.manifest["raster"] if state else {})
+        is_folder = isinstance(images, str | os.PathLike)
+        if columns is not None and (is_folder or images is None):
+            raise ValueError("columns needs a list of images, with one value for each.")
         if images is None and state:
-            source = self._recorded_source(state)
-        elif isinstance(images, str | os.PathLike):
-            source = Source(_absolute_folder(images), raster, excluded=[self._root])
+            source = Source.recorded(state, raster)
+        elif is_folder:
+            source = Source(_absolute_folder(images), root, raster)
         else:
-            source = Source.of_list(images, raster)
-        if refit and source.holds_rows:
+            source = Source.of_list(images, columns, root, raster)
+        if refit and any(source.image(entry) is None for entry in source.listed or ()):
             raise ValueError("Some of this index's images are not files. Pass the list to refit.")
-        listing = survey(source)
-        if state and not is_surely_meant:
-            check_same_collection(state, source)
-        if state and refit and self._given is None and not state.model.get("is_default"):
+        record = state.sets[IMAGES]["model"] if state else {}
+        if state and refit and self._given is None and not record.get("is_default"):
             raise ValueError(
-                f"The index in {self._root} was built with {state.model['name']}. To refit it, "
-                "pass the model to fit as model=, or --method in a command."
+                f"The index in {root} was built with {record['name']}. To refit it, pass the model "
+                "to fit as model=, or --method in a command."
             )
 
-        is_current = state and not refit and is_up_to_date(state, source, listing)
-        needs_model = self._given is not None or not is_current
-        current = self._model_of(state) if state and needs_model and not refit else None
+        update = Update(source, state, force, self.n_jobs, self.device, self.verbose)
+        can_migrate = (
+            state and state.is_format_1 and record.get("plain") and os.access(root, os.W_OK)
+        )
         self.changes = Changes()
-        if not is_current:
-            request = Request(self._given, current, self.n_jobs, self.verbose)
-            self._model, self.changes = update(self._root, source, listing.n_files, request, state)
+        if update.has_work() or refit or can_migrate:
+            names = set(state.sets if state else ()) - ({IMAGES} if refit else set())
+            kept = {name: self._model_of(self._state(), name) for name in names}
+            new = {} if IMAGES in kept else {IMAGES: self._given}
+            self._models, *counts = update.run(kept, new)
+            self.changes = Changes(*counts)
+        elif state and self._given is not None:
+            self._model_of(state, IMAGES)
         self._warn()
         return self
 
-    def _recorded_source(self, state: State) -> Source:
-        raster = state.manifest["raster"]
-        if not state.manifest["is_list"]:
-            return Source(state.folder, raster, excluded=[self._root])
-        listed = list(_remaining(state))
-        if state.some_names() and all(isinstance(image, Held) for _, image in listed):
-            raise FileNotFoundError(
-                f"None of the listed files is in {state.folder}. If they are on another drive, "
-                "plug it in. The index is left as it is."
-            )
-        return Source(state.folder, raster, listed)
-
     def _warn(self) -> None:
-        if n_skipped := len(self._state().others["skipped"]):
+        if n_skipped := len(self.skipped):
             message = f"Skipped {n_skipped:,} unreadable image(s): see index.skipped."
             warnings.warn(message, SkippedImagesWarning, stacklevel=4)
         if self.outgrown:
@@ -324,16 +445,6 @@ class ImageIndex:
                 "it to them all, call index.update(refit=True)."
             )
             warnings.warn(message, OutgrownModelWarning, stacklevel=4)
-
-
-def _remaining(state: State) -> Iterator[tuple[str, Any]]:
-    """What is left of the list that an index was built from."""
-    skipped = ((name, -1) for name, _ in state.others["skipped"] if not name.startswith(NO_FILE))
-    for name, row in sorted([*state.catalogue, *skipped]):
-        if name.startswith(NO_FILE):
-            yield name, Held(row)
-        elif os.path.lexists(path := path_of(state.folder, name)):
-            yield name, path
 
 
 def _absolute_folder(path: PathLike) -> Path:

@@ -1,94 +1,187 @@
-"""One published state of an index: its manifest, and the checked files that it lists."""
+"""One published state of an index: its manifest, its catalogue of images, and its sets of rows."""
 
-import json
 import os
+import sqlite3
+import weakref
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
+from urllib.parse import quote
 
 import numpy as np
 
-from ..._utils import file_checksum, sample_rows
+from ..._utils import file_checksum, printable, sample_rows
 from ...pairwise import METRICS
-from ...pool import (
-    FILE_FIELDS,
-    ListedStore,
-    SkippedImage,
-    StoredFile,
-    are_shards,
-    follows,
-    listed_file,
-    parse_manifest,
-    verify_files,
+from ...store import Format, Store, StoredFile, StoredShard
+from . import _format1
+
+_SOURCE = {"folder": str, "is_list": bool, "raster": dict}
+_MODEL = {"name": str, "metric": METRICS, "dtype": ("float32", "int16"), "state": StoredFile}
+_SET = {"model": _MODEL, "n_fitted_rows": int, "shards": Store}
+IMAGES = "images"  # The name of the set of rows that every index has.
+FORMAT = Format(
+    kind="index",
+    manifest="index.json",
+    journal="unfinished-update",
+    makers="`semvis index` or ImageIndex.build",
+    fields=[
+        _SOURCE | _SET | _format1.FIELDS,
+        _SOURCE | {"catalogue": StoredFile, "sets": {IMAGES: _SET, ...: _SET}},
+    ],
 )
-from ._catalogue import NO_FILE, Catalogue
-from ._sources import path_of
-
-FORMAT_VERSION = 1
-MANIFEST, JOURNAL = "index.json", "unfinished-update"
-_FIELDS = {
-    "folder": str,
-    "is_list": bool,
-    "raster": dict,
-    "model": {"name": str, "metric": str, "dtype": str, "state": FILE_FIELDS},
-    "n_fitted_rows": int,
-    "shards": list,
-    "catalogue": {"entries": FILE_FIELDS, "names": FILE_FIELDS},
-    "others": FILE_FIELDS,
-}
 _N_LOOKED_FOR = 64
+NO_FILE = "\0"  # Starts the name of an image that was given in memory, or as a part of a file.
+BLOCK = 1024
+_NEW = """PRAGMA journal_mode = OFF;
+CREATE TABLE entries (
+    position INTEGER PRIMARY KEY, name BLOB, box TEXT, columns TEXT,
+    stamp INTEGER, key INTEGER, fault TEXT
+)"""
 
 
-def _has_fields(manifest: dict[str, Any]) -> bool:
-    return (
-        follows(manifest, _FIELDS)
-        and are_shards(manifest["shards"])
-        and manifest["model"]["metric"] in METRICS
-        and manifest["model"]["dtype"] in ("float32", "int16")
-    )
+class Entry(NamedTuple):
+    """A row of the catalogue. ``key`` is 0 for what is no readable image, and None until known."""
+
+    position: int | None
+    name: str
+    box: str | None = None
+    columns: str | None = None
+    stamp: int = 0
+    key: int | None = None
+    fault: str | None = None
+
+    @property
+    def is_file(self) -> bool:
+        return not self.name.startswith(NO_FILE)
+
+    def path(self, folder: str | Path) -> str:
+        """The absolute path, or the name of an image that is no file."""
+        name = self.name
+        return os.path.join(folder, name.replace("/", os.sep)) if self.is_file else name[1:]
 
 
-def read_manifest(root: Path) -> dict[str, Any]:
-    if (root / MANIFEST).is_file():
-        return parse_manifest(root / MANIFEST, "index", FORMAT_VERSION, _has_fields)
-    if (root / JOURNAL).is_dir():
-        raise FileNotFoundError(
-            f"The index in {root} is incomplete: its build is running or was interrupted. Run the "
-            "same build again to resume it."
+class Catalogue:
+    """A table of entries, which is a temporary one by default. Its size costs no memory.
+
+    In a finished one the images come first, in the order of their paths.
+    """
+
+    def __init__(self, path: Path | None = None, *, is_new: bool = True) -> None:
+        # No file is ever shared with a writer, so locks, which a network drive may lack, are off.
+        mode = "nolock=1" if is_new else "mode=ro&immutable=1"
+        uri, self._path = f"file:{quote(os.fsencode(path or ''), safe='')}?{mode}", path
+        with self._explaining():  # Threads may share a connection, but not its cached statements.
+            self._database = sqlite3.connect(
+                uri, uri=True, check_same_thread=False, cached_statements=0
+            )
+            self.close = weakref.finalize(self, self._database.close)
+            self._database.executescript(_NEW if is_new else "PRAGMA trusted_schema = OFF")
+
+    def put(self, entries: Iterable[Entry]) -> None:
+        """Add entries, or replace those at the same positions."""
+        rows = (
+            (e[0], os.fsencode(e.name), *e[2:6], e.fault and printable(e.fault)) for e in entries
         )
-    raise FileNotFoundError(
-        f"There is no index at {root}: {root / MANIFEST} is missing. Check the path, or make an "
-        "index with `semvis index` or ImageIndex.build."
-    )
+        with self._explaining():
+            self._database.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
+    def select(self, condition: str = "1", order: str = "position") -> Iterator[Entry]:
+        found = self._run(f"SELECT * FROM entries WHERE {condition} ORDER BY {order}")
+        return (Entry(position, os.fsdecode(name), *rest) for position, name, *rest in found)
 
-def place_of(folder: Path, root: Path) -> dict[str, Any]:
-    """The manifest's record of where the images are."""
-    real = folder.resolve()
-    relative = Path(os.path.relpath(real, root)).as_posix() if real.drive == root.drive else None
-    return {"folder": str(folder), "folder_from_index": relative}
+    def among(self, column: str, values: Collection[int]) -> Iterator[Entry]:
+        """The entries that have one of these integers in a column."""
+        remaining = iter(values)
+        while block := ",".join(map(str, islice(remaining, BLOCK))):
+            yield from self.select(f"{column} IN ({block})")
+
+    def finished(self, folder: Path, path: Path | None = None) -> "Catalogue":
+        """A sorted and indexed copy."""
+
+        def order(name: bytes) -> bytes:
+            return Entry(None, os.fsdecode(name)).path(start).encode(errors="surrogatepass")
+
+        copy, start = Catalogue(path), str(folder)
+        self._database.create_function("path", 1, order)
+        entries = self.select(order="key = 0, path(name), position")
+        copy.put(Entry(position, *entry[1:]) for position, entry in enumerate(entries))
+        for column in "key", "stamp":
+            copy._run(f"CREATE INDEX by_{column} ON entries ({column})")
+        copy._run("COMMIT")
+        return copy
+
+    @cached_property
+    def n_images(self) -> int:
+        return self._run("SELECT count(*) FROM entries WHERE key != 0").fetchone()[0]
+
+    @property
+    def end(self) -> int:
+        """The position after the last."""
+        return self._run("SELECT coalesce(max(position) + 1, 0) FROM entries").fetchone()[0]
+
+    def images(self) -> Iterator[Entry]:
+        return self.select("key != 0")
+
+    def keys(self) -> np.ndarray:
+        """The content key of each image."""
+        found = self._run("SELECT key FROM entries WHERE key != 0 ORDER BY position")
+        return np.fromiter((key for (key,) in found), np.int64)
+
+    def skipped(self) -> list[Entry]:
+        return list(self.select("key = 0 AND fault IS NOT NULL"))
+
+    def _run(self, statement: str) -> sqlite3.Cursor:
+        with self._explaining():
+            return self._database.execute(statement)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            place = self._path or "the folder for temporary files"
+            raise OSError(f"Cannot use the list of images in {place}: {error}.") from error
 
 
 class State:
-    """It never changes. An update writes new files, and then removes those of earlier states."""
+    """It never changes. An update writes new files, and then removes those of earlier states.
+
+    Attributes
+    ----------
+    sets, stores : dict
+        For each set of rows, its part of the manifest and its store. The catalogue gives each
+        image's content key, by which any store finds its row.
+    """
 
     def __init__(self, root: Path) -> None:
-        self.root = root
-        self._checksum = _manifest_checksum(root)
-        self.manifest = manifest = read_manifest(root)
-        self.model: dict[str, Any] = manifest["model"]
-        self.store = ListedStore(
-            root, manifest["shards"], self.model["metric"], self.model["dtype"]
+        self.root, self._checksum = root, _manifest_checksum(root)
+        self.manifest = manifest = FORMAT.read(root)
+        self.is_format_1 = manifest["format_version"] == 1
+        self.sets: dict[str, Any] = {IMAGES: manifest} if self.is_format_1 else manifest["sets"]
+        kind = _format1.LabelledShard if self.is_format_1 else StoredShard
+        entries = (
+            _format1.catalogue_files(manifest) if self.is_format_1 else [manifest["catalogue"]]
         )
-        listing = [listed_file(root, manifest["catalogue"][part]) for part in ("entries", "names")]
-        self._others = listed_file(root, manifest["others"])
-        own = [*listing, self._others, listed_file(root, self.model["state"])]
-        self.files: list[StoredFile] = [*self.store.files, *own]
-        verify_files(self.files, self.store.cache)
-        self.catalogue = Catalogue(*listing)
+        self.catalogue_files = [StoredFile.of(root, entry) for entry in entries]
+        self.files, self.stores = list(self.catalogue_files), {}
+        for name, each in self.sets.items():
+            shards = (kind.of(root, entry, each["model"]["dtype"]) for entry in each["shards"])
+            self.stores[name] = store = Store(shards, each["model"]["metric"], root)
+            self.files += [*store.files, StoredFile.of(root, each["model"]["state"])]
+        StoredFile.verify_all(self.files)
+        if self.is_format_1:
+            old = _format1.entries(self.catalogue_files, self.stores[IMAGES].keys)
+            draft = Catalogue()
+            draft.put(Entry(None, *fields) for fields in old)
+            self.catalogue = draft.finished(Path(manifest["folder"]))
+        else:
+            self.catalogue = Catalogue(self.catalogue_files[0].path, is_new=False)
 
     @classmethod
-    def latest(cls, root: Path) -> "State":
+    def latest(cls, root: Path) -> Self:
         """The state now, though an update may remove its files while they are being opened."""
         while True:
             checksum = _manifest_checksum(root)
@@ -109,36 +202,38 @@ class State:
         if moved == recorded.resolve():
             return recorded
         # An index that has moved alone may find a stranger's folder beside it, of the same name.
+        positions = sample_rows(self.catalogue.n_images, _N_LOOKED_FOR).tolist()
+        files = [entry for entry in self.catalogue.among("position", positions) if entry.is_file]
         n_moved, n_stayed = (
-            sum(os.path.lexists(path_of(folder, name)) for name in self.some_names())
+            sum(os.path.lexists(entry.path(folder)) for entry in files)
             for folder in (moved, recorded)
         )
         return moved if n_moved and 2 * n_moved >= n_stayed else recorded
 
-    def some_names(self) -> list[str]:
-        names = self.catalogue.names(sample_rows(len(self.catalogue), _N_LOOKED_FOR))
-        return [name for name in names if not name.startswith(NO_FILE)]
+    @cached_property
+    def rows_of_images(self) -> dict[str, np.ndarray]:
+        """For each set, the row of each image or -1. A mask over the images selects from it."""
+        keys = self.catalogue.keys()
+        return {name: store.find(keys) for name, store in self.stores.items()}
+
+    def positions_of(self, path: str) -> list[int]:
+        """The positions of the images with this path, which the crops of a file share."""
+        found = self._positions.get(path) or self._positions.get(os.path.abspath(path))
+        if found is None:
+            raise ValueError(f"{path!r} is not in the index in {self.root}: see index.paths.")
+        return found
 
     @cached_property
-    def others(self) -> dict[str, Any]:
-        """The ``skipped`` images by name, and the stamps of the files that are ``not_images``."""
-        self._others.verify()
-        return json.loads(self._others.path.read_bytes())
-
-    @property
-    def skipped(self) -> list[SkippedImage]:
-        return [SkippedImage(path_of(self.folder, n), why) for n, why in self.others["skipped"]]
-
-
-def content_keys(shards: Any) -> np.ndarray:
-    """The content key of each row's image, which shards hold in place of a label."""
-    keys = (classes[codes] for classes, codes in (shard.labels() for shard in shards))
-    return np.concatenate([np.empty(0, np.uint64), *keys])
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, entry in enumerate(self.catalogue.images()):
+            positions.setdefault(entry.path(self.folder), []).append(position)
+        return positions
 
 
 def _manifest_checksum(root: Path) -> str | None:
     """Its status would not do: without inode numbers, two manifests of one tick can share that."""
     try:
-        return file_checksum(root / MANIFEST)
+        return file_checksum(root / FORMAT.manifest)
     except OSError:
         return None

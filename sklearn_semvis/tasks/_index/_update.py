@@ -1,247 +1,521 @@
-"""Bringing an index up to date. Searches see its former state until one rename replaces it."""
+"""Bringing an index up to date. Searches see its former state until one rename replaces it.
 
+A file is known by its stamp, or else by its content, and is described only if neither is known.
+"""
+
+import hashlib
+import heapq
 import json
 import os
 import shutil
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import compress, islice
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import Any, NamedTuple
+from stat import S_ISREG
+from typing import Any, Self
 
 import numpy as np
 
-from ..._utils import evict, list_entries, progress_bar, write_json
-from ...images import UnreadableImageError, read_image
-from ...neighbors import prepare
-from ...pool import (
-    SHARD_BYTES,
-    SHARDS,
-    Chunk,
-    Journal,
-    ListedStore,
-    Schema,
-    sole_writer,
-    with_fingerprint,
-    write_file,
-    write_shard,
+from ... import datasets, distances, neighbors
+from ..._utils import evict, is_settled, list_entries, n_workers, progress_bar, write_json
+from ...images import (
+    Crop,
+    ImageLike,
+    UnreadableImageError,
+    absolute_image,
+    as_image,
+    check_images,
+    image_name,
+    read_image,
 )
-from ._catalogue import NO_FILE, CatalogueWriter
-from ._model import Model, fit_and_store, no_images, recognise
-from ._rows import RowFinder, keys_of_images
-from ._sources import Listing, Source, path_of, with_raster
-from ._state import FORMAT_VERSION, JOURNAL, MANIFEST, State, content_keys, place_of
+from ...store import Described, ImageJob, Journal, Shard, Store
+from ._model import Json, Model, with_raster
+from ._state import BLOCK, FORMAT, IMAGES, NO_FILE, Catalogue, Entry, State
 
-_OUR_FILES = f"{SHARDS}/*.np[yz]", "catalogue-*.npy", "names-*.bin", "others-*.json", "model-*.npz"
+_FIT_SAMPLE = 1500
+_SHARD_ROWS = 256  # What an interruption loses at most.
+_WINDOW = 512  # Files for each worker. They are read twice, the second time from the file cache.
+_OUR_FILES = "shards/*.np[yz]", "catalogue-*", "model-*.npz", "names-*.bin", "others-*.json"
 
-
-class Changes(NamedTuple):
-    """What an update did: the images that it described, and those whose rows it removed."""
-
-    n_described: int = 0
-    n_removed: int = 0
+# A name, the entry of a list or the file of a folder, and a file's status.
+Found = tuple[str, "Entry | os.DirEntry[str]", os.stat_result | None]
 
 
-@dataclass(frozen=True)
-class Request:
-    """``model`` is as the user gave it. ``current`` is the index's own, unless it is to go."""
+@dataclass
+class Source:
+    """The images in ``folder``, but for those in ``root``, or else those ``listed``.
 
-    model: Any
-    current: Model | None
+    A pass over them holds no list of a folder's files. It leaves in ``unavailable`` the names of
+    the subfolders that could not be entered, such as a link to an unplugged drive.
+    """
+
+    folder: Path
+    root: Path
+    raster: Json
+    listed: Sequence[Entry] | None = None
+    in_memory: Mapping[int | None, ImageLike] = field(default_factory=dict)  # By position.
+    unavailable: dict[str, str | None] = field(default_factory=dict)  # With any fault to report.
+
+    @classmethod
+    def of_list(cls, given: Any, columns: Any, root: Path, raster: Json) -> Self:
+        images = list(map(as_image, check_images(given)))
+        wholes = (image.image if isinstance(image, Crop) else image for image in images)
+        paths = [os.path.abspath(w) if isinstance(w, str | os.PathLike) else None for w in wholes]
+        parents = sorted({os.path.dirname(path) for path in paths if path}) or [os.getcwd()]
+        try:
+            folder = os.path.commonpath(parents)
+        except ValueError:  # They are on several drives. Those elsewhere keep their whole paths.
+            folder = parents[0]
+        source, start = cls(Path(folder), root, raster), os.path.join(folder, "")
+        listed: dict[object, Entry] = {}
+        in_memory: dict[int | None, ImageLike] = {}
+        for n, row in enumerate(_rows_as_json(columns, len(images))):
+            image, path = images[n], paths[n]
+            box = json.dumps(np.asarray(image.box).tolist()) if isinstance(image, Crop) else None
+            if path is None:
+                in_memory[n] = absolute_image(image)
+            name = _name(path, start) if path else NO_FILE + image_name(image, n)
+            listed.setdefault((path or n, box), Entry(n, name, box, row))  # Repeats count once.
+        source.listed, source.in_memory = list(listed.values()), in_memory
+        return source
+
+    @classmethod
+    def recorded(cls, state: State, raster: Json) -> Self:
+        """What an index was built from. Of the images that are no files, it has only the keys."""
+        if not state.manifest["is_list"]:
+            return cls(state.folder, state.root, raster)
+        listed = [
+            Entry(None, *entry[1:4], key=None if entry.is_file else entry.key)
+            for entry in state.catalogue.select()
+            if entry.is_file or entry.key
+        ]
+        return cls(state.folder, state.root, raster, listed)
+
+    def record(self) -> Json:
+        """What the manifest says of where the images are, and how they are read."""
+        real, root = self.folder.resolve(), self.root
+        path = Path(os.path.relpath(real, root)).as_posix() if real.drive == root.drive else None
+        place = {"folder": str(self.folder), "folder_from_index": path}
+        return place | {"is_list": self.listed is not None, "raster": self.raster}
+
+    def sample(self) -> Sequence[ImageLike]:
+        """Images to fit on, chosen by name, so that the order of a listing does not matter."""
+        entries = (
+            found if isinstance(found, Entry) else Entry(None, name)
+            for block in self.blocks()
+            for name, found, status in block
+            if isinstance(found, Entry) or _is_image(found)
+            if status is None or S_ISREG(status.st_mode)  # Reading a pipe would never end.
+        )
+        at_hand = (entry for entry in entries if self.image(entry) is not None)
+        chosen = heapq.nsmallest(
+            _FIT_SAMPLE, at_hand, key=lambda e: _digest(e.name + (e.box or "")) % 2**64
+        )
+        if not chosen:
+            raise _no_images(self.folder)
+        images: list[Any] = [self.image(e) for e in sorted(chosen, key=lambda entry: entry.name)]
+        return with_raster(images, self.raster)
+
+    def image(self, entry: Entry) -> ImageLike | None:
+        """What to read for an entry. An image that is no file is at hand only when it is given."""
+        if not entry.is_file:
+            return self.in_memory.get(entry.position)
+        path = entry.path(self.folder)
+        return Crop(path, tuple(json.loads(entry.box))) if entry.box else path
+
+    def blocks(self) -> Iterator[list[Found]]:
+        self.unavailable = {}
+        found = self._walk() if self.listed is None else map(self._look_up, self.listed)
+        if not (block := list(islice(found, BLOCK))):
+            raise _no_images(self.folder)
+        while block:
+            yield block
+            block = list(islice(found, BLOCK))
+
+    def digest(self) -> str:
+        """What is the same only if nothing has changed, from a pass that reads no file."""
+        digest = hashlib.sha256()
+        for block in self.blocks():
+            digest.update(_listing(block))
+        return digest.hexdigest()[:32]
+
+    def _walk(self) -> Iterator[Found]:
+        start = os.path.join(self.folder, "")
+
+        def deny(folder: os.PathLike[str], error: OSError) -> None:
+            path = os.fspath(folder)
+            self.unavailable[_name(path, start)] = f"Cannot list {path!r}: {error.strerror}."
+
+        if not self.folder.is_dir():
+            raise FileNotFoundError(
+                f"There is no folder {self.folder}. If it is on another drive, plug that in; if it "
+                "has moved, give its new path. An index that exists is left as it is."
+            )
+        for file in datasets.walk_files(self.folder, [self.root], deny):
+            try:
+                yield _name(file.path, start), file, file.stat()
+            except OSError:
+                if os.path.lexists(file):  # It was not just deleted.
+                    self.unavailable[_name(file.path, start)] = None
+                    yield _name(file.path, start), file, None
+
+    def _look_up(self, entry: Entry) -> Found:
+        try:
+            return entry.name, entry, os.stat(entry.path(self.folder)) if entry.is_file else None
+        except OSError:
+            return entry.name, entry, None
+
+
+def _listing(block: list[Found]) -> bytes:
+    lines = [
+        f"{name}\0{s.st_size} {s.st_ino} {s.st_mtime_ns} {s.st_ctime_ns}\0" if s else f"{name}\0"
+        for name, _, s in block
+    ]
+    lines += [f"{e.box}{e.columns}" for _, e, _ in block if isinstance(e, Entry)]
+    return os.fsencode("".join(lines))
+
+
+def _stamp(entry: Entry, status: os.stat_result | None) -> int:
+    """A number that changes whenever the entry's file or box does, or 0 if none is sure to.
+
+    Renaming a folder keeps the stamps of its files, where they have inode numbers.
+    """
+    if status is None:
+        return 0
+    fields = status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+    name = entry.name.rpartition("/")[2] if status.st_ino else entry.name
+    stamp = _digest(f"{name}{fields}{entry.box or ''}")
+    return stamp if is_settled((name, *fields)) else 0
+
+
+def _digest(text: str) -> int:
+    digest = hashlib.blake2b(os.fsencode(text), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
+
+
+def _name(path: str, start: str) -> str:
+    name = path.removeprefix(start)
+    return name if os.sep == "/" else name.replace(os.sep, "/")
+
+
+def _rows_as_json(columns: Any, n_images: int) -> list[str | None]:
+    """Each image's values, from a mapping or a data frame of columns."""
+    named = {} if columns is None else {str(name): list(v) for name, v in dict(columns).items()}
+    for name, values in named.items():
+        if len(values) != n_images:
+            raise ValueError(
+                f"There are {n_images:,} images, but {len(values):,} values of {name!r}."
+            )
+
+    def plain(value: object) -> object:
+        return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
+
+    rows = (dict(zip(named, row, strict=True)) for row in zip(*named.values(), strict=True))
+    return [json.dumps(row, default=plain) for row in rows] or [None] * n_images
+
+
+class _RowSet:
+    """One model's rows: those that the index has, followed by those of a journal."""
+
+    def __init__(
+        self, model: Model, earlier: Store | None, journal: Journal, job: ImageJob
+    ) -> None:
+        self.model, self.journal, self._job = model, journal, job
+        self.earlier = earlier or Store([], model.record["metric"])
+        self._keys, self.n_described = np.sort(self._all_rows().keys), 0
+
+    def lacks(self, entries: list[Entry]) -> np.ndarray:
+        keys = np.array([entry.key or 0 for entry in entries], np.int64)
+        return self._keys.searchsorted(keys) == self._keys.searchsorted(keys, "right")
+
+    def complete(self, entries: list[Entry], source: Source, advance: Callable[[int], Any]) -> None:
+        """Describe the entries that have no row, and give each its key as read, or its fault."""
+
+        def write(described: Described) -> None:
+            for offset, key in zip(described.positions, described.keys, strict=True):
+                entries[chosen[offset]] = entries[chosen[offset]]._replace(key=key)
+            for offset, fault in described.failures.items():
+                entries[chosen[offset]] = entries[chosen[offset]]._replace(fault=fault)
+            if described.keys:
+                self.journal.add(
+                    Shard(described.rows, {"keys": np.array(described.keys, np.int64)})
+                )
+                new = np.unique(described.keys)
+                self._keys = np.insert(self._keys, self._keys.searchsorted(new), new)
+                self.n_described += len(new)
+
+        # One file of each content is read first. If it has changed since, its twins follow.
+        tried: set[int] = set()
+        for one_of_each in True, False:
+            lacking = [n for n in np.flatnonzero(self.lacks(entries)).tolist() if n not in tried]
+            lacking = [n for n in lacking if source.image(entries[n]) is not None]
+            firsts = {entries[n].key if one_of_each else n: n for n in reversed(lacking)}
+            tried.update(chosen := sorted(firsts.values()))
+            images: list[Any] = [source.image(entries[n]) for n in chosen]
+            self._job.run(images, _SHARD_ROWS, write, advance)
+
+    def finish(self, keys: np.ndarray, n_fitted: int | None) -> tuple[Store, Json, int]:
+        """The store of these keys' rows, its part of the manifest, and how many rows have gone."""
+        everything = self._all_rows()
+        rows, is_used = everything.find(keys), np.zeros(len(everything), bool)
+        is_used[rows[rows >= 0]] = True
+        store = Store(
+            self.journal.compacted(everything, is_used), everything.metric, everything.root
+        )
+        part = {
+            "model": self.model.record,
+            "n_fitted_rows": int(is_used[:n_fitted].sum()),
+            "shards": [shard.entry for shard in store.shards],
+        }
+        return store, part, int(np.count_nonzero(~is_used[: len(self.earlier)]))
+
+    def _all_rows(self) -> Store:
+        shards = [*self.earlier.shards, *self.journal.shards]
+        return Store(shards, self.model.record["metric"], self.journal.root)
+
+
+@dataclass
+class Update:
+    """A build or an update. ``earlier`` is the state that it starts from, if there is one."""
+
+    source: Source
+    earlier: State | None
+    force: bool
     n_jobs: int | None
+    device: str | None
     verbose: bool
 
+    def has_work(self) -> bool:
+        """Whether anything has changed. Finding out reads only the files that were skipped."""
+        source, earlier = self.source, self.earlier
+        wanted = source.record() | {"listing": source.digest()}
+        if earlier is None or any(earlier.manifest.get(k) != v for k, v in wanted.items()):
+            return True
+        for entry in earlier.catalogue.skipped():  # The fault may have passed, or a decoder come.
+            with suppress(UnreadableImageError):
+                read_image(with_raster([entry.path(source.folder)], source.raster)[0])
+                return True
+        return (source.root / FORMAT.journal).exists()
 
-def survey(source: Source) -> Listing:
-    """A pass that reads no file. It refuses a folder that is missing or empty."""
-    if source.listed is None and not source.folder.is_dir():
-        raise FileNotFoundError(
-            f"There is no folder {source.folder}. If it is on another drive, plug that in; if it "
-            "has moved, give its new path. An index that exists is left as it is."
+    def run(self, kept: dict[str, Model], new: dict[str, Any]) -> tuple[dict[str, Model], int, int]:
+        """Update the sets of the ``kept`` models, and make one anew for each of the ``new``.
+
+        It gives each set's model, and the numbers of images that were described and removed.
+        """
+        root, earlier = self.source.root, self.earlier
+        with Journal.lock(root):
+            if (root / FORMAT.manifest).exists() if earlier is None else not earlier.is_latest():
+                raise FileExistsError(f"Another build has just written to {root}. Run this again.")
+            try:
+                # Images are listed after the journal is made, which marks the folder as ours.
+                names = sorted([*kept, *new], key=IMAGES.__eq__)  # The main set has the last word.
+                journals = {name: Journal(root, root / FORMAT.journal / name) for name in names}
+                started = journals[IMAGES].folder.stat().st_mtime  # By the clock of that disk.
+                draft, listing = self._list()
+                if self._n_dropped(draft):  # Files that seem new may be these under other names.
+                    for window in self._windows(draft, []):
+                        draft.put(window)
+                    self._check_kept(draft)
+                sets = {
+                    n: self._row_set(j, kept.get(n), new.get(n), n) for n, j in journals.items()
+                }
+                self._describe(draft, list(sets.values()))
+                n_removed = self._publish(draft, listing, sets)
+            except BaseException:
+                if not any(root.glob(f"{FORMAT.journal}/*/0.json")):  # There is nothing to resume.
+                    _clear_up(root)
+                raise
+            _clear_up(root)
+            for entry in list_entries(root / "cache"):
+                if entry.last_used < started:  # This update had no use for it.
+                    evict(entry.path)
+        return (
+            {name: each.model for name, each in sets.items()},
+            sets[IMAGES].n_described,
+            n_removed,
         )
-    listing = Listing()
-    for block in source.blocks():
-        listing.add(block)
-    if not listing.n_files:
-        raise no_images(source.folder)
-    return listing
 
-
-def check_same_collection(state: State, source: Source) -> None:
-    """A mistaken path must not replace hours of work with the index of other images."""
-    old, new, is_list = state.folder.resolve(), source.folder.resolve(), source.listed is not None
-    wanted = {name.rpartition("/")[2] for name in state.some_names()}
-    if new == old or (is_list and (new.is_relative_to(old) or not wanted)):
-        return
-    # Names alone would not do, since cameras and data sets number their files alike.
-    files = [
-        os.fspath(file)
-        for block in source.blocks()
-        for name, file, _ in block
-        if name.rpartition("/")[2] in wanted and not name.startswith(NO_FILE)
-    ]
-    is_held = np.isin(np.array(keys_of_images(files), np.uint64), content_keys(state.store.shards))
-    found = {os.path.basename(file) for file in compress(files, is_held)}
-    if len(found) <= (0 if is_list else len(wanted) / 2):  # A list may well be a small selection.
-        raise FileExistsError(
-            f"{state.root} is the index of {state.folder}, and "
-            f"{'this list' if is_list else source.folder} holds other images. "
-            "Choose another path, or refit the index to replace its content."
-        )
-
-
-def is_up_to_date(state: State, source: Source, listing: Listing) -> bool:
-    wanted = _source_record(source, state.root) | {"listing": listing.result()}
-    if any(state.manifest.get(key) != value for key, value in wanted.items()):
-        return False
-    for name, _ in state.others["skipped"]:  # The fault may have passed, or a decoder have come.
-        with suppress(UnreadableImageError):
-            read_image(with_raster(path_of(source.folder, name), source.raster))
-            return False
-    return not (state.root / JOURNAL).exists()
-
-
-def update(
-    root: Path, source: Source, n_files: int, request: Request, seen: State | None
-) -> tuple[Model, Changes]:
-    """``seen`` is the state that ``source`` and ``request`` were made from."""
-    with sole_writer(root):
-        if (root / MANIFEST).exists() if seen is None else not seen.is_latest():
-            raise FileExistsError(f"Another build has just written to {root}. Run this one again.")
-        journal = Journal(root, root / JOURNAL, Schema("l2"))
-        try:
-            model, is_new = _settle_model(journal, source, request)
-            started = journal.folder.stat().st_mtime  # By the clock of the index's own disk.
-            changes = _publish(journal, source, n_files, model, None if is_new else seen, request)
-        except BaseException:
-            if not journal.receipts:  # There is nothing to resume.
-                _clear_up(root)
-            raise
-        _clear_up(root)
-        for entry in list_entries(root / "cache"):
-            if entry.last_used < started:  # This update had no use for it.
-                evict(entry.path)
-    return model, changes
-
-
-def _settle_model(journal: Journal, source: Source, request: Request) -> tuple[Model, bool]:
-    """The model of an interrupted build or refit, or the index's own, or else a new one.
-
-    The second result says whether every image must be described with it.
-    """
-    root, plan, model = journal.root, journal.recall("plan"), None
-    if plan and plan["is_new"] and plan["raster"] == source.raster and not source.holds_rows:
-        model = recognise(plan["model"], root, request.model, lambda: source)
-    is_new = model is not None or request.current is None
-    model = model or request.current
-    if model is None:
-        options = request.n_jobs, request.verbose
-        model = fit_and_store(request.model, source, root, journal.folder, *options)
-    if plan != (wanted := {"model": model.record, "raster": source.raster, "is_new": is_new}):
-        journal.forget()
-    journal.note("plan", wanted)
-    return model, is_new
-
-
-def _publish(
-    journal: Journal,
-    source: Source,
-    n_files: int,
-    model: Model,
-    earlier: State | None,
-    request: Request,
-) -> Changes:
-    root, scratch, record = journal.root, journal.folder, model.record
-    with TemporaryFile(dir=scratch) as entries, TemporaryFile(dir=scratch) as names:
-        catalogue = CatalogueWriter(entries, names)
-        with progress_bar(None, "Indexing", shown=request.verbose, total=n_files) as bar:
-            finder = RowFinder(
-                source, model, earlier, journal, catalogue, request.n_jobs, bar.update
+    def _list(self) -> tuple[Catalogue, str | None]:
+        """A draft of the catalogue, with the keys of unchanged files, and the source's digest."""
+        source, old = self.source, self.earlier.catalogue if self.earlier else Catalogue()
+        draft, digest, is_reliable = Catalogue(), hashlib.sha256(), True
+        for block in source.blocks():
+            digest.update(_listing(block))
+            entries = [e if isinstance(e, Entry) else Entry(None, name) for name, e, _ in block]
+            stamps = [_stamp(entry, found[2]) for entry, found in zip(entries, block, strict=True)]
+            keys: dict[int, int | None] = {}
+            for entry in old.among("stamp", set(stamps) - {0}):
+                # Where inode numbers repeat, files of one name in two folders can share a stamp.
+                is_clear = keys.get(entry.stamp, entry.key) == entry.key
+                keys[entry.stamp] = entry.key if is_clear else None
+            for n, (entry, stamp, (_, file, status)) in enumerate(
+                zip(entries, stamps, block, strict=True)
+            ):
+                key = entry.key or keys.get(stamp)
+                if isinstance(file, Entry):
+                    key = key or None  # Whatever is listed is meant to be an image.
+                elif key is None and not _is_image(file):
+                    key = 0
+                entries[n] = Entry(*entry[:4], stamp, key)
+                if not stamp and (status or entry.position in source.in_memory):
+                    is_reliable = False  # It could change, and its status stay the same.
+            draft.put(entries)
+        if prefixes := tuple(f"{name}/" for name in source.unavailable):
+            away = (
+                e
+                for e in old.select("key != 0 OR fault IS NOT NULL")
+                if e.name.startswith(prefixes)
             )
-            finder.run()
+            draft.put(Entry(None, *entry[1:4], key=entry.key or None) for entry in away)
+        draft.put(Entry(None, n, key=0, fault=why) for n, why in source.unavailable.items() if why)
+        if not any(draft.select("key IS NOT 0")):
+            raise _no_images(source.folder)
+        return draft, digest.hexdigest()[:32] if is_reliable else None
+
+    def _n_dropped(self, draft: Catalogue) -> int:
+        """How many images would go with neither their file nor their content, if over half."""
+        if self.earlier is None or self.force:
+            return 0
+
+        def files(entries: Iterator[Entry], folder: Path) -> np.ndarray:
+            start = os.path.realpath(folder)
+            return np.fromiter(
+                (hash((e.path(start), e.box)) * e.is_file for e in entries), np.int64
+            )
+
+        old = self.earlier.catalogue
+        is_gone = ~np.isin(old.keys(), draft.keys())
+        if 2 * is_gone.sum() > len(is_gone):
+            present = files(draft.select("key IS NOT 0"), self.source.folder)
+            is_gone &= ~np.isin(files(old.images(), self.earlier.folder), present[present != 0])
+        return int(is_gone.sum()) if 2 * is_gone.sum() > len(is_gone) else 0
+
+    def _check_kept(self, draft: Catalogue) -> None:
+        """A mistaken path or an unplugged drive must not undo hours of work."""
+        if (n_dropped := self._n_dropped(draft)) and self.earlier:
+            raise ValueError(
+                f"This would drop {n_dropped:,} of the {self.earlier.catalogue.n_images:,} images "
+                f"of the index in {self.source.root}, which is left as it is. If they are on "
+                "another drive, plug it in; for other images, choose another path. To drop them, "
+                "pass force=True, or --force in a command."
+            )
+
+    def _row_set(self, journal: Journal, model: Model | None, given: Any, name: str) -> _RowSet:
+        """A set under its ``model``, or else under ``given``, whose interrupted build goes on."""
+        source, plan = self.source, journal.recall("plan")
+        earlier = self.earlier.stores[name] if model and self.earlier else None
+        # An interrupted first build goes on under its model. A refit needs to be asked for again.
+        if given is None and not model and (self.earlier or not plan):
+            given = distances.DeepDistance(n_jobs=self.n_jobs, verbose=self.verbose)
+        if plan and plan["is_new"] and model:
+            message = f"Dropped an unfinished refit to {plan['model']['name']}. The model stays."
+            warnings.warn(message, stacklevel=5)
+        elif plan and plan["is_new"] and plan["raster"] == source.raster:
+            model = Model.recognise(plan["model"], source.root, given, source.sample)
+        model = model or Model.fit(given, source.sample, journal)
+        wanted = {"model": model.record, "raster": source.raster, "is_new": earlier is None}
+        if plan != wanted:
+            journal.forget()
+        journal.note("plan", wanted)
+        n_threads = None if self.n_jobs is None else 1  # For each batch.
+        rows = partial(model.rows, raster=source.raster, n_jobs=n_threads, device=self.device)
+        return _RowSet(
+            model, earlier, journal, ImageJob(rows, not model.record["plain"], self.n_jobs)
+        )
+
+    def _windows(self, draft: Catalogue, sets: list[_RowSet]) -> Iterator[list[Entry]]:
+        """The entries that lack a key or a row, a few at a time, with what keys can be read."""
+
+        def with_keys(entries: list[Entry]) -> list[Entry]:
+            images: list[Any] = [self.source.image(entry) for entry in entries if not entry.key]
+            keys = iter(ImageJob.keys(images, self.n_jobs))
+            found = (entry._replace(key=entry.key or next(keys) or None) for entry in entries)
+            return sorted(found, key=lambda entry: entry.name)
+
+        window: list[Entry] = []
+        for start in range(0, draft.end, BLOCK):
+            span = f"position BETWEEN {start} AND {start + BLOCK - 1}"
+            block = list(draft.select(f"key IS NOT 0 AND {span}"))
+            needs = [
+                np.array([not entry.key for entry in block]),
+                *(each.lacks(block) for each in sets),
+            ]
+            window += compress(block, np.any(needs, axis=0))
+            if len(window) >= _WINDOW * max(2, n_workers(self.n_jobs)):
+                yield with_keys(window)
+                window = []
+        yield with_keys(window)
+
+    def _describe(self, draft: Catalogue, sets: list[_RowSet]) -> None:
+        """Give every image its rows. One that the last set has no row for is skipped."""
+        with progress_bar(None, "Indexing", shown=self.verbose, total=draft.end) as bar:
+            for window in self._windows(draft, sets):
+                for each in sets:
+                    each.complete(window, self.source, bar.update if each is sets[-1] else int)
+                draft.put(
+                    entry._replace(stamp=0, key=0) if is_lacking else entry._replace(fault=None)
+                    for entry, is_lacking in zip(window, sets[-1].lacks(window), strict=True)
+                )
+                bar.update(max((entry.position or 0 for entry in window), default=bar.n) - bar.n)
+
+    def _publish(self, draft: Catalogue, listing: str | None, sets: dict[str, _RowSet]) -> int:
+        source, journal = self.source, sets[IMAGES].journal
         if source.listed is None and not any(source.folder.iterdir()):
-            raise no_images(source.folder)  # Its drive was unplugged on the way.
-        if not catalogue.n_entries and finder.skipped:
-            raise ValueError(f"None of the images could be read. The first: {finder.skipped[0][1]}")
-        if not catalogue.n_entries:
-            raise no_images(source.folder)
-        others = {"skipped": sorted(finder.skipped), "not_images": sorted(finder.not_images)}
-        listing, n_described = finder.listing.result(), finder.n_described
-        rows, is_used = catalogue.rows(), np.zeros(finder.n_rows, bool)
-        is_used[rows] = True
-        del finder
-        listed = catalogue.write(root, np.cumsum(is_used, dtype=np.uint32)[rows] - 1, scratch)
-
-    shards = [*(earlier.manifest["shards"] if earlier else []), *journal.entries]
-    store = ListedStore(root, shards, record["metric"], record["dtype"])
-    store = ListedStore(root, list(_compacted(store, is_used, scratch)), store.metric, store.dtype)
-    if model.plain.ranking_metric:
-        prepare(store, n_jobs=request.n_jobs, verbose=request.verbose)
-    n_fitted = earlier.manifest["n_fitted_rows"] if earlier else len(is_used)
-    content = json.dumps(others).encode()
-    manifest = {
-        "format": "sklearn-semvis index",
-        "format_version": FORMAT_VERSION,
-        **_source_record(source, root),
-        "listing": listing,
-        "model": record,
-        "n_fitted_rows": int(is_used[:n_fitted].sum()),
-        "shards": store.entries,
-        "catalogue": listed,
-        "others": write_file(root, "others-{}.json", lambda f: f.write(content), scratch=scratch),
-    }
-    write_json(root / MANIFEST, with_fingerprint(manifest), scratch=scratch)
-    n_removed = np.count_nonzero(~is_used[: len(earlier.store)]) if earlier else 0
-    return Changes(n_described, int(n_removed))
+            raise _no_images(source.folder)  # Its drive was unplugged on the way.
+        self._check_kept(draft)
+        if not len(keys := draft.keys()):
+            raise ValueError(
+                f"None of the images could be read. The first: {draft.skipped()[0].fault}"
+            )
+        manifest: Json = source.record() | {"listing": listing, "sets": {}}
+        for name, each in sets.items():
+            n_fitted = (
+                self.earlier.sets[name]["n_fitted_rows"] if self.earlier and each.earlier else None
+            )
+            store, manifest["sets"][name], n_removed = each.finish(keys, n_fitted)
+            if each.model.plain.ranking_metric:
+                neighbors.prepare(store, n_jobs=self.n_jobs, verbose=self.verbose)
+        (scratch := journal.folder / "catalogue").unlink(missing_ok=True)
+        draft.finished(source.folder, scratch).close()
+        with scratch.open("rb") as file:
+            copy = partial(shutil.copyfileobj, file)
+            manifest["catalogue"] = journal.write_file("catalogue-{}.sqlite", copy)
+        write_json(source.root / FORMAT.manifest, FORMAT.signed(manifest), scratch=journal.folder)
+        return n_removed
 
 
-def _source_record(source: Source, root: Path) -> dict[str, Any]:
-    kind = {"is_list": source.listed is not None, "raster": source.raster}
-    return place_of(source.folder, root) | kind
+def _is_image(file: os.DirEntry[str]) -> bool:
+    """Whether this is meant to be an image. A folder holds other files too."""
+    try:
+        return datasets.is_image_file(file)
+    except PermissionError:
+        return True  # It is then listed as unreadable.
 
 
-def _compacted(store: ListedStore, is_used: np.ndarray, scratch: Path) -> Iterator[dict[str, Any]]:
-    """The entries of shards that hold the used rows in order. Neighbours merge while they fit."""
-    limit = max(1, SHARD_BYTES // (store.n_features * np.dtype(store.dtype).itemsize))
-    groups: list[list[int]] = []
-    room = 0
-    for number, shard in enumerate(store.shards):
-        if n_used := int(is_used[shard.start : shard.stop].sum()):
-            if n_used > room:
-                groups.append([])
-                room = limit
-            groups[-1].append(number)
-            room -= n_used
-    for group in groups:
-        shards = [store.shards[number] for number in group]
-        kept = [is_used[shard.start : shard.stop] for shard in shards]
-        if len(group) == 1 and kept[0].all():
-            yield store.entries[group[0]]
-            continue
-        keys = content_keys(shards)[np.concatenate(kept)]
-        rows, start = np.empty((len(keys), store.n_features), store.dtype), 0
-        for shard, mask in zip(shards, kept, strict=True):
-            stop = start + int(mask.sum())
-            shard.read().take(np.flatnonzero(mask), 0, rows[start:stop], mode="clip")
-            store.release(range(shard.start, shard.stop))
-            start = stop
-        yield write_shard(store.root, Chunk(rows, keys), scratch=scratch)
-        del rows
+def _no_images(folder: Path) -> FileNotFoundError:
+    return FileNotFoundError(
+        f"There are no images in {folder}. If they are on another drive, plug it in. An index that "
+        "exists is left as it is."
+    )
 
 
 def _clear_up(root: Path) -> None:
     """Remove the journal, and the files that the latest state does not use."""
-    state = State(root) if (root / MANIFEST).exists() else None
-    (root / JOURNAL / "plan.json").unlink(missing_ok=True)
+    state = State(root) if (root / FORMAT.manifest).exists() else None
+    for plan in root.glob(f"{FORMAT.journal}/*/plan.json"):
+        plan.unlink()
     used = {file.path for file in state.files} if state else set()
     for path in {path for pattern in _OUR_FILES for path in root.glob(pattern)} - used:
-        with suppress(OSError):  # Windows keeps a file that a search has mapped.
+        with suppress(OSError):  # Windows keeps a file that a search has open.
             path.unlink()
+    pools = [each["model"].get("pools", ()) for each in state.sets.values()] if state else []
     for pool in root.glob("pool-*/"):
-        if not (state and pool.name in state.model.get("pools", ())):
+        if not any(pool.name in names for names in pools):
             shutil.rmtree(pool, ignore_errors=True)
     with suppress(OSError):
-        (root / SHARDS).rmdir()  # If it is empty.
-    shutil.rmtree(root / JOURNAL)
+        (root / "shards").rmdir()  # If it is empty.
+    shutil.rmtree(root / FORMAT.journal, ignore_errors=True)

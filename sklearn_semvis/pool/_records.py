@@ -1,14 +1,18 @@
-"""Where each row's image is: a path, a place in an archive, or else its bytes or pixels."""
+"""What a pool's shard says of its rows: their labels, and where each one's image is."""
 
 import json
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from ..images import ArchiveMember, Crop, EncodedImage, Raster
+from .._utils import Arrays, MemoryCache
+from ..images import ArchiveMember, Crop, EncodedImage, ImageLike, Raster, image_name, stable_image
+from ..store import Described, Shard, StoredShard
+
+_DECODED = MemoryCache()
 
 
 def to_bytes(value: Any) -> np.ndarray:
@@ -19,7 +23,35 @@ def from_bytes(array: np.ndarray) -> Any:
     return json.loads(array.tobytes())
 
 
-def encode_images(images: Sequence[Any]) -> dict[str, np.ndarray]:
+def labelled_shard(rows: np.ndarray, labels: np.ndarray) -> Shard:
+    """A shard of features, whose images are not known."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    arrays = {"classes": classes, "codes": codes.astype(np.int32), "skipped": to_bytes([])}
+    return Shard(rows, arrays, {"n_skipped": 0, "has_images": False})
+
+
+def image_shard(described: Described, images: Sequence[ImageLike], labels: np.ndarray) -> Shard:
+    """The shard of those ``images`` that were described, which lists them."""
+    shard = labelled_shard(described.rows, labels[described.positions])
+    skipped = [(image_name(images[n], n), why) for n, why in sorted(described.failures.items())]
+    arrays = shard.arrays | _encode_images([stable_image(images[n]) for n in described.positions])
+    arrays |= {"skipped": to_bytes(skipped), "keys": np.array(described.keys, np.int64)}
+    if any(described.checksums):
+        arrays["checksums"] = np.array(described.checksums, np.uint32)
+    return Shard(shard.rows, arrays, {"n_skipped": len(skipped), "has_images": True})
+
+
+def shard_labels(shard: Shard | StoredShard) -> tuple[np.ndarray, np.ndarray]:
+    """The shard's own classes, and each row's index into them."""
+    arrays = shard.records("classes", "codes")
+    classes, codes = (arrays.get(name, np.empty(0)) for name in ("classes", "codes"))
+    in_range = codes.dtype.kind == "i" and ((codes >= 0) & (codes < len(classes))).all()
+    if isinstance(shard, StoredShard) and not (in_range and len(codes) == shard.stop - shard.start):
+        raise shard.arrays.malformed()
+    return classes, codes
+
+
+def _encode_images(images: Sequence[Any]) -> Arrays:
     """Stable images as byte arrays: a JSON list, the pixels it points into, and any rasters."""
     pixels = bytearray()
 
@@ -53,7 +85,10 @@ def _raster_settings(image: Any) -> dict[str, Any] | None:
     return inner
 
 
-def decode_images(listing: np.ndarray, pixels: np.ndarray, rasters: np.ndarray) -> list[Any]:
+def _decode_images(shard: Shard | StoredShard) -> tuple[list[ImageLike], Arrays]:
+    """The images, and the arrays that they come from, which give a cache their size."""
+    arrays = {"rasters": to_bytes([])} | shard.records("images", "pixels", "rasters")
+    pixels = arrays["pixels"]
     pixels.flags.writeable = False
 
     def decode(record: Any) -> Any:
@@ -68,19 +103,18 @@ def decode_images(listing: np.ndarray, pixels: np.ndarray, rasters: np.ndarray) 
                 return np.frombuffer(pixels, dtype, prod(shape), offset).reshape(shape)
         return str(record)
 
-    images = [decode(record) for record in from_bytes(listing)]
-    for row, settings in enumerate(from_bytes(rasters)):
+    images = [decode(record) for record in from_bytes(arrays["images"])]
+    for row, settings in enumerate(from_bytes(arrays["rasters"])):
         if settings:
             images[row] = Raster(images[row], settings["value_range"], settings["bands"])
-    return images
+    return images, arrays
 
 
 class RecordedImages(Sequence[Any]):
     """A pool's images, read from its shards as they are asked for."""
 
-    def __init__(self, shards: Sequence[Any]) -> None:
+    def __init__(self, shards: Sequence[Shard | StoredShard]) -> None:
         self._shards = shards
-        self._starts = [shard.start for shard in shards]
 
     def __len__(self) -> int:
         return self._shards[-1].stop
@@ -88,11 +122,10 @@ class RecordedImages(Sequence[Any]):
     @property
     def checksums(self) -> np.ndarray:
         """Each image's CRC-32 when it joined the pool."""
-        return np.concatenate([shard.checksums() for shard in self._shards])
-
-    def __iter__(self) -> Iterator[Any]:
+        checksums = np.zeros(len(self), np.uint32)
         for shard in self._shards:
-            yield from shard.images()
+            checksums[shard.start : shard.stop] = shard.records("checksums").get("checksums", 0)
+        return checksums
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
@@ -104,8 +137,10 @@ class RecordedImages(Sequence[Any]):
             found = {row: self[row] for row in np.unique(rows)}  # In order: each shard once.
             return [found[row] for row in rows]
         row = range(len(self))[index]
-        shard = self._shards[bisect_right(self._starts, row) - 1]
-        return shard.images()[row - shard.start]
+        shard = self._shards[bisect_right(self._shards, row, key=lambda each: each.stop)]
+        if (decoded := _DECODED.find(shard.digest)) is None:
+            _DECODED.keep(shard.digest, decoded := _decode_images(shard))
+        return decoded[0][row - shard.start]
 
     def __repr__(self) -> str:
         return f"<{len(self):,} images of a pool>"

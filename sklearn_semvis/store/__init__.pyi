@@ -1,0 +1,14 @@
+from ._reading import DamagedPoolError as DamagedPoolError
+from ._reading import Format as Format
+from ._reading import Shard as Shard
+from ._reading import SkippedImage as SkippedImage
+from ._reading import SkippedImagesWarning as SkippedImagesWarning
+from ._reading import Store as Store
+from ._reading import StoredFile as StoredFile
+from ._reading import StoredShard as StoredShard
+from ._reading import in_each_precision as in_each_precision
+from ._writing import SHARD_BYTES as SHARD_BYTES
+from ._writing import Described as Described
+from ._writing import ImageJob as ImageJob
+from ._writing import Journal as Journal
+from ._writing import is_same_model as is_same_model
