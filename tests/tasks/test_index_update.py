@@ -26,7 +26,6 @@ from sklearn.preprocessing import FunctionTransformer, normalize
 import sklearn_semvis as sv
 from sklearn_semvis import ImageIndex
 from sklearn_semvis._utils import _keys
-from sklearn_semvis.datasets import _folder
 from sklearn_semvis.images import Crop
 from sklearn_semvis.pool import SkippedImagesWarning
 from sklearn_semvis.store import _writing
@@ -145,7 +144,7 @@ def test_no_change_and_a_renamed_folder_read_no_file(folder, index, monkeypatch)
     settle()
     before = files_of(index.update().path)
     monkeypatch.setattr(_writing, "image_key", None)
-    monkeypatch.setattr(_folder.Image, "open", None)
+    monkeypatch.setattr(Image, "open", None)
     assert ImageIndex.build(folder, index.path).changes == (0, 0)
     assert files_of(index.path) == before
     (folder / "a").rename(folder / "z")
