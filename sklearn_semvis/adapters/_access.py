@@ -1,14 +1,14 @@
 """A distance's own methods, called through the pipeline or search that holds it."""
 
-from typing import Any
-
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._utils import apply_steps
 from ..distances import unwrap_distance
+from ..images import Samples
 
 
-def image_distances(model: Any, X: Any, Y: Any = None) -> np.ndarray:
+def image_distances(model: BaseEstimator, X: Samples, Y: Samples | None = None) -> np.ndarray:
     """The distance from every image of ``X`` to every image of ``Y``.
 
     Parameters
@@ -36,7 +36,7 @@ def image_distances(model: Any, X: Any, Y: Any = None) -> np.ndarray:
     return distance.pairwise_distances(apply_steps(steps, X), others)
 
 
-def same_category(model: Any, X: Any, Y: Any) -> np.ndarray:
+def same_category(model: BaseEstimator, X: Samples, Y: Samples) -> np.ndarray:
     """Whether each image of ``X`` shows the same category as its partner in ``Y``.
 
     Parameters

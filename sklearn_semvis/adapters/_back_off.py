@@ -5,20 +5,23 @@ probability. The threshold is a conformal quantile of held-out images.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 from scipy.stats import binom
 
 from .._utils import row_blocks
+from ..distances import fit_temperature
 from ..taxonomy import Taxonomy, normalize
 
 # The chance that the held-out images were so easy that the confidence does not hold.
 RISK = 0.05
+_TEMPERATURE_SPREAD = 0.5**0.5  # A weak prior, which leaves the probabilities as they are.
+
+Concepts = Mapping[Any, Hashable] | None
 
 
 def check_enough_images(n_images: int, confidence: float) -> None:
@@ -32,7 +35,7 @@ def check_enough_images(n_images: int, confidence: float) -> None:
 class BackOff:
     """The classes and their ancestors as numbered nodes. ``answers`` is what each is called."""
 
-    def __init__(self, taxonomy: Taxonomy, classes: np.ndarray, mapping: Any) -> None:
+    def __init__(self, taxonomy: Taxonomy, classes: np.ndarray, mapping: Concepts) -> None:
         concepts = taxonomy.resolve(classes, mapping)
         graph = taxonomy.subgraph(concepts)
         number = {concept: node for node, concept in enumerate(graph)}
@@ -54,7 +57,8 @@ class BackOff:
         # A probability of zero, as from a vote, counts as half the least one that is above zero.
         self.least = max(float(probabilities[probabilities > 0].min()) / 2, 1e-30)
         step = max(1, probabilities.size // 2**20)  # One number needs only a sample.
-        self.sharpness = _inverse_temperature(self._log(probabilities[::step]), true[::step])
+        logits = self._log(probabilities[::step])
+        self.temperature = fit_temperature(logits, true[::step], 1, _TEMPERATURE_SPREAD)
         # An answer is right if the threshold is at least the mass of the last wrong node.
         needed = np.zeros(len(true))
         for rows, nodes, mass in self._climb(probabilities, predicted):
@@ -88,7 +92,7 @@ class BackOff:
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """For blocks of rows, each step up: the nodes, and the probability in their subtrees."""
         for rows in row_blocks(len(predicted), 32 * len(self.parents), max_rows=1024):
-            masses = softmax(self.sharpness * self._log(probabilities[rows]), axis=1) @ self.below
+            masses = softmax(self._log(probabilities[rows]) / self.temperature, axis=1) @ self.below
             nodes, each = self.nodes[predicted[rows]], np.arange(len(masses))
             for _ in range(self.depth + 1):
                 yield rows, nodes, masses[each, nodes].round(12)
@@ -99,23 +103,13 @@ class BackOff:
         return np.log(np.maximum(probabilities, self.least))
 
 
-def _inverse_temperature(logits: np.ndarray, true: np.ndarray) -> float:
-    """Temperature scaling (Guo et al., 2017). A weak prior keeps it finite without any mistake."""
-
-    def loss(log_factor: float) -> float:
-        scaled = log_softmax(math.exp(log_factor) * logits, axis=1)
-        return log_factor**2 - scaled[np.arange(len(true)), true].sum()
-
-    return math.exp(minimize_scalar(loss, bounds=(-5, 5), options={"xatol": 0.01}).x)
-
-
 def _names(
-    taxonomy: Taxonomy, concepts: list[Any], classes: np.ndarray, mapping: Any
+    taxonomy: Taxonomy, concepts: list[Hashable], classes: np.ndarray, mapping: Concepts
 ) -> np.ndarray:
     """Each concept's readable name, or its unique name where that could mean something else."""
     taken = {normalize(label) for label in (*classes.tolist(), *dict(mapping or {}))}
 
-    def name(concept: Any) -> Any:
+    def name(concept: Hashable) -> Hashable:
         readable = taxonomy.name(concept)
         is_clear = normalize(readable) not in taken and taxonomy.senses(readable) == [concept]
         return readable if is_clear and readable != str(concept) else taxonomy.unique_name(concept)

@@ -1,18 +1,19 @@
 """A distance as a classifier of pairs."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..distances import embed, fit_models, unwrap_distance
+from ..distances import embed, fit_model, unwrap_distance
 from ..metrics import operating_point
 from ..model_selection import PairLabels
-from ._pairs import check_pair_labels, index_pairs
+from ._pairs import Pairs, check_pair_labels, index_pairs
 
 
 class PairClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -51,35 +52,33 @@ class PairClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     array([1, 0])
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: BaseEstimator) -> None:
         self.model = model
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Pairs, y: ArrayLike) -> Self:
         """Fit the model and the threshold to the pairs ``X`` and their labels ``y``."""
         items, left, right = index_pairs(X)
         classes, same = check_pair_labels(y, left)
-        (fitted,) = fit_models([self.model], [items], PairLabels(len(items), left, right, same))
-        model = fitted.model
-        last = model
+        fitted = fit_model(self.model, items, PairLabels(len(items), left, right, same))
+        last, distance = fitted.model, unwrap_distance(fitted.model)[1]
         while isinstance(last, Pipeline):
             last = last[-1]
         if isinstance(last, FrozenEstimator):
-            distance, rows = fitted.embedded()
-            distances, rate = distance._listed(rows, left, right), distance.false_positive_rate
+            distances, rate = fitted.embedding().listed(left, right), distance.false_positive_rate
             threshold = operating_point(same, distances, false_positive_rate=rate).threshold
         else:
-            threshold = unwrap_distance(model)[1].threshold_
-        self.model_, self.classes_, self.threshold_ = model, classes, threshold
+            threshold = distance.threshold_
+        self.model_, self.classes_, self.threshold_ = fitted.model, classes, threshold
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Pairs) -> np.ndarray:
         """How far each pair's distance is under the threshold."""
         distances = self._distances(X)
         # A threshold that accepts nothing is -inf, which would leave no ranking.
         threshold = self.threshold_ if np.isfinite(self.threshold_) else -1.0
         return np.nextafter(threshold, np.inf) - distances
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Pairs) -> np.ndarray:
         """Each pair's label."""
         same = self._distances(X) <= self.threshold_
         return self.classes_[same.astype(int)]
@@ -91,8 +90,7 @@ class PairClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags.input_tags.three_d_array = tags.input_tags.string = True
         return tags
 
-    def _distances(self, X: Any) -> np.ndarray:
+    def _distances(self, X: Pairs) -> np.ndarray:
         check_is_fitted(self)
         items, left, right = index_pairs(X)
-        ((distance, rows),) = embed([self.model_], [items])
-        return distance._listed(rows, left, right).astype(np.float64)
+        return embed(self.model_, items).listed(left, right).astype(np.float64)

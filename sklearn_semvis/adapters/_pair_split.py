@@ -1,17 +1,16 @@
 """Splits of labelled pairs in which no image is on both sides."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from sklearn.model_selection import BaseCrossValidator
+from numpy.typing import ArrayLike
 
-from .._utils import as_generator, check_number
-from ..model_selection import PairLabels, disjoint_folds
-from ._pairs import check_pair_labels, index_pairs
+from .._utils import Seed, as_generator
+from ..model_selection import DisjointKFold, Fold, PairLabels, disjoint_folds
+from ._pairs import Pairs, check_pair_labels, index_pairs
 
 
-class ImageDisjointKFold(BaseCrossValidator):
+class ImageDisjointKFold(DisjointKFold):
     """K-fold cross-validation over pairs, so that no test image is seen in training.
 
     Images that positive pairs connect stay in one fold, so test classes are unseen too, as far as
@@ -42,21 +41,10 @@ class ImageDisjointKFold(BaseCrossValidator):
     [[0, 1], [2, 3]]
     """
 
-    def __init__(self, n_splits: int = 3, shuffle: bool = False, random_state: Any = None) -> None:
-        if random_state is not None and not shuffle:
-            raise ValueError("random_state has no effect unless shuffle=True.")
-        self.n_splits = n_splits
-        self.shuffle = shuffle
-        self.random_state = random_state
-        check_number(n_splits, "n_splits", 2)
+    def __init__(self, n_splits: int = 3, shuffle: bool = False, random_state: Seed = None) -> None:
+        super().__init__(n_splits, shuffle, random_state)
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """The number of folds."""
-        return self.n_splits
-
-    def split(
-        self, X: Any, y: Any = None, groups: Any = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def split(self, X: Pairs, y: ArrayLike | None = None, groups: object = None) -> Iterator[Fold]:
         """Yield the training and test pairs of each fold. ``groups`` is ignored.
 
         With ``y``, every set has pairs of both kinds.

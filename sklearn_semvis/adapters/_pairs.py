@@ -1,14 +1,18 @@
 """Reading a list of pairs as its distinct images and the pairs' row numbers."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
-from ..images import are_images, image_array, image_key
+from ..images import Samples, are_images, image_array, image_key
+
+Pairs = ArrayLike | Iterable[Samples]
 
 
-def index_pairs(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def index_pairs(X: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct images or feature rows of ``X``, and each pair's two positions among them."""
     items = _flattened(X)
     if are_images(items):
@@ -28,13 +32,13 @@ def index_pairs(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return items[distinct], positions[0::2], positions[1::2]
 
 
-def check_pair_labels(y: Any, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def check_pair_labels(y: ArrayLike | None, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The label for "different" and that for "same", and whether each pair is the same."""
     if y is None:
         raise ValueError("Fitting pairs requires y to be passed, but the target y is None.")
-    y = column_or_1d(np.asarray(y), warn=True)
-    check_consistent_length(left, y)
-    found = set(y.tolist())
+    labels = column_or_1d(np.asarray(y), warn=True)
+    check_consistent_length(left, labels)
+    found = set(labels.tolist())
     if not (found <= {0, 1} or found <= {-1, 1}):
         raise ValueError(
             "Only binary classification is supported. Pair labels must be binary, and not "
@@ -44,10 +48,10 @@ def check_pair_labels(y: Any, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         )
     if len(found) < 2:
         raise ValueError(
-            f"All pair labels are {y[0]}, which is one class. Give pairs of both kinds."
+            f"All pair labels are {labels[0]}, which is one class. Give pairs of both kinds."
         )
-    y = np.array(y.tolist()) if y.dtype == object else y
-    return np.unique(y), y == 1
+    labels = np.array(labels.tolist()) if labels.dtype == object else labels
+    return np.unique(labels), labels == 1
 
 
 def _flattened(X: Any) -> Any:

@@ -1,37 +1,42 @@
 """Scorers of a distance, or of a pipeline or search that ends in one. All leave copies out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
-from .._utils import apply_steps
-from ..distances import unwrap_distance
+from ..distances import Embedding, embed_to_score
+from ..images import Samples
 from ..metrics import all_pairs_auc, hierarchical_precision, map_at_r, recall_at_k
 from ..taxonomy import Taxonomy, check_taxonomy
 
+Scorer = Callable[[BaseEstimator, Samples, ArrayLike], float]
 
-def pair_auc_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+
+def pair_auc_scorer(
+    estimator: BaseEstimator, X: Samples, y: ArrayLike, sample_weight: ArrayLike | None = None
+) -> float:
     """The AUC over all pairs of ``X``, as a scorer: ``scoring={"auc": pair_auc_scorer}``."""
-    steps, distance = unwrap_distance(estimator)
-    rows, y, left_out = distance._rows_to_score(apply_steps(steps, X), y, estimator, X)
-    return all_pairs_auc(distance._pairwise, rows, y, sample_weight, without=left_out)
+    images, labels, left_out = embed_to_score(estimator, X, y)
+    return all_pairs_auc(Embedding.pairwise, images, labels, sample_weight, without=left_out)
 
 
-def map_at_r_scorer(estimator: Any, X: Any, y: Any) -> float:
+def map_at_r_scorer(estimator: BaseEstimator, X: Samples, y: ArrayLike) -> float:
     """MAP@R where each image searches the others, as a scorer: ``scoring=map_at_r_scorer``."""
     return _ranking_score(map_at_r, estimator, X, y)
 
 
-def recall_at_k_scorer(k: int = 1) -> Callable[[Any, Any, Any], float]:
+def recall_at_k_scorer(k: int = 1) -> Scorer:
     """A scorer of Recall@k, where each image searches the others: ``recall_at_k_scorer(5)``."""
     return partial(_ranking_score, recall_at_k, k=k)
 
 
 def hierarchical_precision_scorer(
-    taxonomy: Taxonomy | None = None, *, k: int = 250, mapping: Mapping[Any, Any] | None = None
-) -> Callable[[Any, Any, Any], float]:
+    taxonomy: Taxonomy | None = None, *, k: int = 250, mapping: Mapping[Any, Hashable] | None = None
+) -> Scorer:
     """A scorer of a distance's mAHP@k, where each image searches the others.
 
     Parameters
@@ -54,17 +59,17 @@ def hierarchical_precision_scorer(
     >>> sv.hierarchical_precision_scorer(pets, k=2)(model, X, y)
     0.5
     """
-    return partial(
-        _ranking_score,
-        hierarchical_precision,
-        taxonomy=check_taxonomy(taxonomy),
-        k=k,
-        mapping=mapping,
-    )
+    taxonomy = check_taxonomy(taxonomy)
+    return partial(_ranking_score, hierarchical_precision, taxonomy=taxonomy, k=k, mapping=mapping)
 
 
-def _ranking_score(metric: Any, estimator: Any, X: Any, y: Any, **options: Any) -> float:
-    steps, distance = unwrap_distance(estimator)
-    rows, y, left_out = distance._rows_to_score(apply_steps(steps, X), y, estimator, X)
-    rows = rows[np.flatnonzero(~left_out)]
-    return metric(lambda block: distance._pairwise(rows[block], rows), y[~left_out], **options)
+def _ranking_score(
+    metric: Callable[..., Any],
+    estimator: BaseEstimator,
+    X: Samples,
+    y: ArrayLike,
+    **options: object,
+) -> float:
+    images, labels, left_out = embed_to_score(estimator, X, y)
+    images = images[np.flatnonzero(~left_out)]
+    return metric(lambda block: images[block].pairwise(images), labels[~left_out], **options)

@@ -1,20 +1,25 @@
 """A classifier whose mistakes stay near the truth in a taxonomy."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import check_cv, cross_validate
+from sklearn.model_selection import BaseCrossValidator, cross_validate
 from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._utils import check_labels, check_number
+from ..images import Samples
+from ..model_selection import Fold
 from ..taxonomy import Taxonomy, check_taxonomy
-from ._back_off import BackOff, check_enough_images
+from ._back_off import BackOff, Concepts, check_enough_images
 
 
 class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -79,13 +84,13 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         taxonomy: Taxonomy | None = None,
         *,
         confidence: float | None = None,
         measure: str = "lca_height",
-        mapping: Mapping[Any, Any] | None = None,
-        cv: Any = 5,
+        mapping: Concepts = None,
+        cv: int | BaseCrossValidator | Iterable[Fold] = 5,
     ) -> None:
         self.estimator = estimator
         self.taxonomy = taxonomy
@@ -94,7 +99,7 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.mapping = mapping
         self.cv = cv
 
-    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def fit(self, X: Samples, y: ArrayLike, **fit_params: object) -> Self:
         """Fit the classifier, which gets ``fit_params``, and calibrate ``confidence``."""
         taxonomy, confidence = check_taxonomy(self.taxonomy), self.confidence
         if not hasattr(self.estimator, "predict_proba"):
@@ -102,9 +107,7 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 f"estimator must give probabilities, and {self.estimator!r} has no predict_proba. "
                 "Wrap it in CalibratedClassifierCV."
             )
-        if confidence is not None and not (
-            isinstance(confidence, Real) and 0 < float(confidence) < 1
-        ):
+        if not (confidence is None or (isinstance(confidence, Real) and 0 < float(confidence) < 1)):
             raise ValueError(f"confidence must be between 0 and 1, or None; got {confidence!r}.")
         y = check_labels(y if y is None else column_or_1d(y, warn=True), np.asarray(y).size)
         check_classification_targets(y)
@@ -113,18 +116,18 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         taxonomy.resolve(self.estimator.classes_ if is_frozen else np.unique(y), self.mapping)
 
         if confidence is None or is_frozen:
+            if get_config()["enable_metadata_routing"]:
+                fit_params = process_routing(self, "fit", **fit_params).estimator.fit
             self.estimators_ = [clone(self.estimator).fit(X, y, **fit_params)]
             self.classes_ = np.asarray(self.estimators_[0].classes_)
             held_out = [np.arange(len(y))]
         else:
             # A model refitted on all the images would be surer of itself than those calibrated.
             self.classes_ = np.unique(y)
-            folds = list(check_cv(self.cv, y, classifier=True).split(X, y))
-            options = {"cv": folds, "params": fit_params, "scoring": lambda *_: 0.0}
-            self.estimators_ = cross_validate(
-                self.estimator, X, y, return_estimator=True, error_score="raise", **options
-            )["estimator"]
-            held_out = [test for _, test in folds]
+            options = {"cv": self.cv, "params": fit_params, "scoring": lambda *_: 0.0}
+            returned = {"return_estimator": True, "return_indices": True}
+            fits = cross_validate(self.estimator, X, y, error_score="raise", **options, **returned)
+            self.estimators_, held_out = fits["estimator"], fits["indices"]["test"]
         self.costs_ = taxonomy.distance(self.classes_, measure=self.measure, mapping=self.mapping)
         self._back_off = self.threshold_ = None
         if confidence is not None:
@@ -132,39 +135,39 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             check_enough_images(len(true), confidence)
             parts = [X] if is_frozen else (_safe_indexing(X, rows) for rows in held_out)
             probabilities = np.vstack(list(map(self._probabilities, self.estimators_, parts)))
-            predicted = self._ranking(probabilities, 1)[:, 0]
+            predicted = np.argmin(probabilities @ self.costs_, axis=1)
             back_off = BackOff(taxonomy, self.classes_, self.mapping)
             self._back_off = back_off.fit(probabilities, predicted, true, confidence)
             self.threshold_ = back_off.threshold
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Samples) -> np.ndarray:
         """The class of least expected cost or, with ``confidence``, perhaps an ancestor's name."""
         probabilities = self.predict_proba(X)
-        predicted = self._ranking(probabilities, 1)[:, 0]
+        predicted = np.argmin(probabilities @ self.costs_, axis=1)
         if self._back_off is None:
             return self.classes_[predicted]
         return self._back_off.predict(probabilities, predicted)
 
-    def predict_top_k(self, X: Any, k: int = 5) -> np.ndarray:
+    def predict_top_k(self, X: Samples, k: int = 5) -> np.ndarray:
         """For each image, the ``k`` classes of least expected cost, the cheapest first."""
         check_number(k, "k", 1)
-        ranking = self._ranking(self.predict_proba(X), k)
-        return self.classes_[ranking]
+        costs = self.predict_proba(X) @ self.costs_
+        return self.classes_[np.argsort(costs, axis=1, kind="stable")[:, :k]]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Samples) -> np.ndarray:
         """The wrapped classifier's probabilities. The likeliest class need not be the cheapest."""
         check_is_fitted(self)
         return np.divide(
             sum(self._probabilities(e, X) for e in self.estimators_), len(self.estimators_)
         )
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Samples) -> np.ndarray:
         """Minus each class's expected cost. For two classes, the second's less the first's."""
         scores = -(self.predict_proba(X) @ self.costs_)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Samples, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of answers that are right. An ancestor of the true class is right."""
         check_is_fitted(self)
         if self._back_off is None:
@@ -172,6 +175,13 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         answers = self.predict(X)
         is_right = self._back_off.is_right(answers, self._positions(check_labels(y, len(answers))))
         return float(np.average(is_right, weights=sample_weight))
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """``fit`` passes metadata on to the classifier and to the splitter ``cv``."""
+        to_fit, to_split = (MethodMapping().add(caller="fit", callee=m) for m in ("fit", "split"))
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router.add(estimator=self.estimator, method_mapping=to_fit)
+        return router.add(splitter=self.cv, method_mapping=to_split)
 
     @property
     def n_features_in_(self) -> int:
@@ -188,19 +198,12 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags.input_tags = inner.input_tags
         return tags
 
-    def _probabilities(self, estimator: Any, X: Any) -> Any:
+    def _probabilities(self, estimator: BaseEstimator, X: Samples) -> np.ndarray:
         """A column for every class, although a fold may have lacked one."""
         known = estimator.predict_proba(X)
         probabilities = np.zeros((len(known), len(self.classes_)))
         probabilities[:, self._positions(np.asarray(estimator.classes_))] = known
         return probabilities
-
-    def _ranking(self, probabilities: np.ndarray, k: int) -> np.ndarray:
-        """The positions of the cheapest classes."""
-        costs = probabilities @ self.costs_
-        if k == 1:
-            return costs.argmin(axis=1)[:, None]
-        return np.argsort(costs, axis=1, kind="stable")[:, :k]
 
     def _positions(self, y: np.ndarray) -> np.ndarray:
         position = {label: i for i, label in enumerate(self.classes_.tolist())}

@@ -1,8 +1,9 @@
 """Distances to the training images, for estimators that take precomputed input."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import (
     BaseEstimator,
@@ -13,20 +14,12 @@ from sklearn.base import (
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils import (
-    check_choice,
-    check_labels,
-    check_number,
-    needs_classes,
-    needs_non_negative,
-    row_blocks,
-)
-from ..distances import embed, fit_models, unwrap_distance
-from ..images import validate_inner_input
-from ..metrics import MAX_BLOCK_PAIRS
+from .._utils import check_choice, check_labels, check_number, needs_classes, needs_non_negative
+from ..distances import Embedding, embed, fit_model
+from ..images import Samples, validate_inner_input
+from ..metrics import pair_blocks
 from ..model_selection import ClassLabels
 
-_OUTPUTS, _CORRECTIONS = ("distance", "kernel", "graph"), (None, "clip", "flip")
 _MAX_GAMMA_IMAGES = 1000
 
 
@@ -76,7 +69,7 @@ class DistanceTransformer(
 
     def __init__(
         self,
-        model: Any,
+        model: BaseEstimator,
         output: str = "distance",
         *,
         n_neighbors: int = 5,
@@ -89,35 +82,40 @@ class DistanceTransformer(
         self.gamma = gamma
         self.correction = correction
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Samples, y: ArrayLike | None = None) -> Self:
         """Fit the model to ``X`` and its classes ``y``, and remember ``X``."""
-        self._check_parameters()
+        check_choice(self.output, "output", ("distance", "kernel", "graph"))
+        check_choice(self.correction, "correction", (None, "clip", "flip"))
+        check_number(self.gamma, "gamma", 1e-300, also=["auto"])
+        check_number(self.n_neighbors, "n_neighbors", 1)
         X = validate_inner_input(self, X, reset=True)
         # Several targets for each image are meant for a later step.
         is_for_model = y is not None and (np.asarray(y).ndim == 1 or needs_classes(self.model))
         labels = ClassLabels(check_labels(y, len(X))) if is_for_model else None
-        (fitted,) = fit_models([self.model], [X], labels)
-        self.model_, (distance, rows) = fitted.model, fitted.embedded()
-        self._fit_rows = rows[np.arange(rows.shape[0])]  # A copy, as these may be the caller's X.
-        self.n_samples_fit_ = self._n_features_out = self._fit_rows.shape[0]
+        fitted = fit_model(self.model, X, labels)
+        # The rows are copied, as they may be the caller's X.
+        self.model_, self._training = fitted.model, fitted.embedding()[np.arange(len(X))]
+        self.n_samples_fit_ = self._n_features_out = len(X)
         if self.output == "graph" and self.n_neighbors >= self.n_samples_fit_:
             raise ValueError(
                 f"A graph of n_neighbors={self.n_neighbors} needs more training images than that, "
                 f"but n_samples = {self.n_samples_fit_}. Lower n_neighbors."
             )
         if self.output == "kernel":
-            self._fit_kernel(distance)
+            self._fit_kernel()
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Samples) -> np.ndarray | sparse.csr_matrix:
         """A row for each image of ``X``, and a column for each training image."""
         check_is_fitted(self)
         X = validate_inner_input(self, X, reset=False)
-        return self._output(embed([self.model_], [X])[0].rows)
+        return self._output(embed(self.model_, X))
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(
+        self, X: Samples, y: ArrayLike | None = None
+    ) -> np.ndarray | sparse.csr_matrix:
         """Fit, and give the training images' square matrix."""
-        return self.fit(X, y)._output(self._fit_rows)
+        return self.fit(X, y)._output(self._training)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -127,30 +125,23 @@ class DistanceTransformer(
         tags.transformer_tags.preserves_dtype = []  # That is up to the model.
         return tags
 
-    def _check_parameters(self) -> None:
-        check_choice(self.output, "output", _OUTPUTS)
-        check_choice(self.correction, "correction", _CORRECTIONS)
-        check_number(self.gamma, "gamma", 1e-300, also=["auto"])
-        check_number(self.n_neighbors, "n_neighbors", 1)
-
-    def _fit_kernel(self, distance: Any) -> None:
+    def _fit_kernel(self) -> None:
         if self.gamma == "auto":
             chosen = np.random.default_rng(0).permutation(self.n_samples_fit_)[:_MAX_GAMMA_IMAGES]
-            distances = distance._pairwise(self._fit_rows[chosen])[~np.eye(len(chosen), dtype=bool)]
+            distances = self._training[chosen].pairwise()[~np.eye(len(chosen), dtype=bool)]
             mean = float(np.abs(distances).mean(dtype=np.float64)) if distances.size else 0
             self.gamma_ = 1 / mean if mean else 1.0
         else:
             self.gamma_ = float(self.gamma)
         self._negative_space = np.empty((self.n_samples_fit_, 0))
         if self.correction is not None:
-            values, vectors = np.linalg.eigh(self._output(self._fit_rows))
+            values, vectors = np.linalg.eigh(self._output(self._training))
             self._negative_space = vectors[:, values < 0]
 
-    def _output(self, rows: Any) -> Any:
-        distance = unwrap_distance(self.model_)[1]
+    def _output(self, images: Embedding) -> np.ndarray | sparse.csr_matrix:
         if self.output == "graph":
-            return self._graph(distance, rows)
-        distances = distance._pairwise(rows, None if rows is self._fit_rows else self._fit_rows)
+            return self._graph(images)
+        distances = images.pairwise(None if images is self._training else self._training)
         if self.output == "distance":
             return distances
         kernel = np.multiply(distances, -self.gamma_, dtype=np.float64)
@@ -159,12 +150,12 @@ class DistanceTransformer(
             kernel -= (2 if self.correction == "flip" else 1) * (kernel @ negative) @ negative.T
         return kernel
 
-    def _graph(self, distance: Any, rows: Any) -> sparse.csr_matrix:
+    def _graph(self, images: Embedding) -> sparse.csr_matrix:
         """Rows sorted by distance, with zeros stored, as the neighbour estimators expect."""
-        n_rows, width, k = rows.shape[0], self.n_samples_fit_, self.n_neighbors + 1
+        n_rows, width, k = len(images), self.n_samples_fit_, self.n_neighbors + 1
         data, indices = [], []
-        for block in row_blocks(n_rows, 16 * width, max_rows=max(1, MAX_BLOCK_PAIRS // width)):
-            distances = distance._pairwise(rows[block], self._fit_rows)
+        for block in pair_blocks(n_rows, width):
+            distances = images[block].pairwise(self._training)
             nearest = np.sort(np.argpartition(distances, k - 1, axis=1)[:, :k], axis=1)
             kept = np.take_along_axis(distances, nearest, axis=1)
             order = np.argsort(kept, axis=1, kind="stable")

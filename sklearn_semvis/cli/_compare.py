@@ -1,19 +1,27 @@
 """``semvis compare``: whether two images show the same category, and why."""
 
+from __future__ import annotations
+
 import argparse
 import io
 import json
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sklearn_semvis as sv
 
-from .._utils import check_output_path, import_extra, printable, write_output
+from .._utils import check_output_path, import_extra, printable, sample_for_pairs, write_output
 from ._background import add_background_options, read_mapping
 from ._images import add_label_option, add_raster_options, raster_options, skipping_unreadable
+from ._options import Commands, add_running_options
 from ._table import format_distance, format_table
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+    from ..images import ImageArray
 
 _DIRECT_METHODS = ("gist", "color", "deep", "deep-learned")
 _METHODS = (*_DIRECT_METHODS, "imagenet-jc", "imagenet-ch", "imagenet-soft", "combined", "best")
@@ -36,12 +44,8 @@ class _Answer:
     notes: list[str] = field(default_factory=list)
     reasons: dict[str, list[dict[str, Any]]] | None = None
 
-    def set_verdict(self, result: Any) -> None:
-        self.verdict, probability = str(result.verdict[0]), float(result.probability[0])
-        self.probability = None if math.isnan(probability) else probability
 
-
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     parser = commands.add_parser(
         "compare",
         help="say whether two images show the same category, and why",
@@ -74,13 +78,11 @@ def add_parser(commands: Any) -> None:
         help=f"{', '.join(_METHODS)} (default: best with a background, else deep-learned)",
     )
     add_raster_options(parser)
+    add_running_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..pool import has_images
-    from ..recipes import as_pool
-
     if arguments.plot:
         _check_plot_path(arguments)
     raster = raster_options(arguments)
@@ -89,14 +91,16 @@ def run(arguments: argparse.Namespace) -> None:
         sv.images.read_image(image, size=32)  # A bad path fails now, before anything is fitted.
     pool, default = None, "deep-learned"
     if arguments.background is not None:
-        pool = as_pool(arguments.background, n_jobs=-1, verbose=True, **raster)
-        default = "best" if has_images(pool) else "imagenet-ch"
+        pool = sv.recipes.as_pool(
+            arguments.background, n_jobs=arguments.jobs, verbose=True, **raster
+        )
+        default = "best" if sv.pool.has_images(pool) else "imagenet-ch"
     name = arguments.method or default
     if arguments.plot and name != "deep-learned":
         raise ValueError(f"--plot needs the method deep-learned, not {name}.")
 
     if name == "deep-learned" and pool is None and arguments.examples is None:
-        model, answer = None, _answer_alone(pair, arguments.prior)
+        model, answer = None, _answer_alone(pair, arguments)
     else:
         model = _fitted(name, pair, pool, arguments)
         answer = _answer(name, model, pair, pool, arguments)
@@ -114,60 +118,50 @@ def _check_plot_path(arguments: argparse.Namespace) -> None:
         raise ValueError(f"--plot takes a name that ends in one of {', '.join(_PLOT_SUFFIXES)}.")
 
 
-def _fitted(name: str, pair: Any, pool: Any, arguments: argparse.Namespace) -> Any:
-    from .._utils import sample_for_pairs
-    from ..pool import has_images
-    from ..recipes import check_pool_takes_images
-
+def _fitted(
+    name: str, pair: ImageArray, pool: sv.BackgroundPool | None, arguments: argparse.Namespace
+) -> BaseEstimator:
+    options = {"device": arguments.device, "n_jobs": arguments.jobs, "verbose": True}
     try:
-        check_pool_takes_images(name, pool)
-        mapping = read_mapping(arguments)
-        model = sv.recipes.make_method(name, pool, mapping=mapping, n_jobs=-1, verbose=True)
+        sv.recipes.check_pool_takes_images(name, pool)
+        model = sv.recipes.make_method(name, pool, mapping=read_mapping(arguments), **options)
     except sv.recipes.MethodUnavailableError as error:
         raise ValueError(f"{name} cannot run: {error}.") from error
     if arguments.examples is not None:
-        examples = _examples(arguments)
+        path = Path(arguments.examples).expanduser()
+        examples = sv.datasets.load_dataset(path, boxes=False, label_column=arguments.label_column)
+        examples.images = sv.images.as_rasters(examples.images, **raster_options(arguments))
+        examples.target = examples.target if len(examples.target_names) else None
         return skipping_unreadable(lambda data: model.fit(data.images, data.target), examples)[0]
-    if name in (*_DIRECT_METHODS, "combined") and pool is not None and has_images(pool):
+    if name in (*_DIRECT_METHODS, "combined") and pool is not None and sv.pool.has_images(pool):
         # These methods get no threshold from a pool, so they are fitted on a sample of its images.
         rows = sample_for_pairs(pool.codes, 500)
-        return model.fit(pool.images[rows], pool.codes[rows])
+        return model.fit(pool.images[rows], pool.codes[rows])  # type: ignore[index, call-overload]
     return model.fit(pair)
 
 
-def _examples(arguments: argparse.Namespace) -> Any:
-    """The labelled images, or else those of a folder that has no folders in it, with no target."""
-    from sklearn.utils import Bunch
-
-    path = Path(arguments.examples).expanduser()
-    is_flat = path.is_dir() and not any(child.is_dir() for child in path.glob("[!.]*"))
-    if is_flat and (files := sv.datasets.list_images(path)):
-        data = Bunch(images=sv.images.image_array(files), target=None)
-    else:
-        data = sv.datasets.load_dataset(path, boxes=False, label_column=arguments.label_column)
-    data.images = sv.images.as_rasters(data.images, **raster_options(arguments))
-    return data
-
-
-def _answer_alone(pair: Any, prior: float) -> _Answer:
-    result = sv.compare(pair[:1], pair[1:], prior=prior)
+def _answer_alone(pair: ImageArray, arguments: argparse.Namespace) -> _Answer:
     description = "DINOv2-small, on these two images alone"
-    answer = _Answer("deep-learned", description, float(result.distance[0]), prior)
-    answer.set_verdict(result)
+    answer = _Answer("deep-learned", description, math.nan, arguments.prior)
+    _judge(answer, None, pair, arguments)
     if answer.verdict == "unsure":
         answer.notes.append(f"{_GIVE_EXAMPLES} for a surer verdict.")
     return answer
 
 
-def _answer(name: str, model: Any, pair: Any, pool: Any, arguments: argparse.Namespace) -> _Answer:
-    from ..distances import Resemblance, unwrap_distance
-
-    distance = unwrap_distance(model)[1]
+def _answer(
+    name: str,
+    model: BaseEstimator,
+    pair: ImageArray,
+    pool: sv.BackgroundPool | None,
+    arguments: argparse.Namespace,
+) -> _Answer:
+    distance = sv.distances.unwrap_distance(model)[1]
     value = float(sv.image_distances(model, pair[:1], pair[1:])[0, 0])
     answer = _Answer(name, f"{name} ({sv.recipes.METHODS[name]})", value, arguments.prior)
     point, notes = distance.operating_point_, answer.notes
     has_examples = arguments.examples is not None
-    is_like_pool = pool is not None and Resemblance(pool).holds_for(pair)
+    is_like_pool = pool is not None and sv.distances.Resemblance(pool).holds_for(pair)
     if not has_examples and pool is not None and not is_like_pool:
         notes.append(
             "No verdict: these images are unlike the pool's, so its threshold would not hold."
@@ -178,31 +172,35 @@ def _answer(name: str, model: Any, pair: Any, pool: Any, arguments: argparse.Nam
             "No verdict: a threshold needs a --background with images of two classes or more."
         )
     else:
-        answer.set_verdict(_verdict(model, pair, arguments.prior))
-        if answer.probability is None:
+        _judge(answer, model, pair, arguments)
+        if point and answer.probability is None:
             notes.append(_unlabelled_rate(point))
-        elif not has_examples:
+        elif point and not has_examples:
             notes.append(_pool_rates(point))
 
     if isinstance(distance, sv.ImageNetDistance):
         answer.reasons = _reasons(distance.explain(*pair))
-    elif is_like_pool and pool.extractor is not None and name not in _DIRECT_METHODS:
+    elif pool and is_like_pool and pool.extractor is not None and name not in _DIRECT_METHODS:
         notes.append("The method weighs several cues. For context, each image's pool neighbours:")
-        answer.reasons = _reasons(sv.ImageNetDistance(pool, n_jobs=-1).fit(pair).explain(*pair))
+        lookup = sv.ImageNetDistance(pool, n_jobs=arguments.jobs).fit(pair)
+        answer.reasons = _reasons(lookup.explain(*pair))
     return answer
 
 
-def _verdict(model: Any, pair: Any, prior: float) -> Any:
-    from ..distances import MIN_CLASSES, NoVerdictError
-
+def _judge(
+    answer: _Answer, model: BaseEstimator | None, pair: ImageArray, arguments: argparse.Namespace
+) -> None:
+    options = {"prior": arguments.prior, "device": arguments.device, "n_jobs": arguments.jobs}
     try:
-        return sv.compare(pair[:1], pair[1:], model, prior=prior)
-    except NoVerdictError as error:  # Its advice is for Python.
+        result = sv.compare(pair[:1], pair[1:], model, **options)
+    except sv.distances.NoVerdictError as error:  # Its advice is for Python.
         raise ValueError(
             f"There are too few examples like these images for a verdict. {_GIVE_EXAMPLES}: "
-            f"{MIN_CLASSES} or more classes, with two or more images in some. For deep-learned, "
-            "the two images alone also serve."
+            f"{sv.distances.MIN_CLASSES} or more classes, with two or more images in some. For "
+            "deep-learned, the two images alone also serve."
         ) from error
+    answer.distance, answer.verdict = float(result.distance[0]), str(result.verdict[0])
+    answer.probability = None if math.isnan(result.probability[0]) else float(result.probability[0])
 
 
 def _as_text(answer: _Answer) -> str:
@@ -223,14 +221,14 @@ def _probability(probability: float, prior: float) -> str:
     return f"Probability of the same category: {shown}, if {share} of such pairs are (--prior)."
 
 
-def _unlabelled_rate(point: Any) -> str:
+def _unlabelled_rate(point: sv.metrics.OperatingPoint) -> str:
     return (
         f"The threshold, {point.threshold:.4g}, accepts about {point.false_positive_rate:.0%} of "
         "different-category pairs. A probability needs examples in class folders."
     )
 
 
-def _pool_rates(point: Any) -> str:
+def _pool_rates(point: sv.metrics.OperatingPoint) -> str:
     return (
         f"On the pool's own images, a plain yes or no at the distance {point.threshold:.4g} is "
         f"wrong on {1 - point.true_positive_rate:.0%} of same-category pairs and on "
@@ -238,8 +236,8 @@ def _pool_rates(point: Any) -> str:
     )
 
 
-def _reasons(explanation: Any) -> dict[str, list[dict[str, Any]]]:
-    def categories(found: Any) -> list[dict[str, Any]]:
+def _reasons(explanation: sv.distances.Explanation) -> dict[str, list[dict[str, Any]]]:
+    def categories(found: list[Any]) -> list[dict[str, Any]]:
         return [
             {"category": str(c.name), "a": float(c.count_a), "b": float(c.count_b)} for c in found
         ]

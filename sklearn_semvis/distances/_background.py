@@ -1,24 +1,28 @@
 """What the estimators that use a background pool share: its parameters, and their input."""
 
+import os
+from collections.abc import Sequence
 from math import prod
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 
 from .._utils import check_labels, unfreeze
 from ..descriptors import GISTTransformer, describe
-from ..images import ImageArray, UnreadableImageError, validate_input
+from ..images import ImageArray, Samples, UnreadableImageError, validate_input
 from ..pool import BackgroundPool, open_pool
+
+Background = BackgroundPool | str | os.PathLike[str]
 
 
 class BackgroundMixin:
     """For an estimator that takes images, flattened images or the features of its pool."""
 
-    background: Any
-    extractor: Any
+    background: Background | None
+    extractor: BaseEstimator | None
     n_jobs: int | None
     verbose: bool
 
@@ -40,7 +44,7 @@ class BackgroundMixin:
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _default_part(self, name: str, background: Any) -> Any:
+    def _default_part(self, name: str, background: Background | None) -> BaseEstimator:
         """The estimator that None stands for in the parameter ``name``."""
         default = None
         if name == "extractor":
@@ -49,7 +53,7 @@ class BackgroundMixin:
             raise ValueError(f"There is no {name} to vary. Set {name} before its parameters.")
         return default
 
-    def _validate(self, X: Any, *, reset: bool) -> Any:
+    def _validate(self, X: Samples, *, reset: bool) -> np.ndarray:
         if reset:
             pool = None if self.background is None else open_pool(self.background)
             self._image_shape = flattened_shape(pool, self.extractor)
@@ -65,14 +69,17 @@ class BackgroundMixin:
         if not isinstance(X, ImageArray):
             return BackgroundPool.from_features(X, check_labels(y, len(X)))
         extractor = GISTTransformer() if self.extractor is None else self.extractor
-        options: dict[str, Any] = {"n_jobs": self.n_jobs, "verbose": self.verbose}
-        pool = BackgroundPool.build(X, y, extractor=extractor, **options)
+        pool = BackgroundPool.build(
+            X, y, extractor=extractor, n_jobs=self.n_jobs, verbose=self.verbose
+        )
         if pool.skipped:  # A build goes on without an unreadable image, but a fit must not.
             raise UnreadableImageError(pool.skipped[0].reason)
         return pool
 
 
-def flattened_shape(pool: BackgroundPool | None, extractor: Any = None) -> Any:
+def flattened_shape(
+    pool: BackgroundPool | None, extractor: BaseEstimator | None = None
+) -> Sequence[int] | None:
     """The ``image_shape`` of flattened images, if the extractor or else the pool's has one.
 
     Rows as wide as the pool's are its features, unless an ``extractor`` given here says otherwise.
@@ -84,17 +91,19 @@ def flattened_shape(pool: BackgroundPool | None, extractor: Any = None) -> Any:
     return None if shape is None or prod(shape) == pool.n_features else shape
 
 
-def is_flattened(X: Any, image_shape: Any) -> bool:
+def is_flattened(X: Any, image_shape: Sequence[int] | None) -> bool:
     """Whether the rows of ``X`` have the length of such an image."""
     if image_shape is None or not hasattr(X, "__len__") or not len(X):
         return False
     return np.shape(getattr(X, "iloc", X)[0]) == (prod(image_shape),)
 
 
-def describe_queries(extractor: Any, images: ImageArray, **options: Any) -> np.ndarray:
+def describe_queries(
+    extractor: BaseEstimator | None, images: ImageArray, n_jobs: int | None, verbose: bool = False
+) -> np.ndarray:
     if extractor is None:
         raise ValueError(
             "X holds images, but this pool has no extractor to describe them with. Pass features "
             "like the pool's, or make the pool with BackgroundPool.build."
         )
-    return describe(extractor, images, **options)
+    return describe(extractor, images, n_jobs=n_jobs, verbose=verbose)

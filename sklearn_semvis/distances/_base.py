@@ -1,39 +1,86 @@
-"""What every distance shares: input checks, the threshold and the score."""
+"""What every distance shares: input checks, the forward pass, the threshold and the score."""
+
+from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from math import prod
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from .. import pairwise
 from .._utils import check_labels, row_blocks
-from ..images import ImageArray, validate_input
-from ..metrics import MAX_BLOCK_PAIRS, all_pairs_auc, check_false_positive_rate
-from ..model_selection import ClassLabels, Labels, PairLabels, as_labels
+from ..images import ImageArray, Samples, validate_input
+from ..metrics import all_pairs_auc, check_false_positive_rate
+from ..model_selection import ClassLabels, PairLabels, Target, as_labels
 from ._calibration import (
     MAX_IMAGES,
     Calibration,
     LabelledPairs,
-    Measure,
     NoVerdictError,
-    PoolPairs,
     calibrate,
-    check_paired,
     measured_pairs,
 )
 from ._leaks import are_repeats, check_leaks, leaked_images
-from ._plain import Step, own_step
-
-if TYPE_CHECKING:
-    from ._plain import PlainDistance
+from ._plain import Comparison, Embedding, Matrix, Step, compare, dense, own_comparison, run
 
 
-class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
+def is_built_in(estimator: BaseEstimator) -> bool:
+    """A user's subclass is not, since it may compute something other than its base class does."""
+    return type(estimator).__module__.partition(".")[0] == __name__.partition(".")[0]
+
+
+class StepTransformer(TransformerMixin, BaseEstimator):
+    """Runs the ``_steps`` that ``fit`` has left, on feature rows or on those of an extractor."""
+
+    _steps: list[Step]
+    _block_rows = 1024  # The most rows that are worked on at once.
+
+    def _check_fitted(self) -> None:
+        check_is_fitted(self)
+        if is_built_in(self) and not hasattr(self, "_steps"):
+            raise NotFittedError(
+                f"The fit of this {type(self).__name__} failed, or it was saved by another release "
+                "of sklearn-semvis. Fit it again."
+            )
+
+    def _extractor(self) -> BaseEstimator | None:
+        """What `_features` describes images with."""
+        return None
+
+    def _features(self, X: np.ndarray) -> np.ndarray:
+        """Validated ``X`` as the rows that the steps take."""
+        return X
+
+    def _transform_steps(self) -> list[Step]:
+        """The steps of ``transform``, which may omit some that only a comparison needs."""
+        return self._steps
+
+    def _embed(self, X: np.ndarray) -> Matrix:
+        """Validated ``X`` as rows to compare: anything with ``shape`` that can be indexed."""
+        return self._run(self._steps, X)
+
+    def _run(self, steps: list[Step], X: np.ndarray) -> Matrix:
+        if not steps:
+            return self._features(X)
+        dtype = np.float64 if X.dtype == np.float64 else np.float32
+        for block in row_blocks(len(X), 32 * prod(X.shape[1:]), max_rows=self._block_rows):
+            found = self._run_block(steps, self._features(X[block]))
+            if not block.start:
+                rows = np.empty((len(X), found.shape[1]), dtype)
+            rows[block] = dense(found)
+        return rows
+
+    def _run_block(self, steps: list[Step], features: np.ndarray) -> Matrix:
+        return run(steps, features)
+
+
+class BaseDistance(StepTransformer, metaclass=ABCMeta):
     """Base class of the distances. ``X`` has one row per image, and ``y`` is its class.
 
     A subclass takes the parameters ``false_positive_rate`` and ``n_jobs``, and implements ``_fit``
@@ -53,53 +100,54 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     _takes_pairs = False  # Whether `_fit` can use `PairLabels` in place of classes.
     _open_set = False  # Whether verdicts are meant for unseen classes alone: see `calibrate`.
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Samples, y: ArrayLike | PairLabels | None = None) -> Self:
         """Fit the distance, and choose its threshold from the classes ``y``."""
-        check_false_positive_rate(self.false_positive_rate)
+        check_false_positive_rate(rate := self.false_positive_rate)
         X = self._validate(X, reset=True)
-        y = self._check_target(y, len(X))
-        pairs = self._fit(X, None if isinstance(y, PairLabels) and not self._takes_pairs else y)
-        if not isinstance(pairs, LabelledPairs | PoolPairs | Calibration):
-            pairs = None if y is None else self._training_pairs(X, as_labels(y))
-        among, rate = partial(self._among, X), self.false_positive_rate
-        self._calibration = calibrate(X, y, pairs, among, rate, open_set=self._open_set)
+        target = self._check_target(y, len(X))
+        pairs = self._fit(X, self._to_learn_from(target))
+        if not isinstance(pairs, LabelledPairs | Calibration):
+            pairs = None if target is None else self._training_pairs(X, target)
+        self._calibration = calibrate(X, target, pairs, self._embedding, rate, self._open_set)
         self.operating_point_ = self._calibration.point
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Samples) -> np.ndarray:
         """The representation in which the distance compares images."""
-        return self._rows(X)
+        X = self._checked(X)
+        if type(self)._embed is not StepTransformer._embed:  # A user's own has no steps.
+            return self._embed(X)  # type: ignore[return-value]
+        return dense(self._run(self._transform_steps(), X))
 
-    def pairwise_distances(self, X: Any, Y: Any = None) -> np.ndarray:
+    def pairwise_distances(self, X: Samples, Y: Samples | None = None) -> np.ndarray:
         """The distance from every row of ``X`` to every row of ``Y``, or of ``X`` itself."""
         return self._pairwise(self._rows(X), None if Y is None else self._rows(Y))
 
-    def paired_distances(self, X: Any, Y: Any) -> np.ndarray:
+    def paired_distances(self, X: Samples, Y: Samples) -> np.ndarray:
         """The distance from each row of ``X`` to the row of ``Y`` at the same position."""
-        first, second = self._rows(X), self._rows(Y)
-        check_paired(first.shape[0], second.shape[0])
-        return self._paired(first, second)
+        first, second = (self._embedding(self._checked(side)) for side in (X, Y))
+        return first.paired(second)
 
-    def predict_pairs(self, X: Any, Y: Any) -> np.ndarray:
+    def predict_pairs(self, X: Samples, Y: Samples) -> np.ndarray:
         """Whether each row of ``X`` shows the same category as its partner in ``Y``."""
         return self._calibrated_distances(X, Y) <= np.float64(self.threshold_)
 
-    def predict_pairs_proba(self, X: Any, Y: Any, *, prior: float = 0.5) -> np.ndarray:
+    def predict_pairs_proba(self, X: Samples, Y: Samples, *, prior: float = 0.5) -> np.ndarray:
         """The probability that each pair shows one category, or NaN if no positive pair was seen.
 
         ``prior`` is the share of such pairs among those that you ask about.
         """
         return self._calibration.probability(self._calibrated_distances(X, Y), prior)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Samples, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The AUC over all pairs of ``X``. A pair weighs the product of its images' weights.
 
         Copies would inflate it. Those within a class count once, and an image is left out if the
         model learned from the pool's copy of it. If over a fifth are, the score is refused.
         """
         X = list(X) if isinstance(X, Iterator) else X
-        rows, y, left_out = self._rows_to_score(X, y, self, X)
-        return all_pairs_auc(self._pairwise, rows, y, sample_weight, without=left_out)
+        images, labels, left_out = self._to_score(X, y, self, X)
+        return all_pairs_auc(Embedding.pairwise, images, labels, sample_weight, without=left_out)
 
     @property
     def threshold_(self) -> float:
@@ -118,30 +166,28 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         return tags
 
     @abstractmethod
-    def _fit(self, X: Any, y: Any) -> LabelledPairs | PoolPairs | Calibration | None:
-        """Learn from validated ``X`` and its classes ``y``, which may be None.
+    def _fit(self, X: np.ndarray, y: Target | None) -> LabelledPairs | Calibration | None:
+        """Learn from validated ``X`` and its classes ``y``. A built-in distance stores `_steps`.
 
         Return held-out pairs to calibrate on, or None if the training images themselves serve.
         """
 
-    @abstractmethod
-    def _embed(self, X: Any) -> Any:
-        """Validated ``X`` as rows to compare: anything with ``shape`` that can be indexed."""
+    def _fit_steps(self, X: np.ndarray, y: Target | None) -> object:
+        """`_fit`, without the held-out pairs if it can do without them."""
+        return self._fit(X, y)
 
-    def _plain_steps(self) -> list[Step]:
-        """``transform`` as steps that an index can store. The default cannot be stored."""
-        return [own_step(self._rows)]
+    def _fit_fold(self, X: Samples, y: Target | None) -> Self:
+        """Fit for another model's cross-validation, which has no use for a threshold."""
+        X = self._validate(X, reset=True)
+        self._fit_steps(X, self._to_learn_from(self._check_target(y, len(X))))
+        return self
 
-    def _plain(self) -> "PlainDistance":
-        """The whole distance in that form. It changes wherever ``_pairwise`` does."""
-        from ._plain import PlainDistance  # It loads numba, which not every distance needs.
+    def _fold_model(self) -> Self:
+        """An unfitted copy for a part of the rows, with what this fit settled on all of them."""
+        settled = {"metric": self.metric_} if getattr(self, "metric", None) == "auto" else {}
+        return clone(self).set_params(**settled)
 
-        return PlainDistance(self._plain_steps(), {"metric": self.metric_}, self._n_columns())
-
-    def _n_columns(self) -> int:
-        return getattr(self, "_n_features_out", 0) or getattr(self, "n_features_in_", 0)
-
-    def _check_target(self, y: Any, n_images: int) -> Any:
+    def _check_target(self, y: ArrayLike | PairLabels | None, n_images: int) -> Target | None:
         needs_y = self.__sklearn_tags__().target_tags.required
         if not isinstance(y, PairLabels):
             return check_labels(y, n_images) if needs_y or y is not None else None
@@ -153,66 +199,53 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
             )
         return y
 
-    def _fit_fold(self, X: Any, y: Any) -> Self:
-        """Fit for another model's cross-validation, which has no use for a threshold."""
-        return self.fit(X, y)
+    def _to_learn_from(self, y: Target | None) -> Target | None:
+        return None if isinstance(y, PairLabels) and not self._takes_pairs else y
 
-    def _fold_model(self) -> Self:
-        """An unfitted copy for a part of the rows, with what this fit settled on all of them."""
-        settled = {"metric": self.metric_} if getattr(self, "metric", None) == "auto" else {}
-        return clone(self).set_params(**settled)
+    def _training_pairs(self, X: np.ndarray, y: Target) -> LabelledPairs:
+        labels = as_labels(y)
+        rows = labels.sample(MAX_IMAGES)
+        rows = rows[~are_repeats(_safe_indexing(X, rows), labels.subset(rows), self.n_jobs)]
+        return measured_pairs(X, labels, self._embedding, among=rows)
 
-    def _rows_to_score(self, X: Any, y: Any, model: Any, images: Any) -> tuple[Any, Any, Any]:
-        """The rows of ``X``, its labels, and a mask of the copies to leave out.
+    def _to_score(
+        self, X: Samples, y: ArrayLike, model: BaseEstimator, images: Samples
+    ) -> tuple[Embedding, np.ndarray, np.ndarray]:
+        """The embedding of ``X``, its labels, and a mask of the copies to leave out.
 
         ``model`` is the pipeline that this distance ends, and ``images`` is its input.
         """
-        check_is_fitted(self)
-        X = self._validate(X, reset=False)
+        X = self._checked(X)
         y = check_labels(y, len(X))
         check_leaks(leaked := leaked_images(model, images), images)
-        return self._embed(X), y, leaked | are_repeats(X, ClassLabels(y), self.n_jobs)
+        return self._embedding(X), y, leaked | are_repeats(X, ClassLabels(y), self.n_jobs)
 
-    def _training_pairs(self, X: Any, labels: Labels) -> LabelledPairs:
-        rows = labels.sample(MAX_IMAGES)
-        rows = rows[~are_repeats(_safe_indexing(X, rows), labels.subset(rows), self.n_jobs)]
-        return measured_pairs(labels, self._measure(X), among=rows)
-
-    def _calibrated_distances(self, X: Any, Y: Any) -> np.ndarray:
+    def _calibrated_distances(self, X: Samples, Y: Samples) -> np.ndarray:
         """The pairs' distances, unless the calibration does not hold for these images."""
         self.threshold_  # noqa: B018  (It raises if there is none.)
         distances = self.paired_distances(X, Y)
         if self._calibration.resemblance is not None:
-            sides = [self._validate(side, reset=False) for side in (X, Y)]
+            sides = [self._checked(side) for side in (X, Y)]
             if isinstance(sides[0], ImageArray) == isinstance(sides[1], ImageArray):
                 sides = [np.concatenate(sides).view(type(np.asanyarray(sides[0])))]
             for side in sides:
-                self._calibration.check_queries(side, partial(self._among, side))
+                self._calibration.check_queries(side, self._embedding)
         return distances
 
-    def _among(self, X: Any, rows: np.ndarray) -> np.ndarray:
-        return self._pairwise(self._embed(_safe_indexing(X, rows)))
+    def _comparison(self) -> Comparison:
+        """How two rows are compared, in the form that an index stores."""
+        return {"metric": self.metric_}
 
-    def _measure(self, X: Any) -> Measure:
-        """The distances of pairs among the rows of validated ``X``."""
-        return lambda rows, pairs: self._listed(
-            self._embed(_safe_indexing(X, rows)), pairs.left, pairs.right
-        )
+    def _pairwise(self, first: Matrix, second: Matrix | None = None) -> np.ndarray:
+        return compare(self._comparison(), first, second, n_jobs=self.n_jobs)
 
-    def _listed(self, rows: Any, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """The distances of the pairs ``(rows[left], rows[right])``, in bounded memory."""
-        if rows.shape[0] ** 2 <= min(40 * len(left) + 1, MAX_BLOCK_PAIRS):
-            return self._pairwise(rows)[left, right]
-        blocks = row_blocks(len(left), 16 * rows.shape[1], max_rows=2048)
-        return np.concatenate([self._paired(rows[left[b]], rows[right[b]]) for b in blocks])
+    def _paired(self, first: Matrix, second: Matrix) -> np.ndarray:
+        return compare(self._comparison(), first, second, paired=True)
 
-    def _pairwise(self, first: Any, second: Any = None) -> np.ndarray:
-        return pairwise.pairwise_distances(first, second, metric=self.metric_, n_jobs=self.n_jobs)
+    def _embedding(self, X: np.ndarray) -> Embedding:
+        return Embedding(self._embed(X), own_comparison(self))
 
-    def _paired(self, first: Any, second: Any) -> np.ndarray:
-        return pairwise.paired_distances(first, second, metric=self.metric_)
-
-    def _validate(self, X: Any, *, reset: bool) -> Any:
+    def _validate(self, X: Samples, *, reset: bool) -> np.ndarray:
         X = validate_input(self, X, reset=reset, dtype=[np.float64, np.float32], order="C")
         if isinstance(X, ImageArray):
             raise ValueError(
@@ -221,6 +254,9 @@ class BaseDistance(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
             )
         return X
 
-    def _rows(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return self._embed(self._validate(X, reset=False))
+    def _checked(self, X: Samples) -> np.ndarray:
+        self._check_fitted()
+        return self._validate(X, reset=False)
+
+    def _rows(self, X: Samples) -> Matrix:
+        return self._embed(self._checked(X))

@@ -1,13 +1,11 @@
 """The distance between two descriptors as they are."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
+from ..model_selection import Target
 from ..pairwise import check_features, resolve_metric
 from ._base import BaseDistance
-from ._plain import Step
 
 
 class DirectDistance(OneToOneFeatureMixin, BaseDistance):
@@ -50,13 +48,10 @@ class DirectDistance(OneToOneFeatureMixin, BaseDistance):
         self.false_positive_rate = false_positive_rate
         self.n_jobs = n_jobs
 
-    def _fit(self, X: Any, y: np.ndarray | None) -> None:
+    def _fit(self, X: np.ndarray, y: Target | None) -> None:
         metric = resolve_metric(self.metric, X)
         check_features(X, metric)
-        self.metric_ = metric
+        self.metric_, self._steps = metric, []
 
-    def _embed(self, X: Any) -> np.ndarray:
+    def _features(self, X: np.ndarray) -> np.ndarray:
         return check_features(X, self.metric_)
-
-    def _plain_steps(self) -> list[Step]:
-        return []

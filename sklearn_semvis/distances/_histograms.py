@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..pool import MAX_COPIES, BackgroundPool, cached_neighbors, count_copies
+from .._utils import row_blocks
+from ..copies import MAX_COPIES
+from ..pool import BackgroundPool, cached_neighbors, count_copies
 
 
 class Neighbors(NamedTuple):
@@ -39,13 +41,16 @@ def counted_neighbors(
     return Neighbors(distances, indices, (place >= 0) & (place < k))
 
 
-def category_histograms(pool: BackgroundPool, neighbors: Neighbors, k: int) -> sparse.csr_array:
+def category_counts(
+    X: np.ndarray, pool: BackgroundPool, k: int, copy_ratio: float | None, **options: Any
+) -> sparse.csr_array:
     """The number of each query's neighbours in each category (``h`` in eq. 6)."""
-    query, rank = np.nonzero(neighbors.counted)
-    histograms = sparse.csr_array(
-        (np.ones(len(query), np.float32), (query, pool.codes[neighbors.indices[query, rank]])),
-        shape=(len(neighbors.indices), len(pool.classes)),
-    )
-    # Leaving copies out of a small pool can leave fewer than k. Every row still sums to k.
-    histograms.data *= np.repeat(k / neighbors.counted.sum(axis=1), np.diff(histograms.indptr))
-    return histograms
+    blocks = []
+    for block in row_blocks(len(X), 256 * max(k, 400)):
+        _, indices, counted = counted_neighbors(pool, X[block], k, copy_ratio, **options)
+        query, rank = np.nonzero(counted)
+        votes = np.ones(len(query), np.float32), (query, pool.codes[indices[query, rank]])
+        blocks.append(counts := sparse.csr_array(votes, shape=(len(indices), len(pool.classes))))
+        # Leaving copies out of a small pool can leave fewer than k. Every row still sums to k.
+        counts.data *= np.repeat(k / counted.sum(axis=1), np.diff(counts.indptr))
+    return sparse.vstack(blocks, format="csr")

@@ -1,17 +1,19 @@
 """What the distances that learn from features share: a threshold from held-out classes."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from .._utils import as_generator, check_number
+from .._utils import Seed, as_generator, check_number
+from ..images import Samples
 from ..metrics import require_both_kinds
-from ..model_selection import Labels, as_labels
+from ..model_selection import Labels, Target, as_labels, disjoint_folds
 from ._base import BaseDistance
-from ._calibration import LabelledPairs, Measure, cross_validated_pairs
+from ._calibration import LabelledPairs, rescaled_pairs
 from ._leaks import without_copies_or_outliers
 
 
@@ -19,7 +21,7 @@ class LearnedDistance(BaseDistance):
     """A subclass also takes ``cv`` and ``random_state``, and implements ``_learn``."""
 
     cv: int | None
-    random_state: Any
+    random_state: Seed
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -27,25 +29,20 @@ class LearnedDistance(BaseDistance):
         return tags
 
     @abstractmethod
-    def _learn(self, X: np.ndarray, labels: Labels) -> None:
-        """Learn from labels that have pairs of both kinds."""
+    def _learn(self, X: np.ndarray, labels: Labels) -> Self:
+        """Learn the steps from labels that have pairs of both kinds."""
 
-    def _fit(self, X: Any, y: Any) -> LabelledPairs:
-        def refit(rows: np.ndarray) -> Measure:
-            model = self._fold_model()
-            model._learn(X[rows], labels.subset(rows))
-            return model._measure(X)
-
+    def _fit(self, X: np.ndarray, y: Target) -> LabelledPairs:  # type: ignore[override]
         check_number(self.cv, "cv", 2, also=[None])
         X, labels = without_copies_or_outliers(X, as_labels(y), self.n_jobs)
         self._learn(X, require_pairs(labels))
         rng = as_generator(self.random_state)
-        return cross_validated_pairs(labels, self._measure(X), refit, cv=self.cv, rng=rng)
+        folds = [] if self.cv is None else disjoint_folds(labels, self.cv, rng)
+        models = (self._fold_model()._learn(X[a], labels.subset(a))._embedding for a, _ in folds)
+        return rescaled_pairs(X, labels, folds, models, self._embedding, rng)
 
-    def _fit_fold(self, X: Any, y: Any) -> Self:
-        X = self._validate(X, reset=True)
+    def _fit_steps(self, X: np.ndarray, y: Target) -> None:  # type: ignore[override]
         self._learn(*without_copies_or_outliers(X, as_labels(y), self.n_jobs))
-        return self
 
 
 def require_pairs(labels: Labels) -> Labels:
@@ -66,11 +63,11 @@ class OptionalTransformMixin:
         raise NotImplementedError
 
     @available_if(lambda self: self._has_transform())
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Samples) -> np.ndarray:
         """The representation in which the distance compares images."""
         return super().transform(X)  # type: ignore[misc]
 
     @available_if(lambda self: self._has_transform())
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Samples, y: ArrayLike | None = None) -> np.ndarray:
         """Fit to ``X`` and its classes ``y``, then transform ``X``."""
         return super().fit_transform(X, y)  # type: ignore[misc]

@@ -1,41 +1,36 @@
-"""Fitting and applying several models that end in a distance, with equal steps run only once."""
+"""Fitting and applying a model that ends in a distance: a pipeline, a search, or one alone."""
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
-from .._utils import apply_steps, content_key, unfreeze, unwrap
+from .._utils import apply_steps, content_key, unfreeze, unwrap, with_options
 from ..descriptors import ImageTransformer, describe
+from ..images import Samples
 from ..model_selection import Labels, PairLabels
-from ._base import BaseDistance
-from ._plain import PlainDistance, is_built_in, own_step, transformer_steps
-
-
-class Embedded(NamedTuple):
-    """A fitted distance, and some images as the rows that it compares."""
-
-    distance: BaseDistance
-    rows: Any
+from ._base import BaseDistance, is_built_in
+from ._plain import Embedding, Pass, Step, own_comparison, own_step
 
 
 class Fitted(NamedTuple):
     """A fitted model, and the training input of each of its steps."""
 
-    model: Any
-    inputs: list[Any]
+    model: BaseEstimator
+    inputs: list[Samples]
 
-    def embedded(self, n_jobs: int | None = None) -> Embedded:
+    def embedding(self, n_jobs: int | None = None) -> Embedding:
+        """That of the training images."""
         last = self.model[-1] if isinstance(self.model, Pipeline) else self.model
-        return embed([last], [self.inputs[-1]], n_jobs)[0]
+        return embed(last, self.inputs[-1], n_jobs)
 
 
-def unwrap_distance(model: Any) -> tuple[list[Any], BaseDistance]:
+def unwrap_distance(model: BaseEstimator) -> tuple[list[BaseEstimator], BaseDistance]:
     """The steps before the distance that ends ``model``, and that distance."""
     steps, distance = unwrap(model)
     if not isinstance(distance, BaseDistance):
@@ -46,7 +41,7 @@ def unwrap_distance(model: Any) -> tuple[list[Any], BaseDistance]:
     return steps, distance
 
 
-def split_descriptor(model: Any) -> tuple[Any, Any]:
+def split_descriptor(model: BaseEstimator) -> tuple[BaseEstimator | None, BaseEstimator]:
     """The descriptor that ``model`` starts with, or None, and a model that takes its rows."""
     if isinstance(model, Pipeline) and isinstance(unfreeze(model[0]), ImageTransformer):
         return model[0], model[1:]
@@ -55,87 +50,110 @@ def split_descriptor(model: Any) -> tuple[Any, Any]:
     return distance.descriptor() if takes_rows else None, model
 
 
-def plain_distance(model: Any) -> PlainDistance:
-    """A fitted distance, or a pipeline or search that ends in one, in its plain form."""
+def model_steps(model: BaseEstimator, method: str = "_rows") -> list[Step]:
+    """The calls that take input through a fitted model, and end in its distance's ``method``."""
+    transformers, distance = unwrap_distance(model)
+    steps = []
+    for transformer, following in pairwise([*transformers, distance]):
+        # `describe` caches rows, which then have no column names.
+        needs_names = hasattr(following, "feature_names_in_")
+        is_cached = isinstance(transformer, ImageTransformer) and not needs_names
+        steps.append(own_step(transformer, "describe" if is_cached else "transform"))
+    return [*steps, own_step(distance, method)]
+
+
+def embed(model: BaseEstimator, X: Samples, n_jobs: int | None = None) -> Embedding:
+    """``X`` as the rows that a fitted model compares."""
+    return embed_each([model], [X], n_jobs)[0]
+
+
+def embed_each(
+    models: Sequence[BaseEstimator], inputs: Sequence[Samples], n_jobs: int | None
+) -> list[Embedding]:
+    """The same for several. A step that they share is applied once to an input that they share."""
+    one_pass = Pass(n_jobs)
+    return [
+        Embedding(one_pass.run(model_steps(model), X), own_comparison(unwrap_distance(model)[1]))
+        for model, X in zip(models, inputs, strict=True)
+    ]
+
+
+def embed_to_score(
+    model: BaseEstimator, X: Samples, y: ArrayLike
+) -> tuple[Embedding, np.ndarray, np.ndarray]:
+    """The embedding, the checked labels, and a mask of the copies that would inflate a score."""
     steps, distance = unwrap_distance(model)
-    check_is_fitted(distance)
-    if is_built_in(distance):
-        plain = distance._plain()
-    else:
-        has_metric = type(distance)._pairwise is BaseDistance._pairwise
-        own = {"metric": "own", "function": distance._pairwise}
-        comparison = {"metric": distance.metric_} if has_metric else own
-        plain = PlainDistance([own_step(distance._rows)], comparison, distance._n_columns())
-    return plain.after(transformer_steps(*steps))
+    return distance._to_score(apply_steps(steps, X), y, model, X)
 
 
-def pair_probabilities(model: Any, X: Any, Y: Any, prior: float) -> tuple[np.ndarray, np.ndarray]:
+def running_on(estimator: BaseEstimator, device: str | None, n_jobs: int | None) -> BaseEstimator:
+    """An estimator that runs a network, as a copy with the options that are given. Others as is."""
+    given = {k: v for k, v in {"device": device, "n_jobs": n_jobs}.items() if v is not None}
+    return with_options(estimator, **given) if given and "device" in vars(estimator) else estimator
+
+
+def pair_probabilities(
+    model: BaseEstimator,
+    X: Samples,
+    Y: Samples,
+    prior: float,
+    device: str | None,
+    n_jobs: int | None,
+) -> tuple[np.ndarray, np.ndarray]:
     """The distance of each pair under a fitted model, and the probability of "same"."""
     steps, distance = unwrap_distance(model)
+    *steps, distance = (running_on(each, device, n_jobs) for each in [*steps, distance])
     distances = distance._calibrated_distances(apply_steps(steps, X), apply_steps(steps, Y))
     return distances, distance._calibration.probability(distances, prior)
 
 
-def fit_models(
-    models: Sequence[Any],
-    inputs: Sequence[Any],
+def fit_model(
+    model: BaseEstimator,
+    X: Samples,
     labels: Labels | None,
     n_jobs: int | None = None,
     *,
     as_fold: bool = False,
-) -> list[Fitted]:
-    """Fit a clone of each distance, pipeline or search to its input.
+) -> Fitted:
+    """Fit a clone. Only its distance sees pair labels, and ``as_fold`` it needs no threshold."""
+    return fit_each([model], [X], labels, n_jobs, as_fold)[0]
 
-    Only the distance sees pair labels. With ``as_fold``, it may skip choosing a threshold.
-    """
-    classes = None if labels is None else labels.classes
-    keys = [_step_keys(model, X) for model, X in zip(models, inputs, strict=True)]
-    shared: dict[str | None, tuple[Any, Any]] = {}
-    fitted = []
-    for model, X, step_keys in zip(models, inputs, keys, strict=True):
+
+def fit_each(
+    models: Sequence[BaseEstimator],
+    inputs: Sequence[Samples],
+    labels: Labels | None,
+    n_jobs: int | None,
+    as_fold: bool,
+) -> list[Fitted]:
+    """The same for several. Equal leading steps on one input are fitted and applied once."""
+    classes, fitted = None if labels is None else labels.classes, []
+    shared: dict[str | None, tuple[BaseEstimator, Samples]] = {}
+    for model, X, keys in zip(models, inputs, list(map(_step_keys, models, inputs)), strict=True):
         if not isinstance(model, Pipeline):
             fitted.append(Fitted(_fit_distance(model, X, labels, as_fold), [X]))
             continue
         pipeline, outputs = clone(model), [X]
-        for position, key in enumerate(step_keys):
+        for k, key in enumerate(keys):
             if key is None or key not in shared:
-                shared[key] = _fit_step(
-                    pipeline[position : position + 1], outputs[-1], classes, n_jobs
-                )
-            pipeline.steps[position] = pipeline.steps[position][0], shared[key][0]
+                shared[key] = _fit_step(pipeline[k : k + 1], outputs[-1], classes, n_jobs)
+            pipeline.steps[k] = pipeline.steps[k][0], shared[key][0]
             outputs.append(shared[key][1])
-        (last,) = fit_models([model[-1]], outputs[-1:], labels, n_jobs, as_fold=as_fold)
+        last = fit_model(model[-1], outputs[-1], labels, n_jobs, as_fold=as_fold)
         pipeline.steps[-1] = pipeline.steps[-1][0], last.model
         fitted.append(Fitted(pipeline, outputs))
     return fitted
 
 
-def embed(
-    models: Sequence[Any], inputs: Sequence[Any], n_jobs: int | None = None
-) -> list[Embedded]:
-    """Take each input through the steps of its fitted model."""
-    outputs: dict[tuple[int, int], Any] = {}
-    embedded = []
-    for model, X in zip(models, inputs, strict=True):
-        steps, distance = unwrap_distance(model)
-        for step, following in pairwise([*steps, distance]):
-            if (key := (id(step), id(X))) not in outputs:
-                # Cached rows have no column names.
-                needs_names = hasattr(following, "feature_names_in_")
-                is_cached = isinstance(step, ImageTransformer) and not needs_names
-                outputs[key] = describe(step, X, n_jobs=n_jobs) if is_cached else step.transform(X)
-            X = outputs[key]
-        embedded.append(Embedded(distance, distance._rows(X)))
-    return embedded
-
-
-def _step_keys(model: Any, X: Any) -> list[str | None]:
+def _step_keys(model: BaseEstimator, X: Samples) -> list[str | None]:
     """For each step before the distance, a key of the input and of the steps up to that one."""
     steps = [step for _, step in model.steps[:-1]] if isinstance(model, Pipeline) else []
     return [content_key(id(X), steps[: n + 1]) for n in range(len(steps))]
 
 
-def _fit_step(head: Pipeline, X: Any, y: np.ndarray | None, n_jobs: int | None) -> tuple[Any, Any]:
+def _fit_step(
+    head: Pipeline, X: Samples, y: np.ndarray | None, n_jobs: int | None
+) -> tuple[BaseEstimator, Samples]:
     """The one step of ``head``, fitted, and its output."""
     if head.memory is None and isinstance(unfreeze(head[0]), ImageTransformer):
         return head[0].fit(X, None), describe(head[0], X, n_jobs=n_jobs)
@@ -144,12 +162,15 @@ def _fit_step(head: Pipeline, X: Any, y: np.ndarray | None, n_jobs: int | None) 
     return head[0], output
 
 
-def _fit_distance(model: Any, X: Any, labels: Labels | None, as_fold: bool) -> Any:
+def _fit_distance(
+    model: BaseEstimator, X: Samples, labels: Labels | None, as_fold: bool
+) -> BaseEstimator:
     if model is None or isinstance(model, str):
         raise TypeError(f"Expected a distance, such as DirectDistance(), but got {model!r}.")
     y = labels if labels is None or isinstance(labels, PairLabels) else labels.classes
     if isinstance(model, BaseDistance):
-        return clone(model)._fit_fold(X, y) if as_fold else clone(model).fit(X, y)
+        fit = clone(model)._fit_fold if as_fold and is_built_in(model) else clone(model).fit
+        return fit(X, y)
     if isinstance(model, FrozenEstimator) or not hasattr(model, "refit"):
         unwrap_distance(model)  # This refuses all but a frozen distance.
         return model

@@ -3,7 +3,7 @@
 A pair is *positive* when both images show the same category, and a low distance predicts that.
 """
 
-from ._all_pairs import MAX_BLOCK_PAIRS, all_pairs_auc
+from ._all_pairs import all_pairs_auc, pair_blocks
 from ._bootstrap import resampled_scores
 from ._hierarchical import hierarchical_precision, mistake_severity
 from ._pairs import (
@@ -22,7 +22,6 @@ from ._pairs import (
 from ._retrieval import map_at_r, recall_at_k
 
 __all__ = [
-    "MAX_BLOCK_PAIRS",
     "CalibratedPoint",
     "OperatingPoint",
     "accuracy_at_eer",
@@ -35,6 +34,7 @@ __all__ = [
     "mistake_severity",
     "operating_point",
     "pair_auc",
+    "pair_blocks",
     "pair_roc_curve",
     "recall_at_k",
     "require_both_kinds",

@@ -5,22 +5,29 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
-from .._utils import check_labels, row_blocks
-from ._pairs import WeightedPairs, require_both_kinds
+from .._utils import row_blocks
+from ._pairs import require_both_kinds
 
-MAX_BLOCK_PAIRS = 2**22
+_MAX_BLOCK_PAIRS = 2**22
 _MAX_LEVELS = 2**19
 
-Pairwise = Callable[[Any, Any], np.ndarray]
+WeightedPairs = tuple[np.ndarray, np.ndarray | None]  # Distances, and their weights if any.
+Pairwise = Callable[[Any, Any], np.ndarray]  # Takes two parts of anything that can be indexed.
 
 
 def all_pairs_auc(
-    pairwise: Pairwise, rows: Any, y: Any, sample_weight: Any = None, *, without: np.ndarray
+    pairwise: Pairwise,
+    rows: Any,
+    y: np.ndarray,
+    sample_weight: ArrayLike | None = None,
+    *,
+    without: np.ndarray,
 ) -> float:
     """The AUC of ``pairwise(rows, rows)``. A pair weighs the product of its images' weights."""
-    codes = np.unique(check_labels(y, rows.shape[0]), return_inverse=True)[1]
+    codes = np.unique(y, return_inverse=True)[1]
     order, weights = np.argsort(codes, kind="stable"), None
     order = order[~without[order]]
     if sample_weight is not None:
@@ -34,7 +41,7 @@ def all_pairs_auc(
     sizes = np.bincount(codes)
     n_positive = int(sizes @ (sizes - 1)) // 2
     require_both_kinds(n_positive, len(codes) * (len(codes) - 1) // 2 - n_positive)
-    blocks = partial(_pair_blocks, pairwise, rows, codes, weights)
+    blocks = partial(_pairs_by_block, pairwise, rows, codes, weights)
     # Both kinds are counted at and between the distances of the positive pairs, which is exact. If
     # those are too many, a sample of them serves, and the AUC is right to about 1e-6.
     step = -(-n_positive // _MAX_LEVELS)
@@ -44,6 +51,11 @@ def all_pairs_auc(
     negatives = _histogram(levels, blocks(same=False))
     wins = negatives @ (np.cumsum(positives) - positives / 2)  # A tie counts as a half.
     return float(wins / positives.sum() / negatives.sum())
+
+
+def pair_blocks(n_rows: int, n_columns: int) -> list[slice]:
+    """Blocks of the rows of a distance matrix, each small enough to rank or count at once."""
+    return row_blocks(n_rows, 60 * n_columns, max_rows=max(1, _MAX_BLOCK_PAIRS // n_columns))
 
 
 def _histogram(levels: np.ndarray, blocks: Iterable[WeightedPairs]) -> np.ndarray:
@@ -60,13 +72,13 @@ def _histogram(levels: np.ndarray, blocks: Iterable[WeightedPairs]) -> np.ndarra
     return totals
 
 
-def _pair_blocks(
+def _pairs_by_block(
     pairwise: Pairwise, rows: Any, codes: np.ndarray, weights: np.ndarray | None, *, same: bool
 ) -> Iterator[WeightedPairs]:
     """The positive or the negative pairs of rows sorted by class, a block at a time."""
     n_rows = len(codes)
     class_end = np.searchsorted(codes, codes, side="right")
-    for block in row_blocks(n_rows, 60 * n_rows, max_rows=max(1, MAX_BLOCK_PAIRS // n_rows)):
+    for block in pair_blocks(n_rows, n_rows):
         ends = class_end[block, None]
         span = slice(block.start, ends[-1, 0]) if same else slice(ends[0, 0], n_rows)
         columns = np.arange(span.start, span.stop)

@@ -4,8 +4,6 @@ Pairs that share a class are far from independent, so resampling pairs would giv
 times too narrow.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
@@ -33,7 +31,9 @@ def resampled_scores(
     edges = np.unique([np.quantile(np.sort(values[mask]), quantiles) for mask in (same, ~same)])
     bins = np.searchsorted(edges, values) + 1  # The empty bin 0 is the ROC curve's origin.
 
-    def histogram(mask: np.ndarray, column: np.ndarray, n_columns: int) -> Any:
+    def histogram(
+        mask: np.ndarray, column: np.ndarray, n_columns: int
+    ) -> np.ndarray | sparse.csr_array:
         """Count the mask pairs by distance bin and by column (a class, or a pair of them)."""
         shape = len(edges) + 2, n_columns
         counts = sparse.coo_array((np.ones(len(column), np.float32), (bins[mask], column)), shape)

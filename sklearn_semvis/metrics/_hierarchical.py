@@ -1,30 +1,26 @@
 """Scores of rankings and predictions by how near to the true class they come in a taxonomy."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._utils import (
-    axis_labels,
-    check_choice,
-    check_labels,
-    check_number,
-    in_label_order,
-)
-from ._retrieval import checked_rows, query_blocks
+from .._utils import axis_labels, check_choice, check_labels, check_number, in_label_order
+from ._all_pairs import pair_blocks
+from ._retrieval import Distances, distance_blocks, ranked_ties
 
 
 def hierarchical_precision(
-    distances: Any,
-    y: Any,
+    distances: Distances,
+    y: ArrayLike,
     taxonomy: Any,
     *,
     k: int = 250,
-    y_gallery: Any = None,
-    mapping: Mapping[Any, Any] | None = None,
+    y_gallery: ArrayLike | None = None,
+    mapping: Mapping[Any, Hashable] | None = None,
     summary: str = "mean",
-) -> Any:
+) -> float | np.ndarray:
     """How well a ranking puts the query's class first, and then its relatives.
 
     As in Barz and Denzler (2019), two classes have the similarity ``1 - lca_height / max_depth``.
@@ -71,33 +67,28 @@ def hierarchical_precision(
     check_choice(summary, "summary", ("mean", "last", "curve"))
     _check_taxonomy(taxonomy)
     leave_one_out = y_gallery is None
-    if hasattr(distances, "columns"):
-        y = in_label_order(
-            y, list(distances.index) if not leave_one_out else axis_labels(distances), "y"
-        )
+    if hasattr(distances, "columns") and hasattr(distances, "index"):
+        rows: Any = distances.index
+        y = in_label_order(y, axis_labels(distances) if leave_one_out else list(rows), "y")
         y_gallery = in_label_order(y_gallery, list(distances.columns), "y_gallery")
         distances = in_label_order(distances, None, "distances") if leave_one_out else distances
     queries = check_labels(y, np.size(y))
-    gallery = queries if leave_one_out else check_labels(y_gallery, np.size(y_gallery))
+    gallery = queries if y_gallery is None else check_labels(y_gallery, np.size(y_gallery))
     concepts, (query_codes, codes) = _encode(taxonomy, mapping, queries, gallery)
-    rows_at = checked_rows(distances, (len(queries), len(gallery)))
     if (k := min(k, len(gallery) - leave_one_out)) < 1 or not len(queries):
         raise ValueError("There is nothing to rank. Give at least two images.")
 
     counts = np.bincount(codes, minlength=len(concepts))
     total, n_scored = np.zeros(k), 0
-    for block in query_blocks(len(queries), len(gallery) + len(concepts)):
-        rows = rows_at(block)
-        if leave_one_out:
-            np.fill_diagonal(rows[:, block], np.inf)
+    for block, rows in distance_blocks(distances, len(queries), len(gallery), leave_one_out):
         classes, members = np.unique(query_codes[block], return_inverse=True)
         heights = taxonomy.distance([concepts[c] for c in classes], concepts, measure="lca_height")
         similarity = 1 - heights / max(1, taxonomy.max_depth)
         # The query itself is the first of its own best results, and is skipped.
         best = np.array([_best_gains(row, counts, k + leave_one_out) for row in similarity])
         best = best[:, leave_one_out:].cumsum(axis=1)[members]
-        found = _ranked_gains(rows, similarity[members], codes, k).cumsum(axis=1)
-        scored = best[:, 0] > 0
+        ties = ranked_ties(rows, similarity[members], codes, k)
+        found, scored = (ties.gains / ties.sizes).cumsum(axis=1), best[:, 0] > 0
         total += (found[scored] / best[scored]).sum(axis=0)
         n_scored += int(scored.sum())
     if not n_scored:
@@ -109,12 +100,12 @@ def hierarchical_precision(
 
 
 def mistake_severity(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     taxonomy: Any,
     *,
     measure: str = "lca_height",
-    mapping: Mapping[Any, Any] | None = None,
+    mapping: Mapping[Any, Hashable] | None = None,
 ) -> float:
     """The mean taxonomy distance of the wrong predictions from the truth. Lower is better.
 
@@ -161,14 +152,14 @@ def mistake_severity(
     true, predicted = true[wrong][order], predicted[wrong][order]
     classes, members = np.unique(true, return_inverse=True)
     total = 0.0
-    for block in query_blocks(len(classes), len(concepts)):
+    for block in pair_blocks(len(classes), len(concepts)):
         costs = taxonomy.distance([concepts[c] for c in classes[block]], concepts, measure=measure)
         part = slice(*np.searchsorted(members, [block.start, block.stop]))
         total += float(costs[members[part] - block.start, predicted[part]].sum())
     return total / (predictions.size if predictions.ndim == 2 else max(1, len(true)))
 
 
-def _check_taxonomy(taxonomy: Any) -> None:
+def _check_taxonomy(taxonomy: object) -> None:
     if not hasattr(taxonomy, "common_ancestor"):
         raise ValueError(
             f"taxonomy must be a Taxonomy, not a {type(taxonomy).__name__}. Make one with "
@@ -176,11 +167,13 @@ def _check_taxonomy(taxonomy: Any) -> None:
         )
 
 
-def _encode(taxonomy: Any, mapping: Any, *labels: np.ndarray) -> tuple[list[Any], list[np.ndarray]]:
+def _encode(
+    taxonomy: Any, mapping: Mapping[Any, Hashable] | None, *labels: np.ndarray
+) -> tuple[list[Hashable], list[np.ndarray]]:
     """The distinct concepts, and each label's position in them."""
     lists = [array.tolist() for array in labels]
     names = list(dict.fromkeys(name for names in lists for name in names))
-    positions: dict[Any, int] = {}
+    positions: dict[Hashable, int] = {}
     resolved = zip(names, taxonomy.resolve(names, mapping), strict=True)
     code = {name: positions.setdefault(concept, len(positions)) for name, concept in resolved}
     return list(positions), [np.fromiter(map(code.get, names), np.intp) for names in lists]
@@ -190,21 +183,3 @@ def _best_gains(similarity: np.ndarray, counts: np.ndarray, k: int) -> np.ndarra
     """The similarities of the first ``k`` results of a perfect ranking."""
     order = np.argsort(-similarity)
     return similarity[order[np.searchsorted(counts[order].cumsum(), np.arange(k), side="right")]]
-
-
-def _ranked_gains(
-    distances: np.ndarray, similarity: np.ndarray, codes: np.ndarray, k: int
-) -> np.ndarray:
-    """The similarity of each row's ``k`` nearest, averaged over ties to favour no order."""
-    nearest = np.argpartition(distances, k - 1, axis=1)[:, :k]
-    order = np.argsort(np.take_along_axis(distances, nearest, axis=1), axis=1)
-    nearest = np.take_along_axis(nearest, order, axis=1)
-    ranked = np.take_along_axis(distances, nearest, axis=1)
-    gains = np.take_along_axis(similarity, codes[nearest], axis=1)
-    groups = (np.diff(ranked, axis=1, prepend=-np.inf) > 0).cumsum() - 1
-    gains = (np.bincount(groups, gains.ravel()) / np.bincount(groups))[groups].reshape(gains.shape)
-    # The last tie may reach beyond the k nearest.
-    tied = distances == ranked[:, -1:]
-    for row in np.flatnonzero(tied.sum(axis=1) > 1):
-        gains[row, ranked[row] == ranked[row, -1]] = similarity[row, codes[tied[row]]].mean()
-    return gains

@@ -1,16 +1,16 @@
 """Metrics over labelled pairs."""
 
+from collections.abc import Sequence
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
 
 from .._utils import axis_labels, check_labels, in_label_order
 
-# Distances of some pairs, and their weights if they have any.
-WeightedPairs = tuple[np.ndarray, np.ndarray | None]
-_SIDES: tuple[Any, ...] = "left", "right"
+Interval = tuple[float, float]
 
 
 class OperatingPoint(NamedTuple):
@@ -33,14 +33,18 @@ class CalibratedPoint(OperatingPoint):
         Where each rate lies, about nine times in ten, on as many new classes as it was found from.
     """
 
-    def __new__(cls, point: Any, true_positive: Any, false_positive: Any) -> Self:
+    def __new__(
+        cls, point: Sequence[float], true_positive: Interval, false_positive: Interval
+    ) -> Self:
         return super().__new__(cls, *point)
 
-    def __init__(self, point: Any, true_positive: Any, false_positive: Any) -> None:
-        self.true_positive_interval: tuple[float, float] = true_positive
-        self.false_positive_interval: tuple[float, float] = false_positive
+    def __init__(
+        self, point: Sequence[float], true_positive: Interval, false_positive: Interval
+    ) -> None:
+        self.true_positive_interval = true_positive
+        self.false_positive_interval = false_positive
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (tuple(self), self.true_positive_interval, self.false_positive_interval)
 
     def __repr__(self) -> str:
@@ -48,7 +52,7 @@ class CalibratedPoint(OperatingPoint):
         return f"{type(self).__name__}({', '.join(fields)})"
 
 
-def all_pairs(distances: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+def all_pairs(distances: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Turn a square distance matrix and the images' classes into ``(same, distances)`` by pair.
 
     A data frame's columns, and a series ``y``, are aligned on the labels of its rows.
@@ -69,7 +73,7 @@ def all_pairs(distances: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     return (codes[:, None] == codes)[upper], distances[upper]
 
 
-def pair_auc(same: Any, distances: Any) -> float:
+def pair_auc(same: ArrayLike, distances: ArrayLike) -> float:
     """Area under the ROC curve: the chance that a positive pair is nearer than a negative one.
 
     Examples
@@ -78,14 +82,15 @@ def pair_auc(same: Any, distances: Any) -> float:
     >>> pair_auc([1, 1, 0, 0], [0.1, 0.5, 0.4, 0.9])
     0.75
     """
-    positives, negatives = _split_by_label(same, distances)
-    positives, negatives = np.sort(positives), np.sort(negatives)
+    positives, negatives = map(np.sort, _split_by_label(same, distances))
     # A tie counts in one of the two searches, so as a half.
-    wins = sum(int(np.searchsorted(positives, negatives, side).sum()) for side in _SIDES)
-    return wins / 2 / len(positives) / len(negatives)
+    wins = (
+        positives.searchsorted(negatives).sum() + positives.searchsorted(negatives, "right").sum()
+    )
+    return int(wins) / 2 / len(positives) / len(negatives)
 
 
-def pair_roc_curve(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray]:
+def pair_roc_curve(same: ArrayLike, distances: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """The false-positive and true-positive rates, as the threshold grows."""
     _, fps, tps = _cumulative_counts(same, distances)
     corners = np.ones(len(tps), bool)  # Collinear points are dropped.
@@ -93,7 +98,7 @@ def pair_roc_curve(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray]:
     return fps[corners] / fps[-1], tps[corners] / tps[-1]
 
 
-def accuracy_at_eer(same: Any, distances: Any) -> float:
+def accuracy_at_eer(same: ArrayLike, distances: ArrayLike) -> float:
     """Accuracy where both kinds of error are equally likely (Deselaers and Ferrari's "EER").
 
     Examples
@@ -106,7 +111,7 @@ def accuracy_at_eer(same: Any, distances: Any) -> float:
 
 
 def operating_point(
-    same: Any, distances: Any, *, false_positive_rate: float | None = None
+    same: ArrayLike, distances: ArrayLike, *, false_positive_rate: float | None = None
 ) -> OperatingPoint:
     """Choose a threshold: the equal-error point, or the loosest within ``false_positive_rate``.
 
@@ -129,7 +134,7 @@ def operating_point(
     return OperatingPoint(float(threshold), float(tpr[chosen]), float(fpr[chosen]))
 
 
-def check_false_positive_rate(rate: Any) -> None:
+def check_false_positive_rate(rate: float | None) -> None:
     if rate is not None and not (isinstance(rate, Real) and 0 < float(rate) < 1):
         raise ValueError(
             "false_positive_rate must be between 0 and 1, or None for the equal-error point; "
@@ -161,7 +166,9 @@ def require_both_kinds(n_positive: int, n_negative: int) -> None:
         )
 
 
-def _cumulative_counts(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _cumulative_counts(
+    same: ArrayLike, distances: ArrayLike
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct distances, and the false and the true positives at each as a threshold.
 
     Position 0 of the counts accepts no pair, and position i those up to ``levels[i - 1]``.
@@ -172,13 +179,13 @@ def _cumulative_counts(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarra
     return levels, np.append(0, np.cumsum(counts - tps)), np.append(0, np.cumsum(tps))
 
 
-def _split_by_label(same: Any, distances: Any) -> tuple[np.ndarray, np.ndarray]:
+def _split_by_label(same: ArrayLike, distances: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """The distances of the positive pairs, and those of the negative ones."""
-    same, distances = column_or_1d(same), column_or_1d(distances, dtype=np.float64)
-    check_consistent_length(same, distances)
-    assert_all_finite(distances, input_name="distances")
-    if same.dtype != bool and not np.isin(same, (0, 1)).all():
+    labels, values = column_or_1d(same), column_or_1d(distances, dtype=np.float64)
+    check_consistent_length(labels, values)
+    assert_all_finite(values, input_name="distances")
+    if labels.dtype != bool and not np.isin(labels, (0, 1)).all():
         raise ValueError("Pair labels must be 1 for the same category and 0 for different ones.")
-    same = same.astype(bool)
-    require_both_kinds(int(same.sum()), int((~same).sum()))
-    return distances[same], distances[~same]
+    positives, negatives = values[labels == 1], values[labels == 0]
+    require_both_kinds(len(positives), len(negatives))
+    return positives, negatives

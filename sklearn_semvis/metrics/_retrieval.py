@@ -1,20 +1,37 @@
 """How well a ranking by distance finds the images of each query's class."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import assert_all_finite
 
-from .._utils import check_labels, check_number, row_blocks
-from ._all_pairs import MAX_BLOCK_PAIRS
+from .._utils import check_labels, check_number
+from ._all_pairs import pair_blocks
+
+Distances = ArrayLike | Callable[[slice], ArrayLike]
 
 
-def recall_at_k(distances: Any, y: Any, k: int = 1, *, y_gallery: Any = None) -> float:
+class Ties(NamedTuple):
+    """For each query and rank, the results at that rank's distance, which may stand in any order.
+
+    These are their total gain, their number, and how many of them come before the rank.
+    """
+
+    gains: np.ndarray
+    sizes: np.ndarray
+    places: np.ndarray
+
+
+def recall_at_k(
+    distances: Distances, y: ArrayLike, k: int = 1, *, y_gallery: ArrayLike | None = None
+) -> float:
     """The share of queries with an image of their class among the ``k`` nearest.
 
     This is the Recall@k of metric learning (Song et al., 2016). A query with no image of its class
-    to find is left out. Ties are broken in a fixed random order.
+    to find is left out. With ties, it is the mean over all their orders (McSherry and Najork,
+    2008).
 
     Parameters
     ----------
@@ -34,14 +51,15 @@ def recall_at_k(distances: Any, y: Any, k: int = 1, *, y_gallery: Any = None) ->
     0.5
     """
     check_number(k, "k", 1)
-    found = [hits.any(axis=1) for hits, _ in _rankings(distances, y, y_gallery, k)]
-    return float(np.concatenate(found).mean())
+    rankings = _rankings(distances, y, y_gallery, k)
+    misses = [(1 - t.gains / (t.sizes - t.places)).clip(0).prod(axis=1) for t, _ in rankings]
+    return float(1 - np.concatenate(misses).mean())
 
 
-def map_at_r(distances: Any, y: Any, *, y_gallery: Any = None) -> float:
+def map_at_r(distances: Distances, y: ArrayLike, *, y_gallery: ArrayLike | None = None) -> float:
     """Mean average precision over the first R results, where R images are of the query's class.
 
-    This is the MAP@R of Musgrave, Belongie and Lim (2020).
+    This is the MAP@R of Musgrave, Belongie and Lim (2020), averaged over all orders of ties.
 
     Parameters
     ----------
@@ -54,58 +72,67 @@ def map_at_r(distances: Any, y: Any, *, y_gallery: Any = None) -> float:
     0.25
     """
     precisions = []
-    for hits, n_relevant in _rankings(distances, y, y_gallery, None):
-        ranks = np.arange(1, hits.shape[1] + 1)
-        hits &= ranks <= n_relevant[:, None]
-        precisions.append((hits * hits.cumsum(axis=1) / ranks).sum(axis=1) / n_relevant)
+    for (hits, sizes, places), n_relevant in _rankings(distances, y, y_gallery, None):
+        ranks, chances = np.arange(1, hits.shape[1] + 1), hits / sizes
+        before = chances.cumsum(axis=1) - (places + 1) * chances
+        # The hits to be expected up to a rank, given that it holds one itself.
+        so_far = before + 1 + places * (hits - 1) / np.maximum(sizes - 1, 1)
+        counted = ranks <= n_relevant[:, None]
+        precisions.append((chances * so_far / ranks).sum(axis=1, where=counted) / n_relevant)
     return float(np.concatenate(precisions).mean())
 
 
 def _rankings(
-    distances: Any, y: Any, y_gallery: Any, depth: int | None
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For blocks of queries: whether each result is of their class, and how many images are."""
+    distances: Distances, y: ArrayLike, y_gallery: ArrayLike | None, depth: int | None
+) -> Iterator[tuple[Ties, np.ndarray]]:
+    """For blocks of queries: the results, which gain 1 if of their class, and how many are."""
     queries = check_labels(y, np.size(y))
     is_own_gallery = y_gallery is None
-    gallery = queries if is_own_gallery else check_labels(y_gallery, np.size(y_gallery))
+    gallery = queries if y_gallery is None else check_labels(y_gallery, np.size(y_gallery))
     classes, codes, counts = np.unique(gallery, return_inverse=True, return_counts=True)
     code_of = {label: code for code, label in enumerate(classes.tolist())}
     query_codes = np.array([code_of.get(label, -1) for label in queries.tolist()], int)
     n_relevant = np.append(counts - is_own_gallery, 0)[query_codes]
-    rows_at = checked_rows(distances, (len(queries), len(gallery)))
     if not n_relevant.any():
         raise ValueError("No query has an image of its own class to find.")
     depth = min(depth or int(n_relevant.max()), len(gallery) - is_own_gallery)
-    # Data is often sorted by class, so ties in the given order would favour some classes.
-    shuffled = np.random.default_rng(0).permutation(len(gallery))
-    for block in query_blocks(len(queries), len(gallery)):
-        rows, scored = rows_at(block), n_relevant[block] > 0
-        if is_own_gallery:
-            np.fill_diagonal(rows[:, block], np.inf)
-        rows = rows[scored][:, shuffled]
-        nearest = np.argpartition(rows, depth - 1, axis=1)[:, :depth]
-        order = np.argsort(np.take_along_axis(rows, nearest, axis=1), axis=1, kind="stable")
-        found = codes[shuffled[np.take_along_axis(nearest, order, axis=1)]]
-        yield found == query_codes[block][scored, None], n_relevant[block][scored]
+    for block, rows in distance_blocks(distances, len(queries), len(gallery), is_own_gallery):
+        scored, gains = n_relevant[block] > 0, query_codes[block, None] == np.arange(len(classes))
+        yield ranked_ties(rows[scored], gains[scored], codes, depth), n_relevant[block][scored]
 
 
-def query_blocks(n_rows: int, n_columns: int) -> list[slice]:
-    return row_blocks(n_rows, 40 * n_columns, max_rows=max(1, MAX_BLOCK_PAIRS // n_columns))
+def ranked_ties(distances: np.ndarray, gains: np.ndarray, codes: np.ndarray, depth: int) -> Ties:
+    """The first ranks of each row. ``gains`` has a column for each class, as in ``codes``."""
+    nearest = np.argpartition(distances, depth - 1, axis=1)[:, :depth]
+    order = np.argsort(np.take_along_axis(distances, nearest, axis=1), axis=1)
+    nearest = np.take_along_axis(nearest, order, axis=1)
+    ranked = np.take_along_axis(distances, nearest, axis=1)
+    is_first = np.diff(ranked, axis=1, prepend=-np.inf) > 0
+    ties = is_first.cumsum().reshape(ranked.shape) - 1
+    totals = np.bincount(ties.ravel(), np.take_along_axis(gains, codes[nearest], axis=1).ravel())
+    sizes = np.bincount(ties.ravel())
+    # The last tie may reach beyond the ranks that are asked for.
+    tied, last = distances == ranked[:, -1:], ties[:, -1]
+    for row in np.flatnonzero(tied.sum(axis=1) > sizes[last]):
+        totals[last[row]], sizes[last[row]] = gains[row, codes[tied[row]]].sum(), tied[row].sum()
+    return Ties(totals[ties], sizes[ties], np.arange(depth) - np.nonzero(is_first)[1][ties])
 
 
-def checked_rows(distances: Any, shape: tuple[int, int]) -> Callable[[slice], np.ndarray]:
-    """A function that gives a new floating-point array of some rows."""
-    if not callable(distances) and (distances := np.asarray(distances)).shape != shape:
+def distance_blocks(
+    distances: Distances, n_queries: int, n_gallery: int, leave_one_out: bool
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Blocks of queries and their rows. With ``leave_one_out``, a query never finds itself."""
+    shape = n_queries, n_gallery
+    matrix: Any = distances if callable(distances) else np.asarray(distances)
+    if not callable(matrix) and matrix.shape != shape:
         raise ValueError(
             f"distances must have the shape {shape}, with a row for each query and a column for "
-            f"each image searched, not {distances.shape}. If those differ, give y_gallery."
+            f"each image searched, not {matrix.shape}. If those differ, give y_gallery."
         )
-
-    def rows_at(block: slice) -> np.ndarray:
-        rows = np.asarray(distances(block) if callable(distances) else distances[block])
+    for block in pair_blocks(n_queries, n_gallery):
+        rows = np.asarray(matrix(block) if callable(matrix) else matrix[block])
         assert_all_finite(rows, input_name="distances")
-        return rows.astype(np.result_type(rows, np.float32)).reshape(
-            block.stop - block.start, shape[1]
-        )
-
-    return rows_at
+        rows = rows.astype(np.result_type(rows, np.float32)).reshape(-1, n_gallery)
+        if leave_one_out:
+            np.fill_diagonal(rows[:, block], np.inf)
+        yield block, rows

@@ -1,16 +1,34 @@
 """Splits in which no class is on both sides."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state
 
-from .._utils import check_labels, check_number
+from .._utils import Seed, check_labels, check_number
+from ..images import Samples
+from ._labels import Fold
 
 
-class ClassDisjointKFold(BaseCrossValidator):
+class DisjointKFold(BaseCrossValidator):
+    """The parameters that the splitters of classes and of pairs share."""
+
+    def __init__(self, n_splits: int = 2, shuffle: bool = False, random_state: Seed = None) -> None:
+        check_number(n_splits, "n_splits", 2)
+        if random_state is not None and not shuffle:
+            raise ValueError("random_state has no effect unless shuffle=True.")
+        self.n_splits = n_splits
+        self.shuffle = shuffle
+        self.random_state = random_state
+
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
+        """The number of folds."""
+        return self.n_splits
+
+
+class ClassDisjointKFold(DisjointKFold):
     """K-fold cross-validation over classes, so that every test class is unseen in training.
 
     Parameters
@@ -30,26 +48,14 @@ class ClassDisjointKFold(BaseCrossValidator):
     [[0, 1, 4, 5], [2, 3, 6, 7]]
     """
 
-    def __init__(self, n_splits: int = 2, shuffle: bool = False, random_state: Any = None) -> None:
-        check_number(n_splits, "n_splits", 2)
-        if random_state is not None and not shuffle:
-            raise ValueError("random_state has no effect unless shuffle=True.")
-        self.n_splits = n_splits
-        self.shuffle = shuffle
-        self.random_state = random_state
-
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """The number of folds."""
-        return self.n_splits
-
     def split(
-        self, X: Any, y: Any = None, groups: Any = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        self, X: Samples, y: ArrayLike | None = None, groups: object = None
+    ) -> Iterator[Fold]:
         """Yield the training and test indices of each fold. ``groups`` is ignored."""
         if y is None:
             raise ValueError("ClassDisjointKFold groups the images by class, so it needs y.")
         check_consistent_length(X, y)
-        labels = check_labels(y, len(y))
+        labels = check_labels(y, len(y))  # type: ignore[arg-type]
         _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         if len(sizes) < 2 * self.n_splits:
             raise ValueError(

@@ -7,6 +7,7 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from .._utils import sample_for_pairs
+
+_MAX_FOLDS, _CLASSES_PER_FOLD = 5, 2.5
+_ENOUGH_CLASS_PAIRS, _MAX_ROUNDS = 60, 5
 
 
 @dataclass(frozen=True)
@@ -122,11 +126,38 @@ class ClassLabels:
 
 
 Labels = ClassLabels | PairLabels
+Target = np.ndarray | PairLabels  # A checked ``y``.
 Fold = tuple[np.ndarray, np.ndarray]
 
 
-def as_labels(y: np.ndarray | PairLabels) -> Labels:
+def as_labels(y: Target) -> Labels:
     return y if isinstance(y, PairLabels) else ClassLabels(y)
+
+
+def count_classes(labels: Labels) -> int:
+    """The number of classes that hold a pair."""
+    return int(np.sum(np.bincount(labels.codes) > 1))
+
+
+def class_folds(labels: Labels) -> list[list[Fold]]:
+    """Rounds of as many folds as the classes allow, so that a fold's model is like the final one.
+
+    A round compares only the classes that share a fold, so few classes get several rounds.
+    """
+    n_classes = count_classes(labels)
+    most = min(_MAX_FOLDS, max(2, int(n_classes / _CLASSES_PER_FOLD)))
+    attempts = (disjoint_folds(labels, n, np.random.default_rng(0)) for n in range(most, 1, -1))
+    first = next(filter(None, attempts), []) if all(labels.counts()) else []
+    if not first or labels.classes is None or n_classes < 4:
+        return [first] if first else []
+    rounds, per_round = [first], n_classes * (n_classes / len(first) - 1) / 2
+    for seed in range(1, min(_MAX_ROUNDS, ceil(_ENOUGH_CLASS_PAIRS / max(per_round, 1)))):
+        # Folds are balanced by size, which would deal classes of unequal sizes alike every time.
+        fold_of = np.random.default_rng(seed).permutation(labels.codes.max() + 1) % len(first)
+        held = [fold_of[labels.codes] == fold for fold in range(len(first))]
+        folds = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in held]
+        rounds.append([f for f in folds if all(all(labels.subset(side).counts()) for side in f)])
+    return rounds
 
 
 def disjoint_folds(

@@ -28,7 +28,7 @@ def list_background(
     if not is_table(path) and holds_archives(path):
         data = list_archives(path, verbose=verbose)
     else:
-        data = load_dataset(path, boxes=False, label_column=label_column)
+        data = load_dataset(path, boxes=False, label_column=label_column, labelled=True)
     data.images = as_rasters(data.images, **raster)
     return data
 

@@ -1,11 +1,14 @@
 """The methods that ``semvis evaluate`` and ``semvis compare`` know by name."""
 
+from collections.abc import Hashable, Mapping
 from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 
 from .. import descriptors, distances, recipes
+from .._utils import with_options
 from ..pool import BackgroundPool, has_images
 from ..taxonomy import Taxonomy, UnresolvedConceptsError
 
@@ -40,10 +43,11 @@ def make_method(
     background: BackgroundPool | None = None,
     *,
     paper: bool = False,
-    mapping: dict[Any, Any] | None = None,
+    mapping: Mapping[Any, Hashable] | None = None,
+    device: str | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
-) -> Any:
+) -> BaseEstimator:
     """An unfitted model, from images to distances, for one of the names in ``METHODS``.
 
     Parameters
@@ -56,6 +60,8 @@ def make_method(
         Use the settings of Deselaers and Ferrari: SURF words, k = 400, unconstrained weights.
     mapping : dict or None, default=None
         The WordNet concept of each pool label that is not one itself.
+    device : str or None, default=None
+        Where the ``deep`` methods run their network, such as ``"cuda"``.
     n_jobs : int or None, default=None
         Number of threads.
     verbose : bool, default=False
@@ -69,7 +75,10 @@ def make_method(
     """
     check_method_name(name)
     if name == "deep-learned":
-        return distances.DeepDistance(n_jobs=n_jobs, verbose=verbose)
+        return with_options(distances.DeepDistance(n_jobs=n_jobs, verbose=verbose), device=device)
+    if name == "deep":
+        network = descriptors.EmbeddingTransformer(device=device, n_jobs=n_jobs)
+        return make_pipeline(network, distances.DirectDistance(n_jobs=n_jobs))
     if name not in _NEED_POOL:
         return make_pipeline(_descriptor(name, paper, n_jobs), _distance(name, paper, n_jobs))
     if background is None:
@@ -77,7 +86,7 @@ def make_method(
     if name == "best":
         return recipes.make_semantic_distance(background, n_jobs=n_jobs, verbose=verbose)
 
-    def lookup(pool: BackgroundPool, **options: Any) -> Any:
+    def lookup(pool: BackgroundPool, **options: Any) -> BaseEstimator:
         # With the whole pool as neighbours, all images would have the same histogram.
         k = _PAPER_K if paper and len(pool) > _PAPER_K else "auto"
         return distances.ImageNetDistance(pool, n_neighbors=k, n_jobs=n_jobs, **options)
@@ -127,18 +136,16 @@ def _require_images(pool: BackgroundPool) -> None:
         raise MethodUnavailableError("it needs the pool's images, which are not there")
 
 
-def _descriptor(name: str, paper: bool, n_jobs: int | None) -> Any:
+def _descriptor(name: str, paper: bool, n_jobs: int | None) -> BaseEstimator:
     if name == "color":
         return descriptors.ColorHistTransformer(n_jobs=n_jobs)
     if name == "bovw":
         kind = "surf" if paper else "dense"
         return descriptors.BoVWTransformer(local_features=kind, random_state=0, n_jobs=n_jobs)
-    if name == "deep":
-        return descriptors.EmbeddingTransformer()
     return descriptors.GISTTransformer(n_jobs=n_jobs)
 
 
-def _distance(name: str, paper: bool, n_jobs: int | None) -> Any:
+def _distance(name: str, paper: bool, n_jobs: int | None) -> BaseEstimator:
     if name in _MAX_MARGIN_METRICS:
         metric = _MAX_MARGIN_METRICS[name]
         return distances.MaxMarginDistance(metric, positive=not paper, n_jobs=n_jobs)

@@ -1,12 +1,14 @@
 """Verdicts on pairs of images, with a fitted distance or with nothing but the two images."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from .._utils import check_number
+from .._utils import check_number, with_options
+from ..descriptors import LayerTransformer
 from ..distances import pair_probabilities, two_image_probabilities, unwrap_distance
+from ..images import Samples
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,14 @@ class Comparison:
 
 
 def compare(
-    X: Any, Y: Any, model: Any = None, *, prior: float = 0.5, confidence: float = 0.9
+    X: Samples,
+    Y: Samples,
+    model: BaseEstimator | None = None,
+    *,
+    prior: float = 0.5,
+    confidence: float = 0.9,
+    device: str | None = None,
+    n_jobs: int | None = None,
 ) -> Comparison:
     """Whether each image ``X[i]`` shows the same category as ``Y[i]``.
 
@@ -49,6 +58,10 @@ def compare(
     confidence : float, default=0.9
         The probability that a verdict needs. If the model has a ``false_positive_rate``, "same"
         also needs a distance within its threshold.
+    device : str or None, default=None
+        Where the network runs, such as ``"cuda"``. By default, where ``model`` would run it.
+    n_jobs : int or None, default=None
+        The network's number of threads, likewise.
 
     Returns
     -------
@@ -68,9 +81,10 @@ def compare(
     """
     check_number(confidence, "confidence", 0.5, 1.0)
     if model is None:
-        distances, probability = two_image_probabilities(X, Y, prior)
+        network = with_options(LayerTransformer(), device=device, n_jobs=n_jobs)
+        distances, probability = two_image_probabilities(X, Y, prior, network)
     else:
-        distances, probability = pair_probabilities(model, X, Y, prior)
+        distances, probability = pair_probabilities(model, X, Y, prior, device, n_jobs)
     same, different = probability >= confidence, probability <= 1 - confidence
     if model is not None:
         distance = unwrap_distance(model)[1]

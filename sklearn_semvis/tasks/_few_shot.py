@@ -1,31 +1,42 @@
 """Classification from a few examples a class, by the nearest class mean under any distance."""
 
+from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._utils import check_labels, check_number, needs_non_negative, row_blocks
+from .._utils import (
+    check_labels,
+    check_number,
+    needs_non_negative,
+    row_blocks,
+    unfreeze,
+)
 from ..descriptors import describe
 from ..distances import (
     MIN_CLASSES,
     DeepDistance,
     WhitenedDistance,
-    class_probabilities,
     embed,
-    fit_models,
+    fit_model,
+    fit_temperature,
     nearest_class_threshold,
-    softmax_temperature,
+    running_on,
     split_descriptor,
 )
-from ..images import ImageArray, validate_inner_input
+from ..images import ImageArray, Samples, validate_inner_input
 from ..model_selection import ClassLabels
 
 _N_FOLDS = 5
 _MAX_HELD_OUT = 500  # In one fold. More would not move a threshold or a temperature.
+# The temperature's prior, as a multiple of the mean distance to the nearest other class.
+_PRIOR_TEMPERATURE, _PRIOR_SPREAD = 0.1, 0.5
 
 
 class FewShotClassifier(ClassifierMixin, BaseEstimator):
@@ -43,6 +54,10 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     unknown_rate : float, default=0.1
         The share of images from other classes that may get a known name. The threshold comes from
         leaving out some classes at a time, so it holds for classes as distinct as yours are.
+    device : str or None, default=None
+        Where a network runs, such as ``"cuda"``. By default, where ``model`` would run it.
+    n_jobs : int or None, default=None
+        The descriptor's number of threads. By default, as many as ``model`` would take.
 
     Attributes
     ----------
@@ -68,27 +83,35 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     """
 
     def __init__(
-        self, model: Any = None, *, unknown_label: Any = None, unknown_rate: float = 0.1
+        self,
+        model: BaseEstimator | None = None,
+        *,
+        unknown_label: Hashable = None,
+        unknown_rate: float = 0.1,
+        device: str | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.model = model
         self.unknown_label = unknown_label
         self.unknown_rate = unknown_rate
+        self.device = device
+        self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Samples, y: ArrayLike) -> Self:
         """Learn the classes ``y`` from the examples ``X``. One example of a class is enough."""
         X = validate_inner_input(self, X, reset=True)
         y = self._checked_classes(_check_target(y, len(X)))
         are_images = isinstance(X, ImageArray)
         default = DeepDistance() if are_images else WhitenedDistance()
-        model = default if self.model is None else self.model
+        model = running_on(default if self.model is None else self.model, self.device, self.n_jobs)
         descriptor, model = split_descriptor(model) if are_images else (None, model)
         if descriptor is not None:
-            descriptor = clone(descriptor).fit(X)
-        self._learn(model, _features(descriptor, X), y)
+            descriptor = running_on(clone(descriptor), self.device, self.n_jobs).fit(X)
+        self._learn(model, self._features(descriptor, X), y)
         self.descriptor_ = descriptor
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Samples, y: ArrayLike, classes: object = None) -> Self:
         """Add examples, of known classes or new ones, and learn from all the examples so far.
 
         The earlier images are not described again, unless the distance has a pool: then they must
@@ -96,19 +119,19 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         """
         if not hasattr(self, "model_"):
             return self.fit(X, y)
-        X = _features(self.descriptor_, validate_inner_input(self, X, reset=False))
+        X = self._features(self.descriptor_, validate_inner_input(self, X, reset=False))
         self._examples.distances(X[:1])  # This refuses other weights, and another kind of input.
         y = [*self._y.tolist(), *_check_target(y, len(X)).tolist()]
         y = self._checked_classes(check_labels(y, len(y)))
         return self._learn(self._model, _joined(self._X, X), y)
 
-    def class_distances(self, X: Any) -> np.ndarray:
+    def class_distances(self, X: Samples) -> np.ndarray:
         """The distance from each image to the mean of each class, in the order of ``classes_``."""
         check_is_fitted(self, "model_")
         X = validate_inner_input(self, X, reset=False)
-        return self._examples.distances(_features(self.descriptor_, X))
+        return self._examples.distances(self._features(self.descriptor_, X))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Samples) -> np.ndarray:
         """The nearest class of each image, or ``unknown_label`` if that is too far."""
         distances = self.class_distances(X)
         nearest = distances.argmin(axis=1)
@@ -120,23 +143,28 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         answers = [*self.classes_.tolist(), self.unknown_label]
         return np.array(answers, object if mixed else None)[nearest]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Samples) -> np.ndarray:
         """The probability of each class, given that the image is of a known one."""
-        return class_probabilities(self.class_distances(X), self.temperature_)
+        return softmax(-self.class_distances(X) / self.temperature_, axis=1)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Samples, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy. For an image of no known class, ``unknown_label`` is the right answer."""
         predicted, known = self.predict(X).tolist(), set(self.classes_.tolist())
-        y = column_or_1d(np.array(y, object)).tolist()
-        truth = (label if label in known else self.unknown_label for label in y)
+        labels = column_or_1d(np.array(y, object)).tolist()
+        truth = (label if label in known else self.unknown_label for label in labels)
         right = [a == b for a, b in zip(predicted, truth, strict=True)]
-        return float(np.average(right, weights=sample_weight))
+        return float(np.average(right, weights=sample_weight))  # type: ignore[arg-type]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.positive_only = needs_non_negative(self.model)
         return tags
+
+    def _features(self, descriptor: BaseEstimator | None, X: np.ndarray) -> np.ndarray:
+        if descriptor is None:
+            return X
+        return describe(running_on(unfreeze(descriptor), self.device, None), X, n_jobs=self.n_jobs)
 
     def _checked_classes(self, y: np.ndarray) -> np.ndarray:
         check_number(self.unknown_rate, "unknown_rate", 1e-6, 1 - 1e-6)
@@ -153,23 +181,20 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             )
         return y
 
-    def _learn(self, model: Any, X: Any, y: np.ndarray) -> Self:
+    def _learn(self, model: BaseEstimator, X: np.ndarray, y: np.ndarray) -> Self:
         classes, codes = np.unique(y, return_inverse=True)
         examples = _ClassMeans(model, X, codes, as_fold=False)
-
-        def held_out(held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            """The held-out examples' distances to the remaining classes, and their own classes."""
-            train, test = np.flatnonzero(~held), np.flatnonzero(held)
-            test = test[ClassLabels(codes[test]).sample(_MAX_HELD_OUT)]
-            fold = _ClassMeans(model, _safe_indexing(X, train), codes[train], as_fold=True)
-            return fold.distances(_safe_indexing(X, test)), codes[test]
-
         sample = ClassLabels(codes).sample(_MAX_HELD_OUT)
-        seen = examples.distances(_safe_indexing(X, sample)), codes[sample]
-        temperature = softmax_temperature(seen, [held_out(held) for held in _example_folds(codes)])
+        seen = examples.distances(_safe_indexing(X, sample))
+        seen[np.arange(len(sample)), codes[sample]] = np.inf
+        scale = np.abs(seen.min(axis=1)).mean() if len(classes) > 1 else 0
+        temperature = _PRIOR_TEMPERATURE * float(scale or 1)
+        if known := [_held_out(model, X, codes, held) for held in _example_folds(codes)]:
+            distances, true = map(np.concatenate, zip(*known, strict=True))
+            temperature = fit_temperature(-distances, true, temperature, _PRIOR_SPREAD)
         threshold = np.inf
         if self.unknown_label is not None:
-            unknown = [held_out(held)[0] for held in _class_folds(codes)]
+            unknown = [_held_out(model, X, codes, held)[0] for held in _class_folds(codes)]
             threshold = nearest_class_threshold(unknown, len(classes), self.unknown_rate)
 
         self.classes_, self.model_ = classes, examples.model
@@ -185,22 +210,33 @@ class _ClassMeans:
     For the cosine this is half the squared distance to their mean, and it needs no coordinates.
     """
 
-    def __init__(self, model: Any, X: Any, codes: np.ndarray, *, as_fold: bool) -> None:
-        (fitted,) = fit_models([model], [X], ClassLabels(codes), as_fold=as_fold)
-        self.model, (distance, rows) = fitted.model, fitted.embedded()
-        order = np.argsort(codes, kind="stable")
-        self.counts = np.unique(codes, return_counts=True)[1]
-        self.rows, self.starts = rows[order], np.cumsum(self.counts) - self.counts
-        members = (some[:_MAX_HELD_OUT] for some in np.split(order, self.starts[1:]))
-        self.spreads = np.array([distance._pairwise(rows[some]).mean() / 2 for some in members])
+    def __init__(
+        self, model: BaseEstimator, X: Samples, codes: np.ndarray, *, as_fold: bool
+    ) -> None:
+        fitted = fit_model(model, X, ClassLabels(codes), as_fold=as_fold)
+        self.model, self.counts = fitted.model, np.unique(codes, return_counts=True)[1]
+        self.examples = fitted.embedding()[np.argsort(codes, kind="stable")]
+        self.starts = np.cumsum(self.counts) - self.counts
+        members = map(slice, self.starts, self.starts + self.counts.clip(max=_MAX_HELD_OUT))
+        self.spreads = np.array([self.examples[some].pairwise().mean() / 2 for some in members])
 
-    def distances(self, X: Any) -> np.ndarray:
-        ((distance, rows),) = embed([self.model], [X])
+    def distances(self, X: Samples) -> np.ndarray:
+        images = embed(self.model, X)
         sums = [
-            np.add.reduceat(distance._pairwise(rows[block], self.rows), self.starts, 1, np.float64)
-            for block in row_blocks(rows.shape[0], 16 * self.rows.shape[0])
+            np.add.reduceat(images[block].pairwise(self.examples), self.starts, 1, np.float64)
+            for block in row_blocks(len(images), 16 * len(self.examples))
         ]
         return np.vstack(sums) / self.counts - self.spreads
+
+
+def _held_out(
+    model: BaseEstimator, X: np.ndarray, codes: np.ndarray, held: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The held-out examples' distances to the remaining classes, and their own classes."""
+    train, test = np.flatnonzero(~held), np.flatnonzero(held)
+    test = test[ClassLabels(codes[test]).sample(_MAX_HELD_OUT)]
+    fold = _ClassMeans(model, _safe_indexing(X, train), codes[train], as_fold=True)
+    return fold.distances(_safe_indexing(X, test)), codes[test]
 
 
 def _example_folds(codes: np.ndarray) -> list[np.ndarray]:
@@ -216,17 +252,13 @@ def _class_folds(codes: np.ndarray) -> list[np.ndarray]:
     return [codes % _N_FOLDS == fold for fold in range(min(_N_FOLDS, codes.max() + 1))]
 
 
-def _check_target(y: Any, n_images: int) -> np.ndarray:
+def _check_target(y: ArrayLike, n_images: int) -> np.ndarray:
     if y is not None and not isinstance(y, list | tuple):
         y = column_or_1d(y, warn=True)
     y = check_labels(y, n_images)
     if y.dtype.kind in "fc":  # On other labels it would only warn that the classes are small.
         check_classification_targets(np.repeat(y, 2))
     return y
-
-
-def _features(descriptor: Any, X: Any) -> Any:
-    return X if descriptor is None else describe(descriptor, X)
 
 
 def _joined(old: Any, new: Any) -> Any:

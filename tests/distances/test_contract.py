@@ -36,6 +36,9 @@ class DeepDistanceOfAnyWidth(sv.DeepDistance):
         X = super()._validate(X, reset=reset).astype(np.float64)
         return X[:, np.arange(sum(self.descriptor().block_sizes())) % X.shape[1]]
 
+    def _embed(self, X):
+        return super()._embed(X).astype(np.float32)
+
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()
         tags.input_tags = sv.WhitenedDistance().__sklearn_tags__().input_tags

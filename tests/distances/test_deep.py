@@ -19,12 +19,10 @@ from sklearn_semvis.descriptors import _layers
 from tests.images.forms import picture
 from tests.networks import python, save_dinov2
 
-RNG, y = np.random.default_rng(0), np.arange(48) // 6
-NOISE = RNG.integers(-20, 20, (48, 36, 40, 3))
-IMAGES = [
-    (picture(44, 48, k)[i % 6 :, i % 5 :][:36, :40] + NOISE[i]).clip(0, 255).astype("u1")
-    for i, k in enumerate(y)
-]
+y = np.arange(48) // 6
+# A class shares a colour, at a corner of the RGB cube. Crops of one picture would count as copies.
+COLOURS = 150 * (y[:, None] >> np.arange(3) & 1)
+IMAGES = [(colour + 0.4 * picture(36, 40, i)).astype("u1") for i, colour in enumerate(COLOURS)]
 
 
 @pytest.fixture

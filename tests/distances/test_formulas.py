@@ -7,9 +7,10 @@ from scipy import linalg
 from scipy.spatial.distance import cdist
 
 import sklearn_semvis as sv
-from sklearn_semvis.distances._calibration._pairs import _rescale
+from sklearn_semvis.distances._calibration._threshold import _rescale
+from sklearn_semvis.distances._plain import run
 from sklearn_semvis.distances._projection._discriminant import ClassSums
-from sklearn_semvis.distances._semantic._adaptation import Prototypes
+from sklearn_semvis.distances._semantic._adaptation import prototype_steps
 from sklearn_semvis.neighbors._codes import Encoder
 from sklearn_semvis.neighbors._scan import Panels, zero_scores
 from sklearn_semvis.pool import find_copies
@@ -84,11 +85,11 @@ def test_the_pool_whitens_the_strongest_directions_within_its_categories():
 def test_prototypes_append_the_class_profile_and_the_novelty():
     # Two classes lie at a cosine of 0.25. The queries lie at 1, 0.5 and 0 from the first.
     first, second, neither = np.array([[1, 0, 0], [0.25, 15**0.5 / 4, 0], [0, 0, 1]])
-    prototypes = Prototypes.fit(np.array([first, first, second, second]), np.array([0, 0, 1, 1]), 1)
+    steps = prototype_steps(np.array([first, first, second, second]), np.array([0, 0, 1, 1]), 1)
     queries = np.array([first, 0.5 * first + 0.75**0.5 * neither, neither])
     profiles = 0.05**0.5 * np.array([[4, 1], [4, 1], [0, 0]]) / 17**0.5
     expected = np.column_stack([queries, profiles, 0.1 * np.array([0, 1, 3])])
-    assert_allclose(prototypes(queries), expected / np.linalg.norm(expected, axis=1, keepdims=True))
+    assert_allclose(run(steps, queries), expected / np.linalg.norm(expected, axis=1, keepdims=True))
 
 
 @pytest.mark.parametrize(("signed", "shift"), [(False, 0), (True, -40)])

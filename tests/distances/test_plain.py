@@ -14,8 +14,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, Normalizer, StandardScaler
 
 import sklearn_semvis as sv
-from sklearn_semvis.distances import PlainDistance, plain_distance
-from sklearn_semvis.distances._whitened import _deep
+from sklearn_semvis.distances import PlainDistance, _whitened, plain_distance
 from sklearn_semvis.pairwise import pairwise_distances
 from tests.distances.test_contract import MODELS, POOL, SPECIAL, TREE, X, labelled, y
 from tests.pool.helpers import pictures
@@ -25,8 +24,8 @@ SCALED = make_pipeline(StandardScaler(), LogisticRegression())
 STORABLE = {
     **{repr(model): model for model in MODELS if not isinstance(model, sv.DeepDistance)},
     **SPECIAL,
-    "signed": sv.MaxMarginDistance(positive=False),
-    "signed l2": sv.MaxMarginDistance("l2", positive=False),
+    "signed": sv.MaxMarginDistance(C=100, positive=False),
+    "signed l2": sv.MaxMarginDistance("l2", C=100, positive=False),
     "narrow lmnn": sv.LMNN(n_components=3),
     "projected": sv.ImageNetDistance(POOL, projection=sv.PoolProjection(), exclude_copies=False),
     "soft eq. 5": sv.ImageNetDistance(POOL, method="jcn", taxonomy=TREE, classifier=SCALED),
@@ -95,7 +94,7 @@ def assert_agree(plain, expected, images=NEW):
 def test_a_stored_model_gives_the_same_distances(name):
     model = clone(STORABLE[name]).fit(X, y)
     if name.startswith("signed"):
-        model.weights_[::3] *= -1
+        assert model.fit(X, np.roll(y, 1)).weights_.min() < 0
     assert_agree(restored(model), own_distances(model))
     if name in ("jcn", "soft eq. 5", "energy", "one metric"):
         assert restored(model).ranking_metric
@@ -103,7 +102,7 @@ def test_a_stored_model_gives_the_same_distances(name):
 
 @pytest.mark.parametrize("columns", [100, 768])
 def test_a_stored_deep_distance(tiny_dinov2, monkeypatch, columns):
-    monkeypatch.setattr(_deep, "_MAX_COLUMNS", columns)
+    monkeypatch.setattr(_whitened, "_MAX_COLUMNS", columns)
     images, labels = pictures(60)
     model = sv.DeepDistance(model=tiny_dinov2, n_patches=36).fit(images[20:], labels[20:])
     assert_agree(restored(model), model.pairwise_distances(images[:20], images), images)

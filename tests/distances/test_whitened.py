@@ -6,8 +6,14 @@ from scipy.optimize import minimize_scalar
 
 import sklearn_semvis as sv
 from sklearn_semvis._utils import unit_rows
-from sklearn_semvis.distances._whitened._space import Space
-from sklearn_semvis.distances._whitened._weights import fitted_weights, trusted_weights
+from sklearn_semvis.distances._plain import run
+from sklearn_semvis.distances._whitened import (
+    _block_steps,
+    _TrainingSet,
+    fitted_weights,
+    trusted_weights,
+)
+from sklearn_semvis.model_selection import ClassLabels
 
 
 def with_nuisance(width, n_classes=60, per_class=8, seed=0):
@@ -20,13 +26,13 @@ def with_nuisance(width, n_classes=60, per_class=8, seed=0):
 
 def test_the_whitening_is_the_inverse_root_of_the_regularised_covariance():
     X, y = with_nuisance(20)
-    space = Space.fit(X, y, np.array([20]), 1.0, real=False)
-    rows = unit_rows(X - space.mean)
+    steps = _block_steps(X, y, 1.0, are_classes=False)
+    rows = unit_rows(X + steps[0]["values"])
     residuals = rows - rows.reshape(60, 8, 20).mean(axis=1)[y]
     scatter = residuals.T @ residuals
     ridge = np.trace(scatter) / 20 * (0.4 + 0.6 * 20 / (480 - 60))
     expected = unit_rows(rows @ fractional_matrix_power(scatter + ridge * np.eye(20), -0.5))
-    assert_allclose(space.each(X)[0], expected, atol=1e-5)
+    assert_allclose(run(steps, X), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("width", [20, 5000])
@@ -119,10 +125,9 @@ def test_without_labels_a_block_that_disagrees_with_the_first_loses_its_weight()
 
 def test_fewer_columns_keep_the_cosines_of_new_rows():
     X, y = with_nuisance(200)
-    space, weights = (
-        Space.fit(X[:240], y[:240], np.array([120, 80]), 1.0, real=True),
-        np.array([0.7, 0.3]),
+    sets = (_TrainingSet(X, [120, 80], y, ClassLabels(y), n) for n in (None, 60))
+    whole, reduced = (
+        run(s.steps(np.arange(240), 1.0, np.array([0.7, 0.3])), X[240:]) for s in sets
     )
-    whole, reduced = (space.completed(X[:240], weights, n)(X[240:]) for n in (None, 60))
     assert (whole.shape[1], reduced.shape[1]) == (201, 60)
     assert np.corrcoef((whole @ whole.T).ravel(), (reduced @ reduced.T).ravel())[0, 1] > 0.99

@@ -15,8 +15,9 @@ from sklearn.preprocessing import FunctionTransformer
 
 import sklearn_semvis as sv
 from sklearn_semvis.descriptors import FisherVectorTransformer
+from sklearn_semvis.distances._plain import run, step
 from sklearn_semvis.distances._semantic._nuisance import cut_out
-from sklearn_semvis.distances._whitening import Whitening
+from sklearn_semvis.distances._whitened import learn_whitening
 from sklearn_semvis.metrics import all_pairs
 from tests.distances.test_projection import labelled, pool_of
 from tests.photos import objects, thumbnails
@@ -39,7 +40,9 @@ def test_whitening_matches_the_matrix_root():
     ridge = 2 * np.sum(residuals**2) / len(X)
     expected = rows @ linalg.inv(linalg.sqrtm(residuals.T @ residuals + ridge * np.eye(40)))
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
-    assert_allclose(Whitening.fit(X, y, X.mean(axis=0), 2, 40)(X), expected, atol=1e-4)
+    centred = X - X.mean(axis=0)
+    steps = [learn_whitening(centred, y, 2, 40), step("unit")]
+    assert_allclose(run(steps, centred), expected, atol=1e-4)
 
 
 def test_a_distance_depends_on_its_pair_alone(model):

@@ -1,41 +1,35 @@
 """Probabilities and a threshold for the nearest of many classes, which pairs do not give."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 
-# Distances from some images to every class, and the column of each image's own class.
-ClassDistances = tuple[np.ndarray, np.ndarray]
-
-_PRIOR_TEMPERATURE = 0.1  # As a multiple of the mean distance to the nearest other class.
 _STANDARD_ERRORS, _FEW_CLASSES_MARGIN = 1.25, 0.4
 
 
-def class_probabilities(distances: np.ndarray, temperature: float) -> np.ndarray:
-    """The softmax over each row of distances to classes."""
-    return softmax(-distances / temperature, axis=1)
+def fit_temperature(
+    scores: np.ndarray,
+    true: np.ndarray,
+    prior: float,
+    spread: float,
+    *,
+    lowest: float = 0,
+    likelihood: Callable[[np.ndarray], float] = np.sum,
+) -> float:
+    """Temperature scaling (Guo et al., 2017): the best ``T`` for ``softmax(scores / T)``.
 
-
-def softmax_temperature(seen: ClassDistances, held_out: Sequence[ClassDistances]) -> float:
-    """Temperature scaling (Guo et al., 2017) on held-out images.
-
-    The training images, ``seen``, give a prior, which keeps the temperature above zero where every
-    held-out image is classified rightly.
+    ``true`` holds the column of each held-out row's label, and ``likelihood`` takes their
+    log-probabilities. A log-normal prior keeps ``T`` above zero where no row is a mistake.
     """
-    distances, own = seen
-    others = distances[np.arange(distances.shape[1]) != own[:, None]].reshape(len(own), -1)
-    scale = np.abs(others.min(axis=1)).mean() if others.size else 0
-    prior = _PRIOR_TEMPERATURE * (scale or 1)
 
     def loss(log_ratio: float) -> float:
-        temperature, total = prior * np.exp(log_ratio), 2 * log_ratio**2
-        for distances, own in held_out:
-            total -= log_softmax(-distances / temperature, axis=1)[np.arange(len(own)), own].sum()
-        return total
+        chances = log_softmax(scores / (prior * np.exp(log_ratio)), axis=1)
+        return (log_ratio / spread) ** 2 / 2 - likelihood(chances[np.arange(len(true)), true])
 
-    return float(prior * np.exp(minimize_scalar(loss, bounds=(-5, 5)).x))
+    bounds = np.log(lowest / prior) if lowest else -5, 5
+    return float(prior * np.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-3}).x))
 
 
 def nearest_class_threshold(folds: Sequence[np.ndarray], n_classes: int, rate: float) -> float:

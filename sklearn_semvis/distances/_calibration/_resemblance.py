@@ -5,16 +5,14 @@ they come from elsewhere. Sharpness, contrast, brightness and colourfulness show
 """
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import ndtri
 
-from ..._utils import Arrays, one_blas_thread, sample_rows
+from ..._utils import Arrays, leading_axes, one_blas_thread, sample_rows
 from ...descriptors import describe
-from ...images import ImageArray, UnreadableImageError, read_image
-from .._whitening import leading_axes
-from ._pairs import LabelledPairs
+from ...images import ImageArray, ImageLike, UnreadableImageError, read_image
 
 if TYPE_CHECKING:
     from ...pool import BackgroundPool
@@ -67,14 +65,7 @@ class Resemblance:
         return _are_typical(_row_statistics(np.sqrt(X) if self._root else X, mean, axes), found)
 
 
-class PoolPairs(NamedTuple):
-    """Pairs from a pool's categories, and the test of which images they stand for."""
-
-    pairs: LabelledPairs
-    resemblance: Resemblance
-
-
-def _appearance(image: Any) -> tuple[float, ...]:
+def _appearance(image: ImageLike) -> tuple[float, ...]:
     pixels = read_image(image, size=_SIDE).astype(np.float32)
     grey = pixels.mean(axis=2)
     fine, coarse = (

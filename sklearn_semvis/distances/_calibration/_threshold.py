@@ -1,22 +1,33 @@
-"""From labelled pairs, a pool's pairs or unlabelled images to a threshold, or to a refusal."""
+"""From held-out pairs, a pool's pairs or unlabelled images to a threshold, or to a refusal.
 
-from collections.abc import Callable
+On its own training pairs a learner looks better than it is. So a distance that learns from labels
+is calibrated on pairs from held-out classes, and one that has no labels on pairs from its pool.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 from scipy.special import expit, logit, stdtrit
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import silhouette_score
+from sklearn.utils import _safe_indexing
 
-from ..._utils import check_number, sample_rows
+from ..._utils import Arrays, check_number, sample_rows
 from ...metrics import CalibratedPoint, operating_point
-from ...model_selection import ClassLabels, PairLabels
-from ._pairs import LabelledPairs
-from ._resemblance import PoolPairs, Resemblance
+from ...model_selection import ClassLabels, Fold, Labels, PairLabels, Target
+from ...neighbors import ward_clusters
+from .._plain import Embedding
+from ._resemblance import Resemblance
 
+# A fitted model. One that gives several embeddings gets a column of distances for each.
+Embed = Callable[[np.ndarray], Embedding | list[Embedding]]
+
+MAX_IMAGES = 1500  # Their million pairs place a threshold well enough.
+_MAX_FOLD_PAIRS = 200_000
+_SCALE_IMAGES, _SCALE_PAIRS = 300, 10_000
 MIN_CLASSES, MIN_UNLABELLED = 4, 50
 MIN_IMAGES_TO_CENTRE = 20  # The mean of fewer unlabelled images would reflect their own classes.
 _MAX_UNLABELLED = 1000
@@ -38,6 +49,132 @@ class NoVerdictError(NotFittedError):
     """There is too little to place a threshold by. The message says what to supply."""
 
 
+class LabelledPairs(NamedTuple):
+    """Whether each pair is of one class, its distance, and the codes of its two classes.
+
+    Pairs from a pool's categories stand only for the images that pass its ``resemblance``.
+    """
+
+    same: np.ndarray
+    distances: np.ndarray
+    classes: np.ndarray
+    resemblance: Resemblance | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["LabelledPairs"]) -> "LabelledPairs":
+        same, distances, classes, _ = zip(*parts, strict=True)
+        return cls(np.concatenate(same), np.concatenate(distances), np.concatenate(classes))
+
+    @property
+    def has_both_kinds(self) -> bool:
+        return bool(self.same.any() and not self.same.all())
+
+    def arrays(self) -> Arrays:
+        return {"same": self.same, "distances": self.distances, "classes": self.classes}
+
+    def weighted(self, weights: np.ndarray | list[float]) -> "LabelledPairs":
+        """The pairs under a weighted sum of their columns of distances."""
+        return self._replace(distances=self.distances @ weights)
+
+
+def measured_pairs(
+    X: np.ndarray,
+    labels: Labels,
+    model: Embed,
+    *,
+    among: np.ndarray | None = None,
+    max_images: int = MAX_IMAGES,
+    max_pairs: int = 2**62,
+    rng: np.random.Generator | None = None,
+) -> LabelledPairs:
+    """The pairs within a sample of the labelled rows of ``X``, or of those ``among`` them."""
+    rows, pairs = _sample(labels, among, max_images, max_pairs, rng or np.random.default_rng(0))
+    codes = labels.codes[rows].astype(np.int32)
+    classes = np.column_stack([codes[pairs.left], codes[pairs.right]])
+    return LabelledPairs(pairs.same, _measure(model, X, rows, pairs), classes)
+
+
+def held_out_pairs(
+    X: np.ndarray, labels: Labels, folds: Sequence[Fold], models: Iterable[Embed]
+) -> LabelledPairs:
+    """The pairs within each fold's test rows, under the model that was fitted on its other rows."""
+    parts = [
+        measured_pairs(X, labels, model, among=test, max_pairs=_MAX_FOLD_PAIRS // 4)
+        for (_, test), model in zip(folds, models, strict=True)
+    ]
+    return LabelledPairs.joined(parts)
+
+
+def rescaled_pairs(
+    X: np.ndarray,
+    labels: Labels,
+    folds: Sequence[Fold],
+    models: Iterable[Embed],
+    final: Embed,
+    rng: np.random.Generator,
+) -> LabelledPairs:
+    """The same where each fit has a scale of its own: they are carried to that of ``final``.
+
+    Without folds, these are the training pairs.
+    """
+    if not folds:
+        return measured_pairs(X, labels, final, max_pairs=_MAX_FOLD_PAIRS, rng=rng)
+    parts, log_ratios, max_pairs = [], [], _MAX_FOLD_PAIRS // len(folds)
+    for (train, test), model in zip(folds, models, strict=True):
+        rows, seen = _sample(labels, train, _SCALE_IMAGES, _SCALE_PAIRS, rng)
+        source, target = (_measure(fit, X, rows, seen)[~seen.same] for fit in (model, final))
+        held = measured_pairs(X, labels, model, among=test, max_pairs=max_pairs, rng=rng)
+        learns = ~np.isclose(source, target, rtol=1e-4, atol=0).all(axis=0)
+        signed = np.concatenate([held.distances, source, target]).min(axis=0) < 0
+        parts.append(held._replace(distances=_rescale(held.distances, source, target, signed)))
+        # Medians throughout: a few images that are far from all others would decide a mean.
+        ratio = _ratio(np.median(held.distances[~held.same], axis=0), np.median(source, axis=0))
+        log_ratios.append(np.log(np.where(learns & ~signed, ratio, 1)))
+    # New images lie nearer together than training images do, for example because PCA keeps less of
+    # them. The difference falls as 1 / n, so the final fit shows only a part of what a fold does.
+    pairs = LabelledPairs.joined(parts)
+    return pairs._replace(distances=pairs.distances / np.exp(np.mean(log_ratios, 0) / len(folds)))
+
+
+def _sample(
+    labels: Labels,
+    rows: np.ndarray | None,
+    max_images: int,
+    max_pairs: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, PairLabels]:
+    rows = np.arange(labels.n_images) if rows is None else rows
+    rows = rows[labels.subset(rows).sample(max_images)]
+    pairs = labels.subset(rows).pairs(max_pairs, rng)
+    if labels.classes is not None:
+        return rows, pairs
+    used = np.union1d(pairs.left, pairs.right)  # Listed pairs may leave most images out.
+    return rows[used], pairs.subset(used)
+
+
+def _measure(model: Embed, X: np.ndarray, rows: np.ndarray, pairs: PairLabels) -> np.ndarray:
+    found = model(_safe_indexing(X, rows))
+    if isinstance(found, Embedding):
+        return found.listed(pairs.left, pairs.right)
+    return np.column_stack([each.listed(pairs.left, pairs.right) for each in found]).astype(float)
+
+
+def _rescale(
+    distances: np.ndarray, source: np.ndarray, target: np.ndarray, signed: np.ndarray
+) -> np.ndarray:
+    """Carry a fold's distances to the final scale, going by negative pairs that both fits saw."""
+    old, new = np.median(source, axis=0), np.median(target, axis=0)
+    # Unconstrained weights give zero no special meaning, so there the spreads are matched instead.
+    spreads = np.abs(target - new).mean(axis=0), np.abs(source - old).mean(axis=0)
+    factor = np.where(signed, _ratio(*spreads), _ratio(new, old))
+    return factor * distances + (new - factor * old)
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """``above / below``, or one unless both are positive."""
+    return np.divide(above, below, out=np.ones(np.shape(above)), where=(above > 0) & (below > 0))
+
+
 @dataclass(frozen=True)
 class Calibration:
     """A threshold with its rates, or else the reason why there is none.
@@ -56,15 +193,15 @@ class Calibration:
         intercept, slope = self.log_ratio
         return with_prior(intercept + slope * np.asarray(distances, np.float64), prior)
 
-    def check_queries(self, X: np.ndarray, distances: Callable[[np.ndarray], np.ndarray]) -> None:
+    def check_queries(self, X: np.ndarray, embed: Callable[[np.ndarray], Embedding]) -> None:
         """Refuse queries for which a pool's threshold would not hold.
 
-        ``distances`` gives the matrix among some rows of ``X``. Most of those pairs differ, so a
-        threshold that accepts many more than it should is too loose for these images.
+        Most pairs among them differ, so a threshold that accepts many more than it should is too
+        loose for these images.
         """
         if self.resemblance is None or self.point is None:
             return
-        among = distances(sample_rows(len(X), 40))
+        among = embed(_safe_indexing(X, sample_rows(len(X), 40))).pairwise()
         among = among[np.triu_indices(len(among), 1)]
         among = among[among > among.min(initial=0) + 1e-6 * abs(self.point.threshold)]
         limit = self.point.false_positive_rate + _EXCESS_ALLOWED
@@ -82,7 +219,7 @@ def with_prior(log_ratios: np.ndarray, prior: float) -> np.ndarray:
     return expit(log_ratios + logit(prior))
 
 
-def has_enough_classes(y: np.ndarray | PairLabels | None) -> bool:
+def has_enough_classes(y: Target | None) -> bool:
     """Whether labels can place a threshold. That of labelled pairs is meant for their own kind."""
     if isinstance(y, PairLabels):
         return all(y.counts())
@@ -90,36 +227,35 @@ def has_enough_classes(y: np.ndarray | PairLabels | None) -> bool:
 
 
 def calibrate(
-    X: Any,
-    y: np.ndarray | PairLabels | None,
-    evidence: LabelledPairs | PoolPairs | Calibration | None,
-    distances: Callable[[np.ndarray], np.ndarray],
+    X: np.ndarray,
+    y: Target | None,
+    pairs: LabelledPairs | Calibration | None,
+    embed: Callable[[np.ndarray], Embedding],
     rate: float | None,
-    *,
     open_set: bool,
 ) -> Calibration:
     """Use the best source that there is: labelled classes, a pool, or unlabelled images.
 
-    ``distances`` gives the matrix among some rows of ``X``. Unless the distance is for an
-    ``open_set`` of classes, two or three classes also give a default threshold, for those classes.
+    Unless the distance is for an ``open_set`` of classes, two or three classes also give a default
+    threshold, for those classes.
     """
-    if isinstance(evidence, Calibration):
-        return evidence
-    labels_serve = has_enough_classes(y) or (rate is None and not open_set)
-    if isinstance(evidence, LabelledPairs) and evidence.has_both_kinds and labels_serve:
-        return _from_pairs(evidence, rate)
-    has_pool = isinstance(evidence, PoolPairs)
+    if isinstance(pairs, Calibration):
+        return pairs
+    has_pool = pairs is not None and pairs.resemblance is not None
+    pairs = pairs if pairs is not None and pairs.has_both_kinds else None
+    if pairs and not has_pool and (has_enough_classes(y) or (rate is None and not open_set)):
+        return _from_pairs(pairs, rate)
     # Labels that put each image in a class of its own say as little as none.
     is_unlabelled = y is None or (not isinstance(y, PairLabels) and len(np.unique(y)) == len(y))
     use_own = (open_set or has_pool) and is_unlabelled and len(X) >= MIN_UNLABELLED
     reason = "it saw too few labelled classes" if y is not None else "it saw no labelled pairs"
     # Many images of one's own say more about their false positives than a pool does.
-    if isinstance(evidence, PoolPairs) and evidence.pairs.has_both_kinds and not (use_own and rate):
-        if evidence.resemblance.holds_for(X):
-            return replace(_from_pairs(evidence.pairs, rate), resemblance=evidence.resemblance)
+    if pairs and pairs.resemblance and not (use_own and rate):
+        if pairs.resemblance.holds_for(X):
+            return replace(_from_pairs(pairs, rate), resemblance=pairs.resemblance)
         reason += ", and its images are unlike the pool's"
     if use_own:
-        matrix = distances(sample_rows(len(X), _MAX_UNLABELLED))
+        matrix = embed(_safe_indexing(X, sample_rows(len(X), _MAX_UNLABELLED))).pairwise()
         return _from_unlabelled(matrix, rate or _DEFAULT_UNLABELLED_RATE)
     supply = _SUPPLY + _OR_UNLABELLED * (open_set or has_pool)
     return Calibration(refusal=f"has no threshold, since {reason}. {supply}.")
@@ -199,13 +335,9 @@ def _from_unlabelled(matrix: np.ndarray, rate: float) -> Calibration:
 def _clusters(distances: np.ndarray, n_images: int) -> tuple[np.ndarray, float]:
     """Eight or more clusters with the best silhouette, and how clear they are, from 0 to 1."""
     distances = distances - distances.min(initial=0)
-    tree, matrix = linkage(distances, "ward"), squareform(distances)
-    best, clusters = 0.0, np.arange(n_images)
-    for count in np.unique(np.geomspace(8, n_images // 4, 10).round()):
-        found = fcluster(tree, count, "maxclust")
-        if (
-            found.max() > 1
-            and (score := silhouette_score(matrix, found, metric="precomputed")) > best
-        ):
+    best, clusters, matrix = 0.0, np.arange(n_images), squareform(distances)
+    counts = np.unique(np.geomspace(8, n_images // 4, 10).round().astype(int)).tolist()
+    for found in ward_clusters(distances, counts):
+        if found.any() and (score := silhouette_score(matrix, found, metric="precomputed")) > best:
             best, clusters = score, found
     return clusters, float(np.clip((best - 0.05) / 0.25, 0, 1))

@@ -5,38 +5,34 @@ from functools import reduce
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._utils import (
+    Seed,
     as_generator,
     check_input_features,
     check_number,
     needs_classes,
     needs_non_negative,
 )
-from ...images import validate_inner_input
-from ...model_selection import PairLabels, as_labels
+from ...images import Samples, validate_inner_input
+from ...model_selection import PairLabels, Target, as_labels, disjoint_folds
 from .._base import BaseDistance
-from .._calibration import LabelledPairs, PoolPairs, cross_validated_pairs
+from .._calibration import LabelledPairs, rescaled_pairs
 from .._leaks import leaked_images, without_copies_or_outliers
 from .._learned import OptionalTransformMixin, require_pairs
 from .._max_margin import solve_pair_svm
-from .._pipelines import embed, plain_distance, unwrap_distance
-from .._plain import PlainDistance
-from ._members import MemberRows, Members
+from .._pipelines import model_steps, unwrap_distance
+from .._plain import Comparison, Matrix, Step, run, step, weighted_sum
+from ._members import Members
 
 _MAX_SVM_PAIRS = 40_000
 
 
-class _SideBySide(BaseDistance):
-    """Defines ``transform`` in a base class, so that ``OptionalTransformMixin`` can hide it."""
-
-    def transform(self, X: Any) -> np.ndarray:
-        return self._rows(X).toarray()
-
-
-class CombinedDistance(OptionalTransformMixin, _SideBySide):
+class CombinedDistance(OptionalTransformMixin, BaseDistance):
     """A sum of several distances, with non-negative weights from a linear SVM.
 
     The SVM sees each member's distances between classes that the member was not fitted on (between
@@ -96,14 +92,14 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
 
     def __init__(
         self,
-        members: Sequence[tuple[str, Any]],
+        members: Sequence[tuple[str, BaseEstimator | str]],
         *,
-        weights: Any = None,
+        weights: ArrayLike | None = None,
         normalize: bool = True,
         C: float = 100.0,
         cv: int | None = 2,
         false_positive_rate: float | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.members = members
@@ -136,7 +132,7 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
             self.members = [(name, replaced.get(name, model)) for name, model in self.members]
         return super().set_params(**params)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Each member's output names, as ``member__name``."""
         check_is_fitted(self)
         check_input_features(self, input_features)
@@ -155,7 +151,7 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
             tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
 
-    def _named(self) -> dict[str, Any]:
+    def _named(self) -> dict[str, BaseEstimator]:
         """The members by name. Cloning and printing must work before ``fit`` has checked them."""
         try:
             return dict(self.members)
@@ -167,10 +163,10 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
             hasattr(model, "transform") for model in self._named().values() if model != "drop"
         )
 
-    def _validate(self, X: Any, *, reset: bool) -> Any:
+    def _validate(self, X: Samples, *, reset: bool) -> np.ndarray:
         return validate_inner_input(self, X, reset=reset)
 
-    def _fit(self, X: Any, y: Any) -> LabelledPairs | PoolPairs | None:
+    def _fit(self, X: np.ndarray, y: Target | None) -> LabelledPairs | None:
         check_number(self.C, "C", 1e-12)
         check_number(self.cv, "cv", 2, also=[None])
         templates, fixed = self._checked_members()
@@ -184,16 +180,16 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
                 "The members' mean distances cannot be found from 1 sample. Fit on more images, "
                 "or set normalize=False."
             )
+        pairs: LabelledPairs | None
         members = Members(list(templates.values()), X, labels, self.n_jobs)
-        self.members_ = list(zip(templates, members.models, strict=True))
 
-        rng, pairs = as_generator(self.random_state), None
+        rng = as_generator(self.random_state)
         if labels is not None and all(labels.counts()):
-            pairs = cross_validated_pairs(
-                labels, members.measure, members.refit, cv=self.cv, rng=rng
-            )
-        from_pool = None if pairs else members.pool_pairs(rng)
-        pairs = from_pool.pairs if from_pool else pairs
+            folds = [] if self.cv is None else disjoint_folds(labels, self.cv, rng)
+            models = (members.refit(train, labels) for train, _ in folds)
+            pairs = rescaled_pairs(np.arange(len(X)), labels, folds, models, members.embed, rng)
+        else:
+            pairs = members.pool_pairs(rng)
 
         if fixed is None:
             assert pairs is not None
@@ -206,15 +202,21 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
         sample = members.training_distances(rng) if pairs is None else pairs.distances
         spread = self.weights_ * (sample.std(axis=0) if len(sample) else 0)
         self.shares_ = spread / (spread.sum() or 1)
-        if pairs is None:
-            return None
-        pairs = pairs.weighted(self.weights_)
-        return from_pool._replace(pairs=pairs) if from_pool else pairs
 
-    def _leaked(self, X: Any) -> np.ndarray:
+        self.members_ = list(zip(templates, members.models, strict=True))
+        used = np.flatnonzero(self.weights_).tolist()
+        self._steps = [step("join", branches=[model_steps(members.models[k]) for k in used])]
+        self._sum = weighted_sum(
+            [members.embeddings[k].rows.shape[1] for k in used],
+            [members.embeddings[k].comparison for k in used],
+            self.weights_[used].tolist(),
+        )
+        return None if pairs is None else pairs.weighted(self.weights_)
+
+    def _leaked(self, X: np.ndarray) -> np.ndarray:
         return reduce(np.logical_or, (leaked_images(model, X) for _, model in self.members_))
 
-    def _checked_members(self) -> tuple[dict[str, Any], np.ndarray | None]:
+    def _checked_members(self) -> tuple[dict[str, BaseEstimator], np.ndarray | None]:
         """The members that are not dropped, and their fixed weights if there are any."""
         named = self._named()
         reserved = self.get_params(deep=False)
@@ -242,7 +244,9 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
             )
         return members, weights[kept]
 
-    def _svm_weights(self, same: Any, distances: Any, rng: np.random.Generator) -> np.ndarray:
+    def _svm_weights(
+        self, same: np.ndarray, distances: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
         # A pair's distances are its L1 differences from an extra row that lies below them all.
         n_pairs = len(same)
         table = np.vstack([distances, distances.min(axis=0)])
@@ -255,38 +259,22 @@ class CombinedDistance(OptionalTransformMixin, _SideBySide):
         # Where no member did better than chance, none is preferred.
         return solution.weights if solution.weights.any() else 1 / solution.scale
 
-    def _embed(self, X: Any) -> MemberRows:
-        models = [model for _, model in self.members_]
-        return MemberRows([rows for _, rows in embed(models, [X] * len(models), self.n_jobs)])
+    def _transform_steps(self) -> list[Step]:
+        return [step("join", branches=[model_steps(m, "transform") for _, m in self.members_])]
 
-    def _plain(self) -> PlainDistance:
-        used = np.flatnonzero(self.weights_).tolist()
-        parts = [plain_distance(self.members_[k][1]) for k in used]
-        return PlainDistance.sum(parts, self.weights_[used].tolist())
+    def _run(self, steps: list[Step], X: np.ndarray) -> Matrix:
+        return run(steps, X, self.n_jobs)  # Each member makes blocks of its own.
 
-    def _pairwise(self, first: Any, second: Any = None) -> np.ndarray:
-        return self._sum("_pairwise", first, second)
-
-    def _paired(self, first: Any, second: Any) -> np.ndarray:
-        return self._sum("_paired", first, second)
-
-    def _sum(self, method: str, first: MemberRows, second: MemberRows | None) -> np.ndarray:
-        total = None
-        for k in np.flatnonzero(self.weights_).tolist():
-            measure = getattr(unwrap_distance(self.members_[k][1])[1], method)
-            part = measure(first.parts[k], None if second is None else second.parts[k])
-            part *= part.dtype.type(self.weights_[k])
-            total = part if total is None else total + part
-        assert total is not None
-        return total
+    def _comparison(self) -> Comparison:
+        return self._sum
 
 
-def _names_out(model: Any, names: Any) -> Any:
+def _names_out(model: BaseEstimator, names: ArrayLike | None) -> np.ndarray:
     """A member's output names, which need not come from every one of its steps."""
     steps, distance = unwrap_distance(model)
-    for step in steps:
+    for transformer in steps:
         try:
-            names = step.get_feature_names_out(names)
+            names = transformer.get_feature_names_out(names)
         except AttributeError:
             names = None
     return distance.get_feature_names_out(names)

@@ -1,53 +1,61 @@
 """The estimator: describe an image, find its neighbours in the pool, and count their categories."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from copy import deepcopy
+from itertools import chain
 from numbers import Number
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from ..._utils import check_choice, check_input_features, check_number, row_blocks, sample_rows
-from ...images import ImageArray, are_images, image_array, is_image
-from ...model_selection import ClassLabels, PairLabels, as_labels
-from ...pool import (
-    IDENTICAL,
-    LIKELY,
-    BackgroundPool,
-    find_copies,
+from ..._utils import (
+    check_choice,
+    check_input_features,
+    check_number,
+    sample_for_pairs,
+    sample_rows,
 )
+from ...copies import IDENTICAL, LIKELY
+from ...images import ImageArray, ImageLike, Samples, are_images, image_array, is_image
+from ...model_selection import ClassLabels, PairLabels, Target, as_labels, class_folds
+from ...pool import find_copies
 from ...taxonomy import MEASURES, Taxonomy
-from .._background import BackgroundMixin, describe_queries, is_flattened
+from .._background import Background, BackgroundMixin, describe_queries, is_flattened
 from .._base import BaseDistance
 from .._calibration import (
     MIN_IMAGES_TO_CENTRE,
     Calibration,
     LabelledPairs,
-    Measure,
-    PoolPairs,
     Resemblance,
-    class_folds,
     has_enough_classes,
     held_out_pairs,
     measured_pairs,
 )
-from .._histograms import Neighbors, category_histograms, counted_neighbors, suitable_n_neighbors
+from .._histograms import counted_neighbors, suitable_n_neighbors
 from .._leaks import are_repeats, leaked_images
-from .._plain import PlainDistance, Step, step, transformer_steps
+from .._plain import Comparison, Embedding, Matrix, PlainDistance, Step, own_step, run, step
 from ._explanation import Explanation, readable_names, sort_neighbors, weigh_categories
-from ._probabilities import CategoryProbabilities, are_of_pool_categories, pool_sample
-from ._semantic_sum import SemanticEnergy, SemanticSum
+from ._probabilities import (
+    MAX_POOL_ROWS,
+    adapted_steps,
+    are_of_pool_categories,
+    fit_classifier,
+    probability_steps,
+    score_steps,
+)
+from ._semantic_sum import SemanticSum
 
 
 class ImageNetDistance(BackgroundMixin, BaseDistance):
     """Compare two images by the categories of their nearest neighbours in a labelled pool.
 
     ``X`` holds images, or features from the pool's extractor. ``transform`` gives the category
-    histograms: the number of an image's neighbours in each of ``pool_.classes``.
+    histograms: the number of an image's neighbours in each of ``pool_.classes``. A row sums to
+    ``n_neighbors_``, or with a ``classifier`` to one.
 
     Parameters
     ----------
@@ -138,21 +146,20 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     metric_ = "chi2"  # Between histograms. The pool has the metric between descriptors.
 
     _open_set = True
-    _probabilities: CategoryProbabilities | None
 
     def __init__(
         self,
-        background: BackgroundPool | str | os.PathLike[str] | None = None,
-        extractor: Any = None,
+        background: Background | None = None,
+        extractor: BaseEstimator | None = None,
         n_neighbors: int | str = "auto",
         method: str = "histogram",
         *,
         taxonomy: Taxonomy | None = None,
-        mapping: Mapping[Any, Any] | None = None,
-        projection: Any = None,
-        classifier: Any = None,
+        mapping: Mapping[Any, Hashable] | None = None,
+        projection: BaseEstimator | None = None,
+        classifier: BaseEstimator | None = None,
         zero_diagonal: bool = False,
-        held_out: Any = None,
+        held_out: Samples | None = None,
         exclude_copies: bool = True,
         algorithm: str = "auto",
         false_positive_rate: float | None = None,
@@ -175,12 +182,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def transform(self, X: Any) -> np.ndarray:
-        """The category histogram of each image. A row sums to ``n_neighbors_``, or to one."""
-        histograms = self._rows(X)
-        return histograms.toarray() if sparse.issparse(histograms) else histograms
-
-    def explain(self, a: Any, b: Any) -> Explanation:
+    def explain(self, a: ImageLike, b: ImageLike) -> Explanation:
         """The categories and pool images that bring two images together or keep them apart.
 
         Parameters
@@ -192,19 +194,23 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         as_images = are_images([a, b]) or is_flattened([a, b], self._image_shape)
         # Two rows of a DataFrame are Series, and their column names are not checked.
         pair = image_array([a, b], self._image_shape) if as_images else np.vstack([a, b])
-        neighbors = self._neighbors(self._search_features(pair))
-        histograms = sparse.csr_array(self._embed(pair))
+        features, search = self._features(pair), self._counting()
+        del search["operation"]
+        queries = np.asarray(run(self._projecting(), features))
+        neighbors = counted_neighbors(X=queries, n_jobs=self.n_jobs, **search)
+        histograms = sparse.csr_array(self._run(self._transform_steps(), features))
+        both = self._embedding(features)
         labels, names = self.pool_.classes.tolist(), readable_names(self.pool_, self._semantic)
         return Explanation(
             a,
             b,
-            float(self._paired(histograms[[0]], histograms[[1]])[0]),
+            float(both[:1].paired(both[1:])[0]),
             self.operating_point_,
             *weigh_categories(labels, names, histograms, self._semantic, self.operating_point_),
             *sort_neighbors(self.pool_, names, neighbors),
         )
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """The pool's categories, which are the columns of ``transform``."""
         check_is_fitted(self)
         check_input_features(self, input_features)
@@ -224,51 +230,54 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     def _takes_pairs(self) -> bool:  # type: ignore[override]
         return self.background is not None
 
-    def _fit(self, X: Any, y: Any) -> LabelledPairs | PoolPairs | Calibration | None:
+    @property
+    def _steps(self) -> list[Step]:  # type: ignore[override]
+        """They follow ``n_neighbors_``, so that a study can vary that without a new fit."""
+        return self._plain(self._transform_steps()).steps
+
+    def _fit(self, X: np.ndarray, y: Any) -> LabelledPairs | Calibration | None:
         if self.background is None:
             distinct = ~are_repeats(X, ClassLabels(y), self.n_jobs)
-            self._fit_pool(X[distinct], y[distinct])
-            return self._held_out_pairs(X[distinct], ClassLabels(y[distinct]))
-        self._fit_pool(X, y)
-        if self._probabilities is not None:
-            return self._adapt(self._probabilities, X, y)
+            self._fit_steps(X[distinct], y[distinct])
+            return self._held_out_pairs(self._features(X[distinct]), ClassLabels(y[distinct]))
+        self._fit_steps(X, y)
+        if self.classifier_ is not None:
+            return self._adapt(X, y)
         if has_enough_classes(y):
             return None  # Nothing was learned from these labels, so the training pairs serve.
-        pairs = measured_pairs(ClassLabels(self.pool_.codes), self._measure_in_pool)
-        return PoolPairs(pairs, Resemblance(self.pool_))
+        rows, labels = np.arange(len(self.pool_)), ClassLabels(self.pool_.codes)
+        pairs = measured_pairs(rows, labels, self._embedding_in_pool)
+        return pairs._replace(resemblance=Resemblance(self.pool_))
 
-    def _adapt(
-        self, plain: CategoryProbabilities, X: Any, y: Any
-    ) -> LabelledPairs | Calibration | None:
+    def _adapt(self, X: np.ndarray, y: Target | None) -> LabelledPairs | Calibration | None:
         """Adapt the classifier's scores, unless the images are of the pool's own categories."""
         if self._leaked(X).mean() > 0.5:
             return Calibration(
                 refusal="has no threshold, since its classifier learned from the training images. "
                 "Fit it on other images than the pool's, or with background=None."
             )
-        features = self._features(X)
-        if are_of_pool_categories(self.pool_, features, self.n_jobs):
+        features, pool, classifier = self._features(X), self.pool_, self.classifier_
+        if are_of_pool_categories(pool, features, self.n_jobs):
             return None
-        self.adapted_, scores = True, plain.scores(features)
         labels = None if y is None else as_labels(y)
         if labels is not None:
-            distinct = np.flatnonzero(~are_repeats(features, labels))
-            features, scores, labels = features[distinct], scores[distinct], labels.subset(distinct)
-        if labels is None or not (rounds := class_folds(labels)):
-            if len(X) < MIN_IMAGES_TO_CENTRE:
-                scores = plain.scores(self.pool_.take(sample_rows(len(self.pool_), 500)))
-            self._probabilities = plain.adapted(scores, None)
+            distinct = np.flatnonzero(~are_repeats(X, labels, self.n_jobs))
+            features, labels = features[distinct], labels.subset(distinct)
+        folds = [] if labels is None else list(chain(*class_folds(labels)))
+        if not folds and len(X) < MIN_IMAGES_TO_CENTRE:
+            features = pool.take(sample_rows(len(pool), 500))
+        scores = run(score_steps(classifier, pool), features).astype(np.float32)
+        codes = labels.codes if labels is not None and folds else None
+        self.adapted_, self._classifying = True, adapted_steps(classifier, pool, scores, codes)
+        if labels is None or not folds:
             return None
+        fits = (
+            adapted_steps(classifier, pool, scores[a], labels.subset(a).codes) for a, _ in folds
+        )
+        return held_out_pairs(features, labels, folds, (self._plain(fit).embed for fit in fits))
 
-        def refit(train: np.ndarray) -> Measure:
-            adapted = plain.adapted(scores[train], labels.subset(train).codes)
-            return lambda rows, p: self._listed(adapted(features[rows]), p.left, p.right)
-
-        self._probabilities = plain.adapted(scores, labels.codes)
-        return held_out_pairs(labels, [fold for folds in rounds for fold in folds], refit)
-
-    def _fit_classifier(self, X: Any) -> CategoryProbabilities:
-        rows = pool_sample(self.pool_)
+    def _fit_classifier(self, X: np.ndarray) -> BaseEstimator:
+        rows = sample_for_pairs(self.pool_.codes, MAX_POOL_ROWS)
         if self.background is not None and self.exclude_copies:
             held = [] if self.held_out is None else [self._validate(self.held_out, reset=False)]
             copies = np.concatenate([self._copies(images)[1] for images in [X, *held]])
@@ -277,31 +286,25 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
             if len(others) > len(rows) / 10 and len(np.unique(self.pool_.codes[others])) > 1:
                 rows = others
         self._learned_from = np.isin(np.arange(len(self.pool_)), rows)
-        return CategoryProbabilities.fit(self.classifier, self.pool_, rows)
+        return fit_classifier(self.classifier, self.pool_, rows)
 
-    def _copies(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _copies(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return find_copies(self.pool_, self._features(X), clear_only=True, n_jobs=self.n_jobs)
 
-    def _hold_out(self, X: Any) -> None:
+    def _hold_out(self, X: Samples) -> None:
         self.held_out = None if self.classifier is None else X
 
-    def _fit_fold(self, X: Any, y: Any) -> Self:
-        self._fit_pool(self._validate(X, reset=True), y)
-        return self
+    def _held_out_pairs(self, X: np.ndarray, labels: ClassLabels) -> LabelledPairs | None:
+        """Pairs of some training classes, looked up in a pool of the others' features."""
+        folds, y, k = list(chain(*class_folds(labels))), labels.classes, self.n_neighbors_
+        unfitted = clone(self).set_params(extractor=None)
+        models = (
+            clone(unfitted).set_params(n_neighbors=min(k, len(a)))._fit_fold(X[a], y[a])._embedding
+            for a, _ in folds
+        )
+        return held_out_pairs(X, labels, folds, models) if folds else None
 
-    def _held_out_pairs(self, X: Any, labels: ClassLabels) -> LabelledPairs | None:
-        """Pairs of some training classes, looked up in a pool of the others."""
-        features = self._features(X)
-
-        def refit(train: np.ndarray) -> Measure:
-            k = min(self.n_neighbors_, len(train))
-            model = clone(self).set_params(extractor=None, n_neighbors=k)
-            return model._fit_fold(features[train], labels.classes[train])._measure(features)
-
-        folds = [fold for folds in class_folds(labels) for fold in folds]
-        return held_out_pairs(labels, folds, refit) if folds else None
-
-    def _leaked(self, X: Any) -> np.ndarray:
+    def _leaked(self, X: np.ndarray) -> np.ndarray:
         leaked = np.zeros(len(X), bool)  # An image's own copies are left out of its neighbours.
         if self.background is not None and self.projection_ is not None:
             leaked |= leaked_images(self.projection_, self._features(X))
@@ -310,14 +313,13 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
             leaked[queries[self._learned_from[rows]]] = True
         return leaked
 
-    def _fit_pool(self, X: Any, y: Any) -> None:
+    def _fit_steps(self, X: np.ndarray, y: Target | None) -> None:
         check_choice(self.method, "method", ("histogram", *MEASURES))
         check_number(self.n_neighbors, "n_neighbors", 1, also=["auto"])
-        self.pool_ = pool = self._pool(X, y)
+        pool = self._pool(X, y)
         if self.background is not None and self.extractor is not None:
-            options: dict[str, Any] = {"n_jobs": self.n_jobs, "verbose": self.verbose}
-            self.pool_ = pool = pool.with_extractor(self.extractor, **options)
-        k = self.n_neighbors
+            pool = pool.with_extractor(self.extractor, n_jobs=self.n_jobs, verbose=self.verbose)
+        self.pool_, k = pool, self.n_neighbors
         self.n_neighbors_ = suitable_n_neighbors(pool) if k == "auto" else int(k)
         if self.n_neighbors_ > len(pool):
             raise ValueError(f"n_neighbors={k} is over the pool's size (n_samples = {len(pool)}).")
@@ -325,22 +327,24 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         self._semantic = None
         if self.method != "histogram":
             taxonomy = Taxonomy.wordnet() if self.taxonomy is None else self.taxonomy
-            kind = SemanticEnergy if self.zero_diagonal else SemanticSum
-            self._semantic = kind(pool, self.method, taxonomy, self.mapping)
+            options = self.method, taxonomy, self.mapping, self.zero_diagonal
+            self._semantic = SemanticSum(pool, *options)
         if self.classifier is not None and self.projection is not None:
             raise ValueError(
                 "Set classifier or projection, not both: a classifier needs no search."
             )
-        self._probabilities = None if self.classifier is None else self._fit_classifier(X)
-        self.classifier_, self.adapted_ = getattr(self._probabilities, "classifier", None), False
+        self.classifier_, self.adapted_ = None, False
         self.projection_, self._searched = None, pool
+        if self.classifier is not None:
+            self.classifier_ = self._fit_classifier(X)
+            self._classifying = probability_steps(self.classifier_, pool)
         if self.projection is not None:
             self.projection_ = self._fitted_projection(X, None if isinstance(y, PairLabels) else y)
             self._searched = pool.map_features(self.projection_, metric="cosine")
         else:  # Input that does not suit the pool should fail here, not later.
             self._features(X[:1] if isinstance(X, ImageArray) else X)
 
-    def _fitted_projection(self, X: Any, y: np.ndarray | None) -> Any:
+    def _fitted_projection(self, X: np.ndarray, y: np.ndarray | None) -> BaseEstimator:
         projection = clone(self.projection)
         if "background" in projection.get_params(deep=False):
             projection.set_params(background=self.pool_)
@@ -348,64 +352,48 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
                 projection.set_params(exclude_copies=False)
         return projection.fit(self._features(X), y)
 
-    def _measure_in_pool(self, rows: np.ndarray, pairs: PairLabels) -> np.ndarray:
-        histograms = self._histograms(self._searched.take(rows), in_pool=True)
-        return self._listed(histograms, pairs.left, pairs.right)
+    def _embedding_in_pool(self, rows: np.ndarray) -> Embedding:
+        return self._plain([self._counting(in_pool=True)]).embed(
+            self._searched.take(rows), self.n_jobs
+        )
 
-    def _features(self, X: Any) -> np.ndarray:
+    def _extractor(self) -> BaseEstimator | None:
+        return self.pool_.extractor
+
+    def _features(self, X: np.ndarray) -> np.ndarray:
         if not isinstance(X, ImageArray):
             return self.pool_.check_features(X, check=self.background is not None)
-        return describe_queries(self.pool_.extractor, X, n_jobs=self.n_jobs, verbose=self.verbose)
+        return describe_queries(self.pool_.extractor, X, self.n_jobs, self.verbose)
 
-    def _search_features(self, X: Any) -> np.ndarray:
-        features = self._features(X)
-        return features if self.projection_ is None else self.projection_.transform(features)
+    def _run(self, steps: list[Step], X: np.ndarray) -> Matrix:
+        if self.classifier_ is not None:
+            return super()._run(steps, self._features(X))
+        # The search makes blocks of its own, and its histograms are sparse.
+        return run(steps, self._features(X), self.n_jobs, verbose=self.verbose)
 
-    def _neighbors(self, features: np.ndarray, *, in_pool: bool = False) -> Neighbors:
-        options = {"algorithm": self.algorithm, "n_jobs": self.n_jobs, "verbose": self.verbose}
-        k, ratio = self.n_neighbors_, self._copy_ratio(in_pool)
-        return counted_neighbors(self._searched, features, k, ratio, **options)
+    def _transform_steps(self) -> list[Step]:
+        is_search = self.classifier_ is None
+        return [*self._projecting(), self._counting()] if is_search else self._classifying
 
-    def _copy_ratio(self, in_pool: bool = False) -> float | None:
-        if self.exclude_copies:
-            return LIKELY
-        return IDENTICAL if in_pool or self.background is None else None
+    def _projecting(self) -> list[Step]:
+        return [] if self.projection_ is None else [own_step(self.projection_)]
 
-    def _histograms(self, features: np.ndarray, *, in_pool: bool = False) -> sparse.csr_array:
-        features, k = np.asarray(features), self.n_neighbors_
-        blocks = [
-            category_histograms(self.pool_, self._neighbors(features[block], in_pool=in_pool), k)
-            for block in row_blocks(len(features), 256 * max(k, 400))
-        ]
-        return sparse.vstack(blocks, format="csr")
+    def _counting(self, in_pool: bool = False) -> Step:
+        identical = IDENTICAL if in_pool or self.background is None else None
+        ratio = LIKELY if self.exclude_copies else identical
+        search = {"k": self.n_neighbors_, "copy_ratio": ratio, "algorithm": self.algorithm}
+        return step("category counts", pool=self._searched, **search)
 
-    def _embed(self, X: Any) -> Any:
-        if self._probabilities is not None:
-            return self._probabilities(self._features(X))
-        return self._histograms(self._search_features(X))
-
-    def _plain_steps(self) -> list[Step]:
-        if self._probabilities is not None:
-            return transformer_steps(self.pool_.extractor) + self._probabilities.plain_steps()
-        search = {"copy_ratio": self._copy_ratio(), "algorithm": self.algorithm}
-        counts = step("category counts", pool=self._searched, k=self.n_neighbors_, **search)
-        return [*transformer_steps(self.pool_.extractor, self.projection_), counts]
-
-    def _plain(self) -> PlainDistance:
+    def _plain(self, to_histograms: list[Step]) -> PlainDistance:
+        """The distance between the histograms that these steps give."""
         if self._semantic is None:
-            return PlainDistance(self._plain_steps(), {"metric": "chi2"}, len(self.pool_.classes))
-        total = self.n_neighbors_ if self._probabilities is None else 1
-        return self._semantic.plain(total).after(self._plain_steps())
+            return PlainDistance(to_histograms, {"metric": self.metric_})
+        total = self.n_neighbors_ if self.classifier_ is None else 1
+        steps = to_histograms + self._semantic.steps(total)
+        return PlainDistance(steps, self._semantic.comparison(total))
 
-    def _pairwise(self, first: Any, second: Any = None) -> np.ndarray:
-        if self._semantic is None:
-            return super()._pairwise(first, second)
-        return self._semantic.pairwise(first, second)
-
-    def _paired(self, first: Any, second: Any) -> np.ndarray:
-        if self._semantic is None:
-            return super()._paired(first, second)
-        return self._semantic.paired(first, second)
+    def _comparison(self) -> Comparison:
+        return self._plain([]).comparison
 
 
 def _one_query(query: Any) -> Any:

@@ -1,23 +1,25 @@
 """Why the ImageNet distance finds two images near or far."""
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from ...images import ImageLike
 from ...metrics import OperatingPoint
 from ...pool import BackgroundPool
 from ...taxonomy import Taxonomy
 from .._histograms import Neighbors
-from ._semantic_sum import SemanticEnergy, SemanticSum
+from ._semantic_sum import SemanticSum
 
 
 class CategoryVotes(NamedTuple):
     """One pool category: each image's neighbours in it, and its term of the distance."""
 
-    label: Any
+    label: Hashable
     name: str
     count_a: float
     count_b: float
@@ -28,9 +30,9 @@ class PoolImage(NamedTuple):
     """A neighbour, with its visual distance to each image (NaN where it is not a neighbour)."""
 
     row: int
-    label: Any
+    label: Hashable
     name: str
-    image: Any
+    image: ImageLike | None
     distance_a: float
     distance_b: float
 
@@ -54,8 +56,8 @@ class Explanation:
         a pool that was made from features.
     """
 
-    a: Any
-    b: Any
+    a: ImageLike
+    b: ImageLike
     distance: float
     operating_point: OperatingPoint | None
     together: list[CategoryVotes]
@@ -84,7 +86,7 @@ def readable_names(pool: BackgroundPool, semantic: SemanticSum | None) -> list[s
 
 
 def weigh_categories(
-    labels: list[Any],
+    labels: list[Hashable],
     names: list[str],
     histograms: sparse.csr_array,
     semantic: SemanticSum | None,
@@ -97,8 +99,8 @@ def weigh_categories(
         contribution = (a - b) ** 2 / (a + b)
         expected = (a + b) / 2  # Halfway between evenly shared votes and unshared ones.
     else:
-        if isinstance(semantic, SemanticEnergy):
-            factor = semantic.factor[used]
+        if semantic.axes is not None:
+            factor = semantic.axes.T[used]
             contribution = (a - b) * (factor @ ((a - b) @ factor))
         else:
             from_a, from_b = semantic.towards(histograms, used)

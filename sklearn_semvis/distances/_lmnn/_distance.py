@@ -1,17 +1,17 @@
 """The estimator: its parameters, the reduction by PCA, and the choice of ``alpha``."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
 from sklearn.decomposition import PCA
 
-from ..._utils import as_generator, check_number
+from ..._utils import Seed, as_generator, check_number
 from ...metrics import all_pairs, pair_auc
-from ...model_selection import ClassLabels, Labels, disjoint_folds
+from ...model_selection import ClassLabels, Labels, Target, disjoint_folds
 from .._calibration import LabelledPairs
 from .._learned import LearnedDistance
-from .._plain import Step, step
+from .._plain import run, step
 from ._solver import solve_lmnn, target_neighbors
 
 MAX_DIRECTIONS = 2048  # L-BFGS keeps some 25 square matrices of this size: 0.8 GB.
@@ -95,7 +95,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
         max_iter: int = 1000,
         cv: int | None = 2,
         false_positive_rate: float | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -111,12 +111,10 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
     @property
     def components_(self) -> np.ndarray:
         """The map as one matrix, made on demand: it is square if all features are kept."""
-        components = self._map.T @ self._basis
-        if self._stretch:
-            components[np.diag_indices_from(components)] += self._stretch
-        return components
+        linear = self._steps[1]
+        return linear["axes"] if "axes" in linear else run([linear], np.eye(len(self.mean_))).T
 
-    def _fit(self, X: Any, y: Any) -> LabelledPairs:
+    def _fit(self, X: np.ndarray, y: Target) -> LabelledPairs:  # type: ignore[override]
         check_number(self.n_neighbors, "n_neighbors", 1)
         check_number(self.n_components, "n_components", 1, also=[None])
         check_number(self.alpha, "alpha", 0.0, also=["auto"])
@@ -147,12 +145,13 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
             for k, alpha in enumerate(_ALPHAS):
                 # Telling the candidates apart takes only a rough fit.
                 model = clone(self).set_params(alpha=alpha, tol=10 * self.tol)
-                model._learn(X[train], labels.subset(train))
-                distances = model._pairwise(model._embed(X[test]))
+                distances = (
+                    model._learn(X[train], labels.subset(train))._embedding(X[test]).pairwise()
+                )
                 scores[k] += pair_auc(*all_pairs(distances, labels.codes[test])) / len(folds)
         return _ALPHAS[np.argmax(scores >= scores.max() - _AUC_MARGIN)]
 
-    def _learn(self, X: np.ndarray, labels: Labels) -> None:
+    def _learn(self, X: np.ndarray, labels: Labels) -> Self:
         assert isinstance(labels, ClassLabels)
         self.alpha_ = self._chosen_alpha(X, labels) if self.alpha == "auto" else float(self.alpha)
         self.mean_ = X.mean(axis=0, dtype=np.float64)
@@ -169,16 +168,23 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
                 tol=self.tol,
                 max_iter=self.max_iter,
             )
-        self._basis, self._n_features_out = basis, self.n_components or X.shape[1]
-        if self.n_components is None:
-            # New images also vary where the training rows did not. That gets the mean stretch.
-            self._stretch = np.exp(np.linalg.slogdet(L)[1] / max(1, len(L)))
-            self._map = (L.T - self._stretch * np.eye(len(L))) @ basis
-        else:
+        self._n_features_out = width = self.n_components or X.shape[1]
+        if self.n_components is not None:
             mapped = reduced @ L.T
-            leading = np.linalg.eigh(mapped.T @ mapped)[1][:, ::-1][:, : self.n_components]
-            self._stretch, self._map = 0.0, np.zeros((len(L), self.n_components))
-            self._map[:, : leading.shape[1]] = L.T @ leading
+            leading = np.linalg.eigh(mapped.T @ mapped)[1][:, ::-1][:, :width]
+            axes = np.pad(leading.T @ L @ basis, [(0, width - leading.shape[1]), (0, 0)])
+            linear = step("project", axes=axes)
+        else:
+            # New images also vary where the training rows did not. That gets the mean stretch.
+            stretch = np.exp(np.linalg.slogdet(L)[1] / max(1, len(L)))
+            back = basis.T @ (L - stretch * np.eye(len(L)))
+            if 2 * len(basis) > width:
+                linear = step("project", axes=back @ basis + stretch * np.eye(width))
+            else:  # Two narrow matrices are smaller than a square one.
+                learned = [step("project", axes=basis), step("project", axes=back)]
+                linear = step("sum", branches=[learned, [step("multiply", values=stretch)]])
+        self._steps = [step("add", values=-self.mean_), linear]
+        return self
 
     def _principal_directions(self, X: np.ndarray) -> np.ndarray:
         """Orthonormal rows, without those along which ``X`` varies by rounding alone."""
@@ -196,16 +202,3 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
         kept = spread > np.maximum(noise, 1e-11 * spread[0])
         kept[0] = True
         return pca.components_[kept]
-
-    def _embed(self, X: Any) -> np.ndarray:
-        centred = X - self.mean_
-        mapped = np.linalg.multi_dot([centred, self._basis.T, self._map])
-        if self._stretch:
-            mapped += self._stretch * centred
-        return mapped.astype(X.dtype, copy=False)
-
-    def _plain_steps(self) -> list[Step]:
-        mapped = [step("project", axes=self._basis), step("project", axes=self._map.T)]
-        if self._stretch:
-            mapped = [step("sum", branches=[mapped, [step("multiply", values=self._stretch)]])]
-        return [step("add", values=-self.mean_), *mapped]

@@ -1,17 +1,17 @@
 """The estimator: a weight for each feature, and the metric that those weights give."""
 
 import warnings
-from typing import Any
+from typing import Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from ..._utils import as_generator, check_choice, check_number
-from ...model_selection import Labels
+from ..._utils import Seed, as_generator, check_choice, check_number
+from ...model_selection import Labels, Target
 from ...pairwise import check_features, resolve_metric
 from .._calibration import LabelledPairs
 from .._learned import LearnedDistance, OptionalTransformMixin
-from .._plain import PlainDistance, Step, step
+from .._plain import Comparison, step, weighted_sum
 from ._solver import METRICS, solve_pair_svm
 
 
@@ -93,7 +93,7 @@ class MaxMarginDistance(OptionalTransformMixin, OneToOneFeatureMixin, LearnedDis
         max_iter: int = 200,
         cv: int | None = 2,
         false_positive_rate: float | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.metric = metric
@@ -110,7 +110,7 @@ class MaxMarginDistance(OptionalTransformMixin, OneToOneFeatureMixin, LearnedDis
     def _has_transform(self) -> bool:
         return bool(self.positive)
 
-    def _fit(self, X: Any, y: Any) -> LabelledPairs:
+    def _fit(self, X: np.ndarray, y: Target) -> LabelledPairs:  # type: ignore[override]
         check_number(self.C, "C", 1e-12)
         check_number(self.tol, "tol", 0.0)
         check_number(self.max_iter, "max_iter", 1)
@@ -131,7 +131,7 @@ class MaxMarginDistance(OptionalTransformMixin, OneToOneFeatureMixin, LearnedDis
             )
         return pairs
 
-    def _learn(self, X: np.ndarray, labels: Labels) -> None:
+    def _learn(self, X: np.ndarray, labels: Labels) -> Self:
         self.metric_ = resolve_metric(self.metric, X, signed="l2")
         pairs = labels.pairs(self.max_pairs, as_generator(self.random_state))
         self.weights_, self.bias_, self.scale_, self.objective_, self.n_iter_ = solve_pair_svm(
@@ -145,46 +145,20 @@ class MaxMarginDistance(OptionalTransformMixin, OneToOneFeatureMixin, LearnedDis
             tol=self.tol,
             max_iter=self.max_iter,
         )
+        factors = np.abs(self.weights_) ** (0.5 if self.metric_ == "l2" else 1)
+        self._steps = [step("multiply", values=factors.astype(X.dtype))]
+        if (negative := self.weights_ < 0).any():
+            self._steps.append(step("gather", columns=np.argsort(negative, kind="stable")))
+        return self
 
-    def _embed(self, X: Any) -> np.ndarray:
-        X = check_features(X, self.metric_)
-        return X * self._factors().astype(X.dtype)
+    def _features(self, X: np.ndarray) -> np.ndarray:
+        return check_features(X, self.metric_)
 
-    def _factors(self) -> np.ndarray:
-        return np.abs(self.weights_) ** (0.5 if self.metric_ == "l2" else 1)
-
-    def _plain_steps(self) -> list[Step]:
-        return [step("multiply", values=self._factors())]
-
-    def _plain(self) -> PlainDistance:
-        negative, is_l2 = self.weights_ < 0, self.metric_ == "l2"
-        if not negative.any():
-            return super()._plain()
+    def _comparison(self) -> Comparison:
+        """The distance over the features of positive weight, less that over those gathered last."""
+        if not (n_negative := int(np.sum(self.weights_ < 0))):
+            return super()._comparison()
+        is_l2, n_positive = self.metric_ == "l2", len(self.weights_) - n_negative
+        sizes, signs = ([n_positive, n_negative], [1, -1]) if n_positive else ([n_negative], [-1])
         metric = {"metric": "squared l2" if is_l2 else self.metric_}
-        sides = {sign: np.flatnonzero(kept) for sign, kept in ((1, ~negative), (-1, negative))}
-        parts = {
-            sign: PlainDistance([step("gather", columns=columns)], metric, len(columns))
-            for sign, columns in sides.items()
-            if len(columns)
-        }
-        total = PlainDistance.sum(list(parts.values()), list(parts), root=is_l2)
-        return total.after(self._plain_steps())
-
-    def _pairwise(self, first: Any, second: Any = None) -> np.ndarray:
-        return self._signed(super()._pairwise, first, second)
-
-    def _paired(self, first: Any, second: Any) -> np.ndarray:
-        return self._signed(super()._paired, first, second)
-
-    def _signed(self, distances: Any, first: np.ndarray, second: np.ndarray | None) -> np.ndarray:
-        """The distance over the features of positive weight, less that over the others."""
-        negative = self.weights_ < 0
-        if not negative.any():
-            return distances(first, second)
-        power = 2 if self.metric_ == "l2" else 1
-        total: Any = 0
-        for sign, kept in ((1, ~negative), (-1, negative)):
-            if kept.any():
-                part = distances(first[:, kept], None if second is None else second[:, kept])
-                total = total + sign * part**power
-        return np.copysign(np.sqrt(np.abs(total)), total) if power == 2 else total
+        return weighted_sum(sizes, [metric] * len(sizes), signs, root=is_l2)

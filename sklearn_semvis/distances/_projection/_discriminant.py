@@ -1,13 +1,14 @@
 """Linear discriminant analysis from running sums, so that rows can be added and removed."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg
 
-from ..._utils import Arrays, group_sums
-from .._whitening import leading_axes, whitening_factor
+from ..._utils import Arrays, group_sums, leading_axes
+from .._whitened import whitening_factor
 
 _ROUNDING = 1e-4  # A float32 scatter matrix errs by less than this share of its mean eigenvalue.
 _COLUMNS_PER_DIRECTION = 30  # Whitening shrinks one direction for this many columns.
@@ -57,7 +58,7 @@ class ClassSums:
         return (self.arrays["origin"] + shift).astype(np.float32)
 
     def discriminant(
-        self, n_components: int, shrinkage: float, power: float, ignored: Any = ()
+        self, n_components: int, shrinkage: float, power: float, ignored: ArrayLike = ()
     ) -> tuple[np.ndarray, np.ndarray]:
         """The directions that best separate the categories but those ``ignored``, and each ``λ``.
 

@@ -1,12 +1,14 @@
 """The statistics of a pool's categories, gathered in one pass and kept in the pool's cache."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._utils import Arrays, content_key, sample_per_class, signed_root, unfreeze
 from ...pool import BackgroundPool, PoolReader
+from .._plain import Step, by_block, step
 from ._discriminant import ClassSums
 
 MAX_BLOCK_COLUMNS = 5000  # 100 MB of products.
@@ -22,6 +24,15 @@ class Discriminant(NamedTuple):
     components: np.ndarray
     strengths: np.ndarray
     within_factors: list[np.ndarray]
+
+    def projecting(self) -> list[Step]:
+        columns = step("columns", start=0, stop=self.components.shape[1])
+        return [columns, step("project", axes=self.components)]
+
+    def whitening(self) -> list[Step]:
+        sizes = [factor.shape[1] for factor in self.within_factors]
+        branches = [[step("stretch", axes=factor, gain=-1)] for factor in self.within_factors]
+        return [by_block([*sizes, len(self.mean) - sum(sizes)], [*branches, []])]
 
 
 class PoolStatistics:
@@ -50,7 +61,7 @@ class PoolStatistics:
     def normalised(self, features: np.ndarray) -> np.ndarray:
         return signed_root(features) if self.square_root else features
 
-    def discriminant(self, without: np.ndarray, ignored: Any = ()) -> Discriminant:
+    def discriminant(self, without: np.ndarray, ignored: ArrayLike = ()) -> Discriminant:
         """Learn without these rows, and separate all but the ``ignored`` categories."""
 
         def solve() -> Arrays:

@@ -1,27 +1,25 @@
 """The transformer onto the directions that separate a pool's categories."""
 
-import os
 import warnings
 from contextlib import nullcontext
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
-from sklearn.utils.validation import check_is_fitted
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, clone
 
-from ..._utils import check_number, row_blocks, signed_root
+from ..._utils import check_number
 from ...descriptors import GISTTransformer
-from ...images import ImageArray
+from ...images import ImageArray, Samples
 from ...pairwise import check_features
-from ...pool import BackgroundPool, PoolReader, find_copies
-from .._background import BackgroundMixin, describe_queries
-from .._plain import Step, step, transformer_steps
+from ...pool import PoolReader, find_copies
+from .._background import Background, BackgroundMixin, describe_queries
+from .._base import StepTransformer
+from .._plain import Matrix, Step, dense, run, step
 from ._statistics import PoolStatistics
 
 
-class PoolProjection(
-    BackgroundMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
-):
+class PoolProjection(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, StepTransformer):
     """Project onto the directions that tell a pool's categories apart. Compare rows by cosine.
 
     This is regularised linear discriminant analysis, on square roots if the features are
@@ -94,15 +92,15 @@ class PoolProjection(
 
     def __init__(
         self,
-        background: BackgroundPool | str | os.PathLike[str] | None = None,
+        background: Background | None = None,
         n_components: int = 100,
         *,
-        extractor: Any = None,
+        extractor: BaseEstimator | None = None,
         shrinkage: float = 1.0,
         power: float = 0.15,
         max_images: int | None = None,
         exclude_copies: bool = True,
-        held_out: Any = None,
+        held_out: Samples | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -117,7 +115,7 @@ class PoolProjection(
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Samples, y: ArrayLike | None = None) -> Self:
         """Learn the directions from the pool, and the origin from ``X``.
 
         Parameters
@@ -140,7 +138,7 @@ class PoolProjection(
             )
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Samples) -> np.ndarray:
         """Project images or features.
 
         Parameters
@@ -153,10 +151,10 @@ class PoolProjection(
         ndarray of float32, of shape (n_images, ``n_components_``)
             The coordinates about the training data's mean.
         """
-        check_is_fitted(self, "mean_")
-        return self._projected(self._validate(X, reset=False)) - self.mean_
+        self._check_fitted()
+        return dense(self._embed(self._validate(X, reset=False)))
 
-    def learn(self, X: Any, y: Any = None) -> PoolStatistics:
+    def learn(self, X: Samples, y: ArrayLike | None = None) -> PoolStatistics:
         """Fit even if no direction separates the categories, and give the pool's statistics."""
         check_number(self.n_components, "n_components", 1)
         check_number(self.shrinkage, "shrinkage", 0.0)
@@ -172,47 +170,42 @@ class PoolProjection(
             self.pool_.check_features(X)
 
         copies = self._copies(statistics, X)
-        found = statistics.discriminant(without=copies)
+        self._discriminant = found = statistics.discriminant(without=copies)
         self.pool_mean_, self.components_, self.strengths_, self.within_factors_ = found
         self.n_components_ = self._n_features_out = len(self.components_)
         self.n_copies_ = len(copies)
         self._learned_from = np.zeros(len(self.pool_), bool)
         self._learned_from[statistics.rows], self._learned_from[copies] = True, False
-        self.mean_ = self._projected(X).mean(axis=0, dtype=np.float64).astype(np.float32)
+        self._rooting = [step("root")] if self.square_root_ else []
+        steps = self._rooting + found.projecting()
+        self.mean_ = dense(self._run(steps, X)).mean(axis=0, dtype=np.float64).astype(np.float32)
+        self._steps = [*steps, step("add", values=-self.mean_)]
         return statistics
 
     def features(self, X: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         """Validated input as the rows that ``components_`` apply to."""
+        return run(self._rooting, self._features(X, n_jobs))
+
+    def project(self, features: np.ndarray) -> np.ndarray:
+        """The coordinates of :meth:`features` along ``components_``, not centred."""
+        return run(self._discriminant.projecting(), features)
+
+    def _extractor(self) -> BaseEstimator | None:
+        return self.extractor_
+
+    def _features(self, X: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         if isinstance(X, ImageArray):
-            X = describe_queries(self.extractor_, X, n_jobs=n_jobs)
-        elif X.shape[1] != len(self.pool_mean_):
+            return describe_queries(self.extractor_, X, n_jobs or self.n_jobs)
+        if X.shape[1] != len(self.pool_mean_):
             raise ValueError(
                 f"X has {X.shape[1]} features, but the projection was learned from "
                 f"{len(self.pool_mean_)}. Describe the images with its extractor_."
             )
-        elif self.square_root_:
-            check_features(X, "chi2")
-        return signed_root(X) if self.square_root_ else X
+        return check_features(X, "chi2") if self.square_root_ else X
 
-    def project(self, features: np.ndarray) -> np.ndarray:
-        """The coordinates of :meth:`features` along ``components_``, not centred."""
-        return features[:, : self.components_.shape[1]] @ self.components_.T
-
-    def _plain_parts(self) -> tuple[list[Step], list[Step]]:
-        """The plain forms of :meth:`features` and :meth:`project`."""
-        features = transformer_steps(self.extractor_) + [step("root")] * bool(self.square_root_)
-        columns = step("columns", start=0, stop=self.components_.shape[1])
-        return features, [columns, step("project", axes=self.components_)]
-
-    def _plain_steps(self) -> list[Step]:
-        features, projecting = self._plain_parts()
-        return [*features, *projecting, step("add", values=-self.mean_)]
-
-    def _projected(self, X: np.ndarray) -> np.ndarray:
-        blocks = row_blocks(len(X), 16 * len(self.pool_mean_), max_rows=1024)
+    def _run_block(self, steps: list[Step], features: np.ndarray) -> Matrix:
         # In float32, BLAS would round a row differently at another place in its batch.
-        batches = (self.features(X[block], self.n_jobs).astype(np.float64) for block in blocks)
-        return np.vstack(list(map(self.project, batches)), dtype=np.float32)
+        return run(steps, features.astype(np.float64))
 
     def copies_in_pool(self, X: np.ndarray) -> np.ndarray:
         """Which of the validated images have a copy among the rows that were learned from."""
@@ -229,17 +222,19 @@ class PoolProjection(
         is_checked = self.background is not None and self.exclude_copies
         return self.copies_in_pool(X) if is_checked else np.zeros(len(X), bool)
 
-    def _hold_out(self, X: Any) -> None:
+    def _hold_out(self, X: Samples) -> None:
         self.held_out = X
 
-    def _find_copies(self, X: np.ndarray, **options: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _find_copies(
+        self, X: np.ndarray, clear_only: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Rows of ``X`` and their copies in the pool, found by the features that it stores."""
         pool = self.pool_
         if isinstance(X, ImageArray):
             if pool.extractor is None and pool.images is not None:  # A user's own is not stored.
                 pool = pool.with_extractor(GISTTransformer(), n_jobs=self.n_jobs)
             X = describe_queries(pool.extractor, X, n_jobs=self.n_jobs)
-        return find_copies(pool, X, n_jobs=self.n_jobs, **options)
+        return find_copies(pool, X, n_jobs=self.n_jobs, clear_only=clear_only)
 
     def _copies(self, statistics: PoolStatistics, X: np.ndarray) -> np.ndarray:
         """The rows to leave out: the copies of ``X`` and of ``held_out``."""

@@ -1,42 +1,31 @@
 """The estimator: learn from the pool, then adapt to the training images."""
 
-import os
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, clone
 
-from ..._utils import MemoryCache, check_number, row_blocks
-from ...images import ImageArray
-from ...model_selection import Fold, Labels
-from ...pool import BackgroundPool, open_pool
-from .._background import BackgroundMixin
+from ..._utils import check_number
+from ...images import ImageArray, Samples
+from ...model_selection import Fold, Labels, PairLabels, Target, class_folds, count_classes
+from ...pool import open_pool
+from .._background import Background, BackgroundMixin
 from .._base import BaseDistance
 from .._calibration import (
     MIN_IMAGES_TO_CENTRE,
     MIN_UNLABELLED,
     LabelledPairs,
-    Measure,
-    PoolPairs,
     Resemblance,
-    class_folds,
     held_out_pairs,
 )
 from .._leaks import training_sample, without_copies_or_outliers
-from .._plain import Step
+from .._plain import COSINE, PlainDistance, Step, run, step
 from .._projection import PoolProjection, PoolStatistics
-from .._whitening import whiten_in_place, whitening_step
-from ._adaptation import Adaptation, Parts, Prototypes
-from ._held_out import (
-    HELD_OUT_CATEGORIES,
-    best_weight,
-    cosines,
-    count_classes,
-    familiar_pairs,
-    pool_pairs,
-)
+from ._adaptation import Parts, Whitenings, prototype_steps, prototype_weight
+from ._held_out import HELD_OUT_CATEGORIES, best_weight, familiar_pairs, pool_pairs
 from ._nuisance import nuisance_directions
 
 IMAGES_PER_CLASS = 10  # So many unlabelled images count as one class.
@@ -45,7 +34,10 @@ POOL_PRIOR_CLASSES = 6
 
 
 class _Choice(NamedTuple):
-    """The weight that suits a pool, and how many training classes that evidence counts as."""
+    """The weight that suits a pool, and how many training classes that evidence counts as.
+
+    They are infinitely many if the weight is settled.
+    """
 
     weight: float
     n_classes: float
@@ -121,11 +113,13 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
 
     metric_ = "cosine"
     _takes_pairs = _open_set = True
+    _block_rows = 256  # Fisher vectors are wide.
+    background: Background
 
     def __init__(
         self,
-        background: BackgroundPool | str | os.PathLike[str],
-        extractor: Any = None,
+        background: Background,
+        extractor: BaseEstimator | None = None,
         *,
         projection: PoolProjection | None = None,
         pool_weight: float | str = "auto",
@@ -145,19 +139,15 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @property
-    def _n_features_out(self) -> int:
-        return self._adaptation.n_features
-
-    def _default_part(self, name: str, background: Any) -> Any:
+    def _default_part(self, name: str, background: Background | None) -> BaseEstimator:
         return PoolProjection() if name == "projection" else super()._default_part(name, background)
 
-    def _check_target(self, y: Any, n_images: int) -> Any:
+    def _check_target(self, y: ArrayLike | PairLabels | None, n_images: int) -> Target | None:
         if self.background is None:
             raise ValueError("SemanticDistance needs a background: a BackgroundPool or its path.")
         return super()._check_target(y, n_images)
 
-    def _fit(self, X: Any, y: Any) -> LabelledPairs | PoolPairs | None:
+    def _fit(self, X: np.ndarray, y: Target | None) -> LabelledPairs | None:
         check_number(self.shrinkage, "shrinkage", 1e-6, also=[None])
         check_number(self.pool_weight, "pool_weight", 0.0, 1.0, also=["auto"])
         if not isinstance(self.projection, PoolProjection | None):
@@ -173,28 +163,34 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
         resembles = is_enough and resemblance.holds_for(X)
         adapts = is_enough and (bool(rounds) or len(X) >= MIN_UNLABELLED or not resembles)
 
-        self.projection_ = clone(self.projection or PoolProjection()).set_params(
+        projection = clone(self.projection or PoolProjection()).set_params(
             background=self.background,
             extractor=self.extractor if isinstance(X, ImageArray) else None,
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        self.projection_.exclude_copies &= is_enough or self.projection_.held_out is not None
-        statistics = self.projection_.learn(X)
-        self.pool_, self.extractor_ = self.projection_.pool_, self.projection_.extractor_
+        projection.exclude_copies &= is_enough or projection.held_out is not None
+        statistics = projection.learn(X)
+        self.projection_, learned = projection, projection._discriminant
+        self.pool_, self.extractor_ = projection.pool_, projection.extractor_
 
-        features = self.projection_.features(X, self.n_jobs)
-        parts = self._parts(features)
-        pairs, pool_choice = self._ask_the_pool(statistics, features if resembles else None)
+        features, sizes = projection.features(X), [len(learned.mean), len(learned.components)]
+        to_parts = [step("join", branches=[learned.whitening(), learned.projecting()])]
+        parts = Parts(run(to_parts, features), run(to_parts, learned.mean[None])[0], sizes)
+        pairs, choice = self._ask_the_pool(statistics, features if resembles else None)
         if labels is not None and rounds:
-            return self._adapt_to_classes(parts, labels, rounds, pool_choice)
-        self.pool_weight_ = weight = self._weight(lambda: pool_choice.weight)
-        centring = self._centring(parts, adapts * len(X) / IMAGES_PER_CLASS)
-        self._adaptation = replace(centring, pool_weight=weight)
-        if (directions := nuisance_directions(statistics)) is not None:
+            steps, pairs = self._adapt_to_classes(parts, labels, rounds, choice)
+        else:
+            self.pool_weight_ = weight = choice.weight
             # Otherwise any two images that are blurred, or on a plain ground, would look alike.
-            self._adaptation = self._adaptation.without(self._parts(directions))
-        return None if adapts else PoolPairs(pairs.weighted([1 - weight, weight]), resemblance)
+            shifts = nuisance_directions(statistics)
+            directions = run(to_parts, features[:0] if shifts is None else shifts)
+            whitenings = parts.without(directions, adapts * len(X) / IMAGES_PER_CLASS)
+            steps = [parts.mixed(whitenings, weight)]
+            pairs = pairs.weighted([1 - weight, weight])._replace(resemblance=resemblance)
+        self._steps = [*projection._rooting, *to_parts, *steps]
+        self._n_features_out = run(steps, parts.rows[:1]).shape[1]
+        return None if adapts and not rounds else pairs
 
     def _ask_the_pool(
         self, statistics: PoolStatistics, features: np.ndarray | None
@@ -206,90 +202,58 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
         unseen = pool_pairs(statistics)
         # Half of a small pool says little about the whole, and underrates its projection.
         evidence = POOL_PRIOR_CLASSES * min(1, len(self.pool_.classes) / 2 / HELD_OUT_CATEGORIES)
-        choice = _Choice(best_weight(unseen), evidence)
-        if features is None or not self.projection_.n_components_:
-            return unseen, choice
-        seen, familiarity = familiar_pairs(statistics, features)
-        choices = [_Choice(best_weight(seen), POOL_PRIOR_CLASSES), choice]
-        mixed = np.average(choices, axis=0, weights=[familiarity, 1 - familiarity])
-        return seen if familiarity > 0.5 else unseen, _Choice(*mixed.tolist())
+        pairs, choice = unseen, _Choice(best_weight(unseen), evidence)
+        if not self.projection_.n_components_:
+            return pairs, _Choice(0.0, np.inf)
+        if features is not None:
+            seen, familiarity = familiar_pairs(statistics, features)
+            choices = [_Choice(best_weight(seen), POOL_PRIOR_CLASSES), choice]
+            mixed = np.average(choices, axis=0, weights=[familiarity, 1 - familiarity])
+            pairs, choice = seen if familiarity > 0.5 else unseen, _Choice(*mixed.tolist())
+        is_given = self.pool_weight != "auto"
+        return pairs, _Choice(float(self.pool_weight), np.inf) if is_given else choice
 
-    def _hold_out(self, X: Any) -> None:
+    def _hold_out(self, X: Samples) -> None:
         self.set_params(projection__held_out=X)
 
-    def _leaked(self, X: Any) -> np.ndarray:
+    def _leaked(self, X: np.ndarray) -> np.ndarray:
         if self.projection is not None and not self.projection.exclude_copies:
             return np.zeros(len(X), bool)
         return self.projection_.copies_in_pool(X)
 
     def _adapt_to_classes(
-        self, parts: Parts, labels: Labels, rounds: list[list[Fold]], pool_choice: _Choice
-    ) -> LabelledPairs:
+        self, parts: Parts, labels: Labels, rounds: list[list[Fold]], choice: _Choice
+    ) -> tuple[list[Step], LabelledPairs]:
         """Learn from the training classes, and again without each fold in order to score it."""
+        folds = list(chain(*rounds))
+        trains = [*(train for train, _ in folds), np.arange(labels.n_images)]
+        whitenings = [
+            parts.within_classes(train, labels.subset(train).codes, self.shrinkage)
+            for train in trains
+        ]
+        self.pool_weight_ = choice.weight
+        if choice.n_classes < np.inf:
+            each = [partial(parts.each, found) for found in whitenings[: len(rounds[0])]]
+            own = best_weight(held_out_pairs(parts.rows, labels, rounds[0], each))
+            shares = choice.n_classes, count_classes(labels)
+            self.pool_weight_ = float(np.average([choice.weight, own], weights=shares))
+        *of_folds, final = map(partial(self._mixing, parts, labels), trains, whitenings)
+        models = [PlainDistance(steps, COSINE).embed for steps in of_folds]
+        return final, held_out_pairs(parts.rows, labels, folds, models)
 
-        def at(rows: np.ndarray) -> Parts:
-            return [part[rows] for part in parts]
-
-        def whiten(rows: np.ndarray) -> Adaptation:
-            def fit() -> Adaptation:
-                some, codes = at(rows), labels.subset(rows).codes
-                centring = self._centring(some, codes.max() + 1)
-                return (
-                    centring.whitened(some, codes, self.shrinkage) if self.shrinkage else centring
-                )
-
-            return whitenings.get(rows.tobytes(), fit)  # The first round serves twice.
-
-        def complete(whitened: Adaptation, rows: np.ndarray, weight: float | None) -> Adaptation:
-            mixed = replace(whitened, pool_weight=self.pool_weight_)
-            if not self.prototypes:
-                return mixed
-            prototypes = Prototypes.fit(mixed(at(rows)), labels.subset(rows).codes, weight)
-            return replace(mixed, prototypes=prototypes)
-
-        def refit_parts(train: np.ndarray) -> Measure:
-            whitened = whiten(train)
-            return cosines(lambda rows: whitened.each(at(rows)))
-
-        def refit(train: np.ndarray) -> Measure:
+    def _mixing(
+        self, parts: Parts, labels: Labels, train: np.ndarray, whitenings: Whitenings
+    ) -> list[Step]:
+        """The steps that join the whitened parts, with prototypes from the rows ``train``."""
+        steps = [parts.mixed(whitenings, self.pool_weight_)]
+        if self.prototypes:
             # The prototypes' weight shifts all distances, so a fold takes that of the final fit.
-            model = complete(whiten(train), train, getattr(final.prototypes, "weight", None))
-            return cosines(lambda rows: model(at(rows)))
+            rows, codes = run(steps, parts.rows[train]), labels.subset(train).codes
+            steps += prototype_steps(rows, codes, prototype_weight(labels.codes))
+        return steps
 
-        def choose_weight() -> float:
-            own = best_weight(held_out_pairs(labels, rounds[0], refit_parts))
-            shares = pool_choice.n_classes, count_classes(labels)
-            return float(np.average([pool_choice.weight, own], weights=shares))
+    def _extractor(self) -> BaseEstimator | None:
+        return self.extractor_
 
-        whitenings, everything = MemoryCache(), np.arange(labels.n_images)
-        self.pool_weight_ = self._weight(choose_weight)
-        self._adaptation = final = complete(whiten(everything), everything, None)
-        return held_out_pairs(labels, [fold for folds in rounds for fold in folds], refit)
-
-    def _weight(self, choose: Callable[[], float]) -> float:
-        """The projection's share of the distance."""
-        if not self.projection_.n_components_:
-            return 0.0
-        return choose() if self.pool_weight == "auto" else float(self.pool_weight)
-
-    def _centring(self, parts: Parts, n_classes: float) -> Adaptation:
-        pool_means = [mean[0] for mean in self._parts(self.projection_.pool_mean_[None])]
-        return Adaptation.centring(parts, pool_means, n_classes)
-
-    def _parts(self, features: np.ndarray) -> Parts:
-        whitened = whiten_in_place(features.copy(), self.projection_.within_factors_)
-        return whitened, self.projection_.project(features)
-
-    def _embed(self, X: Any) -> np.ndarray:
-        rows = np.empty((len(X), self._n_features_out), np.float32)
-        for block in row_blocks(len(X), 32 * rows.shape[1], max_rows=256):
-            features = self.projection_.features(X[block], self.n_jobs)
-            rows[block] = self._adaptation(self._parts(features))
-        return rows
-
-    def _plain_steps(self) -> list[Step]:
-        features, projecting = self.projection_._plain_parts()
-        whitening = whitening_step(
-            self.projection_.within_factors_, len(self.projection_.pool_mean_)
-        )
-        return features + self._adaptation.plain_steps([[whitening], projecting])
+    def _features(self, X: np.ndarray) -> np.ndarray:
+        return self.projection_._features(X, self.n_jobs)

@@ -1,29 +1,22 @@
-"""Pairs from held-out training classes and pool categories, and the weight that they favour."""
+"""Pairs from held-out pool categories or images, and the weight that they favour."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
 from ..._utils import Arrays, group_sums, sample_per_class, unit_rows
 from ...metrics import pair_auc
-from ...model_selection import ClassLabels, Labels, PairLabels
-from ...pairwise import pairwise_distances
-from .._calibration import LabelledPairs, Measure, measured_pairs
+from ...model_selection import ClassLabels
+from .._calibration import LabelledPairs, measured_pairs
+from .._plain import COSINE, Embedding, run
 from .._projection import Discriminant, PoolStatistics
-from .._whitening import whiten_in_place
-from ._adaptation import Parts
 
 HELD_OUT_CATEGORIES, HELD_OUT_IMAGES = 40, 800
 # On the scale of `familiar_pairs`, images of other categories mostly stay under the first value,
 # and those of the pool's own pass the second.
 _FAMILIAR = 0.7, 0.9
 POOL_WEIGHTS = np.arange(11) / 10
-
-
-def count_classes(labels: Labels) -> int:
-    """The number of classes that hold a pair."""
-    return int(np.sum(np.bincount(labels.codes) > 1))
 
 
 def pool_pairs(statistics: PoolStatistics) -> LabelledPairs:
@@ -34,19 +27,19 @@ def pool_pairs(statistics: PoolStatistics) -> LabelledPairs:
     order = np.lexsort([np.random.default_rng(0).random(len(sizes)), sizes < 2])
     held = present[order[: min(HELD_OUT_CATEGORIES, max(2, len(present) // 2))]]
 
-    def embed(rows: np.ndarray) -> Parts:
+    def embed(rows: np.ndarray) -> list[Embedding]:
         features = statistics.normalised(statistics.reader.take(rows))
         if len(present) < len(held) + 2:  # Too few categories are left to learn from.
-            return features - features.mean(axis=0), features[:, :0]
+            return part_embeddings([features - features.mean(axis=0), features[:, :0]])
         return _parts(features, statistics.discriminant(without=rows, ignored=held))
 
     def measure() -> Arrays:
         among = statistics.rows[np.isin(codes[statistics.rows], held)]
-        labels, measure = ClassLabels(codes), cosines(embed)
-        return measured_pairs(labels, measure, among=among, max_images=HELD_OUT_IMAGES)._asdict()
+        rows, labels = np.arange(len(codes)), ClassLabels(codes)
+        return measured_pairs(rows, labels, embed, among=among, max_images=HELD_OUT_IMAGES).arrays()
 
     key = "held-out pairs", *statistics.key, statistics.settings
-    return LabelledPairs(**statistics.reader.cached(key, measure))
+    return _pairs(statistics.reader.cached(key, measure))
 
 
 def familiar_pairs(statistics: PoolStatistics, features: np.ndarray) -> tuple[LabelledPairs, float]:
@@ -70,20 +63,19 @@ def familiar_pairs(statistics: PoolStatistics, features: np.ndarray) -> tuple[La
         places, sums = np.searchsorted(statistics.categories, codes[rows]), statistics.sums().arrays
         totals = sums["sums"] - group_sums(held - sums["origin"], places, len(sums["sums"]))
         counts = sums["counts"] - np.bincount(places, minlength=len(totals))
-        centres = unit_rows(_parts(totals / counts[:, None] + sums["origin"], learned)[1])
-        parts = _parts(held, learned)
-        similarity = unit_rows(parts[1]) @ centres.T
+        centres = _directions(totals / counts[:, None] + sums["origin"], learned)
+        similarity = _directions(held, learned) @ centres.T
         nearest = similarity.max(axis=1).mean()
         similarity[np.arange(len(rows)), places] = -1
         levels = np.array([similarity.max(axis=1).mean(), nearest])
-        pairs = measured_pairs(ClassLabels(codes[rows]), cosines(lambda r: [p[r] for p in parts]))
-        return {"centres": centres, "levels": levels, **pairs._asdict()}
+        pairs = measured_pairs(held, ClassLabels(codes[rows]), partial(_parts, learned=learned))
+        return {"centres": centres, "levels": levels, **pairs.arrays()}
 
     found = statistics.reader.cached(("familiar", *statistics.key, statistics.settings), measure)
-    centres, (other, own) = found.pop("centres"), found.pop("levels")
-    nearest = (unit_rows(_parts(features, learned)[1]) @ centres.T).max(axis=1).mean()
+    centres, (other, own) = found["centres"], found["levels"]
+    nearest = (_directions(features, learned) @ centres.T).max(axis=1).mean()
     position = (nearest - other) / (own - other) if own > other else 0
-    return LabelledPairs(**found), float(np.interp(position, _FAMILIAR, (0, 1)))
+    return _pairs(found), float(np.interp(position, _FAMILIAR, (0, 1)))
 
 
 def best_weight(pairs: LabelledPairs) -> float:
@@ -94,20 +86,19 @@ def best_weight(pairs: LabelledPairs) -> float:
     return float(np.median(POOL_WEIGHTS[scores == scores.max()]))
 
 
-def cosines(embed: Callable[[np.ndarray], Any]) -> Measure:
-    """Cosine distances of the rows that ``embed`` gives, or a column for each of its parts."""
-
-    def listed(rows: Any, pairs: PairLabels) -> np.ndarray:
-        if not isinstance(rows, np.ndarray):
-            return np.column_stack([listed(part, pairs) for part in rows])
-        if not rows.size:  # A projection with no directions tells no pair from another.
-            return np.ones(len(pairs.same), np.float32)
-        return pairwise_distances(rows, metric="cosine")[pairs.left, pairs.right]
-
-    return lambda rows, pairs: listed(embed(rows), pairs)
+def part_embeddings(parts: Iterable[np.ndarray]) -> list[Embedding]:
+    """Parts to compare by cosine. With no columns, all images are equally unlike each other."""
+    return [Embedding(X if X.size else np.eye(len(X), dtype=X.dtype), COSINE) for X in parts]
 
 
-def _parts(features: np.ndarray, learned: Discriminant) -> Parts:
+def _parts(features: np.ndarray, learned: Discriminant) -> list[Embedding]:
     centred = features - learned.mean
-    projected = centred[:, : learned.components.shape[1]] @ learned.components.T
-    return whiten_in_place(centred, learned.within_factors), projected
+    return part_embeddings([run(learned.whitening(), centred), run(learned.projecting(), centred)])
+
+
+def _directions(features: np.ndarray, learned: Discriminant) -> np.ndarray:
+    return unit_rows(run(learned.projecting(), features - learned.mean))
+
+
+def _pairs(arrays: Arrays) -> LabelledPairs:
+    return LabelledPairs(arrays["same"], arrays["distances"], arrays["classes"])

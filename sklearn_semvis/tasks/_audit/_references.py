@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from ..._utils import sample_for_pairs, sample_rows
-from ...distances import embed, fit_models
+from ...distances import embed, fit_model
 from ...model_selection import ClassLabels
 
 _MAX_TRAINING = 1500
@@ -23,26 +23,26 @@ def fit_clone(
     rows = np.sort(rows)
     rows = rows[sample_for_pairs(codes[rows], _MAX_TRAINING)]
     labels = ClassLabels(codes[rows]) if labelled else None
-    return fit_models([model], [_safe_indexing(X, rows)], labels, n_jobs, as_fold=True)[0].model
+    return fit_model(model, _safe_indexing(X, rows), labels, n_jobs, as_fold=True).model
 
 
 class References:
     """The positions ``members`` of each class, embedded by a fitted model, class after class."""
 
     def __init__(self, model: Any, X: Any, members: list[np.ndarray], n_jobs: int | None) -> None:
-        self._embed = lambda rows: embed([model], [_safe_indexing(X, rows)], n_jobs)[0]
+        self._embed = lambda rows: embed(model, _safe_indexing(X, rows), n_jobs)
         self.positions = np.concatenate(members)
         self.sizes = np.array([len(rows) for rows in members])
         self.starts = self.sizes.cumsum() - self.sizes
-        self._distance, self._rows = self._embed(self.positions)
-        some = self._distance._pairwise(self._rows[sample_rows(len(self.positions), 1000)])
+        self._rows = self._embed(self.positions)
+        some = self._rows[sample_rows(len(self.positions), 1000)].pairwise()
         # Not every distance is zero from an image to itself.
         self._zero = float(np.diagonal(some).mean())
         self._unit = float(some.sum() - some.trace()) / (some.size - len(some)) - self._zero or 1.0
 
     def similarities(self, rows: np.ndarray) -> np.ndarray:
         """From the images at these positions to every reference."""
-        return self._similarities(self._embed(rows).rows, self._rows)
+        return self._similarities(self._embed(rows), self._rows)
 
     def within(self) -> list[np.ndarray]:
         """The similarities among each class's references."""
@@ -58,5 +58,5 @@ class References:
         return sums
 
     def _similarities(self, first: Any, second: Any = None) -> np.ndarray:
-        distances = np.asarray(self._distance._pairwise(first, second), np.float32)
+        distances = np.asarray(first.pairwise(second), np.float32)
         return 1 - (distances - self._zero) / self._unit
