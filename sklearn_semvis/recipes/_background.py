@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 from ..datasets import is_table, load_dataset
 from ..descriptors import GISTTransformer
 from ..images import as_rasters, holds_archives, list_archives
-from ..pool import BackgroundPool, folder_pool, holds_pool, open_pool
+from ..pool import POOL_FORMAT, BackgroundPool, folder_pool, open_pool
 
 
 def list_background(
@@ -46,7 +46,9 @@ def as_pool(
     from it. With no cache folder to write to, it stays in memory. ``raster`` goes to
     `list_background`.
     """
-    if not isinstance(background, str | os.PathLike) or holds_pool(Path(background).expanduser()):
+    if not isinstance(background, str | os.PathLike) or POOL_FORMAT.is_in(
+        Path(background).expanduser()
+    ):
         return open_pool(background)
     folder = Path(background).expanduser()
     list_images = partial(list_background, verbose=verbose, **raster)
