@@ -51,9 +51,9 @@ def _folder(pool: Path | None) -> Path:
     from .._utils import Cache
 
     if pool is not None:
-        from ..pool import read_manifest
+        from ..pool import POOL_FORMAT
 
-        read_manifest(pool := pool.expanduser().resolve())  # This refuses any other folder.
+        POOL_FORMAT.read(pool := pool.expanduser().resolve())  # This refuses any other folder.
     return Cache(beside=pool).folders[0]
 
 

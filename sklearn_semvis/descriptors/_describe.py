@@ -175,18 +175,3 @@ def on_readable(
             raise
     kept = [position for position in range(len(images)) if position not in failures]
     return function(kept) if kept else None, failures
-
-
-def describe_readable(
-    extractor: Any, images: Sequence[ImageLike], known: dict[int, np.ndarray]
-) -> tuple[np.ndarray | None, dict[int, str]]:
-    """The readable images' rows, and the failures. ``known`` holds rows by position."""
-
-    def describe(positions: list[int]) -> np.ndarray:
-        rows = dict(known)
-        if new := [position for position in positions if position not in known]:
-            output = extractor.transform(as_input(extractor, [images[i] for i in new]))
-            rows.update(zip(new, as_rows(output, len(new)), strict=True))
-        return np.array([rows[position] for position in positions])
-
-    return on_readable(describe, images)

@@ -1,12 +1,12 @@
 """A query's neighbours, and which are copies of it: rescaled, recompressed or the same file."""
 
-import hashlib
 from typing import Any
 
 import numpy as np
 
-from .._utils import MEMORY, row_blocks, sample_for_pairs, sample_per_class
+from .._utils import row_blocks, sample_for_pairs, sample_per_class
 from ..copies import CLEAR, COPY_DEPTH, IDENTICAL, LIKELY, MAX_COPIES, beyond_chance, leading_copies
+from ..descriptors import cached_rows
 from ..pairwise import paired_distances
 from ._handle import BackgroundPool
 
@@ -33,15 +33,15 @@ def cached_neighbors(
     depth = min(depth, len(pool))
     X = np.ascontiguousarray(X, dtype=np.float32)
 
-    def search(missing: list[int]) -> np.ndarray:
+    def search(missing: list[Any]) -> np.ndarray:
         found = np.empty((len(missing), depth), [("distance", np.float32), ("index", np.int64)])
         found["distance"], found["index"] = pool.kneighbors(
-            X[missing], depth, algorithm=algorithm, check=False, **options
+            np.array(missing), depth, algorithm=algorithm, check=False, **options
         )
         return found
 
-    keys = [hashlib.sha256(row).digest() for row in X]
-    found = MEMORY.rows((pool.fingerprint, pool.metric, algorithm, depth), keys, search)
+    job = pool.fingerprint, pool.metric, algorithm, depth
+    found = cached_rows(job, list(X), search, batch_size=len(X), on_disk=False)
     return found["distance"], found["index"]
 
 

@@ -7,21 +7,12 @@ from sklearn_semvis._utils import MemoryCache
 from sklearn_semvis.descriptors import describe
 
 
-def test_only_new_keys_are_computed_and_old_ones_are_evicted():
-    memo, asked = MemoryCache(max_bytes=30_000), []
-
-    def rows(keys):
-        def compute(missing):
-            asked.append(len(missing))
-            return np.array([np.full(1000, keys[i][0], float) for i in missing])
-
-        return memo.rows("job", keys, compute)[:, 0].tolist()
-
-    assert rows([b"\1", b"\2", b"\1"]) == [1, 2, 1]
-    assert rows([b"\2", b"\3"]) == [2, 3]
-    assert rows([b"\4", b"\5", b"\6", b"\7"]) == [4, 5, 6, 7]
-    assert rows([b"\1", b"\7"]) == [1, 7]
-    assert asked == [2, 1, 4, 1]
+def test_the_least_recently_used_values_are_evicted():
+    memo, computed = MemoryCache(max_bytes=30_000), []
+    for key in "abcadab":
+        value = memo.get(key, lambda: computed.append(key) or np.full(1000, ord(key)))  # noqa: B023
+        assert value[0] == ord(key)
+    assert computed == list("abcdb")
 
 
 def test_a_rewritten_file_and_new_settings_are_described_anew(tmp_path):
