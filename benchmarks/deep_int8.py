@@ -1,18 +1,16 @@
 """How far a fitted DeepDistance's distances move on a processor that gets float32 and not int8."""
 
-from unittest.mock import patch
-
 import numpy as np
 
 import sklearn_semvis as sv
-from sklearn_semvis.descriptors import _layers
+from sklearn_semvis.descriptors import LayerTransformer
 
 from ._network import DOMAINS, auc, domain
 
 
 def distances(model, X, int8):
-    with patch.object(_layers, "int8_is_usable", lambda: int8):
-        return model.pairwise_distances(X)
+    rows = LayerTransformer(precision="int8" if int8 else "float32").transform(X)
+    return model.pairwise_distances(rows)
 
 
 def run():

@@ -36,6 +36,7 @@ from ._csv import format_csv as format_csv
 from ._csv import read_csv as read_csv
 from ._csv import write_csv as write_csv
 from ._device import resolve_device as resolve_device
+from ._device import torch_device as torch_device
 from ._frames import axis_labels as axis_labels
 from ._frames import in_label_order as in_label_order
 from ._int8_simd import CODE_STEP as CODE_STEP

@@ -1,6 +1,12 @@
 """The choice of device for the estimators that run on PyTorch."""
 
+import shutil
+import sys
+from functools import cache
+from importlib.util import find_spec
 from typing import Any
+
+from ._validation import import_extra
 
 
 def resolve_device(torch: Any, device: str | None) -> Any:
@@ -17,3 +23,25 @@ def resolve_device(torch: Any, device: str | None) -> Any:
             f"PyTorch cannot use device={device!r} ({reason}). Pass 'cpu', or None to take a GPU "
             "where there is one."
         ) from error
+
+
+def torch_device(device: str | None) -> str | None:
+    """The device on which PyTorch is to run a network, or None for the CPU without PyTorch."""
+    if device is None:
+        return _default_gpu()
+    if str(device) == "cpu" and not find_spec("torch"):
+        return None
+    torch = import_extra("torch", extra="deep", needed_for=f"device={device!r}")
+    return str(resolve_device(torch, device))
+
+
+@cache
+def _default_gpu() -> str | None:
+    # Importing PyTorch takes seconds, so it is asked only where there may be a GPU.
+    has_driver = sys.platform == "darwin" or shutil.which("nvidia-smi") or shutil.which("rocm-smi")
+    if not (has_driver and find_spec("torch")):
+        return None
+    import torch
+
+    device = resolve_device(torch, None)
+    return None if device.type == "cpu" else str(resolve_device(torch, device.type))

@@ -6,7 +6,6 @@ from ._describe import as_rows as as_rows
 from ._describe import cached_rows as cached_rows
 from ._describe import describe as describe
 from ._describe import on_readable as on_readable
-from ._embedding import EmbeddingTransformer as EmbeddingTransformer
 from ._fisher import FisherVectorTransformer as FisherVectorTransformer
 from ._frozen import FrozenExtractor as FrozenExtractor
 from ._frozen import fit_extractor as fit_extractor
@@ -16,5 +15,6 @@ from ._frozen import is_fitted as is_fitted
 from ._frozen import is_same_extractor as is_same_extractor
 from ._frozen import to_plain as to_plain
 from ._gist import GISTTransformer as GISTTransformer
-from ._layers import LayerTransformer as LayerTransformer
-from ._model_files import local_files as local_files
+from ._pretrained import EmbeddingTransformer as EmbeddingTransformer
+from ._pretrained import LayerTransformer as LayerTransformer
+from ._pretrained import local_files as local_files

@@ -6,11 +6,21 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._utils import check_choice, check_number, group_sums, one_blas_thread, signed_root, unit_rows
+from .._utils import (
+    centre_scorer,
+    check_choice,
+    check_number,
+    group_sums,
+    kmeans,
+    nearest_centres,
+    one_blas_thread,
+    signed_root,
+    unit_rows,
+)
 from ..images import ImageLike, check_images
 from ._base import ImageTransformer
 from ._local_features import KINDS, LocalFeatures, custom_features
-from ._vocabulary import kmeans, nearest_words, principal_axes, sample_descriptors, word_scorer
+from ._vocabulary import principal_axes, sample_descriptors
 
 DENSE_DIMENSIONS = 23  # The search for the nearest word appends a 1, which makes 24 columns.
 CUSTOM_IMAGE_SIZE = 1024
@@ -166,7 +176,7 @@ class BoVWTransformer(ImageTransformer):
     @one_blas_thread()  # Rounding can change the word of a descriptor that lies between two.
     def _describe(self, images: Sequence[ImageLike]) -> np.ndarray:
         words = self.vocabulary_ - self.mean_
-        scorer = word_scorer(words)
+        scorer = centre_scorer(words)
         rows = np.zeros((len(images), self._n_features_out), np.float32)
         # Images are encoded one by one, so that rounding cannot make a row depend on its batch.
         for row, image in zip(rows, images, strict=True):
@@ -177,7 +187,7 @@ class BoVWTransformer(ImageTransformer):
                 descriptors = descriptors @ self.components_.T
             _check_width(descriptors, words.shape[1])
             descriptors = descriptors - self.mean_
-            nearest = nearest_words(descriptors, scorer)
+            nearest = nearest_centres(descriptors, scorer)
             residuals = descriptors - words[nearest] if self.encoding == "vlad" else None
             row[:] = self._encode(nearest, residuals, positions)
         return rows

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils import signed_root, unit_rows
-from ._vocabulary import kmeans, principal_axes
+from .._utils import kmeans, signed_root, unit_rows
+from ._vocabulary import principal_axes
 
 EM_ITERATIONS = 10
 VARIANCE_FLOOR = 0.02  # This is added to each variance. The PCA components' mean variance is 1.

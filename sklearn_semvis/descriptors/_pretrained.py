@@ -1,39 +1,31 @@
-"""What the descriptors that run a network share: each image goes through it only once."""
+"""The descriptors that run a pretrained network. Each image goes through it only once."""
 
-import hashlib
-import json
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
-from joblib import effective_n_jobs
 from sklearn.utils import Tags
 
+from .. import networks
 from .._utils import (
-    Key,
+    Arrays,
+    Cache,
     available_threads,
-    cached_rows,
-    content_key,
+    check_choice,
+    check_number,
     estimator_state,
+    n_workers,
     one_blas_thread,
 )
 from ..images import ImageLike, check_images
+from ..networks import Model, ModelFiles, Network, family_of, local_files, model_files
 from ._base import ImageTransformer
-from ._describe import image_keys
-from ._model_files import Model, ModelFiles, model_files
+from ._describe import cached_rows
 
-_ARCHITECTURE = ("num_hidden_layers", "num_attention_heads", "layer_norm_eps")
-
-
-class Network(NamedTuple):
-    """A function from a batch of images to their rows."""
-
-    describe: Callable[[Sequence[ImageLike]], np.ndarray]
-    n_features: int
-    settings: Key  # Whatever the rows depend on besides the model's files.
-    batch_size: int = 1
+_RECORDED = "checksum_", "revision_", "precision_"
 
 
 class PretrainedTransformer(ImageTransformer):
@@ -43,31 +35,26 @@ class PretrainedTransformer(ImageTransformer):
     """
 
     model: Model
+    device: str | None
+    precision: str | None
 
     @abstractmethod
-    def _network(self, files: ModelFiles, n_threads: int) -> Network:
-        """The network, which spreads each call over ``n_threads``."""
+    def _network(self) -> "Network | networks.TransformersNetwork":
+        """The network, once the other parameters have been checked."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Record the weights' checksum, so that other weights are refused. Nothing is learned."""
-        super().fit(X, y)
-        self.checksum_ = self.checksum()
-        return self
+        """Record the weights and the precision, which are then kept. Nothing is learned."""
+        for name in vars(self).keys() & _RECORDED:
+            delattr(self, name)
+        return super().fit(X, y)._record()
+
+    def pinned(self) -> Self:
+        """A copy that keeps the present weights and precision, as if it had been fitted."""
+        return copy(self)._record()
 
     def checksum(self) -> str:
         """A SHA-256 digest of the weights and of how they are used, wherever they are stored."""
-        files = model_files(self.model)
-        architecture = [files.config.get(name) for name in _ARCHITECTURE]
-        content = [files.checksums, architecture, files.normalisation]
-        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
-
-    def _check_weights(self, checksum: str | None) -> None:
-        if checksum is not None and checksum != self.checksum():
-            raise ValueError(
-                f"The weights in {os.fspath(self.model)!r} are not those that this model was "
-                f"fitted with (checksum {checksum[:12]}). Put those back, or set model to a folder "
-                "with them. To use the new ones, fit the model or build the pool again."
-            )
+        return model_files(self.model, *self._recorded_weights()).checksum
 
     def transform(self, X: Any) -> np.ndarray:
         """Describe each image.
@@ -83,48 +70,261 @@ class PretrainedTransformer(ImageTransformer):
         features : ndarray of float32, of shape (n_images, n_features)
             One row for each image.
         """
-        self._check_options()
-        self._check_weights(getattr(self, "checksum_", None))
-        images, files = check_images(X, self.image_shape), model_files(self.model)
-        n_threads = self._n_threads()
-        # A thread for each image is faster than threads that share each product.
-        network = self._network(
-            files, min(n_threads, available_threads()) if len(images) == 1 else 1
-        )
-        title = type(self).__name__.removesuffix("Transformer")
+        network, images = self._network(), check_images(X, self.image_shape)
+        n_threads, title = self._n_threads(), type(self).__name__.removesuffix("Transformer")
+        if len(images) == 1:  # With more, a thread for each is faster than sharing each product.
+            network.n_threads = min(n_threads, available_threads())
         with one_blas_thread():  # Its idle threads would spin on the cores that the network needs.
             return cached_rows(
-                (title, content_key(files.content), *network.settings),
-                image_keys(images, n_threads),
-                network.n_features,
-                lambda positions: network.describe([images[i] for i in positions]),
+                (title, *network.key),
+                images,
+                network.describe,
                 batch_size=network.batch_size,
                 n_jobs=n_threads,
                 progress=title if self.verbose else None,
             )
 
-    def _check_options(self) -> None:
-        """Refuse bad parameters, without loading the model."""
+    def transform_text(self, texts: Sequence[str]) -> np.ndarray:
+        """A SigLIP model's row for each text, to compare by cosine with an image's pooled output.
+
+        Texts are cut at 64 tokens. They run in float32, and on the CPU unless a device is named.
+        """
+        return networks.embed_texts(self._files(text=True), texts, self.device)
+
+    def _record(self) -> Self:
+        network = self._network()
+        self.checksum_, self.revision_ = network.files.checksum, network.files.revision
+        self.precision_ = network.precision
+        return self
+
+    def _recorded_weights(self) -> tuple[str | None, str | None]:
+        return getattr(self, "revision_", None), getattr(self, "checksum_", None)
+
+    def _precision(self) -> str | None:
+        return getattr(self, "precision_", self.precision)
+
+    def _files(self, *, text: bool = False) -> ModelFiles:
+        revision, checksum = self._recorded_weights()
+        files = model_files(self.model, revision, checksum, text=text)
+        if checksum is not None and checksum != files.checksum:
+            raise ValueError(
+                f"The weights in {os.fspath(self.model)!r} are not those that this model was "
+                f"fitted with (checksum {checksum[:12]}). Put those back, or set model to a folder "
+                "with them. To use the new ones, fit the model or build the pool again."
+            )
+        return files
+
+    def _check_weights(self, checksum: str) -> None:
+        other = copy(self)
+        other.checksum_ = checksum
+        other._files()
 
     def _check_parameters(self) -> None:
-        self._check_options()
-        self._network(model_files(self.model), 1)
+        self._network().load()
 
     def _n_threads(self) -> int:
         """``n_jobs``, or by default as many threads as NumPy's own products would take."""
-        asked = effective_n_jobs(self.n_jobs)
+        asked = n_workers(self.n_jobs)
         return max(asked, available_threads()) if self.n_jobs is None else asked
 
     def _describe(self, images: Sequence[ImageLike]) -> np.ndarray:
-        return self._network(model_files(self.model), 1).describe(images)
+        return self._network().describe(images)
 
-    def _content(self) -> Any:
-        # Fitting changes nothing while the weights stay the same.
-        state = dict(estimator_state(self))
-        checksum = state.pop("checksum_", None) or self.checksum()
-        return state, checksum, model_files(self.model).content
+    def _content(self) -> object:
+        # Fitting changes nothing while the weights and the precision stay the same.
+        network, ignored = self._network(), (*_RECORDED, "precision")
+        state = [(name, value) for name, value in estimator_state(self) if name not in ignored]
+        return state, network.files.key, network.precision
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         return tags
+
+
+class EmbeddingTransformer(PretrainedTransformer):
+    """Describe images with a Hugging Face vision model.
+
+    Images go through the model's own preprocessing. A row is the model's pooled output where it
+    has a trained one, or else its class token, or else the mean of its last layer. DINOv2, SigLIP
+    and timm's plain ViTs run in the core install. Other architectures, and GPUs, need the extra
+    ``deep``. The weights are no part of a pickle, and a model's own code is never run.
+
+    Parameters
+    ----------
+    model : str or path-like, default="facebook/dinov2-small"
+        A name on the Hugging Face hub, downloaded at first use, or a folder that holds a saved
+        model and its image processor.
+    device : str, optional
+        A PyTorch device. By default a GPU where PyTorch finds one, and otherwise ONNX Runtime.
+    precision : {"float32", "float16", "int8"}, optional
+        By default float32, or on a GPU float16 where the rows agree. int8 is for the CPU, and is
+        faster and less exact. Other architectures run in float32 only.
+    batch_size : int, default=16
+        Images in each pass through transformers, for other architectures.
+    image_shape : tuple of int, optional
+        The shape of one image, where ``X`` holds flattened rows.
+    n_jobs : int, optional
+        The least number of threads. The network takes at least as many as BLAS does.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    checksum_, revision_, precision_ : str
+        The weights' checksum, their commit on the hub (None for a folder), and the precision.
+
+    Notes
+    -----
+    A model of images and text, such as CLIP, gives its image embedding. Photos are first shrunk to
+    1,024 pixels, or to four times the model's input if that is more.
+
+    Examples
+    --------
+    >>> from sklearn_semvis import EmbeddingTransformer
+    >>> EmbeddingTransformer().transform(["a.jpg", "b.jpg"]).shape  # doctest: +SKIP
+    (2, 384)
+    """
+
+    def __init__(
+        self,
+        model: Model = "facebook/dinov2-small",
+        *,
+        device: str | None = None,
+        precision: str | None = None,
+        batch_size: int = 16,
+        image_shape: Sequence[int] | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.model = model
+        self.device = device
+        self.precision = precision
+        self.batch_size = batch_size
+        self.image_shape = image_shape
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @property
+    def _n_features_out(self) -> int:
+        """``repr`` and ``dir`` read this, so it must neither download nor load the model."""
+        if (files := local_files(self.model, *self._recorded_weights())) is None:
+            raise AttributeError("_n_features_out")
+        return family.encoder.width if (family := family_of(files)) else _width(files, None)
+
+    def _n_threads(self) -> int:
+        return max(super()._n_threads(), available_threads())
+
+    def _network(self) -> "Network | networks.TransformersNetwork":
+        check_number(self.batch_size, "batch_size", 1, 65536)
+        files, precision = self._files(), self._precision()
+        if (family := family_of(files)) and family.preprocessing:
+            return Network(files, "pooled", device=self.device, precision=precision)
+        check_choice(precision, "precision, for this architecture,", (None, "float32"))
+        network = networks.TransformersNetwork(files, self.device, self.batch_size)
+        _width(files, network.n_features)
+        return network
+
+
+def _width(files: ModelFiles, measured: int | None) -> int:
+    """The length of a model's rows. Only running it tells, so it is kept from the first run."""
+
+    def record() -> Arrays:
+        if measured is None:
+            raise AttributeError("_n_features_out")
+        return {"width": np.array(measured)}
+
+    return int(Cache().arrays(("width", files.key), record)["width"])
+
+
+class LayerTransformer(PretrainedTransformer):
+    """The rows that :class:`DeepDistance` whitens: seven blocks, each of unit length.
+
+    They are the network's pooled output; the mean of its patch tokens at a late, a middle and an
+    early layer; their standard deviation and their trend from top to bottom at the middle layer;
+    and a colour histogram. The network sees the whole image, and patches near the centre weigh
+    most. A classifier's pooled output keeps its own length, on which its :meth:`logits` depend.
+
+    Parameters
+    ----------
+    model : str or path-like, default="facebook/dinov2-small"
+        A DINOv2, a SigLIP or one of timm's plain ViTs: its name on the Hugging Face hub, or a
+        folder.
+    n_patches : int, default=176
+        The most patches of an image that DINOv2 sees. Its time is about proportional. The others
+        see the number that they were trained on.
+    device : str, optional
+        A PyTorch device. By default a GPU where PyTorch finds one, and otherwise ONNX Runtime.
+    precision : {"int8", "float16", "float32"}, optional
+        By default int8 on ONNX Runtime, float16 on a GPU where the rows agree, or else float32.
+    image_shape : tuple of int, optional
+        The shape of one image, where ``X`` holds flattened rows.
+    n_jobs : int, optional
+        Number of threads. By default as many as BLAS uses, which is usually one for each core.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    checksum_, revision_, precision_ : str
+        The weights' checksum, their commit on the hub (None for a folder), and the precision.
+
+    Examples
+    --------
+    >>> from sklearn_semvis.descriptors import LayerTransformer
+    >>> LayerTransformer().transform(["a.jpg", "b.jpg"]).shape  # doctest: +SKIP
+    (2, 2647)
+    """
+
+    def __init__(
+        self,
+        model: Model = "facebook/dinov2-small",
+        *,
+        n_patches: int = 176,
+        device: str | None = None,
+        precision: str | None = None,
+        image_shape: Sequence[int] | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.model = model
+        self.n_patches = n_patches
+        self.device = device
+        self.precision = precision
+        self.image_shape = image_shape
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def block_sizes(self) -> list[int]:
+        """The number of columns in each block. The pooled output comes first."""
+        return self._network().family.block_sizes
+
+    def block_weights(self) -> list[float]:
+        """The share of a distance that suits each block, before any images have been seen."""
+        return list(self._network().family.block_weights)
+
+    def logits(self, rows: np.ndarray) -> np.ndarray:
+        """A classifier's logits, from the rows of :meth:`transform` or from their first block."""
+        return networks.class_logits(self._files(), rows)
+
+    def patch_tokens(self, image: ImageLike) -> np.ndarray:
+        """The network's output for an even grid of patches over the whole image.
+
+        Its shape is (rows, columns, width). Regions that match have tokens of high cosine.
+        """
+        return self._network("tokens").tokens(image)
+
+    @property
+    def _n_features_out(self) -> int:
+        """``repr`` and ``dir`` read this, so it must neither download nor load the model."""
+        files = local_files(self.model, *self._recorded_weights())
+        if files and (family := family_of(files)):
+            return sum(family.block_sizes)
+        raise AttributeError("_n_features_out")
+
+    def _network(self, output: "networks.Output" = "layers") -> Network:
+        check_number(self.n_patches, "n_patches", 36, 1024)
+        files, precision = self._files(), self._precision()
+        return Network(
+            files, output, n_patches=self.n_patches, device=self.device, precision=precision
+        )

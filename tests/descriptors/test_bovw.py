@@ -7,9 +7,9 @@ from skimage.feature import SIFT
 from sklearn.cluster import KMeans
 
 import sklearn_semvis as sv
+from sklearn_semvis._utils import kmeans
 from sklearn_semvis.descriptors._dense import orientation_maps
 from sklearn_semvis.descriptors._local_features import CONTRAST_FLOOR, dense_features, sift_features
-from sklearn_semvis.descriptors._vocabulary import kmeans
 from sklearn_semvis.images import read_image
 from tests.images.forms import picture
 

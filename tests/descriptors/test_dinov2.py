@@ -1,37 +1,39 @@
 """DINOv2 on ONNX Runtime, against transformers and against the rows of earlier releases."""
 
-import multiprocessing
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from skimage.data import astronaut, coffee
+from safetensors.numpy import load_file, save, save_file
+from skimage.data import astronaut
 from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
-from sklearn_semvis._utils import MEMORY, NETWORKS, unit_rows
-from sklearn_semvis.descriptors import LayerTransformer, _layers, describe
-from sklearn_semvis.descriptors._dinov2 import _runtime
-from sklearn_semvis.descriptors._foveation import choose_patches
+from sklearn_semvis import networks
+from sklearn_semvis._utils import MEMORY, unit_rows
+from sklearn_semvis.descriptors import LayerTransformer, describe
+from sklearn_semvis.networks._patches import choose_patches
 from tests.images.forms import picture
 from tests.networks import save_dinov2
 
+WEIGHTS = "model.safetensors"
 IMAGES = [picture(40 + 9 * seed, 90 - 7 * seed, seed) for seed in range(8)]
 
 
 def test_rows_are_those_that_pytorch_gave_in_the_first_release(dinov2, monkeypatch):
-    monkeypatch.setitem(sys.modules, "sklearn_semvis.descriptors._embedding_network", None)
+    monkeypatch.setitem(vars(networks), "TransformersNetwork", None)
     noise = np.random.default_rng(4).integers(0, 256, (301, 400, 3), dtype=np.uint8)
     images = [picture(60, 84, 0), picture(333, 251, 1), picture(1500, 1100, 2)]
     images += [picture(20, 300, 3)[..., 0], noise]
     expected = np.load(Path(__file__).with_name("embedding-reference.npy"))
-    assert_allclose(sv.EmbeddingTransformer(device="cpu").transform(images), expected, atol=2e-4)
+    assert_allclose(sv.EmbeddingTransformer().transform(images), expected, atol=2e-4)
 
 
-@pytest.mark.parametrize("saved_as", ["model", "classifier", "shards", "float16", "bfloat16"])
+@pytest.mark.parametrize(
+    "saved_as", ["model", "classifier", "shards", "float16", "bfloat16", "new names"]
+)
 def test_every_way_to_save_one_gives_the_tokens_of_transformers(
     tiny_dinov2, tmp_path, saved_as, monkeypatch
 ):
@@ -39,6 +41,9 @@ def test_every_way_to_save_one_gives_the_tokens_of_transformers(
     kind = hf.Dinov2ForImageClassification if saved_as == "classifier" else hf.Dinov2Model
     model = kind.from_pretrained(tiny_dinov2).to(getattr(torch, saved_as, torch.float32))
     model.save_pretrained(tmp_path, max_shard_size="10KB" if saved_as == "shards" else "1GB")
+    if saved_as == "new names":  # It loads under these, though it saves under the older ones.
+        save_file({k: v.numpy() for k, v in model.state_dict().items()}, tmp_path / WEIGHTS)
+        assert any("attention.q_proj" in name for name in model.state_dict())
     processor = hf.AutoImageProcessor.from_pretrained(tiny_dinov2, backend="pil")
     processor.save_pretrained(tmp_path)
 
@@ -46,49 +51,30 @@ def test_every_way_to_save_one_gives_the_tokens_of_transformers(
         inputs = processor(images=Image.fromarray(image), return_tensors="pt", **options)
         return model.base_model.float()(**inputs).last_hidden_state[0].detach().numpy()
 
-    monkeypatch.setitem(sys.modules, "sklearn_semvis.descriptors._embedding_network", None)
-    rows = sv.EmbeddingTransformer(tmp_path, device="cpu").transform(IMAGES)
+    monkeypatch.setitem(vars(networks), "TransformersNetwork", None)
+    rows = sv.EmbeddingTransformer(tmp_path).transform(IMAGES)
     assert_allclose(rows, [tokens(image)[0] for image in IMAGES], atol=1e-4)
 
-    monkeypatch.setattr(_layers, "int8_is_usable", lambda: False)
     wide = picture(24, 48)  # One side has fewer patches than the model was trained on, one more.
     expected = tokens(wide, do_resize=False, do_center_crop=False)[1:].reshape(6, 12, -1)
     assert_allclose(
-        LayerTransformer(tmp_path, n_patches=72).patch_tokens(wide), expected, atol=1e-4
+        LayerTransformer(tmp_path, n_patches=72, precision="float32").patch_tokens(wide),
+        expected,
+        atol=1e-4,
     )
 
 
-@pytest.mark.parametrize("model", ["facebook/dinov2-small", "facebook/dinov2-base"])
-def test_int8_stays_near_float32_on_photos_and_line_drawings(dinov2, monkeypatch, model):
-    try:
-        width = LayerTransformer(model).block_sizes()[0]
-    except OSError as error:
-        pytest.skip(str(error))
-    drawing = np.ones((105, 105))
-    drawing[20:80, 50:52] = drawing[30:32, 30:70] = 0
-    rows = {}
-    for int8 in (True, False):
-        monkeypatch.setattr(_layers, "int8_is_usable", lambda int8=int8: int8)
-        rows[int8] = LayerTransformer(model).transform([astronaut(), coffee(), drawing])[:, :width]
-    assert 0.98 < np.sum(rows[True] * rows[False], axis=1).min() < 0.9999
-
-
-@pytest.mark.parametrize("fault", [None, "wrong", "slow"])
-def test_a_processor_on_which_int8_is_wrong_or_slow_gets_float32(monkeypatch, fault):
-    sessions, open_session = [], _runtime.open_session
-
-    class Session:
-        def __init__(self, *arguments):
-            self.real, self.is_int8 = open_session(*arguments), not sessions
-            sessions.append(self)
-
-        def run(self, *arguments):
-            (product,) = self.real.run(*arguments)
-            return [product / 2 if self.is_int8 and fault == "wrong" else product]
-
-    monkeypatch.setattr(_runtime, "open_session", Session)
-    monkeypatch.setattr(_runtime, "_seconds", lambda s, _: s.is_int8 == (fault == "slow"))
-    assert _runtime.int8_is_usable.__wrapped__() == (fault is None)
+def test_bfloat16_needs_no_library_that_knows_it(tmp_path):
+    exact, brief = (save_dinov2(tmp_path / name) for name in ("float32", "bfloat16"))
+    bits = {k: v.view(np.uint32) >> 16 for k, v in load_file(exact / WEIGHTS).items()}
+    save_file({k: (v << 16).view(np.float32) for k, v in bits.items()}, exact / WEIGHTS)
+    content = save({k: v.astype(np.uint16) for k, v in bits.items()})
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = content[8:end].replace(b'"U16"', b'"BF16"')
+    (brief / WEIGHTS).write_bytes(len(header).to_bytes(8, "little") + header + content[end:])
+    assert_array_equal(
+        *(sv.EmbeddingTransformer(each).transform(IMAGES) for each in (exact, brief))
+    )
 
 
 @pytest.mark.parametrize("kind", [sv.EmbeddingTransformer, LayerTransformer])
@@ -135,7 +121,7 @@ def test_new_weights_in_the_same_folder_are_never_served_old_rows(tmp_path):
     )
 
     def results(folder):
-        extractor = sv.EmbeddingTransformer(folder, device="cpu")
+        extractor = sv.EmbeddingTransformer(folder)
         derived = pool.with_extractor(extractor)
         model = sv.ImageNetDistance(derived, n_neighbors=3).fit(IMAGES)
         queries = [picture(seed=seed) for seed in range(20, 32)]
@@ -153,26 +139,9 @@ def test_new_weights_in_the_same_folder_are_never_served_old_rows(tmp_path):
 @pytest.mark.parametrize("kind", [sv.EmbeddingTransformer, LayerTransformer])
 def test_showing_a_pipeline_neither_downloads_nor_loads_its_model(kind, tiny_dinov2, monkeypatch):
     calls = []
-    monkeypatch.setattr("sklearn_semvis.descriptors._model_files._download", calls.append)
-    monkeypatch.setattr(NETWORKS, "get", lambda *arguments: calls.append(arguments))
+    monkeypatch.setattr("sklearn_semvis.networks._files.download", calls.append)
+    monkeypatch.setattr("sklearn_semvis.networks.Network.load", calls.append)
     for model in (tiny_dinov2, "nobody/nothing"):
         pipeline = make_pipeline(kind(model))
         assert kind.__name__ in pipeline._repr_html_() and "transform" in dir(pipeline[0])
     assert calls == []
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_can_use_the_network(tiny_dinov2):
-    layers = LayerTransformer(tiny_dinov2, n_jobs=2)
-    layers.transform([picture(seed=50)])
-    with multiprocessing.get_context("fork").Pool(1) as children:
-        row = children.apply_async(layers.transform, [[picture(seed=51)]]).get(60)
-    assert_array_equal(row, layers.transform([picture(seed=51)]))
-
-
-def test_other_architectures_are_refused_with_the_way_out(tmp_path):
-    config = save_dinov2(tmp_path) / "config.json"
-    config.write_text(config.read_text().replace("dinov2", "vit"))
-    with pytest.raises(OSError, match=r"'vit', and not DINOv2.*EmbeddingTransformer"):
-        sv.DeepDistance(model=tmp_path).fit(IMAGES)

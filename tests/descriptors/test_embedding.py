@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 from sklearn.base import clone
 
-from sklearn_semvis import EmbeddingTransformer
+from sklearn_semvis import EmbeddingTransformer, networks
 from tests.networks import save_dinov2
 
 RNG = np.random.default_rng(0)
@@ -96,7 +96,7 @@ def test_weights_load_once_and_stay_out_of_pickles(hf, tmp_path):
     fitted = EmbeddingTransformer(str(tmp_path)).fit(IMAGES)
     rows = fitted.transform(IMAGES)
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr("sklearn_semvis.descriptors._embedding_network._from_pretrained")
+        patch.delattr("sklearn_semvis.networks._transformers._from_pretrained")
         clone(fitted).fit_transform([np.eye(9)])
     assert len(pickle.dumps(fitted)) < 1000
     assert_allclose(pickle.loads(pickle.dumps(fitted)).transform(IMAGES), rows, atol=1e-6)
@@ -136,7 +136,8 @@ def test_a_models_own_code_is_never_run(hf, tmp_path):
 def test_a_missing_extra_gives_the_install_command(monkeypatch, tmp_path):
     edit_config(save_dinov2(tmp_path), model_type="vit")
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.delitem(sys.modules, "sklearn_semvis.descriptors._embedding_network", raising=False)
+    monkeypatch.delitem(sys.modules, "sklearn_semvis.networks._transformers", raising=False)
+    monkeypatch.delitem(vars(networks), "TransformersNetwork", raising=False)
     with pytest.raises(ImportError, match=r"pip install.*\[deep\]"):
         EmbeddingTransformer(tmp_path).transform(IMAGES)
 

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 import sklearn_semvis as sv
 from sklearn_semvis._utils import content_key
 from sklearn_semvis.cli import main
-from sklearn_semvis.descriptors import _layers
+from sklearn_semvis.descriptors import LayerTransformer
 from tests.images.forms import picture
 from tests.networks import python, save_dinov2
 
@@ -57,9 +57,9 @@ def test_it_pickles_small_and_holds_only_arrays_and_scalars(characters):
 def test_a_processor_without_int8_gives_nearly_the_same_distances(characters, monkeypatch):
     fitted, images, _ = characters
     matrices = []
-    for int8 in (True, False):
-        monkeypatch.setattr(_layers, "int8_is_usable", lambda int8=int8: int8)
-        matrices.append(fitted.pairwise_distances(images[60::5]))
+    for precision in ("int8", "float32"):
+        rows = LayerTransformer(precision=precision).transform(images[60::5])
+        matrices.append(fitted.pairwise_distances(rows))
     assert 0 < np.abs(np.subtract(*matrices)).mean() < 0.06
 
 

@@ -7,14 +7,13 @@ again. The network runs in float32, since processors round 8-bit sums differentl
 import os
 import tempfile
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 import sklearn_semvis as sv
 from sklearn_semvis.recipes import make_method
-from tests import photos
+from tests import networks, photos
 
 REFERENCE = Path(__file__).with_name("reference-networks.npz")
 CASES = [("deep", "classes"), ("deep-learned", "classes"), ("deep-learned", "unlabelled")]
@@ -24,7 +23,7 @@ def results(name, supervision, folder):
     images, labels = photos.crops(photos.FIRST, 36, 120)
     y = np.array([f"{label[0]} {label[3] == '0'}" for label in labels])
     X, y, queries = images[:30], y[:30], images[30:]
-    with patch("sklearn_semvis.descriptors._layers.int8_is_usable", lambda: False):
+    with networks.without_int8():
         model = make_method(name).fit(X, y if supervision == "classes" else None)
         distances, names = sv.ImageIndex.build(X, folder, model=model).search(queries, 3)
         found = {

@@ -1,4 +1,4 @@
-"""A Hugging Face vision model on PyTorch, reduced to a function from images to vectors."""
+"""Any other Hugging Face vision model, run by transformers and reduced to one vector an image."""
 
 import threading
 from collections import defaultdict
@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._utils import NETWORKS, content_key, import_extra, resolve_device
+from .._utils import NETWORKS, import_extra, resolve_device
 from ..images import ImageLike, read_image
-from ._model_files import ModelFiles, cannot_load
+from ._files import ModelFiles, loading
 
-_NEEDED_FOR = "EmbeddingTransformer, with a GPU or a model other than DINOv2,"
+_NEEDED_FOR = "EmbeddingTransformer, with a model of this architecture,"
 torch = import_extra("torch", extra="deep", needed_for=_NEEDED_FOR)
 transformers = import_extra("transformers", extra="deep", needed_for=_NEEDED_FOR)
 
 _loading = threading.Lock()
 
 
-class TorchNetwork:
+class _Model:
     """A loaded model, its preprocessing, and the output that serves as its embedding."""
 
     def __init__(self, name: str, device: Any) -> None:
@@ -76,22 +76,28 @@ class TorchNetwork:
         return lambda outputs: outputs["last_hidden_state"].mean(dim=1)
 
 
-def load_network(files: ModelFiles, device: str | None) -> TorchNetwork:
-    """The model on a device, loaded once in each process."""
-    device = resolve_device(torch, device)
-    key = "torch", content_key(files.content), device
-    return NETWORKS.get(key, lambda: _load(files, device))
+class TransformersNetwork:
+    """As `Network`, for the pooled output in float32. It is loaded once in each process."""
+
+    precision, n_threads = "float32", 1
+
+    def __init__(self, files: ModelFiles, device: str | None, batch_size: int) -> None:
+        place = resolve_device(torch, device)
+        model = NETWORKS.get(("transformers", files.key, place), lambda: _load(files, place))
+        self.describe, self.n_features, self.batch_size = model.embed, model.n_features, batch_size
+        self.files, self.key = files, (files.key, "transformers", place.type)
+
+    def load(self) -> None:
+        """It was loaded when it was made, since only that tells the length of its rows."""
 
 
-def _load(files: ModelFiles, device: Any) -> TorchNetwork:
+def _load(files: ModelFiles, device: Any) -> _Model:
     # The loader's report of missing weights would mislead: none of them is ever used.
-    with _loading:
+    with _loading, loading(files):
         verbosity = transformers.logging.get_verbosity()
         transformers.logging.set_verbosity_error()
         try:
-            return TorchNetwork(str(files.folder), device)
-        except Exception as error:  # Each architecture and file format fails in a way of its own.
-            raise cannot_load(files.name, error) from error
+            return _Model(str(files.folder), device)
         finally:
             transformers.logging.set_verbosity(verbosity)
 

@@ -1,0 +1,10 @@
+from ._files import Model as Model
+from ._files import ModelFiles as ModelFiles
+from ._files import local_files as local_files
+from ._files import model_files as model_files
+from ._forward import Output as Output
+from ._heads import class_logits as class_logits
+from ._heads import embed_texts as embed_texts
+from ._network import Network as Network
+from ._network import family_of as family_of
+from ._transformers import TransformersNetwork as TransformersNetwork
