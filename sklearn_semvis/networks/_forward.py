@@ -112,6 +112,9 @@ class Family:
         The share of each of `LayerTransformer`'s blocks, before any images have been seen.
     float_layers
         A regular expression for the dense layers that int8 would harm most.
+    scales_by_token
+        Whether the MLP gives a few tokens huge values (Darcet et al., 2024). In int8, one scale
+        for all tokens would round the others to zero. A scale for each is slower.
     pooling
         From the last block's tokens to the output. With None, it is the class token.
     """
@@ -123,6 +126,7 @@ class Family:
     whole_image: Preprocessing | None
     block_weights: tuple[float, ...]
     float_layers: str
+    scales_by_token: bool = True
     pooling: Callable[[Operations[Any], Any], Any] | None = None
     text: Encoder | None = None
     is_classifier: bool = False

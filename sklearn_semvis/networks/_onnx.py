@@ -18,9 +18,6 @@ from ._weights import Affine, Weights
 # x86 processors without VNNI add two products of an 8-bit activation and a weight in 16 bits.
 # With weights of 7 bits that sum cannot saturate, so every processor gets the same integers.
 _MAX_WEIGHT = 63
-# In models wider than this, the MLP gives a few tokens huge values (Darcet et al., 2024). One scale
-# for all tokens would round the others to zero. A scale for each is slower.
-_SMALL_WIDTH = 384
 _LARGEST_NEGATIVE_GELU = 0.17
 _CONTRIB = "com.microsoft"  # The domain of ONNX Runtime's own fused operators.
 
@@ -99,7 +96,7 @@ class _Graph:
 class _GraphOperations(Operations[str]):
     def __init__(self, weights: Weights, family: Family, int8: bool) -> None:
         super().__init__(weights, family.encoder)
-        self.graph = _Graph()
+        self.graph, self._scales_by_token = _Graph(), family.scales_by_token
         self._float_layers = family.float_layers if int8 else ""  # That matches every layer.
         self._taps: dict[str, str] = {}
 
@@ -156,7 +153,7 @@ class _GraphOperations(Operations[str]):
 
     def write(self, x: str, y: str, layer: str) -> str:
         rotated, int8 = Affine(*map(rotate, self.weights.affine(layer))), self._is_int8(layer)
-        if int8 and layer.endswith("fc2") and self.encoder.width > _SMALL_WIDTH:
+        if int8 and layer.endswith("fc2") and self._scales_by_token:
             return self.add(x, self.graph.linear_by_token(y, rotated))
         return self.add(x, self.graph.linear(y, rotated, int8=int8))
 
