@@ -7,6 +7,7 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils import Tags
 
 from .. import networks
@@ -132,9 +133,11 @@ class PretrainedTransformer(ImageTransformer):
 
     def _content(self) -> object:
         # Fitting changes nothing while the weights and the precision stay the same.
-        network, ignored = self._network(), (*_RECORDED, "precision")
+        files = model_files(self.model, *self._recorded_weights())
+        ignored = "precision", *_RECORDED
         state = [(name, value) for name, value in estimator_state(self) if name not in ignored]
-        return state, network.files.key, network.precision
+        precision = self._precision() or clone(self)._network().precision
+        return state, files.key, getattr(self, "checksum_", files.checksum), precision
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
