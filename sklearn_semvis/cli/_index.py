@@ -5,6 +5,7 @@ import json
 import sys
 import time
 import warnings
+from pathlib import Path
 from typing import Any
 
 import sklearn_semvis as sv
@@ -44,7 +45,7 @@ def add_parser(commands: Commands) -> None:
     about = "find the indexed images that are most like others"
     search = commands.add_parser("search", help=about, description=about.capitalize() + ".")
     add = search.add_argument
-    add("queries", metavar="QUERY", nargs="+", help="an image file")
+    add("queries", metavar="QUERY", nargs="+", help="an image file, or a folder of them")
     add("--index", metavar="PATH", required=True, help="as made by `semvis index`")
     add("-k", type=int, default=10, metavar="N", help="results for each query (default: 10)")
     add("--rerank", action="store_true", help="reorder them by the collection's neighbour graph")
@@ -58,9 +59,10 @@ def add_parser(commands: Commands) -> None:
 def _index(arguments: argparse.Namespace) -> None:
     from ..store import SkippedImagesWarning
 
-    start, images = time.perf_counter(), arguments.images
+    start, images, columns = time.perf_counter(), arguments.images, None
     if sv.datasets.is_table(images):
-        images = sv.datasets.load_image_table(images, labelled=False).images
+        table = sv.datasets.load_image_table(images, labelled=False)
+        images, columns = table.images, table.columns
     with warnings.catch_warnings():
         for told_below in SkippedImagesWarning, sv.tasks.OutgrownModelWarning:
             warnings.simplefilter("ignore", told_below)
@@ -69,6 +71,7 @@ def _index(arguments: argparse.Namespace) -> None:
             arguments.path,
             model=arguments.method
             and sv.recipes.make_method(arguments.method, n_jobs=arguments.jobs),
+            columns=columns,
             n_jobs=arguments.jobs,
             device=arguments.device,
             refit=arguments.refit,
@@ -105,7 +108,8 @@ def _search(arguments: argparse.Namespace) -> None:
     if arguments.report:
         sv.report.check_report_path(arguments.report, plots=False)
     index = sv.ImageIndex.open(arguments.index, n_jobs=arguments.jobs, device=arguments.device)
-    queries = _queries(arguments, index.raster)
+    files = [file for query in arguments.queries for file in _files_of(query)]
+    queries = sv.images.as_rasters(files, **_open_options(arguments, index.raster))
     distances, paths = index.search(queries, min(arguments.k, len(index)), rerank=arguments.rerank)
     rankings = [
         [
@@ -114,9 +118,7 @@ def _search(arguments: argparse.Namespace) -> None:
         ]
         for found in zip(distances.tolist(), paths, strict=True)
     ]
-    entries = [
-        {"query": q, "results": found} for q, found in zip(arguments.queries, rankings, strict=True)
-    ]
+    entries = [{"query": q, "results": found} for q, found in zip(files, rankings, strict=True)]
     if arguments.json:
         print(json.dumps(entries, indent=2))
     else:
@@ -126,14 +128,22 @@ def _search(arguments: argparse.Namespace) -> None:
         print(f"Wrote {printable(arguments.report)}", file=sys.stderr)
 
 
-def _queries(arguments: argparse.Namespace, settled: dict[str, Any]) -> Any:
-    """The queries, with those raster options that the index leaves open."""
+def _files_of(query: str) -> list[str]:
+    if not Path(query).is_dir():
+        return [query]
+    if not (files := sv.datasets.list_images(Path(query))):
+        raise FileNotFoundError(f"There are no images in {query}.")
+    return files
+
+
+def _open_options(arguments: argparse.Namespace, settled: dict[str, Any]) -> dict[str, Any]:
+    """The raster options for the queries, unless the index has settled them otherwise."""
     raster = raster_options(arguments)
     for name, given in raster.items():
         if (own := settled.get(name)) and list(own) != given:
             option = "--" + name.replace("_", "-")
             raise ValueError(f"The index reads queries with its own {option}, {list(own)}.")
-    return sv.images.as_rasters(arguments.queries, **raster)
+    return raster
 
 
 def _as_text(entry: dict[str, Any]) -> str:

@@ -70,6 +70,19 @@ def test_the_report_shows_thumbnails_and_keeps_names_as_text(semvis, files, tmp_
     assert "c/<wbr>0002.png" in page and "re-ranked" not in page
 
 
+def test_a_tables_other_columns_are_kept(semvis, files, tmp_path):
+    (tmp_path / "t.csv").write_text(f"path,price\n{files[1]},3.50\n{files[0]},7")
+    semvis("index", "t.csv", "i", "--method", "color")
+    assert sv.ImageIndex.open("i").columns == {"price": ["7", "3.50"]}
+
+
+def test_a_folder_of_queries(semvis, files, tmp_path):
+    semvis("index", "photos", "i", "--method", "color")
+    entries = json.loads(semvis("search", "photos/b", files[0], "--index", "i", "--json").out)
+    assert [entry["results"][0]["image"] for entry in entries] == [*files[3:6], files[0]]
+    assert "no images in i" in semvis("search", "i", "--index", "i", status=1).err
+
+
 def test_dropping_most_images_takes_force(semvis, files, tmp_path):
     semvis("index", "photos", "i", "--method", "color")
     (tmp_path / "few.csv").write_text("\n".join(files[:2]))

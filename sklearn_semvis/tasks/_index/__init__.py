@@ -1,5 +1,6 @@
 """A stored, searchable collection of images. docs/index-format.md describes its files."""
 
-from ._handle import Changes, ImageIndex, OutgrownModelWarning
+from ._handle import ImageIndex, OutgrownModelWarning
+from ._update import Changes
 
 __all__ = ["Changes", "ImageIndex", "OutgrownModelWarning"]

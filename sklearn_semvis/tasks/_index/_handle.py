@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import cycle
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ...store import SkippedImage, SkippedImagesWarning, StoredFile
 from ._model import Json, Model
 from ._rerank import DEPTH, reranked
 from ._state import FORMAT, IMAGES, Entry, State
-from ._update import Source, Update
+from ._update import Changes, Source, Update
 
 Result = TypeVar("Result")
 PathLike = str | os.PathLike[str]
@@ -26,13 +26,6 @@ PathLike = str | os.PathLike[str]
 
 class OutgrownModelWarning(UserWarning):
     """Half or more of an index's images have come since its model was fitted."""
-
-
-class Changes(NamedTuple):
-    """What an update did: the images that it described, and those whose rows it removed."""
-
-    n_described: int = 0
-    n_removed: int = 0
 
 
 class ImageIndex:
@@ -337,10 +330,9 @@ class ImageIndex:
         if model is None or any(model.record[key] != record[key] for key in ("name", "state")):
             # After another process has refitted the index, the model that was given is outdated.
             given = None if name != IMAGES or (model and record.get("plain")) else self._given
-            raster = state.manifest["raster"]
-            model = Model.recognise(
-                record, self._root, given, lambda: Source.recorded(state, raster).sample()
-            )
+            source = Source(state.folder, self._root, state.manifest["raster"])
+            sample = partial(source.sample, state.catalogue)
+            model = Model.recognise(record, self._root, given, sample)
         if model is None:
             remedy = "Leave it out" if record.get("plain") else "Pass that one as model="
             raise ValueError(
@@ -428,8 +420,7 @@ class ImageIndex:
             names = set(state.sets if state else ()) - ({IMAGES} if refit else set())
             kept = {name: self._model_of(self._state(), name) for name in names}
             new = {} if IMAGES in kept else {IMAGES: self._given}
-            self._models, *counts = update.run(kept, new)
-            self.changes = Changes(*counts)
+            self.changes, self._models = update.run(kept, new), kept
         elif state and self._given is not None:
             self._model_of(state, IMAGES)
         self._warn()

@@ -130,6 +130,11 @@ class Catalogue:
         found = self._run("SELECT key FROM entries WHERE key != 0 ORDER BY position")
         return np.fromiter((key for (key,) in found), np.int64)
 
+    def keys_by_stamp(self, stamps: Collection[int]) -> dict[int, int]:
+        """Where inode numbers repeat, files can share a stamp. Such a stamp is left out."""
+        query = f"SELECT stamp, key FROM entries WHERE stamp IN ({','.join(map(str, stamps))})"
+        return dict(self._run(f"{query} GROUP BY stamp HAVING min(key) = max(key)"))
+
     def skipped(self) -> list[Entry]:
         return list(self.select("key = 0 AND fault IS NOT NULL"))
 

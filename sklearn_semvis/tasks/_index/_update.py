@@ -15,8 +15,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress, islice
 from pathlib import Path
-from stat import S_ISREG
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -40,9 +39,17 @@ _FIT_SAMPLE = 1500
 _SHARD_ROWS = 256  # What an interruption loses at most.
 _WINDOW = 512  # Files for each worker. They are read twice, the second time from the file cache.
 _OUR_FILES = "shards/*.np[yz]", "catalogue-*", "model-*.npz", "names-*.bin", "others-*.json"
+_MEANT_AS_IMAGES = "key IS NOT 0 OR fault IS NOT NULL"
 
 # A name, the entry of a list or the file of a folder, and a file's status.
 Found = tuple[str, "Entry | os.DirEntry[str]", os.stat_result | None]
+
+
+class Changes(NamedTuple):
+    """What an update did: the images that it described, and those whose rows it removed."""
+
+    n_described: int = 0
+    n_removed: int = 0
 
 
 @dataclass
@@ -70,18 +77,17 @@ class Source:
             folder = os.path.commonpath(parents)
         except ValueError:  # They are on several drives. Those elsewhere keep their whole paths.
             folder = parents[0]
-        source, start = cls(Path(folder), root, raster), os.path.join(folder, "")
+        start = os.path.join(folder, "")
         listed: dict[object, Entry] = {}
         in_memory: dict[int | None, ImageLike] = {}
         for n, row in enumerate(_rows_as_json(columns, len(images))):
             image, path = images[n], paths[n]
             box = json.dumps(np.asarray(image.box).tolist()) if isinstance(image, Crop) else None
             if path is None:
-                in_memory[n] = absolute_image(image)
+                in_memory[n] = with_raster([absolute_image(image)], raster)[0]
             name = _name(path, start) if path else NO_FILE + image_name(image, n)
             listed.setdefault((path or n, box), Entry(n, name, box, row))  # Repeats count once.
-        source.listed, source.in_memory = list(listed.values()), in_memory
-        return source
+        return cls(Path(folder), root, raster, list(listed.values()), in_memory)
 
     @classmethod
     def recorded(cls, state: State, raster: Json) -> Self:
@@ -102,22 +108,20 @@ class Source:
         place = {"folder": str(self.folder), "folder_from_index": path}
         return place | {"is_list": self.listed is not None, "raster": self.raster}
 
-    def sample(self) -> Sequence[ImageLike]:
+    def sample(self, catalogue: Catalogue) -> Sequence[ImageLike]:
         """Images to fit on, chosen by name, so that the order of a listing does not matter."""
-        entries = (
-            found if isinstance(found, Entry) else Entry(None, name)
-            for block in self.blocks()
-            for name, found, status in block
-            if isinstance(found, Entry) or _is_image(found)
-            if status is None or S_ISREG(status.st_mode)  # Reading a pipe would never end.
-        )
-        at_hand = (entry for entry in entries if self.image(entry) is not None)
-        chosen = heapq.nsmallest(
-            _FIT_SAMPLE, at_hand, key=lambda e: _digest(e.name + (e.box or "")) % 2**64
-        )
-        if not chosen:
+
+        def rank(entry: Entry) -> int:
+            return _digest(entry.name + (entry.box or "")) % 2**64
+
+        chosen = heapq.nsmallest(_FIT_SAMPLE, catalogue.select(_MEANT_AS_IMAGES), key=rank)
+        images: list[Any] = [
+            self.image(entry)
+            for entry in sorted(chosen, key=lambda entry: entry.name)
+            if entry.position in self.in_memory or os.path.isfile(entry.path(self.folder))
+        ]
+        if not (images := [image for image in images if image is not None]):
             raise _no_images(self.folder)
-        images: list[Any] = [self.image(e) for e in sorted(chosen, key=lambda entry: entry.name)]
         return with_raster(images, self.raster)
 
     def image(self, entry: Entry) -> ImageLike | None:
@@ -130,11 +134,8 @@ class Source:
     def blocks(self) -> Iterator[list[Found]]:
         self.unavailable = {}
         found = self._walk() if self.listed is None else map(self._look_up, self.listed)
-        if not (block := list(islice(found, BLOCK))):
-            raise _no_images(self.folder)
-        while block:
+        while block := list(islice(found, BLOCK)):
             yield block
-            block = list(islice(found, BLOCK))
 
     def digest(self) -> str:
         """What is the same only if nothing has changed, from a pass that reads no file."""
@@ -179,16 +180,17 @@ def _listing(block: list[Found]) -> bytes:
     return os.fsencode("".join(lines))
 
 
-def _stamp(entry: Entry, status: os.stat_result | None) -> int:
-    """A number that changes whenever the entry's file or box does, or 0 if none is sure to.
+def _stamp(found: Found) -> int:
+    """A number that changes whenever a file or its box does, or 0 if none is sure to.
 
     Renaming a folder keeps the stamps of its files, where they have inode numbers.
     """
+    name, file, status = found
     if status is None:
         return 0
     fields = status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
-    name = entry.name.rpartition("/")[2] if status.st_ino else entry.name
-    stamp = _digest(f"{name}{fields}{entry.box or ''}")
+    name = name.rpartition("/")[2] if status.st_ino else name
+    stamp = _digest(f"{name}{fields}{getattr(file, 'box', None) or ''}")
     return stamp if is_settled((name, *fields)) else 0
 
 
@@ -207,9 +209,7 @@ def _rows_as_json(columns: Any, n_images: int) -> list[str | None]:
     named = {} if columns is None else {str(name): list(v) for name, v in dict(columns).items()}
     for name, values in named.items():
         if len(values) != n_images:
-            raise ValueError(
-                f"There are {n_images:,} images, but {len(values):,} values of {name!r}."
-            )
+            raise ValueError(f"{name!r} has {len(values):,} values for {n_images:,} images.")
 
     def plain(value: object) -> object:
         return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
@@ -219,13 +219,10 @@ def _rows_as_json(columns: Any, n_images: int) -> list[str | None]:
 
 
 class _RowSet:
-    """One model's rows: those that the index has, followed by those of a journal."""
+    """One model's rows: the ``earlier`` ones that the index has, then those of a journal."""
 
-    def __init__(
-        self, model: Model, earlier: Store | None, journal: Journal, job: ImageJob
-    ) -> None:
-        self.model, self.journal, self._job = model, journal, job
-        self.earlier = earlier or Store([], model.record["metric"])
+    def __init__(self, model: Model, earlier: Store, journal: Journal, job: ImageJob) -> None:
+        self.model, self.earlier, self.journal, self._job = model, earlier, journal, job
         self._keys, self.n_described = np.sort(self._all_rows().keys), 0
 
     def lacks(self, entries: list[Entry]) -> np.ndarray:
@@ -241,10 +238,9 @@ class _RowSet:
             for offset, fault in described.failures.items():
                 entries[chosen[offset]] = entries[chosen[offset]]._replace(fault=fault)
             if described.keys:
-                self.journal.add(
-                    Shard(described.rows, {"keys": np.array(described.keys, np.int64)})
-                )
-                new = np.unique(described.keys)
+                keys = np.array(described.keys, np.int64)
+                self.journal.add(Shard(described.rows, {"keys": keys}))
+                new = np.unique(keys)
                 self._keys = np.insert(self._keys, self._keys.searchsorted(new), new)
                 self.n_described += len(new)
 
@@ -258,20 +254,13 @@ class _RowSet:
             images: list[Any] = [source.image(entries[n]) for n in chosen]
             self._job.run(images, _SHARD_ROWS, write, advance)
 
-    def finish(self, keys: np.ndarray, n_fitted: int | None) -> tuple[Store, Json, int]:
-        """The store of these keys' rows, its part of the manifest, and how many rows have gone."""
+    def finish(self, keys: np.ndarray) -> tuple[Store, np.ndarray]:
+        """The store of these keys' rows, and which of all the rows it has."""
         everything = self._all_rows()
         rows, is_used = everything.find(keys), np.zeros(len(everything), bool)
         is_used[rows[rows >= 0]] = True
-        store = Store(
-            self.journal.compacted(everything, is_used), everything.metric, everything.root
-        )
-        part = {
-            "model": self.model.record,
-            "n_fitted_rows": int(is_used[:n_fitted].sum()),
-            "shards": [shard.entry for shard in store.shards],
-        }
-        return store, part, int(np.count_nonzero(~is_used[: len(self.earlier)]))
+        shards = self.journal.compacted(everything, is_used)
+        return Store(shards, everything.metric, everything.root), is_used
 
     def _all_rows(self) -> Store:
         shards = [*self.earlier.shards, *self.journal.shards]
@@ -301,30 +290,26 @@ class Update:
                 return True
         return (source.root / FORMAT.journal).exists()
 
-    def run(self, kept: dict[str, Model], new: dict[str, Any]) -> tuple[dict[str, Model], int, int]:
-        """Update the sets of the ``kept`` models, and make one anew for each of the ``new``.
+    def run(self, models: dict[str, Model], new: dict[str, Any]) -> Changes:
+        """Update the sets that have ``models``, and make a set for each of the ``new`` ones.
 
-        It gives each set's model, and the numbers of images that were described and removed.
+        These are fitted if need be, and join ``models``.
         """
         root, earlier = self.source.root, self.earlier
         with Journal.lock(root):
             if (root / FORMAT.manifest).exists() if earlier is None else not earlier.is_latest():
                 raise FileExistsError(f"Another build has just written to {root}. Run this again.")
+            started = Journal(root, root / FORMAT.journal).folder.stat().st_mtime  # On that disk.
             try:
-                # Images are listed after the journal is made, which marks the folder as ours.
-                names = sorted([*kept, *new], key=IMAGES.__eq__)  # The main set has the last word.
-                journals = {name: Journal(root, root / FORMAT.journal / name) for name in names}
-                started = journals[IMAGES].folder.stat().st_mtime  # By the clock of that disk.
                 draft, listing = self._list()
                 if self._n_dropped(draft):  # Files that seem new may be these under other names.
                     for window in self._windows(draft, []):
                         draft.put(window)
                     self._check_kept(draft)
-                sets = {
-                    n: self._row_set(j, kept.get(n), new.get(n), n) for n, j in journals.items()
-                }
+                names = sorted([*models, *new], key=IMAGES.__eq__)  # The main set comes last.
+                sets = {n: self._row_set(n, models.get(n), new.get(n), draft) for n in names}
                 self._describe(draft, list(sets.values()))
-                n_removed = self._publish(draft, listing, sets)
+                changes = self._publish(draft, listing, sets)
             except BaseException:
                 if not any(root.glob(f"{FORMAT.journal}/*/0.json")):  # There is nothing to resume.
                     _clear_up(root)
@@ -333,11 +318,8 @@ class Update:
             for entry in list_entries(root / "cache"):
                 if entry.last_used < started:  # This update had no use for it.
                     evict(entry.path)
-        return (
-            {name: each.model for name, each in sets.items()},
-            sets[IMAGES].n_described,
-            n_removed,
-        )
+        models.update((name, each.model) for name, each in sets.items())
+        return changes
 
     def _list(self) -> tuple[Catalogue, str | None]:
         """A draft of the catalogue, with the keys of unchanged files, and the source's digest."""
@@ -345,32 +327,22 @@ class Update:
         draft, digest, is_reliable = Catalogue(), hashlib.sha256(), True
         for block in source.blocks():
             digest.update(_listing(block))
-            entries = [e if isinstance(e, Entry) else Entry(None, name) for name, e, _ in block]
-            stamps = [_stamp(entry, found[2]) for entry, found in zip(entries, block, strict=True)]
-            keys: dict[int, int | None] = {}
-            for entry in old.among("stamp", set(stamps) - {0}):
-                # Where inode numbers repeat, files of one name in two folders can share a stamp.
-                is_clear = keys.get(entry.stamp, entry.key) == entry.key
-                keys[entry.stamp] = entry.key if is_clear else None
-            for n, (entry, stamp, (_, file, status)) in enumerate(
-                zip(entries, stamps, block, strict=True)
-            ):
-                key = entry.key or keys.get(stamp)
-                if isinstance(file, Entry):
-                    key = key or None  # Whatever is listed is meant to be an image.
-                elif key is None and not _is_image(file):
-                    key = 0
-                entries[n] = Entry(*entry[:4], stamp, key)
+            entries, stamps = [], list(map(_stamp, block))
+            keys = old.keys_by_stamp(set(stamps) - {0})
+            for (name, file, status), stamp in zip(block, stamps, strict=True):
+                key = keys.get(stamp)
+                if isinstance(file, Entry):  # Whatever is listed is meant to be an image.
+                    entry = Entry(*file[:4], stamp, file.key or key or None)
+                else:
+                    is_other = key is None and not _is_image(file)
+                    entry = Entry(None, name, stamp=stamp, key=0 if is_other else key)
+                entries.append(entry)
                 if not stamp and (status or entry.position in source.in_memory):
                     is_reliable = False  # It could change, and its status stay the same.
             draft.put(entries)
         if prefixes := tuple(f"{name}/" for name in source.unavailable):
-            away = (
-                e
-                for e in old.select("key != 0 OR fault IS NOT NULL")
-                if e.name.startswith(prefixes)
-            )
-            draft.put(Entry(None, *entry[1:4], key=entry.key or None) for entry in away)
+            away = (e for e in old.select(_MEANT_AS_IMAGES) if e.name.startswith(prefixes))
+            draft.put(Entry(None, entry.name, key=entry.key or None) for entry in away)
         draft.put(Entry(None, n, key=0, fault=why) for n, why in source.unavailable.items() if why)
         if not any(draft.select("key IS NOT 0")):
             raise _no_images(source.folder)
@@ -383,9 +355,8 @@ class Update:
 
         def files(entries: Iterator[Entry], folder: Path) -> np.ndarray:
             start = os.path.realpath(folder)
-            return np.fromiter(
-                (hash((e.path(start), e.box)) * e.is_file for e in entries), np.int64
-            )
+            hashes = (hash((e.path(start), e.box)) if e.is_file else 0 for e in entries)
+            return np.fromiter(hashes, np.int64)
 
         old = self.earlier.catalogue
         is_gone = ~np.isin(old.keys(), draft.keys())
@@ -404,28 +375,29 @@ class Update:
                 "pass force=True, or --force in a command."
             )
 
-    def _row_set(self, journal: Journal, model: Model | None, given: Any, name: str) -> _RowSet:
+    def _row_set(self, name: str, model: Model | None, given: Any, draft: Catalogue) -> _RowSet:
         """A set under its ``model``, or else under ``given``, whose interrupted build goes on."""
-        source, plan = self.source, journal.recall("plan")
-        earlier = self.earlier.stores[name] if model and self.earlier else None
+        source, sample = self.source, partial(self.source.sample, draft)
+        journal = Journal(source.root, source.root / FORMAT.journal / name)
+        plan = journal.recall("plan")
+        earlier = self.earlier.stores[name] if model and self.earlier else Store([], "l2")
         # An interrupted first build goes on under its model. A refit needs to be asked for again.
         if given is None and not model and (self.earlier or not plan):
             given = distances.DeepDistance(n_jobs=self.n_jobs, verbose=self.verbose)
         if plan and plan["is_new"] and model:
             message = f"Dropped an unfinished refit to {plan['model']['name']}. The model stays."
-            warnings.warn(message, stacklevel=5)
+            warnings.warn(message, stacklevel=6)
         elif plan and plan["is_new"] and plan["raster"] == source.raster:
-            model = Model.recognise(plan["model"], source.root, given, source.sample)
-        model = model or Model.fit(given, source.sample, journal)
-        wanted = {"model": model.record, "raster": source.raster, "is_new": earlier is None}
+            model = Model.recognise(plan["model"], source.root, given, sample)
+        model = model or Model.fit(given, sample, journal)
+        wanted = {"model": model.record, "raster": source.raster, "is_new": not earlier}
         if plan != wanted:
             journal.forget()
         journal.note("plan", wanted)
         n_threads = None if self.n_jobs is None else 1  # For each batch.
         rows = partial(model.rows, raster=source.raster, n_jobs=n_threads, device=self.device)
-        return _RowSet(
-            model, earlier, journal, ImageJob(rows, not model.record["plain"], self.n_jobs)
-        )
+        job = ImageJob(rows, model.record["plain"] is None, self.n_jobs)
+        return _RowSet(model, earlier, journal, job)
 
     def _windows(self, draft: Catalogue, sets: list[_RowSet]) -> Iterator[list[Entry]]:
         """The entries that lack a key or a row, a few at a time, with what keys can be read."""
@@ -440,11 +412,8 @@ class Update:
         for start in range(0, draft.end, BLOCK):
             span = f"position BETWEEN {start} AND {start + BLOCK - 1}"
             block = list(draft.select(f"key IS NOT 0 AND {span}"))
-            needs = [
-                np.array([not entry.key for entry in block]),
-                *(each.lacks(block) for each in sets),
-            ]
-            window += compress(block, np.any(needs, axis=0))
+            has_no_key = np.array([not entry.key for entry in block])
+            window += compress(block, np.any([has_no_key, *(s.lacks(block) for s in sets)], axis=0))
             if len(window) >= _WINDOW * max(2, n_workers(self.n_jobs)):
                 yield with_keys(window)
                 window = []
@@ -462,21 +431,24 @@ class Update:
                 )
                 bar.update(max((entry.position or 0 for entry in window), default=bar.n) - bar.n)
 
-    def _publish(self, draft: Catalogue, listing: str | None, sets: dict[str, _RowSet]) -> int:
+    def _publish(self, draft: Catalogue, listing: str | None, sets: dict[str, _RowSet]) -> Changes:
         source, journal = self.source, sets[IMAGES].journal
         if source.listed is None and not any(source.folder.iterdir()):
             raise _no_images(source.folder)  # Its drive was unplugged on the way.
         self._check_kept(draft)
         if not len(keys := draft.keys()):
-            raise ValueError(
-                f"None of the images could be read. The first: {draft.skipped()[0].fault}"
-            )
+            fault = draft.skipped()[0].fault
+            raise ValueError(f"None of the images could be read. The first: {fault}")
         manifest: Json = source.record() | {"listing": listing, "sets": {}}
         for name, each in sets.items():
-            n_fitted = (
-                self.earlier.sets[name]["n_fitted_rows"] if self.earlier and each.earlier else None
-            )
-            store, manifest["sets"][name], n_removed = each.finish(keys, n_fitted)
+            store, is_used = each.finish(keys)
+            old = self.earlier.sets[name] if self.earlier and each.earlier else {}
+            manifest["sets"][name] = {
+                "model": each.model.record,
+                "n_fitted_rows": int(is_used[: old.get("n_fitted_rows")].sum()),
+                "shards": [shard.entry for shard in store.shards],
+            }
+            changes = Changes(each.n_described, int(np.sum(~is_used[: len(each.earlier)])))
             if each.model.plain.ranking_metric:
                 neighbors.prepare(store, n_jobs=self.n_jobs, verbose=self.verbose)
         (scratch := journal.folder / "catalogue").unlink(missing_ok=True)
@@ -485,7 +457,7 @@ class Update:
             copy = partial(shutil.copyfileobj, file)
             manifest["catalogue"] = journal.write_file("catalogue-{}.sqlite", copy)
         write_json(source.root / FORMAT.manifest, FORMAT.signed(manifest), scratch=journal.folder)
-        return n_removed
+        return changes
 
 
 def _is_image(file: os.DirEntry[str]) -> bool:
