@@ -125,21 +125,6 @@ class MemoryCache:
                 self.keep(key, value)
             return value
 
-    def rows(
-        self, job: Hashable, keys: Sequence[Hashable], compute: Callable[[list[int]], np.ndarray]
-    ) -> np.ndarray:
-        """One row for each key. ``compute`` gets the positions of the keys that are new to ``job``.
-
-        Cross-validation regroups the same images, so results are kept by image and not by batch.
-        """
-        found = {key: self.find((job, key)) for key in keys}
-        missing = {key: position for position, key in enumerate(keys) if found[key] is None}
-        if missing:
-            for key, row in zip(missing, compute(list(missing.values())), strict=True):
-                found[key] = row
-                self.keep((job, key), row.copy())  # A view would keep its whole batch alive.
-        return np.stack([found[key] for key in keys])
-
     def clear(self) -> None:
         with self._lock:
             self._entries.clear()

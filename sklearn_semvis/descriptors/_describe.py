@@ -13,7 +13,6 @@ from .._utils import (
     content_key,
     n_workers,
     parallel_map,
-    row_blocks,
     unfreeze,
     with_options,
 )
@@ -23,7 +22,6 @@ from ..images import (
     UnreadableImageError,
     check_images,
     held_bytes,
-    image_key,
     known_key,
     read_image,
     read_once,
@@ -133,14 +131,6 @@ def as_rows(output: Any, n_rows: int) -> np.ndarray:
             "give one row of features for each."
         )
     return rows
-
-
-def image_keys(images: Sequence[ImageLike], n_jobs: int | None) -> list[bytes]:
-    def keys_of(block: slice) -> list[bytes]:
-        return [image_key(images[i]) for i in range(block.start, block.stop)]
-
-    blocks = row_blocks(len(images), 1, max_rows=64)
-    return [key for keys in parallel_map(keys_of, blocks, n_jobs=n_jobs) for key in keys]
 
 
 def as_input(extractor: object, images: Sequence[Any]) -> Any:
