@@ -26,12 +26,12 @@ from ._sources import as_image as as_image
 from ._sources import as_rasters as as_rasters
 from ._sources import check_images as check_images
 from ._sources import image_array as image_array
+from ._sources import is_clutter as is_clutter
 from ._sources import is_image as is_image
 from ._sources import is_image_name as is_image_name
 from ._sources import source_image as source_image
 from ._sources import validate_inner_input as validate_inner_input
 from ._sources import validate_input as validate_input
 from ._splits import find_splits as find_splits
-from ._splits import is_clutter as is_clutter
 from ._splits import warn_of_subfolders as warn_of_subfolders
 from ._tiff import TIFF_SIGNATURES as TIFF_SIGNATURES

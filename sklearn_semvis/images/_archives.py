@@ -13,8 +13,8 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._utils import open_regular, progress_bar
-from ._sources import ArchiveMember, is_image_name
-from ._splits import find_splits, is_clutter, warn_of_subfolders
+from ._sources import ArchiveMember, is_clutter, is_image_name
+from ._splits import find_splits, warn_of_subfolders
 
 if TYPE_CHECKING:
     from sklearn.utils import Bunch

@@ -7,7 +7,6 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image
 
-from ._repairs import PNG_SIGNATURE
 from ._samples import picture_from_samples, to_eight_bits
 from ._sources import ValueRange
 from ._tiff import RAW_FILE
@@ -15,22 +14,21 @@ from ._tiff import RAW_FILE
 HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 # Olympus, Panasonic and Fujifilm. Canon's newer files have a brand, and all others are TIFF files.
 _RAW_SIGNATURES = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0", b"FUJIFILM")
-_PNG_BIT_DEPTH, _PNG_COLOUR_TYPE = 24, 25  # Offsets in the file.
+_PNG_COLOUR_TYPE = 25  # Its offset in the file.
 
 
 def corrected(
     picture: Image.Image, file: IO[bytes], value_range: ValueRange | None, white: int | None
 ) -> Image.Image:
-    """The 8-bit picture that a loaded file stands for. ``white`` is from `stated_white`."""
+    """The 8-bit picture of an AVIF file or of a deeper one. ``white`` is from `stated_white`."""
     file.seek(0)
     if picture.format == "AVIF":
         return _clean_aperture(picture, file.read())
-    start = file.read(32)
-    if start.startswith(PNG_SIGNATURE) and start[_PNG_BIT_DEPTH] == 16:
+    if picture.format == "PNG":
         if picture.info.get("icc_profile"):  # A profile maps the whole range.
             value_range = value_range or (0, 65535)
         # Of a colour, Pillow keeps the upper 8 bits, where a 12-bit picture has almost nothing.
-        if start[_PNG_COLOUR_TYPE]:
+        if (start := file.read(32))[_PNG_COLOUR_TYPE]:
             import imagecodecs
 
             samples = imagecodecs.png_decode(start + file.read())

@@ -38,6 +38,7 @@ Box = tuple[float, float, float, float]
 _NO_SETTINGS = Raster("")
 _FILES = str | os.PathLike | ArchiveMember | EncodedImage
 _KEY_BYTES = 16
+_PNG_BIT_DEPTH = 24  # Its offset in the file.
 MAX_HELD_BYTES = 2**25  # A larger file, such as a stack of TIFF pages, is not read into memory.
 
 # Fast downsampling (in the JPEG decoder, or by averaging blocks) stops at this many pixels a side,
@@ -323,9 +324,10 @@ def _decode(
         if (source := repaired(file.read())) is None:
             raise
         drafted = white = None
-    if source.format == "JPEG":
-        return source, source, drafted and drafted[1][2:]
-    return corrected(source, file, raster.value_range, white), source, drafted and drafted[1][2:]
+    is_deep_png = source.format == "PNG" and start[_PNG_BIT_DEPTH] == 16
+    if is_deep_png or source.format == "AVIF" or source.mode.startswith(("I", "F")):
+        return corrected(source, file, raster.value_range, white), source, None
+    return source, source, drafted and drafted[1][2:]
 
 
 @cache

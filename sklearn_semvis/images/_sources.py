@@ -2,11 +2,13 @@
 
 import io
 import os
+import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import inf
+from numbers import Number
 from operator import index
 from typing import IO, Any, TypeAlias, cast
 from weakref import WeakKeyDictionary
@@ -16,13 +18,19 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from .._utils import open_regular
-from ._stacks import MAX_CHANNELS, ONE_IMAGE, as_array, check_stack, from_array, unflatten
+from ._stacks import MAX_CHANNELS, ONE_IMAGE, as_array, check_stack, unflatten
 
 ValueRange: TypeAlias = tuple[float, float]
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".bmp"}
     | {".gif", ".avif", ".heic", ".heif", ".jp2", ".pbm", ".pgm", ".ppm", ".pnm", ".tga"}
+)
+# Systems and file servers keep thumbnails, deleted files and snapshots under these names.
+_CLUTTER = re.compile(
+    r"\..*|__MACOSX|System Volume Information|[@#$~](recycle(\.bin)?|(recently-)?snapshots?)|@eaDir"
+    r"|@(__thumb|sharebin|sharesnap|tmp|transcode)|(?-i:RECYCLER)|lost\+found|Network Trash Folder",
+    re.IGNORECASE | re.DOTALL,
 )
 _STREAM_LOCK = threading.Lock()
 # A stream that cannot be rewound gives its bytes once, but `fit` and `transform` both need them.
@@ -259,6 +267,11 @@ def is_image_name(name: str | os.PathLike[str]) -> bool:
     return not base.startswith(".") and os.path.splitext(base)[1].lower() in IMAGE_SUFFIXES
 
 
+def is_clutter(name: str) -> bool:
+    """Whether a file or a folder of this name is the system's, and no part of a set of images."""
+    return bool(_CLUTTER.fullmatch(name))
+
+
 class ImageArray(np.ndarray):
     """Images in a 1-D object array, which index arrays select from as they do from features.
 
@@ -328,7 +341,7 @@ def check_images(X: Samples, image_shape: Sequence[int] | None = None) -> Sequen
         )
     images: Any = X
     if hasattr(X, "__array__"):
-        images = from_array(np.asarray(X))
+        images = _from_array(np.asarray(X))
     elif not isinstance(X, Sequence):
         images = list(X)
     if not len(images):
@@ -343,6 +356,24 @@ def check_images(X: Samples, image_shape: Sequence[int] | None = None) -> Sequen
         if shape[0] > MAX_CHANNELS and shape[1:] in ((3,), (4,)):  # A row of colour pixels.
             raise ValueError(f"These nested lists look like one image. {ONE_IMAGE}")
     return items
+
+
+def _from_array(array: np.ndarray) -> np.ndarray | list[object]:
+    """The array itself if it is numeric, or else the items of its one column as a list."""
+    if array.ndim == 0:
+        raise ValueError(f"Expected a list of images, and got one value. {ONE_IMAGE}")
+    if array.dtype.kind in "buif" or array.size == 0:
+        return array
+    if array.shape[1:] in ((), (1,)):
+        if array.dtype.kind == "S":  # NumPy would drop the zeros at the end of a file's bytes.
+            array = array.view(f"V{array.itemsize}")
+        return array.ravel().tolist()
+    if isinstance(array.flat[0], Number | np.bool_):
+        return _from_array(as_array(array)) if as_array(array).dtype.kind in "buif" else list(array)
+    raise ValueError(
+        f"Expected one column of images, and got a table of shape {array.shape}. "
+        "Select the column, or give pairs of images to PairClassifier."
+    )
 
 
 def _check_item(item: object, position: int, image_shape: Sequence[int] | None) -> ImageLike:

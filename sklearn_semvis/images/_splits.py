@@ -11,17 +11,6 @@ _SPLIT = re.compile(rf"(?:.*[\W\d_])?({_WORDS})[\W_]*(?:set|data|images|\d*)", r
 _PART = re.compile(
     r"((?:fold|split|part|set|batch)[\W_]*(?:\d+|[a-z])|query|gallery|unlabell?ed)", re.IGNORECASE
 )
-# Systems and file servers keep thumbnails, deleted files and snapshots under these names.
-_CLUTTER = re.compile(
-    r"\..*|__MACOSX|System Volume Information|[@#$~](recycle(\.bin)?|(recently-)?snapshots?)|@eaDir"
-    r"|@(__thumb|sharebin|sharesnap|tmp|transcode)|(?-i:RECYCLER)|lost\+found|Network Trash Folder",
-    re.IGNORECASE | re.DOTALL,
-)
-
-
-def is_clutter(name: str) -> bool:
-    """Whether a file or a folder of this name is the system's, and no part of a set of images."""
-    return bool(_CLUTTER.fullmatch(name))
 
 
 def find_splits(contents: Mapping[str, Set[str]]) -> list[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from math import prod
-from numbers import Number
 
 import numpy as np
 
@@ -14,24 +13,6 @@ def as_array(image: object) -> np.ndarray:
     """Convert to an array, and convert an object array of numbers to a numeric dtype."""
     array = np.asarray(image)
     return np.array(array.tolist()) if array.dtype == object else array
-
-
-def from_array(array: np.ndarray) -> np.ndarray | list[object]:
-    """The array itself if it is numeric, or else the items of its one column as a list."""
-    if array.ndim == 0:
-        raise ValueError(f"Expected a list of images, and got one value. {ONE_IMAGE}")
-    if array.dtype.kind in "buif" or array.size == 0:
-        return array
-    if array.shape[1:] in ((), (1,)):
-        if array.dtype.kind == "S":  # NumPy would drop the zeros at the end of a file's bytes.
-            array = array.view(f"V{array.itemsize}")
-        return array.ravel().tolist()
-    if isinstance(array.flat[0], Number | np.bool_):
-        return from_array(as_array(array)) if as_array(array).dtype.kind in "buif" else list(array)
-    raise ValueError(
-        f"Expected one column of images, and got a table of shape {array.shape}. "
-        "Select the column, or give pairs of images to PairClassifier."
-    )
 
 
 def check_stack(stack: np.ndarray, image_shape: Sequence[int] | None) -> np.ndarray:
