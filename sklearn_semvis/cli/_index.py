@@ -60,6 +60,7 @@ def _index(arguments: argparse.Namespace) -> None:
     from ..store import SkippedImagesWarning
 
     start, images, columns = time.perf_counter(), arguments.images, None
+    running = {"n_jobs": arguments.jobs, "device": arguments.device}
     if sv.datasets.is_table(images):
         table = sv.datasets.load_image_table(images, labelled=False)
         images, columns = table.images, table.columns
@@ -69,14 +70,12 @@ def _index(arguments: argparse.Namespace) -> None:
         index = sv.ImageIndex.build(
             images,
             arguments.path,
-            model=arguments.method
-            and sv.recipes.make_method(arguments.method, n_jobs=arguments.jobs),
+            model=arguments.method and sv.recipes.make_method(arguments.method, **running),
             columns=columns,
-            n_jobs=arguments.jobs,
-            device=arguments.device,
             refit=arguments.refit,
             force=arguments.force,
             verbose=True,
+            **running,
             **raster_options(arguments),
         )
     changes, skipped = index.changes, index.skipped

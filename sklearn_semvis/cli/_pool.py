@@ -59,11 +59,13 @@ def add_parser(commands: Commands) -> None:
 
 def _build(arguments: argparse.Namespace) -> None:
     from .. import descriptors
+    from .._utils import with_options
     from ..pool import BackgroundPool, SkippedImagesWarning, check_free
     from ..recipes import list_background
 
     check_free(Path(arguments.path).expanduser())  # Before listing millions of files.
     name, parameters = DESCRIPTORS[arguments.descriptor]
+    extractor = getattr(descriptors, name)(**parameters)
     start = time.perf_counter()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SkippedImagesWarning)  # The summary lists them.
@@ -76,7 +78,7 @@ def _build(arguments: argparse.Namespace) -> None:
         pool = BackgroundPool.build(
             data.images,
             data.target,
-            extractor=getattr(descriptors, name)(**parameters),
+            extractor=with_options(extractor, device=arguments.device),
             path=arguments.path,
             metric=arguments.metric,
             n_jobs=arguments.jobs,

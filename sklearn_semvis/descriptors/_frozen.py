@@ -49,9 +49,8 @@ def freeze(fitted: Any) -> FrozenExtractor:
     if isinstance(fitted, FrozenExtractor):
         return fitted
     copied = copy.deepcopy(unfreeze(fitted))
-    if hasattr(copied, "checksum"):  # A network works unfitted, but its weights are frozen too.
-        vars(copied).setdefault("checksum_", copied.checksum())
-    return FrozenExtractor(copied)
+    # A network works unfitted, but its weights and its precision are frozen too.
+    return FrozenExtractor(copied.pinned() if hasattr(copied, "pinned") else copied)
 
 
 def fit_extractor(

@@ -1,13 +1,14 @@
 """A pool's extractor in its manifest, and whether an extractor gives a pool's rows."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._utils import unfreeze
+from .._utils import Arrays, unfreeze, with_options
 from ..descriptors import (
     FrozenExtractor,
     as_input,
@@ -19,7 +20,7 @@ from ..descriptors import (
     to_plain,
 )
 from ..images import ImageLike
-from ..store import DamagedPoolError, Journal, Store, StoredFile, is_same_model
+from ..store import DamagedPoolError, Journal, Store, StoredFile, in_each_precision, is_same_model
 from ._stores import DiskStore
 
 PROBE_SIZE = 4
@@ -42,7 +43,7 @@ def reproduces(
 def adopt_extractor(given: Any, store: DiskStore) -> FrozenExtractor:
     """Freeze the extractor passed to ``open``, unless the pool was built with another."""
     record = store.manifest["extractor"]
-    if (frozen := load_extractor(store.root, record)) is not None:
+    if (frozen := extractor_of(store, getattr(given, "device", None))) is not None:
         same = is_same_extractor(frozen, given)
     else:
         if store.images is None and not is_fitted(given):
@@ -81,3 +82,21 @@ def load_extractor(root: Path, record: dict[str, Any] | None) -> FrozenExtractor
             f"The extractor in {root / 'manifest.json'} cannot be restored: {error}. If a later "
             "release wrote this pool, upgrade sklearn-semvis; otherwise build the pool again."
         ) from error
+
+
+def extractor_of(store: DiskStore, device: str | None) -> FrozenExtractor | None:
+    """A stored pool's built-in extractor, in the precision that gave its rows."""
+
+    def measure() -> Arrays:
+        image, row = store.images[:1] if store.images else [], store.take([0])
+        return {"errors": np.array([abs(rows_of(each, image) - row).sum() for each in choices])}
+
+    if (record := store.manifest["extractor"]) is None or "custom" in record:
+        return None
+    restored = (load_extractor(store.root, each) for each in in_each_precision(record))
+    choices = [with_options(unfreeze(each), device=device) for each in restored]
+    with suppress(OSError, ValueError):  # Without its images or its network, nothing tells.
+        if len(choices) > 1:
+            errors = store.cache.arrays(("precision",), measure)["errors"]
+            return FrozenExtractor(choices[errors.argmin()])
+    return FrozenExtractor(choices[0])

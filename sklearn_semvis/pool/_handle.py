@@ -17,7 +17,7 @@ from ..store import DamagedPoolError, Shard, SkippedImage, Store, StoredShard
 from ._build import PoolJob, adding, building, new_images, store_images
 from ._derive import Derivation, FolderRecipe, fit_to_store
 from ._extractor_check import check_same_extractor
-from ._extractors import adopt_extractor, load_extractor
+from ._extractors import adopt_extractor, extractor_of
 from ._features import check_queries, feature_shards
 from ._records import from_bytes
 from ._stores import POOL_FORMAT, DiskStore, LabelledStore
@@ -136,7 +136,9 @@ class BackgroundPool:
             return cls(writer.finish())
 
     @classmethod
-    def open(cls, path: PathLike, *, extractor: Any = None) -> "BackgroundPool":
+    def open(
+        cls, path: PathLike, *, extractor: Any = None, device: str | None = None
+    ) -> "BackgroundPool":
         """Open a pool on disk, and check its files. Nothing is unpickled.
 
         Parameters
@@ -145,6 +147,8 @@ class BackgroundPool:
             The pool's folder.
         extractor : transformer, default=None
             Your own extractor, if the pool was built with one. A built-in one is restored.
+        device : str, default=None
+            Where its network runs, such as ``"cuda"``. By default on a GPU, if there is one.
 
         Returns
         -------
@@ -153,7 +157,7 @@ class BackgroundPool:
         """
         store = DiskStore.open(_resolve(path))
         if extractor is None:
-            return cls(store, load_extractor(store.root, store.manifest["extractor"]))
+            return cls(store, extractor_of(store, device))
         return cls(store, adopt_extractor(extractor, store))
 
     def add(

@@ -284,6 +284,11 @@ class Journal:
                     f"Cannot write to {root}: {error.strerror}. Use a folder that you may write "
                     "to; to change a read-only pool or index, copy it first."
                 ) from error
+            if error.errno == errno.ENOLCK:
+                raise OSError(
+                    f"The file system of {root} has no locks, which keep two builds apart. Build "
+                    "on another disk, and copy the folder there: reading it needs no lock."
+                ) from error
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
             raise OSError(

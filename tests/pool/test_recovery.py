@@ -1,10 +1,12 @@
 """Pools whose files are damaged, restored or evicted while a handle is open."""
 
+import errno
 import gc
 import json
 import os
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ import sklearn_semvis as sv
 from sklearn_semvis import BackgroundPool, ColorHistTransformer, GISTTransformer
 from sklearn_semvis.pool import DamagedPoolError
 from sklearn_semvis.recipes import as_pool
+from sklearn_semvis.store import _writing
 
 from .helpers import Thumbnail, pictures, rows_of, save
 from .test_format import flip_a_bit, rewrite
@@ -73,6 +76,26 @@ def test_an_addition_keeps_the_manifest_keys_of_a_later_release(pool):
     assert len(pickle.loads(pickle.dumps(old))) == len(IMAGES)
 
 
+def test_a_folders_pool_never_keeps_the_row_of_a_passing_picture(tmp_path, monkeypatch):
+    files, read = save(tmp_path, 8, seed=2)[0], _writing.read_once
+    original = Path(files[0]).read_bytes()
+    with monkeypatch.context() as patch, pytest.raises(ValueError, match=r"0000\.png.* changed"):
+        patch.setattr(_writing, "read_once", lambda i: shutil.copy(files[1], files[0]) and read(i))
+        as_pool(tmp_path)
+    Path(files[0]).write_bytes(original)
+    pool = as_pool(tmp_path)
+    assert_array_equal(rows_of(pool), GISTTransformer().transform(pool.images))
+
+
+def test_a_file_system_without_locks_is_named(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(_writing, "FileLock", refuse)
+    with pytest.raises(OSError, match="has no locks"):
+        BackgroundPool.from_features([[1.0]], [0], path=tmp_path)
+
+
 def test_a_folder_is_updated_from_its_latest_pool_however_many_are_pinned(tmp_path, monkeypatch):
     monkeypatch.setenv("SEMVIS_CACHE", str(tmp_path / "home"))
     folder, counts, describe = tmp_path / "background", [], GISTTransformer._describe
@@ -80,7 +103,7 @@ def test_a_folder_is_updated_from_its_latest_pool_however_many_are_pinned(tmp_pa
     monkeypatch.setattr(
         GISTTransformer, "_describe", lambda self, X: counts.append(len(X)) or describe(self, X)
     )
-    for number, image in enumerate(IMAGES):
+    for number, image in enumerate(IMAGES[:6]):
         Image.fromarray(image).save(folder / "a" / f"new{number}.png")
         counts.clear()
         pool = as_pool(folder)

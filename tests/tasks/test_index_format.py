@@ -9,11 +9,14 @@ from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.pipeline import make_pipeline
 
-from sklearn_semvis import ImageIndex
+from sklearn_semvis import BackgroundPool, DirectDistance, ImageIndex
+from sklearn_semvis.descriptors import LayerTransformer
 from sklearn_semvis.pool import DamagedPoolError, SkippedImagesWarning
 from sklearn_semvis.tasks._index import _update
 from sklearn_semvis.tasks._index._state import FORMAT
+from tests.networks import save_dinov2
 from tests.pool.helpers import files_of, pictures
 from tests.pool.test_format import DAMAGE
 from tests.tasks.collection import quick_model
@@ -57,6 +60,30 @@ def answers(path):
 
 def version_of(path):
     return json.loads((path / "index.json").read_text())["format_version"]
+
+
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+def test_a_precision_that_was_not_recorded_is_found_and_kept(tmp_path, precision):
+    def forget(path, get):
+        manifest = json.loads(path.read_text())
+        record = get(manifest)
+        del record["parameters"]["precision"], record["scalars"]["precision_"]
+        path.write_text(json.dumps(FORMAT.signed(manifest)))
+
+    def described_by(manifest):
+        return manifest["sets"]["images"]["model"]["plain"]["steps"][0]["descriptor"]["extractor"]
+
+    images, labels = pictures(6)
+    layers = LayerTransformer(save_dinov2(tmp_path / "network"), n_patches=36, precision=precision)
+    BackgroundPool.build(images, labels, extractor=layers, path=tmp_path / "pool")
+    forget(tmp_path / "pool" / "manifest.json", lambda manifest: manifest["extractor"])
+    assert BackgroundPool.open(tmp_path / "pool").extractor.precision_ == precision
+
+    model = make_pipeline(layers, DirectDistance("l2"))
+    index = ImageIndex.build(images[:5], tmp_path / "index", model=model)
+    forget(path := index.path / "index.json", described_by)
+    ImageIndex.open(index.path).update(images)
+    assert described_by(json.loads(path.read_text()))["scalars"]["precision_"] == precision
 
 
 def test_opening_format_1_writes_nothing(stored):

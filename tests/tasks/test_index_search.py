@@ -73,6 +73,21 @@ def test_a_deep_distance_is_fitted_on_the_collection_and_keeps_its_weights(files
         index.search(files[:1])
 
 
+def test_an_index_leaves_no_rows_in_the_cache(files, tmp_path, monkeypatch):
+    def cached_bytes():
+        files = (file for file in (tmp_path / "home").rglob("*") if file.is_file())
+        return sum(file.stat().st_size for file in files if "network-" not in file.parent.name)
+
+    monkeypatch.setenv("SEMVIS_CACHE", str(tmp_path / "home"))
+    model = sv.DeepDistance(model=save_dinov2(tmp_path / "network", seed=2), n_patches=36)
+    clone(model).fit(pictures(4, seed=6)[0])
+    before = cached_bytes()
+    ImageIndex.build(files, tmp_path / "index", model=model, n_jobs=2).search(pictures(30, 7)[0])
+    assert cached_bytes() == before
+    clone(model).fit(pictures(30, seed=8)[0])
+    assert cached_bytes() > before
+
+
 def test_a_users_own_model_is_passed_to_open_and_checked(files, tmp_path):
     def own(size):
         return make_pipeline(Thumbnail(size), sv.DirectDistance("l1"))

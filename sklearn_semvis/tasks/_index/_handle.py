@@ -3,6 +3,7 @@
 import json
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import cycle
@@ -361,7 +362,7 @@ class ImageIndex:
         measure = None if metric else plain.between
         search = partial(neighbors.kneighbors, recall=recall, measure=measure, n_jobs=self.n_jobs)
 
-        def rank(found: tuple[np.ndarray, np.ndarray, np.ndarray]) -> list[tuple[float, Entry]]:
+        def rank(found: tuple[np.ndarray, ...]) -> tuple[np.ndarray, list[int]]:
             query, values, rows = found
             if metric != plain.comparison["metric"]:
                 values = plain.between(query[None], store.take(rows))[0]
@@ -369,20 +370,20 @@ class ImageIndex:
             if rerank:
                 nodes = np.vstack([query, store.take(rows[order[:DEPTH]])])
                 order[:DEPTH] = order[reranked(plain.between(nodes, nodes).astype(np.float64))]
-            # Images of equal content share a row.
-            ranks = {key: n for n, key in enumerate(store.keys[rows[order[:count]]].tolist())}
-            hits = sorted(
-                (ranks[e.key], e.position, e) for e in state.catalogue.among("key", ranks)
-            )
-            return [(values[order[n]], entry) for n, _, entry in hits[:count]]
+            return values[order[:count]], store.keys[rows[order[:count]]].tolist()
 
-        hits = []
+        distances, hits = np.empty((len(X), count), np.float32), []
         for block in row_blocks(len(X), 64 * depth, max_rows=4096):
             found = search(store, plain.ranking_queries(X[block]) if metric else X[block], depth)
             n_jobs = self.n_jobs if rerank else 1
-            hits += parallel_map(rank, zip(X[block], *found, strict=True), n_jobs=n_jobs)
-        values = np.array([[value for value, _ in row] for row in hits], np.float32)
-        return values, [[entry for _, entry in row] for row in hits]
+            ranked = parallel_map(rank, zip(X[block], *found, strict=True), n_jobs=n_jobs)
+            twins = defaultdict(list)  # Images of equal content share a row.
+            for entry in state.catalogue.among("key", {key for _, keys in ranked for key in keys}):
+                twins[entry.key].append(entry)
+            for query, (values, keys) in enumerate(ranked, block.start):
+                distances[query] = values.repeat([len(twins[key]) for key in keys])[:count]
+                hits.append([entry for key in keys for entry in twins[key]][:count])
+        return distances, hits
 
     def _update(self, images: Any, columns: Any, raster: Json, refit: bool, force: bool) -> Self:
         root = self._root

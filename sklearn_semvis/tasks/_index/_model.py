@@ -129,7 +129,8 @@ class Model:
     ) -> np.ndarray:
         """The rows as they are stored. They are kept in no cache on disk."""
         with _utils.rows_in_memory_only():
-            rows = self.plain.rows(with_raster(images, raster), n_jobs)
+            output = self.plain.rows(with_raster(images, raster), n_jobs, device)
+        rows = descriptors.as_rows(output, len(images))
         if not np.isfinite(rows).all():
             raise ValueError("The model gave NaN or infinity for an image. Check its descriptor.")
         if self.record["dtype"] == "float32":

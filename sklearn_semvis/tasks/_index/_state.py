@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote
@@ -35,11 +35,21 @@ FORMAT = Format(
 _N_LOOKED_FOR = 64
 NO_FILE = "\0"  # Starts the name of an image that was given in memory, or as a part of a file.
 BLOCK = 1024
-_NEW = """PRAGMA journal_mode = OFF;
-CREATE TABLE entries (
+_TABLE = """entries (
     position INTEGER PRIMARY KEY, name BLOB, box TEXT, columns TEXT,
     stamp INTEGER, key INTEGER, fault TEXT
 )"""
+_FINISH = f"""
+    PRAGMA finished.journal_mode = OFF;
+    CREATE TABLE finished.{_TABLE};
+    INSERT INTO finished.entries SELECT
+        row_number() OVER (ORDER BY key = 0, path(name), position) - 1,
+        name, box, columns, stamp, key, fault
+    FROM main.entries;
+    CREATE INDEX finished.by_key ON entries (key);
+    CREATE INDEX finished.by_stamp ON entries (stamp);
+    DROP TABLE main.entries
+"""
 
 
 class Entry(NamedTuple):
@@ -59,26 +69,32 @@ class Entry(NamedTuple):
 
     def path(self, folder: str | Path) -> str:
         """The absolute path, or the name of an image that is no file."""
-        name = self.name
-        return os.path.join(folder, name.replace("/", os.sep)) if self.is_file else name[1:]
+        return _path(folder, self.name)
+
+
+def _path(folder: str | Path, name: str) -> str:
+    return name[1:] if name[0] == NO_FILE else os.path.join(folder, name.replace("/", os.sep))
+
+
+def _uri(path: Path | None, options: str) -> str:
+    return f"file:{quote(os.fsencode(path or ''), safe='')}?{options}"
 
 
 class Catalogue:
-    """A table of entries, which is a temporary one by default. Its size costs no memory.
+    """The table in the file ``path``, or else a temporary draft. Its size costs no memory.
 
-    In a finished one the images come first, in the order of their paths.
+    In a finished one the images come first, in the order of their paths. No reader shares a file
+    with a writer, so locks, which a network drive may lack, are off.
     """
 
-    def __init__(self, path: Path | None = None, *, is_new: bool = True) -> None:
-        # No file is ever shared with a writer, so locks, which a network drive may lack, are off.
-        mode = "nolock=1" if is_new else "mode=ro&immutable=1"
-        uri, self._path = f"file:{quote(os.fsencode(path or ''), safe='')}?{mode}", path
+    def __init__(self, path: Path | None = None) -> None:
+        self._path, uri = path, _uri(path, "mode=ro&immutable=1" if path else "")
         with self._explaining():  # Threads may share a connection, but not its cached statements.
             self._database = sqlite3.connect(
                 uri, uri=True, check_same_thread=False, cached_statements=0
             )
             self.close = weakref.finalize(self, self._database.close)
-            self._database.executescript(_NEW if is_new else "PRAGMA trusted_schema = OFF")
+        self._run("PRAGMA trusted_schema = OFF" if path else f"CREATE TABLE {_TABLE}")
 
     def put(self, entries: Iterable[Entry]) -> None:
         """Add entries, or replace those at the same positions."""
@@ -88,8 +104,8 @@ class Catalogue:
         with self._explaining():
             self._database.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
-    def select(self, condition: str = "1", order: str = "position") -> Iterator[Entry]:
-        found = self._run(f"SELECT * FROM entries WHERE {condition} ORDER BY {order}")
+    def select(self, condition: str = "1") -> Iterator[Entry]:
+        found = self._run(f"SELECT * FROM entries WHERE {condition} ORDER BY position")
         return (Entry(position, os.fsdecode(name), *rest) for position, name, *rest in found)
 
     def among(self, column: str, values: Collection[int]) -> Iterator[Entry]:
@@ -98,37 +114,30 @@ class Catalogue:
         while block := ",".join(map(str, islice(remaining, BLOCK))):
             yield from self.select(f"{column} IN ({block})")
 
-    def finished(self, folder: Path, path: Path | None = None) -> "Catalogue":
-        """A sorted and indexed copy."""
+    def finish(self, folder: Path, path: Path | None = None) -> None:
+        """Sort and index a draft, and move it to a new file if one is named."""
 
         def order(name: bytes) -> bytes:
-            return Entry(None, os.fsdecode(name)).path(start).encode(errors="surrogatepass")
+            return _path(start, os.fsdecode(name)).encode(errors="surrogatepass")
 
-        copy, start = Catalogue(path), str(folder)
-        self._database.create_function("path", 1, order)
-        entries = self.select(order="key = 0, path(name), position")
-        copy.put(Entry(position, *entry[1:]) for position, entry in enumerate(entries))
-        for column in "key", "stamp":
-            copy._run(f"CREATE INDEX by_{column} ON entries ({column})")
-        copy._run("COMMIT")
-        return copy
+        start = str(folder)
+        with self._explaining():
+            self._database.commit()
+            self._database.create_function("path", 1, order)
+            self._database.execute("ATTACH ? AS finished", [_uri(path, "nolock=1")])
+            self._database.executescript(_FINISH)
 
     @cached_property
     def n_images(self) -> int:
         return self._run("SELECT count(*) FROM entries WHERE key != 0").fetchone()[0]
 
-    @property
-    def end(self) -> int:
-        """The position after the last."""
-        return self._run("SELECT coalesce(max(position) + 1, 0) FROM entries").fetchone()[0]
-
     def images(self) -> Iterator[Entry]:
         return self.select("key != 0")
 
-    def keys(self) -> np.ndarray:
-        """The content key of each image."""
-        found = self._run("SELECT key FROM entries WHERE key != 0 ORDER BY position")
-        return np.fromiter((key for (key,) in found), np.int64)
+    def integers(self, column: str = "key", condition: str = "key != 0") -> np.ndarray:
+        """A column of the entries that meet a condition: by default, each image's content key."""
+        query = f"SELECT ifnull({column}, 0) FROM entries WHERE {condition} ORDER BY position"
+        return np.fromiter(chain.from_iterable(self._run(query)), np.int64)
 
     def keys_by_stamp(self, stamps: Collection[int]) -> dict[int, int]:
         """Where inode numbers repeat, files can share a stamp. Such a stamp is left out."""
@@ -179,11 +188,11 @@ class State:
         StoredFile.verify_all(self.files)
         if self.is_format_1:
             old = _format1.entries(self.catalogue_files, self.stores[IMAGES].keys)
-            draft = Catalogue()
-            draft.put(Entry(None, *fields) for fields in old)
-            self.catalogue = draft.finished(Path(manifest["folder"]))
+            self.catalogue = Catalogue()
+            self.catalogue.put(Entry(None, *fields) for fields in old)
+            self.catalogue.finish(Path(manifest["folder"]))
         else:
-            self.catalogue = Catalogue(self.catalogue_files[0].path, is_new=False)
+            self.catalogue = Catalogue(self.catalogue_files[0].path)
 
     @classmethod
     def latest(cls, root: Path) -> Self:
@@ -218,7 +227,7 @@ class State:
     @cached_property
     def rows_of_images(self) -> dict[str, np.ndarray]:
         """For each set, the row of each image or -1. A mask over the images selects from it."""
-        keys = self.catalogue.keys()
+        keys = self.catalogue.integers()
         return {name: store.find(keys) for name, store in self.stores.items()}
 
     def positions_of(self, path: str) -> list[int]:

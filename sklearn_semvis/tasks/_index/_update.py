@@ -13,14 +13,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ... import datasets, distances, neighbors
-from ..._utils import evict, is_settled, list_entries, n_workers, progress_bar, write_json
+from ..._utils import (
+    evict,
+    is_settled,
+    list_entries,
+    n_workers,
+    progress_bar,
+    with_options,
+    write_json,
+)
 from ...images import (
     Crop,
     ImageLike,
@@ -225,8 +233,7 @@ class _RowSet:
         self.model, self.earlier, self.journal, self._job = model, earlier, journal, job
         self._keys, self.n_described = np.sort(self._all_rows().keys), 0
 
-    def lacks(self, entries: list[Entry]) -> np.ndarray:
-        keys = np.array([entry.key or 0 for entry in entries], np.int64)
+    def lacks(self, keys: np.ndarray) -> np.ndarray:
         return self._keys.searchsorted(keys) == self._keys.searchsorted(keys, "right")
 
     def complete(self, entries: list[Entry], source: Source, advance: Callable[[int], Any]) -> None:
@@ -245,14 +252,15 @@ class _RowSet:
                 self.n_described += len(new)
 
         # One file of each content is read first. If it has changed since, its twins follow.
+        images: list[Any] = list(map(source.image, entries))
         tried: set[int] = set()
         for one_of_each in True, False:
-            lacking = [n for n in np.flatnonzero(self.lacks(entries)).tolist() if n not in tried]
-            lacking = [n for n in lacking if source.image(entries[n]) is not None]
+            lacking = np.flatnonzero(self.lacks(_keys(entries))).tolist()
+            lacking = [n for n in lacking if n not in tried and images[n] is not None]
             firsts = {entries[n].key if one_of_each else n: n for n in reversed(lacking)}
             tried.update(chosen := sorted(firsts.values()))
-            images: list[Any] = [source.image(entries[n]) for n in chosen]
-            self._job.run(images, _SHARD_ROWS, write, advance)
+            self._job.run([images[n] for n in chosen], _SHARD_ROWS, write, advance)
+        advance(len(entries) - len(tried))
 
     def finish(self, keys: np.ndarray) -> tuple[Store, np.ndarray]:
         """The store of these keys' rows, and which of all the rows it has."""
@@ -303,7 +311,7 @@ class Update:
             try:
                 draft, listing = self._list()
                 if self._n_dropped(draft):  # Files that seem new may be these under other names.
-                    for window in self._windows(draft, []):
+                    for window in self._windows(draft, self._pending(draft, [])):
                         draft.put(window)
                     self._check_kept(draft)
                 names = sorted([*models, *new], key=IMAGES.__eq__)  # The main set comes last.
@@ -359,7 +367,7 @@ class Update:
             return np.fromiter(hashes, np.int64)
 
         old = self.earlier.catalogue
-        is_gone = ~np.isin(old.keys(), draft.keys())
+        is_gone = ~np.isin(old.integers(), draft.integers())
         if 2 * is_gone.sum() > len(is_gone):
             present = files(draft.select("key IS NOT 0"), self.source.folder)
             is_gone &= ~np.isin(files(old.images(), self.earlier.folder), present[present != 0])
@@ -383,7 +391,8 @@ class Update:
         earlier = self.earlier.stores[name] if model and self.earlier else Store([], "l2")
         # An interrupted first build goes on under its model. A refit needs to be asked for again.
         if given is None and not model and (self.earlier or not plan):
-            given = distances.DeepDistance(n_jobs=self.n_jobs, verbose=self.verbose)
+            options = {"n_jobs": self.n_jobs, "device": self.device, "verbose": self.verbose}
+            given = with_options(distances.DeepDistance(), **options)
         if plan and plan["is_new"] and model:
             message = f"Dropped an unfinished refit to {plan['model']['name']}. The model stays."
             warnings.warn(message, stacklevel=6)
@@ -399,44 +408,41 @@ class Update:
         job = ImageJob(rows, model.record["plain"] is None, self.n_jobs)
         return _RowSet(model, earlier, journal, job)
 
-    def _windows(self, draft: Catalogue, sets: list[_RowSet]) -> Iterator[list[Entry]]:
-        """The entries that lack a key or a row, a few at a time, with what keys can be read."""
+    def _pending(self, draft: Catalogue, sets: list[_RowSet]) -> np.ndarray:
+        """The positions of the images that lack a key or a row."""
+        keys = draft.integers("key", "key IS NOT 0")
+        is_lacking = np.any([keys == 0, *(each.lacks(keys) for each in sets)], axis=0)
+        return draft.integers("position", "key IS NOT 0")[is_lacking]
 
-        def with_keys(entries: list[Entry]) -> list[Entry]:
+    def _windows(self, draft: Catalogue, positions: np.ndarray) -> Iterator[list[Entry]]:
+        """These entries, a few at a time, with the keys of those that can be read."""
+        size = _WINDOW * max(2, n_workers(self.n_jobs))
+        for start in range(0, len(positions), size):
+            found = draft.among("position", positions[start : start + size].tolist())
+            entries = sorted(found, key=lambda entry: entry.name)
             images: list[Any] = [self.source.image(entry) for entry in entries if not entry.key]
             keys = iter(ImageJob.keys(images, self.n_jobs))
-            found = (entry._replace(key=entry.key or next(keys) or None) for entry in entries)
-            return sorted(found, key=lambda entry: entry.name)
-
-        window: list[Entry] = []
-        for start in range(0, draft.end, BLOCK):
-            span = f"position BETWEEN {start} AND {start + BLOCK - 1}"
-            block = list(draft.select(f"key IS NOT 0 AND {span}"))
-            has_no_key = np.array([not entry.key for entry in block])
-            window += compress(block, np.any([has_no_key, *(s.lacks(block) for s in sets)], axis=0))
-            if len(window) >= _WINDOW * max(2, n_workers(self.n_jobs)):
-                yield with_keys(window)
-                window = []
-        yield with_keys(window)
+            yield [entry._replace(key=entry.key or next(keys) or None) for entry in entries]
 
     def _describe(self, draft: Catalogue, sets: list[_RowSet]) -> None:
         """Give every image its rows. One that the last set has no row for is skipped."""
-        with progress_bar(None, "Indexing", shown=self.verbose, total=draft.end) as bar:
-            for window in self._windows(draft, sets):
+        pending = self._pending(draft, sets)
+        total = len(pending) * len(sets)
+        with progress_bar(None, "Indexing", shown=self.verbose, total=total) as bar:
+            for window in self._windows(draft, pending):
                 for each in sets:
-                    each.complete(window, self.source, bar.update if each is sets[-1] else int)
+                    each.complete(window, self.source, bar.update)
                 draft.put(
                     entry._replace(stamp=0, key=0) if is_lacking else entry._replace(fault=None)
-                    for entry, is_lacking in zip(window, sets[-1].lacks(window), strict=True)
+                    for entry, is_lacking in zip(window, sets[-1].lacks(_keys(window)), strict=True)
                 )
-                bar.update(max((entry.position or 0 for entry in window), default=bar.n) - bar.n)
 
     def _publish(self, draft: Catalogue, listing: str | None, sets: dict[str, _RowSet]) -> Changes:
         source, journal = self.source, sets[IMAGES].journal
         if source.listed is None and not any(source.folder.iterdir()):
             raise _no_images(source.folder)  # Its drive was unplugged on the way.
         self._check_kept(draft)
-        if not len(keys := draft.keys()):
+        if not len(keys := draft.integers()):
             fault = draft.skipped()[0].fault
             raise ValueError(f"None of the images could be read. The first: {fault}")
         manifest: Json = source.record() | {"listing": listing, "sets": {}}
@@ -452,12 +458,17 @@ class Update:
             if each.model.plain.ranking_metric:
                 neighbors.prepare(store, n_jobs=self.n_jobs, verbose=self.verbose)
         (scratch := journal.folder / "catalogue").unlink(missing_ok=True)
-        draft.finished(source.folder, scratch).close()
+        draft.finish(source.folder, scratch)
+        draft.close()
         with scratch.open("rb") as file:
             copy = partial(shutil.copyfileobj, file)
             manifest["catalogue"] = journal.write_file("catalogue-{}.sqlite", copy)
         write_json(source.root / FORMAT.manifest, FORMAT.signed(manifest), scratch=journal.folder)
         return changes
+
+
+def _keys(entries: list[Entry]) -> np.ndarray:
+    return np.array([entry.key or 0 for entry in entries], np.int64)
 
 
 def _is_image(file: os.DirEntry[str]) -> bool:
