@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 import sklearn_semvis as sv
-from sklearn_semvis.distances._lmnn._solver import lmnn_loss, target_neighbors
+from sklearn_semvis.distances._lmnn import lmnn_loss, target_neighbors
 from tests import real_data
 
 from ._learners import gist, linear_svc_objective, metric_learn_lmnn

@@ -1,15 +1,160 @@
-"""Reading a list of pairs as its distinct images and the pairs' row numbers."""
+"""Lists of labelled pairs: a distance as their classifier, and folds that share no image."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
+from .._utils import Seed, as_generator
+from ..distances import embed, fit_model, unwrap_distance
 from ..images import Samples, are_images, image_array, image_key
+from ..metrics import operating_point
+from ..model_selection import DisjointKFold, Fold, PairLabels, disjoint_folds
 
 Pairs = ArrayLike | Iterable[Samples]
+
+
+class PairClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """Says whether the two images of a pair show the same category.
+
+    ``X`` is ``(n_pairs, 2)`` images or ``(n_pairs, 2, n_features)`` features. ``y = 1`` and a high
+    decision value mean *same*. An image that is in many pairs is described once.
+
+    Parameters
+    ----------
+    model : estimator
+        A distance, or a pipeline that ends in one. A clone is fitted: its steps on the distinct
+        images, without labels. Max-margin and combined distances learn from the pair labels, and
+        LMNN refuses them. A ``FrozenEstimator`` is used as it is.
+
+    Attributes
+    ----------
+    model_ : estimator
+        The fitted model.
+    classes_ : ndarray of shape (2,)
+        The labels for different and for same: 0 and 1, False and True, or -1 and 1.
+    threshold_ : float
+        The largest distance that is called the same. It is chosen from the training pairs, even
+        for a frozen model, at the distance's ``false_positive_rate`` or the equal-error point.
+
+    See Also
+    --------
+    ImageDisjointKFold : Cross-validation that keeps an image out of both sides.
+
+    Examples
+    --------
+    >>> from sklearn_semvis import DirectDistance, PairClassifier
+    >>> pairs = [([9, 1], [8, 2]), ([1, 9], [2, 8]), ([9, 1], [1, 9]), ([8, 2], [2, 8])]
+    >>> classifier = PairClassifier(DirectDistance()).fit(pairs, [1, 1, 0, 0])
+    >>> classifier.predict([([7, 3], [9, 1]), ([7, 3], [2, 8])])
+    array([1, 0])
+    """
+
+    def __init__(self, model: BaseEstimator) -> None:
+        self.model = model
+
+    def fit(self, X: Pairs, y: ArrayLike) -> Self:
+        """Fit the model and the threshold to the pairs ``X`` and their labels ``y``."""
+        items, left, right = index_pairs(X)
+        classes, same = check_pair_labels(y, left)
+        fitted = fit_model(self.model, items, PairLabels(len(items), left, right, same))
+        last, distance = fitted.model, unwrap_distance(fitted.model)[1]
+        while isinstance(last, Pipeline):
+            last = last[-1]
+        if isinstance(last, FrozenEstimator):
+            distances, rate = fitted.embedding().listed(left, right), distance.false_positive_rate
+            threshold = operating_point(same, distances, false_positive_rate=rate).threshold
+        else:
+            threshold = distance.threshold_
+        self.model_, self.classes_, self.threshold_ = fitted.model, classes, threshold
+        return self
+
+    def decision_function(self, X: Pairs) -> np.ndarray:
+        """How far each pair's distance is under the threshold."""
+        distances = self._distances(X)
+        # A threshold that accepts nothing is -inf, which would leave no ranking.
+        threshold = self.threshold_ if np.isfinite(self.threshold_) else -1.0
+        return np.nextafter(threshold, np.inf) - distances
+
+    def predict(self, X: Pairs) -> np.ndarray:
+        """Each pair's label."""
+        same = self._distances(X) <= self.threshold_
+        return self.classes_[same.astype(int)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = tags.input_tags.string = True
+        return tags
+
+    def _distances(self, X: Pairs) -> np.ndarray:
+        check_is_fitted(self)
+        items, left, right = index_pairs(X)
+        return embed(self.model_, items).listed(left, right).astype(np.float64)
+
+
+class ImageDisjointKFold(DisjointKFold):
+    """K-fold cross-validation over pairs, so that no test image is seen in training.
+
+    Images that positive pairs connect stay in one fold, so test classes are unseen too, as far as
+    the pairs reveal them. Where that leaves too few groups, single images are dealt out instead.
+    A pair with one image on each side is left out of that split. None is lost if the pairs fall
+    into many unconnected sets. An image is recognised by its file or by its content.
+
+    Parameters
+    ----------
+    n_splits : int, default=3
+        Number of folds. Of random negative pairs, one in ``n_splits ** 2`` is in each test set.
+    shuffle : bool, default=False
+        Deal the images at random rather than in order of appearance.
+    random_state : int, RandomState or None, default=None
+        Seeds the shuffle.
+
+    Notes
+    -----
+    Where pairs are left out, the test sets do not cover all pairs, which ``cross_val_predict``
+    requires.
+
+    Examples
+    --------
+    >>> from sklearn_semvis import ImageDisjointKFold
+    >>> a, b, c, d, e, f = [0], [1], [2], [3], [4], [5]
+    >>> pairs, same = [(a, b), (a, c), (d, e), (d, f)], [1, 0, 1, 0]
+    >>> [test.tolist() for _, test in ImageDisjointKFold(2).split(pairs, same)]
+    [[0, 1], [2, 3]]
+    """
+
+    def __init__(self, n_splits: int = 3, shuffle: bool = False, random_state: Seed = None) -> None:
+        super().__init__(n_splits, shuffle, random_state)
+
+    def split(self, X: Pairs, y: ArrayLike | None = None, groups: object = None) -> Iterator[Fold]:
+        """Yield the training and test pairs of each fold. ``groups`` is ignored.
+
+        With ``y``, every set has pairs of both kinds.
+        """
+        items, left, right = index_pairs(X)
+        same = np.ones(len(left), bool) if y is None else check_pair_labels(y, left)[1]
+        folds = disjoint_folds(
+            PairLabels(len(items), left, right, same),
+            self.n_splits,
+            as_generator(self.random_state) if self.shuffle else None,
+            both_kinds=y is not None,
+        )
+        if not folds:
+            raise ValueError(
+                f"{len(left)} pairs of {len(items)} images do not make {self.n_splits} folds that "
+                "share no image and have pairs of both kinds. Use fewer folds or more pairs."
+            )
+        for fold in folds:
+            train, test = (np.isin(left, side) & np.isin(right, side) for side in fold)
+            yield np.flatnonzero(train), np.flatnonzero(test)
 
 
 def index_pairs(X: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """What the estimators that use a background pool share: its parameters, and their input."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from math import prod
 from typing import Any, Self
@@ -13,7 +14,7 @@ from sklearn.utils import Tags
 from .._utils import check_labels, unfreeze
 from ..descriptors import GISTTransformer, describe
 from ..images import ImageArray, Samples, UnreadableImageError, validate_input
-from ..pool import BackgroundPool, open_pool
+from ..pool import BackgroundPool, find_copies, open_pool
 
 Background = BackgroundPool | str | os.PathLike[str]
 
@@ -25,6 +26,9 @@ class BackgroundMixin:
     extractor: BaseEstimator | None
     n_jobs: int | None
     verbose: bool
+    held_out: Samples | None
+    pool_: BackgroundPool
+    _learned_from: np.ndarray  # A mask of the pool's rows.
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. Those of a default or frozen part are set on an unfitted copy of it."""
@@ -75,6 +79,31 @@ class BackgroundMixin:
         if pool.skipped:  # A build goes on without an unreadable image, but a fit must not.
             raise UnreadableImageError(pool.skipped[0].reason)
         return pool
+
+    def _copies_to_leave_out(self, X: np.ndarray, clear_only: bool) -> np.ndarray:
+        """The pool's copies of the training images and of ``held_out``."""
+        held = [] if self.held_out is None else [clone(self)._validate(self.held_out, reset=True)]
+        return np.concatenate([self._find_copies(images, clear_only)[1] for images in [X, *held]])
+
+    def _copies_learned_from(self, X: np.ndarray) -> np.ndarray:
+        """Which of the validated images have a copy among the rows that were learned from."""
+        found = np.zeros(len(X), bool)
+        try:
+            queries, rows = self._find_copies(X, clear_only=True)
+        except (OSError, ValueError) as error:  # A saved model works where its pool is absent.
+            warnings.warn(f"The pool could not be checked for copies. {error}", stacklevel=3)
+        else:
+            found[queries[self._learned_from[rows]]] = True
+        return found
+
+    def _find_copies(self, X: np.ndarray, clear_only: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of ``X`` and their copies in the pool, found by the features that it stores."""
+        pool = self.pool_
+        if isinstance(X, ImageArray):
+            if pool.extractor is None and pool.images is not None:  # A user's own is not stored.
+                pool = pool.with_extractor(GISTTransformer(), n_jobs=self.n_jobs)
+            X = describe_queries(pool.extractor, X, self.n_jobs)
+        return find_copies(pool, X, clear_only=clear_only, n_jobs=self.n_jobs)
 
 
 def flattened_shape(

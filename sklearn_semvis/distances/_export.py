@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import FeatureUnion
 
-from .._utils import row_blocks, unwrap, with_options
+from .._utils import row_blocks, unwrap
 from ..descriptors import to_plain
 from ._base import BaseDistance, StepTransformer, is_built_in
 from ._pipelines import model_steps, unwrap_distance
@@ -125,10 +125,12 @@ def _classifier_steps(classifier: BaseEstimator, method: str) -> list[Step]:
 
 
 def _describing(descriptor: BaseEstimator) -> Step:
-    if os.path.isdir(getattr(descriptor, "model", "")):  # It must be found from any directory.
-        descriptor = with_options(descriptor, model=os.path.abspath(descriptor.model))
-    weights = {"checksum": descriptor.checksum()} if hasattr(descriptor, "checksum") else {}
-    return step("describe", descriptor=descriptor, **weights)
+    if hasattr(descriptor, "pinned"):  # A network keeps its weights and its precision.
+        descriptor = descriptor.pinned()
+        if os.path.isdir(descriptor.model):  # It must be found from any directory.
+            descriptor.set_params(model=os.path.abspath(descriptor.model))
+        return step("describe", descriptor=descriptor, checksum=descriptor.checksum_)
+    return step("describe", descriptor=descriptor)
 
 
 def _probe(transformer: BaseEstimator, X: np.ndarray) -> np.ndarray:

@@ -46,8 +46,10 @@ def split_descriptor(model: BaseEstimator) -> tuple[BaseEstimator | None, BaseEs
     if isinstance(model, Pipeline) and isinstance(unfreeze(model[0]), ImageTransformer):
         return model[0], model[1:]
     distance = unfreeze(model)
-    takes_rows = hasattr(distance, "descriptor") and distance.image_shape is None
-    return distance.descriptor() if takes_rows else None, model
+    if not hasattr(distance, "descriptor") or distance.image_shape is not None:
+        return None, model
+    descriptor = distance.descriptor()  # That of a frozen model must keep its precision.
+    return descriptor if distance is model else FrozenEstimator(descriptor), model
 
 
 def model_steps(model: BaseEstimator, method: str = "_rows") -> list[Step]:

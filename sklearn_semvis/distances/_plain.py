@@ -181,9 +181,10 @@ class Pass:
         shape = descriptor.image_shape
         if not are_images(X) and (shape is None or np.shape(X)[1] != np.prod(shape)):
             return X  # An earlier step has described them.
+        device = self.device or getattr(descriptor, "device", None)
+        running = with_options(descriptor, n_jobs=self.n_jobs, device=device)
         if checksum is not None:
-            descriptor._check_weights(checksum)
-        running = with_options(descriptor, n_jobs=self.n_jobs, device=self.device)
+            running.checksum_ = checksum  # It then refuses other weights.
         return np.asarray(running.transform(X))
 
     def own(self, X: Any, estimator: BaseEstimator, method: str) -> object:

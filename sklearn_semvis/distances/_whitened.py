@@ -6,7 +6,6 @@ wide rows. Rows may consist of blocks of columns, such as the layers of one netw
 Each block is whitened by itself, and gets a weight.
 """
 
-import os
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
@@ -25,19 +24,19 @@ from .._utils import (
     leading_axes,
     one_blas_thread,
     unit_rows,
+    with_options,
 )
 from ..descriptors import LayerTransformer
 from ..images import ImageArray, Samples, validate_input
 from ..metrics import pair_auc
 from ..model_selection import Fold, Labels, Target, class_folds, count_classes
 from ..neighbors import ward_clusters
+from ..networks import Model
 from ._base import BaseDistance
 from ._calibration import LabelledPairs, held_out_pairs
 from ._leaks import training_sample, without_copies_or_outliers
 from ._plain import COSINE, Matrix, PlainDistance, Step, by_block, run, step
 
-# For the blocks of `LayerTransformer`, before the images have been seen.
-_PRIOR_WEIGHTS = [0.5, 0.125, 0.1, 0.075, 0.1, 0.05, 0.05]
 _MAX_COLUMNS = 768  # At 3 KB a row, a large collection can be stored and searched.
 _ROWS_PER_CLUSTER = 8
 _PRIOR_CLASSES = 4  # Beside weights that are fitted to real classes, the prior is worth so many.
@@ -79,7 +78,7 @@ class BaseWhitenedDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         labels: Labels | None,
         sizes: list[int],
         prior: Sequence[float],
-        shrinkages: Sequence[float] = (1.0,),
+        shrinkages: Sequence[float],
         max_columns: int | None = None,
     ) -> "_TrainingSet":
         """Fit to rows of blocks of these ``sizes``, whose weights start from ``prior``."""
@@ -168,8 +167,8 @@ class DeepDistance(BaseWhitenedDistance):
 
     It takes images, and fits with or without ``y``, on at most 1,500 of them. ``transform`` gives
     rows to compare by cosine, of 768 values with the default model. That is downloaded at first use
-    (88 MB), runs on the CPU, and is no part of a pickle. In place of images, it also takes the rows
-    of :meth:`descriptor`.
+    (88 MB), and is no part of a pickle. In place of images, it also takes the rows of
+    :meth:`descriptor`.
 
     Parameters
     ----------
@@ -179,11 +178,15 @@ class DeepDistance(BaseWhitenedDistance):
     n_jobs : int or None, default=None
         Number of threads. By default the network takes as many as BLAS does, usually one a core.
     model : str or path-like, default="facebook/dinov2-small"
-        DINOv2 small, base or large: its name on the Hugging Face hub, or a folder. After ``fit``,
-        it may be set to another place that holds the same weights.
+        A DINOv2, a SigLIP or one of timm's plain ViTs: its name on the Hugging Face hub, or a
+        folder. After ``fit``, it may be set to another place that holds the same weights.
     n_patches : int, default=176
-        The most patches of an image that the network sees, from 36 to 1,024. Fewer are faster and
-        less accurate.
+        The most patches of an image that DINOv2 sees, from 36 to 1,024. Fewer are faster and less
+        accurate.
+    device : str, optional
+        A PyTorch device. By default a GPU where PyTorch finds one, and otherwise ONNX Runtime.
+    precision : {"int8", "float16", "float32"}, optional
+        By default int8 on ONNX Runtime, float16 on a GPU where the rows agree, or else float32.
     image_shape : tuple of int, optional
         The shape of one image, where ``X`` holds flattened rows.
     verbose : bool, default=False
@@ -193,8 +196,9 @@ class DeepDistance(BaseWhitenedDistance):
     ----------
     weights_ : ndarray of shape (7,)
         The share of each of :class:`~sklearn_semvis.descriptors.LayerTransformer`'s blocks.
-    checksum_ : str
-        The checksum of the network's weights. Other weights are refused.
+    checksum_, revision_, precision_ : str
+        The checksum of the network's weights, their commit on the hub (None for a folder), and its
+        precision. The model keeps to them, and refuses other weights.
     threshold_ : float
         The largest distance that is called the same category.
 
@@ -214,8 +218,10 @@ class DeepDistance(BaseWhitenedDistance):
         false_positive_rate: float | None = None,
         n_jobs: int | None = None,
         *,
-        model: str | os.PathLike[str] = "facebook/dinov2-small",
+        model: Model = "facebook/dinov2-small",
         n_patches: int = 176,
+        device: str | None = None,
+        precision: str | None = None,
         image_shape: Sequence[int] | None = None,
         verbose: bool = False,
     ) -> None:
@@ -223,33 +229,47 @@ class DeepDistance(BaseWhitenedDistance):
         self.n_jobs = n_jobs
         self.model = model
         self.n_patches = n_patches
+        self.device = device
+        self.precision = precision
         self.image_shape = image_shape
         self.verbose = verbose
 
     def descriptor(self) -> LayerTransformer:
         """The transformer that gives this distance's rows before whitening, and patch tokens."""
-        descriptor = LayerTransformer(self.model, n_patches=self.n_patches, n_jobs=self.n_jobs)
-        if hasattr(self, "checksum_"):
-            descriptor._check_weights(self.checksum_)
-            descriptor.set_params(n_patches=self.n_patches_)
-        return descriptor
+        network = getattr(self, "_network", None) or self._new_network()
+        return with_options(network, model=self.model, device=self.device, n_jobs=self.n_jobs)
+
+    def _new_network(self) -> LayerTransformer:
+        return LayerTransformer(
+            self.model, n_patches=self.n_patches, device=self.device, precision=self.precision
+        )
 
     def _fit_steps(self, X: np.ndarray, y: Target | None) -> "_TrainingSet":
+        network = self._new_network().pinned()
+        sizes, prior = network.block_sizes(), network.block_weights()
         X, labels = training_sample(X, y)
-        descriptor = LayerTransformer(
-            self.model, n_patches=self.n_patches, n_jobs=self.n_jobs, verbose=self.verbose
-        )
-        features, sizes = _layers(descriptor, X), descriptor.block_sizes()
         max_columns = max(_MAX_COLUMNS, 2 * sizes[0])  # A wider model needs room for its layers.
-        training = self._learn(features, labels, sizes, _PRIOR_WEIGHTS, max_columns=max_columns)
-        self.checksum_, self.n_patches_ = descriptor.checksum(), self.n_patches
+        training = self._learn(self._features(X, network), labels, sizes, prior, [1.0], max_columns)
+        self._network, self.checksum_ = network, network.checksum_
+        self.revision_, self.precision_ = network.revision_, network.precision_
         return training
 
     def _extractor(self) -> LayerTransformer:
         return self.descriptor()
 
-    def _features(self, X: np.ndarray) -> np.ndarray:
-        return _layers(self.descriptor().set_params(verbose=self.verbose), X)
+    def _features(self, X: np.ndarray, network: LayerTransformer | None = None) -> np.ndarray:
+        network = with_options(
+            network or self.descriptor(), n_jobs=self.n_jobs, verbose=self.verbose
+        )
+        if isinstance(X, ImageArray):
+            return np.asarray(network.transform(X))
+        if X.shape[1] != (width := sum(network.block_sizes())):
+            raise ValueError(
+                f"DeepDistance takes images, or the {width} features of its descriptor(), but X "
+                f"has {X.shape[1]} features. For flattened images, set image_shape. For features "
+                "of your own, use WhitenedDistance."
+            )
+        return X
 
     @one_blas_thread()  # Or its idle threads would slow the network on the next images.
     def _run_block(self, steps: list[Step], features: np.ndarray) -> Matrix:
@@ -260,25 +280,13 @@ class DeepDistance(BaseWhitenedDistance):
         return validate_input(self, X, reset=reset, image_shape=shape, dtype=np.float32, order="C")
 
     def _content(self) -> object:
-        return estimator_state(self), LayerTransformer(self.model).checksum()
+        return estimator_state(self), self.descriptor().checksum()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.one_d_array = tags.input_tags.three_d_array = tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
-
-
-def _layers(descriptor: LayerTransformer, X: np.ndarray) -> np.ndarray:
-    if isinstance(X, ImageArray):
-        return np.asarray(descriptor.transform(X))
-    if X.shape[1] != (width := sum(descriptor.block_sizes())):
-        raise ValueError(
-            f"DeepDistance takes images, or the {width} features of its descriptor(), but X has "
-            f"{X.shape[1]} features. For flattened images, set image_shape. For features of your "
-            "own, use WhitenedDistance."
-        )
-    return X
 
 
 class _TrainingSet:

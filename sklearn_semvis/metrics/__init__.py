@@ -3,41 +3,21 @@
 A pair is *positive* when both images show the same category, and a low distance predicts that.
 """
 
-from ._all_pairs import all_pairs_auc, pair_blocks
-from ._bootstrap import resampled_scores
-from ._hierarchical import hierarchical_precision, mistake_severity
-from ._pairs import (
-    CalibratedPoint,
-    OperatingPoint,
-    accuracy_at_eer,
-    all_pairs,
-    check_false_positive_rate,
-    equal_error_accuracy,
-    operating_point,
-    pair_auc,
-    pair_roc_curve,
-    require_both_kinds,
-    roc_area,
-)
-from ._retrieval import map_at_r, recall_at_k
-
-__all__ = [
-    "CalibratedPoint",
-    "OperatingPoint",
-    "accuracy_at_eer",
-    "all_pairs",
-    "all_pairs_auc",
-    "check_false_positive_rate",
-    "equal_error_accuracy",
-    "hierarchical_precision",
-    "map_at_r",
-    "mistake_severity",
-    "operating_point",
-    "pair_auc",
-    "pair_blocks",
-    "pair_roc_curve",
-    "recall_at_k",
-    "require_both_kinds",
-    "resampled_scores",
-    "roc_area",
-]
+from ._all_pairs import all_pairs_auc as all_pairs_auc
+from ._all_pairs import pair_blocks as pair_blocks
+from ._bootstrap import resampled_scores as resampled_scores
+from ._hierarchical import hierarchical_precision as hierarchical_precision
+from ._hierarchical import mistake_severity as mistake_severity
+from ._pairs import CalibratedPoint as CalibratedPoint
+from ._pairs import OperatingPoint as OperatingPoint
+from ._pairs import accuracy_at_eer as accuracy_at_eer
+from ._pairs import all_pairs as all_pairs
+from ._pairs import check_false_positive_rate as check_false_positive_rate
+from ._pairs import equal_error_accuracy as equal_error_accuracy
+from ._pairs import operating_point as operating_point
+from ._pairs import pair_auc as pair_auc
+from ._pairs import pair_roc_curve as pair_roc_curve
+from ._pairs import require_both_kinds as require_both_kinds
+from ._pairs import roc_area as roc_area
+from ._retrieval import map_at_r as map_at_r
+from ._retrieval import recall_at_k as recall_at_k

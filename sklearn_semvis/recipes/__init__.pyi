@@ -6,4 +6,4 @@ from ._methods import MethodUnavailableError as MethodUnavailableError
 from ._methods import check_method_name as check_method_name
 from ._methods import check_pool_takes_images as check_pool_takes_images
 from ._methods import make_method as make_method
-from ._semantic import make_semantic_distance as make_semantic_distance
+from ._methods import make_semantic_distance as make_semantic_distance

@@ -1,5 +1,6 @@
 """The methods that ``semvis evaluate`` and ``semvis compare`` know by name."""
 
+import os
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -7,10 +8,10 @@ from sklearn.base import BaseEstimator
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 
-from .. import descriptors, distances, recipes
-from .._utils import with_options
+from .. import descriptors, distances
 from ..pool import BackgroundPool, has_images
 from ..taxonomy import Taxonomy, UnresolvedConceptsError
+from ._background import as_pool
 
 METHODS = {
     "gist": "GIST, χ²",
@@ -75,7 +76,7 @@ def make_method(
     """
     check_method_name(name)
     if name == "deep-learned":
-        return with_options(distances.DeepDistance(n_jobs=n_jobs, verbose=verbose), device=device)
+        return distances.DeepDistance(device=device, n_jobs=n_jobs, verbose=verbose)
     if name == "deep":
         network = descriptors.EmbeddingTransformer(device=device, n_jobs=n_jobs)
         return make_pipeline(network, distances.DirectDistance(n_jobs=n_jobs))
@@ -84,7 +85,7 @@ def make_method(
     if background is None:
         raise MethodUnavailableError("it needs a background pool (--background)")
     if name == "best":
-        return recipes.make_semantic_distance(background, n_jobs=n_jobs, verbose=verbose)
+        return make_semantic_distance(background, n_jobs=n_jobs, verbose=verbose)
 
     def lookup(pool: BackgroundPool, **options: Any) -> BaseEstimator:
         # With the whole pool as neighbours, all images would have the same histogram.
@@ -153,3 +154,54 @@ def _distance(name: str, paper: bool, n_jobs: int | None) -> BaseEstimator:
         lmnn = distances.LMNN(n_components=100, n_jobs=n_jobs)
         return lmnn.set_params(alpha=0) if paper else lmnn
     return distances.DirectDistance(n_jobs=n_jobs)
+
+
+def make_semantic_distance(
+    background: BackgroundPool | str | os.PathLike[str],
+    *,
+    false_positive_rate: float | None = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> "distances.SemanticDistance":
+    """The most accurate distance here that needs no neural network, unfitted.
+
+    It compares Fisher vectors, as they are and through a projection learned from the background.
+    The first ``fit`` describes up to 30,000 background images, and keeps what it learns in the
+    pool's cache. Given labels, ``fit`` adapts to the user's classes; without them, it takes its
+    weight from held-out background categories. Its name among the methods is ``best``.
+
+    Parameters
+    ----------
+    background : BackgroundPool, path of one, or folder of class folders
+        Labelled images of other categories. A pool without images is used with its own features.
+    false_positive_rate : float or None, default=None
+        The share of different-category pairs that the threshold may accept. By default the
+        threshold is the equal-error point.
+    n_jobs : int or None, default=None
+        Number of threads.
+    verbose : bool, default=False
+        Show progress while the background is described.
+
+    Returns
+    -------
+    SemanticDistance
+        A distance like the others, with parameters such as ``extractor__n_words`` to search over.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = make_semantic_distance(BackgroundPool.from_features(X[y < 6], y[y < 6]))
+    >>> model.fit(X[y >= 6], y[y >= 6]).projection_.n_components_
+    5
+    """
+    pool = as_pool(background, n_jobs=n_jobs, verbose=verbose)
+    projection = distances.PoolProjection(None, 200, shrinkage=2.0, power=0.33, max_images=30_000)
+    return distances.SemanticDistance(
+        pool,
+        None if pool.images is None else descriptors.FisherVectorTransformer(random_state=0),
+        projection=projection,
+        false_positive_rate=false_positive_rate,
+        n_jobs=n_jobs,
+        verbose=verbose,
+    )

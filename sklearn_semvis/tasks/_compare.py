@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._utils import check_number, with_options
+from .._utils import check_number
 from ..descriptors import LayerTransformer
 from ..distances import pair_probabilities, two_image_probabilities, unwrap_distance
 from ..images import Samples
@@ -81,7 +81,7 @@ def compare(
     """
     check_number(confidence, "confidence", 0.5, 1.0)
     if model is None:
-        network = with_options(LayerTransformer(), device=device, n_jobs=n_jobs)
+        network = LayerTransformer(device=device, n_jobs=n_jobs)
         distances, probability = two_image_probabilities(X, Y, prior, network)
     else:
         distances, probability = pair_probabilities(model, X, Y, prior, device, n_jobs)

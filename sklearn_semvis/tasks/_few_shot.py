@@ -106,7 +106,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         model = running_on(default if self.model is None else self.model, self.device, self.n_jobs)
         descriptor, model = split_descriptor(model) if are_images else (None, model)
         if descriptor is not None:
-            descriptor = running_on(clone(descriptor), self.device, self.n_jobs).fit(X)
+            descriptor = running_on(clone(descriptor), self.device, self.n_jobs).fit(X, None)
         self._learn(model, self._features(descriptor, X), y)
         self.descriptor_ = descriptor
         return self

@@ -2,11 +2,14 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import LeaveOneGroupOut
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -117,3 +120,25 @@ def test_bad_options(options, message):
     model = sv.TaxonomyClassifier(GaussianNB(), TREE).set_params(**options)
     with pytest.raises(ValueError, match=message):
         model.fit(*sample(90, 0))
+
+
+@pytest.mark.parametrize("confidence", [None, 0.8])
+def test_weights_reach_the_classifier_with_routing_on_or_off(confidence):
+    (X, y), weights = sample(180, 0), np.arange(180) % 18 + 1.0
+    model = sv.TaxonomyClassifier(GaussianNB(), TREE, confidence=confidence, cv=2)
+    expected = clone(model).fit(X, y, sample_weight=weights).predict_proba(X)
+    assert not np.allclose(expected, clone(model).fit(X, y).predict_proba(X))
+    with sklearn.config_context(enable_metadata_routing=True):
+        with pytest.raises(UnsetMetadataPassedError):
+            make_pipeline(model).fit(X, y, sample_weight=weights)
+        model.estimator.set_fit_request(sample_weight="importance")
+        assert_allclose(
+            make_pipeline(model).fit(X, y, importance=weights).predict_proba(X), expected
+        )
+
+
+def test_groups_are_routed_to_the_folds():
+    X, y = sample(180, 0)
+    model = sv.TaxonomyClassifier(GaussianNB(), TREE, confidence=0.8, cv=LeaveOneGroupOut())
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert len(model.fit(X, y, groups=np.arange(180) // 60).estimators_) == 3

@@ -29,7 +29,7 @@ class DeepDistanceOfAnyWidth(sv.DeepDistance):
     def __init__(self, false_positive_rate=None, n_jobs=None):
         self.false_positive_rate, self.n_jobs = false_positive_rate, n_jobs
 
-    n_patches, image_shape, verbose = 64, None, False
+    n_patches, device, precision, image_shape, verbose = 64, None, None, None, False
 
     def _validate(self, X, *, reset):
         # In float32, some BLAS builds round a row by its position, and the checks allow only 1e-9.

@@ -1,6 +1,7 @@
 import json
 import pickle
 import shutil
+from copy import copy
 
 import joblib
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -176,3 +178,31 @@ def test_pools_and_pipelines_of_embeddings_refuse_other_weights(tmp_path):
             use()
     nearest = opened.with_extractor(embedding).kneighbors(IMAGES, 1)[1]
     assert nearest.ravel().tolist() == list(range(len(y)))
+
+
+def test_a_fitted_model_keeps_its_precision_in_every_job(model, tmp_path):
+    rows = model.set_params(precision="float32").fit(IMAGES, y).transform(IMAGES)
+    assert_array_equal(model.set_params(precision=None).transform(IMAGES), rows)
+    assert (model.precision_, clone(model).fit(IMAGES).precision_) == ("float32", "int8")
+    distances = sv.ImageIndex.build(IMAGES, tmp_path, model=model).search(IMAGES[:1], 48)[0]
+    assert_allclose(distances[0], np.sort(1 - rows @ rows[0]), atol=1e-4)
+    classifier = sv.FewShotClassifier(FrozenEstimator(model)).fit(IMAGES, y)
+    assert classifier.descriptor_.precision_ == "float32"
+
+
+def test_every_job_runs_the_network_on_the_device_that_it_is_given(model):
+    pytest.importorskip("torch")
+    rows = model.set_params(precision="float32").fit(IMAGES, y).transform(IMAGES[:2])
+    assert_allclose(copy(model).set_params(device="cpu").transform(IMAGES[:2]), rows, atol=1e-3)
+    for job in (
+        lambda: sv.compare(IMAGES[:1], IMAGES[1:2], model, device="no such"),
+        lambda: sv.FewShotClassifier(model, device="no such").fit(IMAGES, y),
+        lambda: (
+            sv.recipes.make_method("deep-learned", device="no such")
+            .set_params(model=model.model)
+            .fit(IMAGES)
+        ),
+    ):
+        with pytest.raises(ValueError, match="no such"):
+            job()
+    assert model.device is None

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 import sklearn_semvis as sv
 from sklearn_semvis.distances._calibration._threshold import _rescale
 from sklearn_semvis.distances._plain import run
-from sklearn_semvis.distances._projection._discriminant import ClassSums
+from sklearn_semvis.distances._projection._statistics import ClassSums
 from sklearn_semvis.distances._semantic._adaptation import prototype_steps
 from sklearn_semvis.neighbors._codes import Encoder
 from sklearn_semvis.neighbors._scan import Panels, zero_scores

@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
-from sklearn_semvis.distances._lmnn._solver import lmnn_loss, objective, target_neighbors
+from sklearn_semvis.distances._lmnn import lmnn_loss, objective, target_neighbors
 
 from .synthetic import classes_in_noise
 

@@ -1,10 +1,12 @@
 """A model's plain form gives the model's own distances, also after it has been stored."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -14,9 +16,10 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, Normalizer, StandardScaler
 
 import sklearn_semvis as sv
-from sklearn_semvis.distances import PlainDistance, _whitened, plain_distance
+from sklearn_semvis.distances import PlainDistance, _whitened, embed, plain_distance
 from sklearn_semvis.pairwise import pairwise_distances
 from tests.distances.test_contract import MODELS, POOL, SPECIAL, TREE, X, labelled, y
+from tests.networks import python
 from tests.pool.helpers import pictures
 
 LDA, direct = LinearDiscriminantAnalysis(), sv.DirectDistance()
@@ -128,3 +131,30 @@ def test_every_built_in_distance_is_covered():
 def test_only_known_steps_are_restored(part):
     with pytest.raises(ValueError, match="not a known"):
         PlainDistance.restore({"steps": [part], "comparison": {"metric": "l2"}}, {}, print)
+
+
+def test_stored_steps_run_without_a_slow_import(tmp_path):
+    plain = plain_distance(sv.WhitenedDistance().fit(X, y))
+    (tmp_path / "model").write_bytes(pickle.dumps((*plain.stored(), NEW, plain.rows(NEW))))
+    script = """
+import pickle, sys
+from sklearn_semvis.distances import PlainDistance
+record, arrays, pools, X, expected = pickle.load(open(sys.argv[1], "rb"))
+print((PlainDistance.restore(record, arrays, pools.get).rows(X) == expected).all())
+print(*{"numba", "scipy", "sklearn"} & set(sys.modules))
+"""
+    assert python(script, tmp_path / "model").split() == ["True"]
+
+
+def test_histograms_stay_sparse_beside_dense_rows():
+    images = embed(clone(STORABLE["mixed"]).fit(X, y), NEW)[:5]
+    direct, summed, _ = images.rows.blocks
+    assert isinstance(direct, np.ndarray) and issparse(summed.blocks[0])
+
+
+@pytest.mark.parametrize("model", [sv.LMNN(), sv.PoolProjection(POOL), STORABLE["one metric"]])
+def test_a_model_that_was_pickled_without_steps_is_refused(model):
+    fitted = clone(model).fit(X, y)
+    del fitted._steps
+    with pytest.raises(ValueError, match=r"another release.*Fit it again"):
+        fitted.transform(X)

@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sklearn_semvis as sv
 from sklearn_semvis.distances._projection import _statistics
-from sklearn_semvis.distances._projection._discriminant import ClassSums
+from sklearn_semvis.distances._projection._statistics import ClassSums
 
 
 def labelled(seed, n_classes=12, per_class=30, width=40):

@@ -5,13 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import gmean
 
-from sklearn_semvis.distances._lmnn._solver import (
+from sklearn_semvis.distances._lmnn import (
     anisotropy,
     objective,
     solve_lmnn,
     target_neighbors,
 )
-from sklearn_semvis.distances._max_margin._solver import solve_pair_svm
+from sklearn_semvis.distances._max_margin import solve_pair_svm
 
 CODES = np.arange(40) % 4
 X = np.random.default_rng(0).normal(size=(40, 3)) + np.outer(CODES, [2, 0, 0])

@@ -1,4 +1,5 @@
 import tracemalloc
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -67,3 +68,19 @@ def test_the_auc_of_large_classes_stays_within_the_working_memory(monkeypatch):
         tracemalloc.stop()
     assert score == pytest.approx(roc_auc_score(same, -distances), abs=1e-6)
     assert peak < 8 * 2**20  # The positive pairs alone would take that.
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_ties_give_the_mean_over_all_their_orders(seed):
+    rng = np.random.default_rng(seed)
+    gallery, y, k = rng.permutation([0, 0, 0, 1, 1]), [0, 1, 0], 1 + seed % 4
+    distances = rng.integers(0, 1 + seed % 3, (3, 5))
+    scores = [
+        brute_force(distances + np.divide(order, 10), y, gallery, k, False)
+        for order in permutations(range(5))
+    ]
+    found = (
+        recall_at_k(distances, y, k, y_gallery=gallery),
+        map_at_r(distances, y, y_gallery=gallery),
+    )
+    assert found == pytest.approx(np.mean(scores, axis=0))

@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer
 import sklearn_semvis as sv
 from sklearn_semvis.descriptors import FisherVectorTransformer
 from sklearn_semvis.distances._plain import run, step
-from sklearn_semvis.distances._semantic._nuisance import cut_out
+from sklearn_semvis.distances._semantic._pool_evidence import cut_out
 from sklearn_semvis.distances._whitened import learn_whitening
 from sklearn_semvis.metrics import all_pairs
 from tests.distances.test_projection import labelled, pool_of

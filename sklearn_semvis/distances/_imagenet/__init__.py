@@ -1,6 +1,4 @@
 """The ImageNet distance of Deselaers and Ferrari (section 5.1)."""
 
-from ._distance import ImageNetDistance
-from ._explanation import Explanation
-
-__all__ = ["Explanation", "ImageNetDistance"]
+from ._distance import ImageNetDistance as ImageNetDistance
+from ._explanation import Explanation as Explanation

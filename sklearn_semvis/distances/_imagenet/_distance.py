@@ -22,7 +22,6 @@ from ..._utils import (
 from ...copies import IDENTICAL, LIKELY
 from ...images import ImageArray, ImageLike, Samples, are_images, image_array, is_image
 from ...model_selection import ClassLabels, PairLabels, Target, as_labels, class_folds
-from ...pool import find_copies
 from ...taxonomy import MEASURES, Taxonomy
 from .._background import Background, BackgroundMixin, describe_queries, is_flattened
 from .._base import BaseDistance
@@ -279,17 +278,12 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     def _fit_classifier(self, X: np.ndarray) -> BaseEstimator:
         rows = sample_for_pairs(self.pool_.codes, MAX_POOL_ROWS)
         if self.background is not None and self.exclude_copies:
-            held = [] if self.held_out is None else [self._validate(self.held_out, reset=False)]
-            copies = np.concatenate([self._copies(images)[1] for images in [X, *held]])
-            others = np.setdiff1d(rows, copies)
+            others = np.setdiff1d(rows, self._copies_to_leave_out(X, clear_only=True))
             # If the pool is little but the training images, they are meant to be learned from.
             if len(others) > len(rows) / 10 and len(np.unique(self.pool_.codes[others])) > 1:
                 rows = others
         self._learned_from = np.isin(np.arange(len(self.pool_)), rows)
         return fit_classifier(self.classifier, self.pool_, rows)
-
-    def _copies(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return find_copies(self.pool_, self._features(X), clear_only=True, n_jobs=self.n_jobs)
 
     def _hold_out(self, X: Samples) -> None:
         self.held_out = None if self.classifier is None else X
@@ -309,8 +303,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         if self.background is not None and self.projection_ is not None:
             leaked |= leaked_images(self.projection_, self._features(X))
         if self.background is not None and self.classifier_ is not None and self.exclude_copies:
-            queries, rows = self._copies(X)
-            leaked[queries[self._learned_from[rows]]] = True
+            leaked |= self._copies_learned_from(self._features(X))
         return leaked
 
     def _fit_steps(self, X: np.ndarray, y: Target | None) -> None:
@@ -333,6 +326,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
             raise ValueError(
                 "Set classifier or projection, not both: a classifier needs no search."
             )
+        self._features(X[:1] if isinstance(X, ImageArray) else X)  # Unsuitable input fails here.
         self.classifier_, self.adapted_ = None, False
         self.projection_, self._searched = None, pool
         if self.classifier is not None:
@@ -341,8 +335,6 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         if self.projection is not None:
             self.projection_ = self._fitted_projection(X, None if isinstance(y, PairLabels) else y)
             self._searched = pool.map_features(self.projection_, metric="cosine")
-        else:  # Input that does not suit the pool should fail here, not later.
-            self._features(X[:1] if isinstance(X, ImageArray) else X)
 
     def _fitted_projection(self, X: np.ndarray, y: np.ndarray | None) -> BaseEstimator:
         projection = clone(self.projection)
@@ -353,9 +345,8 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         return projection.fit(self._features(X), y)
 
     def _embedding_in_pool(self, rows: np.ndarray) -> Embedding:
-        return self._plain([self._counting(in_pool=True)]).embed(
-            self._searched.take(rows), self.n_jobs
-        )
+        plain = self._plain([self._counting(in_pool=True)])
+        return plain.embed(self._searched.take(rows), self.n_jobs)
 
     def _extractor(self) -> BaseEstimator | None:
         return self.pool_.extractor

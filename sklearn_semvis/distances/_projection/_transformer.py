@@ -6,13 +6,12 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, clone
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
 
 from ..._utils import check_number
-from ...descriptors import GISTTransformer
 from ...images import ImageArray, Samples
 from ...pairwise import check_features
-from ...pool import PoolReader, find_copies
+from ...pool import PoolReader
 from .._background import Background, BackgroundMixin, describe_queries
 from .._base import StepTransformer
 from .._plain import Matrix, Step, dense, run, step
@@ -209,14 +208,7 @@ class PoolProjection(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, StepTrans
 
     def copies_in_pool(self, X: np.ndarray) -> np.ndarray:
         """Which of the validated images have a copy among the rows that were learned from."""
-        found = np.zeros(len(X), bool)
-        try:
-            queries, rows = self._find_copies(X, clear_only=True)
-        except (OSError, ValueError) as error:  # A saved model works where its pool is absent.
-            warnings.warn(f"The pool could not be checked for copies. {error}", stacklevel=2)
-        else:
-            found[queries[self._learned_from[rows]]] = True
-        return found
+        return self._copies_learned_from(X)
 
     def _leaked(self, X: np.ndarray) -> np.ndarray:
         is_checked = self.background is not None and self.exclude_copies
@@ -224,17 +216,6 @@ class PoolProjection(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, StepTrans
 
     def _hold_out(self, X: Samples) -> None:
         self.held_out = X
-
-    def _find_copies(
-        self, X: np.ndarray, clear_only: bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Rows of ``X`` and their copies in the pool, found by the features that it stores."""
-        pool = self.pool_
-        if isinstance(X, ImageArray):
-            if pool.extractor is None and pool.images is not None:  # A user's own is not stored.
-                pool = pool.with_extractor(GISTTransformer(), n_jobs=self.n_jobs)
-            X = describe_queries(pool.extractor, X, n_jobs=self.n_jobs)
-        return find_copies(pool, X, n_jobs=self.n_jobs, clear_only=clear_only)
 
     def _copies(self, statistics: PoolStatistics, X: np.ndarray) -> np.ndarray:
         """The rows to leave out: the copies of ``X`` and of ``held_out``."""
@@ -246,11 +227,9 @@ class PoolProjection(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, StepTrans
                 "Copies are found by the pool's own features, which cannot be had from those of "
                 "another extractor. Fit on images, or set exclude_copies=False."
             )
-        held = [] if self.held_out is None else [clone(self)._validate(self.held_out, reset=True)]
         must_describe = isinstance(X, ImageArray) and pool.extractor is None and pool.images
         with statistics.reader.needing_images() if must_describe else nullcontext():
-            found = [self._find_copies(images)[1] for images in [X, *held]]
-        copies = np.intersect1d(np.concatenate(found), statistics.rows)
+            copies = np.intersect1d(self._copies_to_leave_out(X, clear_only=False), statistics.rows)
         left = pool.codes[np.setdiff1d(statistics.rows, copies, assume_unique=True)]
         if len(np.unique(left)) < min(2, len(statistics.categories)):
             warnings.warn(

@@ -1,5 +1,3 @@
 """The distance behind ``best``: a descriptor beside its projection through the pool."""
 
-from ._distance import SemanticDistance
-
-__all__ = ["SemanticDistance"]
+from ._distance import SemanticDistance as SemanticDistance

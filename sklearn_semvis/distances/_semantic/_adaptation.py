@@ -7,7 +7,7 @@ import numpy as np
 from ..._utils import class_means, leading_axes, unit_rows
 from .._plain import Embedding, Step, run, step
 from .._whitened import learn_whitening, split, weighted_blocks
-from ._held_out import part_embeddings
+from ._pool_evidence import part_embeddings
 
 Whitenings = list[list[Step]]  # For each of the two parts, the steps to its unit rows.
 

@@ -25,8 +25,13 @@ from .._leaks import training_sample, without_copies_or_outliers
 from .._plain import COSINE, PlainDistance, Step, run, step
 from .._projection import PoolProjection, PoolStatistics
 from ._adaptation import Parts, Whitenings, prototype_steps, prototype_weight
-from ._held_out import HELD_OUT_CATEGORIES, best_weight, familiar_pairs, pool_pairs
-from ._nuisance import nuisance_directions
+from ._pool_evidence import (
+    HELD_OUT_CATEGORIES,
+    best_weight,
+    familiar_pairs,
+    nuisance_directions,
+    pool_pairs,
+)
 
 IMAGES_PER_CLASS = 10  # So many unlabelled images count as one class.
 # In choosing `pool_weight`, a pool with enough categories counts as this many training classes.
