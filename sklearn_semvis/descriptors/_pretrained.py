@@ -73,8 +73,7 @@ class PretrainedTransformer(ImageTransformer):
         """
         network, images = self._network(), check_images(X, self.image_shape)
         n_threads, title = self._n_threads(), type(self).__name__.removesuffix("Transformer")
-        if len(images) == 1:  # With more, a thread for each is faster than sharing each product.
-            network.n_threads = min(n_threads, available_threads())
+        network.expect(len(images), n_threads)
         with one_blas_thread():  # Its idle threads would spin on the cores that the network needs.
             return cached_rows(
                 (title, *network.key),
@@ -134,7 +133,7 @@ class PretrainedTransformer(ImageTransformer):
     def _content(self) -> object:
         # Fitting changes nothing while the weights and the precision stay the same.
         files = model_files(self.model, *self._recorded_weights())
-        ignored = "precision", *_RECORDED
+        ignored = "precision", "batch_size", *_RECORDED
         state = [(name, value) for name, value in estimator_state(self) if name not in ignored]
         precision = self._precision() or clone(self)._network().precision
         return state, files.key, getattr(self, "checksum_", files.checksum), precision
@@ -163,8 +162,8 @@ class EmbeddingTransformer(PretrainedTransformer):
     precision : {"float32", "float16", "int8"}, optional
         By default float32, or on a GPU float16 where the rows agree. int8 is for the CPU, and is
         faster and less exact. Other architectures run in float32 only.
-    batch_size : int, default=16
-        Images in each pass through transformers, for other architectures.
+    batch_size : int, optional
+        Images in each pass through PyTorch. By default up to 64, which suits a GPU.
     image_shape : tuple of int, optional
         The shape of one image, where ``X`` holds flattened rows.
     n_jobs : int, optional
@@ -195,7 +194,7 @@ class EmbeddingTransformer(PretrainedTransformer):
         *,
         device: str | None = None,
         precision: str | None = None,
-        batch_size: int = 16,
+        batch_size: int | None = None,
         image_shape: Sequence[int] | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -219,12 +218,14 @@ class EmbeddingTransformer(PretrainedTransformer):
         return max(super()._n_threads(), available_threads())
 
     def _network(self) -> "Network | networks.TransformersNetwork":
-        check_number(self.batch_size, "batch_size", 1, 65536)
+        check_number(self.batch_size, "batch_size", 1, 65536, also=[None])
         files, precision = self._files(), self._precision()
         if (family := family_of(files)) and family.preprocessing:
-            return Network(files, "pooled", device=self.device, precision=precision)
+            return Network(
+                files, "pooled", device=self.device, precision=precision, batch_size=self.batch_size
+            )
         check_choice(precision, "precision, for this architecture,", (None, "float32"))
-        network = networks.TransformersNetwork(files, self.device, self.batch_size)
+        network = networks.TransformersNetwork(files, self.device, self.batch_size or 16)
         _width(files, network.n_features)
         return network
 

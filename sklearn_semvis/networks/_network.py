@@ -15,7 +15,15 @@ from weakref import WeakSet
 
 import numpy as np
 
-from .._utils import NETWORKS, Arrays, Cache, check_choice, torch_device, unit_rows
+from .._utils import (
+    NETWORKS,
+    Arrays,
+    Cache,
+    available_threads,
+    check_choice,
+    torch_device,
+    unit_rows,
+)
 from ._dinov2 import dinov2
 from ._eager import EagerEngine, EagerOperations
 from ._files import ModelFiles, cannot_load, loading
@@ -37,6 +45,7 @@ _MAX_BYTES = 1.9e9  # An ONNX file is limited to 2 GiB.
 _INT8_MACHINES = "x86_64", "amd64", "arm64", "aarch64"  # ONNX Runtime has quick kernels for these.
 _LEAST_HALF_COSINE = 0.9995
 _GPU_BATCH_SIZE, _CPU_BATCH_SIZE = 64, 8
+_MANY_IMAGES, _MANY_THREADS = 512, 5  # Below these, worker processes do not pay.
 
 
 def family_of(files: ModelFiles) -> Family | None:
@@ -65,8 +74,6 @@ class Network:
         layers on ONNX Runtime; and otherwise float32.
     key
         All that the rows depend on, besides the images.
-    n_threads
-        How many threads share one image's products on ONNX Runtime. It may be set.
     """
 
     def __init__(
@@ -77,6 +84,7 @@ class Network:
         n_patches: int = 0,
         device: str | None = None,
         precision: str | None = None,
+        batch_size: int | None = None,
     ) -> None:
         check_choice(precision, "precision", (None, "int8", "float16", "float32"))
         if (family := family_of(files)) is None:
@@ -85,20 +93,37 @@ class Network:
                 "it is no DINOv2, SigLIP or timm ViT of the usual kind, in safetensors and under "
                 "2 GB. EmbeddingTransformer runs such models",
             )
-        self.files, self.family, self.output, self.n_threads = files, family, output, 1
+        self.files, self.family, self.output = files, family, output
+        self._n_threads = self._n_processes = 1
         square = family.preprocessing if output == "pooled" else family.whole_image
         self.view = View(family.patch_size, square, 0 if square else n_patches, output)
 
         self.device = None if precision == "int8" else torch_device(device)
+        self._is_on_gpu = self.device not in (None, "cpu")
         self.precision = precision or self._default_precision()
         if precision == "int8":
             _check_int8(device)
-        self.batch_size = {None: 1, "cpu": _CPU_BATCH_SIZE}.get(self.device, _GPU_BATCH_SIZE)
+        usual = _GPU_BATCH_SIZE if self._is_on_gpu else _CPU_BATCH_SIZE
+        self.batch_size = (batch_size or usual) if self.device else 1
         self.key = files.key, self.view, self.precision, str(self.device).partition(":")[0]
+
+    def expect(self, n_images: int, n_threads: int) -> None:
+        """Choose how to use the cores, for a caller that spreads batches over ``n_threads``."""
+        if n_images == 1:  # With more, a thread for each is faster than sharing each product.
+            self._n_threads = min(n_threads, available_threads())
+        if self._is_on_gpu:
+            self.batch_size = min(self.batch_size, -(-n_images // n_threads))
+            if n_images >= _MANY_IMAGES and n_threads >= _MANY_THREADS:
+                self._n_processes = min(n_threads, os.cpu_count() or 1)
 
     def describe(self, images: Sequence[ImageLike]) -> np.ndarray:
         """One float32 row for each of up to ``batch_size`` images."""
-        batch = [self.view.cut(image) for image in images]
+        if self._n_processes > 1:
+            from ._feed import cut_on_a_worker
+
+            batch = cut_on_a_worker(self.view, images, self._n_processes)
+        else:
+            batch = [self.view.cut(image) for image in images]
         blocks = self.load()(batch)
         if not np.isfinite(blocks).all():
             raise ValueError(
@@ -120,7 +145,7 @@ class Network:
         return tokens.reshape(*patches.grids[0][:2], -1)
 
     def load(self, precision: str | None = None) -> Engine:
-        precision, n_threads = precision or self.precision, self.n_threads
+        precision, n_threads = precision or self.precision, self._n_threads
         if self.device is None and _onnxruntime():  # Half precision gains nothing on a CPU.
             key = "network", self.files.key, self.output, precision == "int8"
             return NETWORKS.get(
@@ -147,7 +172,7 @@ class Network:
         return engine
 
     def _default_precision(self) -> str:
-        if self.device not in (None, "cpu"):
+        if self._is_on_gpu:
             key = "half", self.files.key, self.output, self.device
             return "float16" if NETWORKS.get(key, self._half_agrees) else "float32"
         wants_int8 = self.device is None and self.output != "pooled"

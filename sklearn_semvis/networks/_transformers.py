@@ -79,13 +79,16 @@ class _Model:
 class TransformersNetwork:
     """As `Network`, for the pooled output in float32. It is loaded once in each process."""
 
-    precision, n_threads = "float32", 1
+    precision = "float32"
 
     def __init__(self, files: ModelFiles, device: str | None, batch_size: int) -> None:
         place = resolve_device(torch, device)
         model = NETWORKS.get(("transformers", files.key, place), lambda: _load(files, place))
         self.describe, self.n_features, self.batch_size = model.embed, model.n_features, batch_size
         self.files, self.key = files, (files.key, "transformers", place.type)
+
+    def expect(self, n_images: int, n_threads: int) -> None:
+        """PyTorch spreads each batch over the cores itself."""
 
     def load(self) -> None:
         """It was loaded when it was made, since only that tells the length of its rows."""

@@ -7,12 +7,14 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 from sklearn_semvis import EmbeddingTransformer
 from sklearn_semvis._utils import _device, content_key
 from sklearn_semvis.descriptors import LayerTransformer, from_plain, to_plain
-from sklearn_semvis.networks import Network, _network, model_files
+from sklearn_semvis.images import UnreadableImageError
+from sklearn_semvis.networks import Network, _network, _patches, model_files
 from tests.images.forms import picture
 from tests.networks import python, save_dinov2, save_siglip, save_timm_vit, without_int8
 
@@ -71,6 +73,25 @@ def test_a_model_that_overflows_half_precision_gets_float32(gpu, tmp_path):
     assert EmbeddingTransformer(tmp_path).fit(IMAGES).precision_ == "float32"
     with pytest.raises(ValueError, match="NaN or infinity in float16"):
         EmbeddingTransformer(tmp_path, precision="float16").transform(IMAGES)
+
+
+def test_worker_processes_feed_a_gpu(tiny_dinov2, gpu, tmp_path, monkeypatch):
+    def rows(images):
+        network = Network(model_files(tiny_dinov2), "layers", n_patches=100)
+        network.expect(10**4, 16)
+        return network.describe(images)
+
+    Image.fromarray(IMAGES[0]).save(file := tmp_path / "a.png")
+    images = [file, Image.fromarray(IMAGES[1]), *IMAGES[2:]]
+    expected = Network(model_files(tiny_dinov2), "layers", n_patches=100).describe(images)
+    with monkeypatch.context() as patch:
+        patch.setattr(_patches, "_cut", None)  # Only another process can cut them now.
+        assert_array_equal(rows(images), expected)
+    with pytest.raises(UnreadableImageError, match=r"gone\.png"):
+        rows([tmp_path / "gone.png"])
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    with pytest.raises(UnreadableImageError, match="limit"):
+        rows([file])
 
 
 def test_each_device_has_its_own_cached_rows(tiny_dinov2, torch):
@@ -150,7 +171,7 @@ import os, signal, sys
 from sklearn_semvis.networks import Network, model_files
 
 network = Network(model_files(sys.argv[1]), "pooled")
-network.n_threads = 2
+network._n_threads = 2
 network.load()
 if os.fork():
     print(os.wait()[1])
