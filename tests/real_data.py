@@ -4,6 +4,7 @@ import os
 import tarfile
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 
 DATA = Path(os.environ.get("SEMVIS_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -47,3 +48,10 @@ def nltk_data():
 def domains():
     """domains/, with a folder of class folders for each of six kinds of image."""
     return _unpacked("domains")
+
+
+def resnet_confusions(classes):
+    """Five ResNet-32's confusion matrices on the CIFAR-100 test set, in the order of `classes`."""
+    with np.load(DATA / "resnet32-confusions.npz") as file:
+        order = list(map(file["classes"].tolist().index, classes))
+        return file["confusions"][:, order][:, :, order]
