@@ -1,5 +1,8 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
+# Python compiles the few modules that it imports, which is quicker than pip's compiling them all.
+INSTALL = -m pip install --quiet --no-compile --editable
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint docs
 
@@ -22,9 +25,9 @@ docs: .venv/ready-docs
 	$(PYTHON) -m venv $(@D)
 
 .venv-demo/ready: setup.cfg | .venv-demo/pyvenv.cfg
-	.venv-demo/bin/python -m pip install --quiet --editable .
+	.venv-demo/bin/python $(INSTALL) .
 	@touch $@
 
 .venv/ready-%: setup.cfg | .venv/pyvenv.cfg
-	.venv/bin/python -m pip install --quiet --editable '.[plot,$*]'
+	.venv/bin/python $(INSTALL) '.[plot,$*]'
 	@touch $@

@@ -29,7 +29,7 @@ def files(tmp_path_factory):
         save(sample.images[sample.target == name][:8], folder / "photos" / name)
     for name, wnid in sample.synsets.items():
         images = sample.background_images[sample.background_target == name]
-        save(images[:30], folder / "background" / wnid)
+        save(images[:12], folder / "background" / wnid)
     for name, image in zip("ab", sample.images[sample.target == "shirt"], strict=False):
         Image.fromarray(image).save(folder / f"{name}.jpg")
     return folder
@@ -44,6 +44,10 @@ def save(images, folder):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page_runs(page, files, tmp_path, monkeypatch, request):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "here"))
+    if page.name == "study.md":  # It puts every image through the network.
+        sample = load_fashion_sample()
+        sample.update(images=sample.images[:50], target=sample.target[:50])
+        monkeypatch.setattr("sklearn_semvis.datasets.load_fashion_sample", lambda: sample)
     namespace = {}
     try:
         for code in runnable(page):
