@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(), nullcontext() if sys.stderr.isatty() else paced_for_a_log():
             warnings.showwarning = _show_warning
-            with scheduler(getattr(arguments, "cluster", None)):
+            with scheduler(getattr(arguments, "scheduler", None)):
                 arguments.run(arguments)
     except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
         print(f"semvis: error: {str(error) or type(error).__name__}", file=sys.stderr)

@@ -1,20 +1,11 @@
 """The ``--scheduler`` option, which hands the work to a Dask cluster."""
 
-import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .._utils import import_extra
 
 CONNECT_SECONDS = 10
-
-
-def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--scheduler",
-        metavar="ADDRESS",
-        help="run on the Dask cluster at this address, whose workers see the same files",
-    )
 
 
 @contextmanager

@@ -77,6 +77,7 @@ def run(arguments: argparse.Namespace) -> None:
             draws=arguments.draws,
             random_state=arguments.seed,
             mapping=mapping,
+            device=arguments.device,
             n_jobs=arguments.jobs,
             verbose=True,
         )

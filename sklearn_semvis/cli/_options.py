@@ -13,7 +13,7 @@ def add_running_options(parser: argparse.ArgumentParser, *, scheduler: bool = Fa
     add("--device", metavar="NAME", help="of a network, such as cuda or cpu (default: any GPU)")
     if scheduler:
         about = "run on the Dask cluster at this address, whose workers see the same files"
-        add("--scheduler", dest="cluster", metavar="ADDRESS", help=about)
+        add("--scheduler", metavar="ADDRESS", help=about)
 
 
 def job_count(text: str) -> int:

@@ -34,6 +34,7 @@ _BOXES = [
     "xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom", "x y w h",
     "x y width height", "left top width height", "xmin ymin width height",
 ]  # fmt: skip
+_COORDINATE = re.compile(r"-?\d{1,9}(\.\d*|,(?!\d{3}$)\d+)?([eE]-\d+)?")  # 1,200 is ambiguous.
 
 
 def names_images(headings: Iterable[str]) -> bool:
@@ -156,10 +157,10 @@ def boxes_in(table: Table, images: Sequence[str]) -> np.ndarray | None:
         return None
     boxes = np.empty((len(table.numbers), 4))
     for row, cells in enumerate(zip(*(table.columns[p] for p in positions), strict=True)):
-        try:
-            boxes[row] = [float(_text(cell).replace(",", ".") or "nan") for cell in cells]
-        except ValueError as error:
-            raise ValueError(f"{table.place(row)}: {cells} is no box of {names}.") from error
+        texts = list(map(_text, cells))
+        if any(texts) and not all(map(_COORDINATE.fullmatch, texts)):
+            raise ValueError(f"{table.place(row)}: {texts} is no box of {names}, in plain numbers.")
+        boxes[row] = [float(text.replace(",", ".") or "nan") for text in texts]
     if " w" in names:
         boxes[:, 2:] += boxes[:, :2]
     are_fractions = np.nan_to_num(boxes).max() < 2

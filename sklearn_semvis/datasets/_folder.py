@@ -10,7 +10,6 @@ from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
-from PIL import Image  # noqa: F401
 from sklearn.utils import Bunch
 
 from ..images import ImageLike, find_splits, source_image, warn_of_subfolders

@@ -40,6 +40,7 @@ def evaluate_pairs(
     random_state: int | None = 0,
     mapping: dict[Any, Any] | None = None,
     sweep_k: bool = True,
+    device: str | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> PairEvaluation:
@@ -74,6 +75,8 @@ def evaluate_pairs(
         The WordNet concept of each pool label that is not one itself.
     sweep_k : bool, default=True
         Also score each ImageNet distance at other numbers of neighbours.
+    device : str or None, default=None
+        Where the named methods run a network, as in :class:`DeepDistance`.
     n_jobs : int or None, default=None
         Number of threads.
     verbose : bool, default=False
@@ -115,7 +118,7 @@ def evaluate_pairs(
     if background is not None:
         background = as_pool(background, n_jobs=n_jobs, verbose=verbose)
     options = {"paper": paper, "mapping": mapping, "n_jobs": n_jobs, "verbose": verbose}
-    models, absent = named_models(names, X, background, **options)
+    models, absent = named_models(names, X, background, device=device, **options)
     if isinstance(methods, Mapping):
         models = dict(methods)
 

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -49,6 +50,12 @@ def test_every_row(semvis, folders, tmp_path):
     assert "imagenet-ch" in (tmp_path / "r.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize("command", [("evaluate", "--methods"), ("study", "--descriptor")])
+def test_the_device_reaches_the_network(semvis, dinov2, command):
+    pytest.importorskip("torch")
+    assert "device='abacus'" in semvis(*command, "deep", "--device", "abacus", status=1).err
+
+
 def test_the_papers_settings():
     pool = sv.BackgroundPool.from_features([[i] for i in range(500)], [0, 1] * 250)
     make = sv.recipes.make_method
@@ -88,7 +95,7 @@ def test_a_background_folder_with_no_cache_to_write_to(semvis, folders, monkeypa
     assert "Pool: 300 images" in semvis("evaluate", folders["photos"], *arguments).out
 
 
-def test_a_corrupt_file_is_skipped_and_named(semvis, folders, tmp_path):
+def test_a_corrupt_file_is_skipped_and_named(semvis, folders, tmp_path, monkeypatch):
     photos = shutil.copytree(folders["wnids"], tmp_path / "photos")
     (next(photos.iterdir()) / "broken.jpg").write_bytes(b"not an image")
     options = ["--methods", "gist", "--per-class", 99, "--draws", 1, "--json"]
@@ -97,7 +104,9 @@ def test_a_corrupt_file_is_skipped_and_named(semvis, folders, tmp_path):
     assert json.loads(out)["methods"] == clean["methods"]
     assert "Skipped 1 of 301" in err and "broken.jpg" in err
     assert "broken.jpg" in json.loads(out)["notes"][-1]
-    studied = json.loads(semvis("study", photos, "--json").out)
+    quick = partial(sv.experiments.study, descriptors=(), measures=["gist"])
+    monkeypatch.setattr(sv.experiments, "study", quick)
+    studied = json.loads(semvis("study", photos, "--descriptor", "gist", "--json").out)
     assert studied["n_images"] == 300 and "broken.jpg" in studied["notes"][-1]
 
 
@@ -149,6 +158,13 @@ def test_compare(semvis, folders, method):
     assert "wrong on" in different
     assert method == "gist" or "trouser" in different.split("Kept apart by")[1]
     assert "Verdict: same category" in semvis("compare", a, a, *options).out
+
+
+@pytest.mark.parametrize("command", ["evaluate", "study", "pool build"])
+def test_a_folder_without_labels_is_refused_where_they_are_needed(semvis, tmp_path, command):
+    Image.new("L", (32, 32)).save(tmp_path / "a.png")
+    pool = [tmp_path / "pool"] * command.startswith("pool")
+    assert "no class folders" in semvis(*command.split(), tmp_path, *pool, status=1).err
 
 
 def test_compare_without_a_background(semvis, folders):

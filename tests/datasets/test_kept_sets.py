@@ -257,6 +257,8 @@ def test_letters_codes_and_decimals_stay_distinct(tmp_path):
         ("path,label\n", "no rows"),
         ("path\n", "no rows"),
         ("path,label,x,y,w,h\na.png,cat,0,0,wide,2\n", "line 2: .* is no box"),
+        ("path;label;x;y;w;h\na.png;cat;0;0;1,200;2\n", "line 2: .* is no box"),
+        ("path,label,x,y,w,h\na.png,cat,0,0,inf,2\n", "line 2: .* is no box"),
     ],
 )
 @pytest.mark.parametrize("load", [load_dataset, load_splits, load_image_table])

@@ -8,7 +8,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.preprocessing import StandardScaler
 
 from ..._utils import check_choice, class_means, unit_rows
-from ...descriptors import EmbeddingTransformer, as_rows, local_files
+from ...descriptors import EmbeddingTransformer, as_rows
+from ...networks import local_files
 from .._hierarchy import Data
 from ._data import Sample, class_cap, sample_evenly, shuffled_by_class
 from ._descriptors import make_descriptors
