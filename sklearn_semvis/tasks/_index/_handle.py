@@ -413,9 +413,8 @@ class ImageIndex:
             )
 
         update = Update(source, state, force, self.n_jobs, self.device, self.verbose)
-        can_migrate = (
-            state and state.is_format_1 and record.get("plain") and os.access(root, os.W_OK)
-        )
+        has_model = record.get("plain") or self._given is not None
+        can_migrate = state and state.is_format_1 and has_model and os.access(root, os.W_OK)
         self.changes = Changes()
         if update.has_work() or refit or can_migrate:
             names = set(state.sets if state else ()) - ({IMAGES} if refit else set())
