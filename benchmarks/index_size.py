@@ -69,8 +69,8 @@ def peak_memory(task):
         return executor.submit(watched, task).result()
 
 
-def row(what, measured, target=""):
-    return {"Measure": what, "Measured": measured, "Target": target}
+def row(what, measured):
+    return {"Measure": what, "Measured": measured}
 
 
 def disk_row(scratch):
@@ -78,14 +78,14 @@ def disk_row(scratch):
     total, fixed = folder_bytes(index.path), next(index.path.glob("model-*")).stat().st_size
     measured = f"{total / len(index) / 1e3:.1f} KB, of which the model's {fixed / 1e6:.1f} MB is"
     what = f"Disk for each of {len(index):,} photos"
-    return row(what, f"{measured} {fixed / len(index) / 1e3:.1f} KB", "4 KB")
+    return row(what, f"{measured} {fixed / len(index) / 1e3:.1f} KB")
 
 
 def update_row(folder, path):
     update = partial(sv.ImageIndex.build, folder, path)
     ours, listing = race(update, partial(list_with_stat, folder))
     measured = f"{duration(ours)}: {ours / listing:.1f}x a listing with `stat`"
-    return row(f"Opening and updating, with no change in {SIZES[0]:,} files", measured, "3x")
+    return row(f"Opening and updating, with no change in {SIZES[0]:,} files", measured)
 
 
 def run():
@@ -107,4 +107,4 @@ def run():
         sizes = " and ".join(f"{size:,}" for size in SIZES)
         for task, what in (build, "building"), (search, "1,000 queries"):
             measure = f"Peak memory without file cache, {what}, at {sizes} rows"
-            yield row(measure, " and ".join(peaks[task]), "Flat")
+            yield row(measure, " and ".join(peaks[task]))

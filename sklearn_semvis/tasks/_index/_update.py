@@ -20,15 +20,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ... import datasets, distances, neighbors
-from ..._utils import (
-    evict,
-    is_settled,
-    list_entries,
-    n_workers,
-    progress_bar,
-    with_options,
-    write_json,
-)
+from ..._utils import evict, is_settled, list_entries, n_workers, progress_bar, write_json
 from ...images import (
     Crop,
     ImageLike,
@@ -388,12 +380,15 @@ class Update:
         source, sample = self.source, partial(self.source.sample, draft)
         journal = Journal(source.root, source.root / FORMAT.journal / name)
         plan = journal.recall("plan")
-        earlier = self.earlier.stores[name] if model and self.earlier else Store([], "l2")
+        earlier = Store([], "l2")
+        if model and self.earlier and self.earlier.manifest["raster"] == source.raster:
+            earlier = self.earlier.stores[name]
         # An interrupted first build goes on under its model. A refit needs to be asked for again.
         if given is None and not model and (self.earlier or not plan):
-            options = {"n_jobs": self.n_jobs, "device": self.device, "verbose": self.verbose}
-            given = with_options(distances.DeepDistance(), **options)
-        if plan and plan["is_new"] and model:
+            given = distances.DeepDistance(
+                n_jobs=self.n_jobs, device=self.device, verbose=self.verbose
+            )
+        if plan and plan["is_new"] and earlier:
             message = f"Dropped an unfinished refit to {plan['model']['name']}. The model stays."
             warnings.warn(message, stacklevel=6)
         elif plan and plan["is_new"] and plan["raster"] == source.raster:
