@@ -116,7 +116,7 @@ def _split(
         for cells in reader:
             cells = [cell.strip() for cell in cells]
             if any(cells) and not cells[0].startswith("```"):  # A Markdown code block's fence.
-                rows.append(CsvRow(line, list(map(_unescaped, cells))))
+                rows.append(CsvRow(line, [_unescaped(c) if c[:1] == "'" else c for c in cells]))
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"{path}, line {line}: a quote is misplaced or open ({error}).") from error
@@ -145,6 +145,7 @@ def _escaped(value: str | float | None) -> str:
 
 
 def _unescaped(cell: str) -> str:
-    if not cell.startswith("'") or not _NOT_PLAIN_TEXT.match(text := cell[1:]):
+    """A cell that starts with an apostrophe, which `_escaped` may have put there."""
+    if not _NOT_PLAIN_TEXT.match(text := cell[1:]):
         return cell
     return json.loads(text) if _JSON_STRING.fullmatch(text) else text

@@ -24,16 +24,20 @@ def labelled_images(
     return Bunch(
         images=images if isinstance(images, np.ndarray) else np.array(images, dtype=object),
         target=labels,
-        target_names=np.unique(labels[labels != ""]),
+        target_names=_classes(labels),
         **dict.fromkeys(["boxes", "synsets", "splits", "columns"]) | fields,
     )
+
+
+def _classes(labels: np.ndarray) -> np.ndarray:
+    return np.array(sorted(set(labels.tolist()) - {""}), labels.dtype)
 
 
 def select(data: Bunch, rows: np.ndarray) -> Bunch:
     """The data set with only these of its images."""
     kept = {name: data[name][rows] for name in _PER_IMAGE_FIELDS if data.get(name) is not None}
     if "target" in kept:
-        kept["target_names"] = np.unique([label for label in kept["target"] if label != ""])
+        kept["target_names"] = _classes(kept["target"])
     if data.get("columns"):
         kept["columns"] = {name: column[rows] for name, column in data.columns.items()}
     return Bunch(**dict(data) | kept)

@@ -117,7 +117,7 @@ def names_in(table: Table, position: int | None) -> np.ndarray:
     if position is None:
         return np.full(len(table.numbers), "")
     heading, cells = table.header[position], table.columns[position]
-    if any(isinstance(cell, list | dict | np.ndarray) for cell in cells):
+    if {list, dict, np.ndarray} & set(map(type, cells)):
         raise ValueError(
             f"{table.source}: the column {heading!r} has several values in a row, and an image "
             "takes one class. Name another column with label_column or --label-column."
@@ -133,7 +133,7 @@ def names_in(table: Table, position: int | None) -> np.ndarray:
 
 
 def _text(cell: object) -> str:
-    if isinstance(cell, float | np.floating):  # Beside a missing value, 1 becomes 1.0.
+    if isinstance(cell, (float, np.floating)):  # Beside a missing value, 1 becomes 1.0.
         cell = None if cell != cell else int(cell) if cell.is_integer() else cell
     return "" if cell is None else unicodedata.normalize("NFC", str(cell).strip())
 

@@ -24,7 +24,7 @@ _TABLES["val_annotations.txt"] = "column 2"
 _PICTURES = re.compile(r"(jpeg)?images|imgs?", re.IGNORECASE)
 _ANNOTATIONS = re.compile(r"labels|masks|annotations|segmentation\w*|runs", re.IGNORECASE)
 # A library's folders are named by a date, or by the camera.
-_DATED = re.compile(r"(19|20)\d\d([01]\d[0-3]\d)?([\W_].*)?|DCIM|[1-9]\d\d[A-Z_][A-Z\d_]{4}")
+_DATED = re.compile(r"(19|20)\d\d([\W_]?[01]\d([0-3]\d)?([\W_].*)?)?|DCIM|1\d\d[A-Z_]{5}")
 _BATCH = re.compile(r"(?i)(video|clip|seq|session|batch|scene|shot|part|patient|case)?[\W_]*\d+")
 _LEVEL = re.compile(r"level\W*([1-9])", re.IGNORECASE)
 _LIBRARY_SHARE = 0.15  # Class folders have at most a few strays beside them.
@@ -91,7 +91,8 @@ def read_folder(
 ) -> Bunch:
     """Every image with its split and its class, or "". If ``literal``, the top level names that."""
     files = some_images(root)
-    folders = _picture_folders(Counter(map(os.path.dirname, files)), root)
+    homes = [file.rpartition(os.sep)[0] for file in files]
+    folders = _picture_folders(Counter(homes), root)
     order = _assign_splits(folders.values())
     if order and (strays := [path for path, folder in folders.items() if not folder.split]):
         warnings.warn(f"The images in {strays[0]} are in no split, and are left out.", stacklevel=3)
@@ -104,16 +105,19 @@ def read_folder(
         level = _LEVEL.fullmatch(label_column or "")
         depth = int(level[1]) if level else _class_depth(others, root, labelled, literal)
         _assign_labels(others, depth, order)
-    rows = [
-        (image, label or folder.label, folder.split or split)
-        for file in files
-        if (folder := folders.get(os.path.dirname(file)))
-        for image, label, split in listed.get(os.path.normpath(file), [(file, "", "")])
-    ]
-    if order:
-        rows.sort(key=lambda row: order.index(row[2]))
-    images, labels, splits = zip(*rows, strict=True)
-    return labelled_images(images, labels, splits=np.array(splits) if any(splits) else None)
+    images, labels, splits = [], [], []
+    for file, folder in zip(files, map(folders.get, homes), strict=True):
+        if folder is None:
+            continue
+        rows = listed and listed.get(os.path.normpath(file))
+        for image, label, split in rows or [(file, "", "")]:
+            images.append(image)
+            labels.append(label or folder.label)
+            splits.append(folder.split or split)
+    data = labelled_images(images, labels, splits=np.array(splits) if any(splits) else None)
+    return (
+        select(data, np.argsort(list(map(order.index, splits)), kind="stable")) if order else data
+    )
 
 
 def some_images(root: Path) -> list[str]:
@@ -127,8 +131,8 @@ def some_images(root: Path) -> list[str]:
 def one_split(data: Bunch, root: Path, *, labelled: bool) -> Bunch:
     """Refuse split folders. Where there are classes, leave out the images that have none."""
     if data.splits is not None:
-        first = Path(source_image(data.images[0]))
-        if places := [folder for folder in first.parents if folder.name == data.splits[0]]:
+        above = Path(source_image(data.images[0])).parents
+        if places := [p for p in above if root in p.parents and p.name == data.splits[0]]:
             raise ValueError(
                 f"{root} holds splits ({', '.join(dict.fromkeys(data.splits))}), not classes. Pass "
                 f"one, such as {places[0]}, or read all with load_splits. If these are the "

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,7 +13,7 @@ from sklearn.utils import Bunch
 from ..images import stored_shape, upright_box
 from ._bunch import clip_boxes, labelled_images
 from ._folder import load_image_folder
-from ._walk import existing_folder, list_images
+from ._walk import existing_folder, list_images, walk_files
 
 WNID = re.compile(r"n\d{8}")
 # Where a split's images and its annotations lie below the root, in each common layout.
@@ -111,11 +111,10 @@ def _find_xml(root: Path, folder: Path, split: str) -> Path:
 def _xml_files(folder: Path) -> dict[tuple[str, str], str]:
     """XML files by their WordNet id folder (empty where they are in none) and their stem."""
     files = {}
-    for parent, _, names in os.walk(folder):
-        wnid = os.path.basename(parent) if WNID.fullmatch(os.path.basename(parent)) else ""
-        for name in names:
-            if name.lower().endswith(".xml"):
-                files[wnid, name[:-4]] = os.path.join(parent, name)
+    for file in walk_files(folder):
+        if file.name.lower().endswith(".xml"):
+            parent = os.path.basename(os.path.dirname(file))
+            files[parent if WNID.fullmatch(parent) else "", file.name[:-4]] = file.path
     return files
 
 
@@ -158,7 +157,7 @@ def _read_boxes(
 
 def _on_upright_image(
     annotation: _Annotation, stored: tuple[float, ...], upright: tuple[float, ...], orientation: int
-) -> Any:
+) -> tuple[float, ...]:
     """The box in pixels of the upright image.
 
     ImageNet's boxes were drawn on the stored pixels. One that was drawn on the upright image shows

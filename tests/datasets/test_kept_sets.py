@@ -60,6 +60,11 @@ def test_a_librarys_folders_are_classes_on_request(tmp_path):
     assert load_dataset(tmp_path, label_column="level 1").target.tolist() == ["1990", "2000"]
 
 
+def test_classes_may_begin_with_a_year(tmp_path):
+    fill(tmp_path, "2012 Audi A5", "2007_Ford_F150")
+    assert len(load_dataset(tmp_path).target_names) == 2
+
+
 def test_a_few_strays_leave_the_classes_as_they_are(tmp_path):
     fill(tmp_path, ".", "cat", "dog")
     assert load_splits(tmp_path).target.tolist() == ["", "", "cat", "cat", "dog", "dog"]
@@ -161,6 +166,12 @@ def test_hugging_faces_metadata(tmp_path, kind):
     data = load_splits(tmp_path)
     assert data.target.tolist() == ["cat", "dog", "", ""]
     assert data.splits.tolist() == ["train", "train", "test", "test"]
+
+
+def test_a_splits_own_metadata_may_name_it(tmp_path):
+    fill(folder := tmp_path / "train", ".")
+    save_metadata(folder, "csv", file_name=["0.png", "1.png"], label=[3, 4], split="train")
+    assert load_dataset(folder).target.tolist() == ["3", "4"]
 
 
 def test_metadata_without_labels_leaves_them_to_the_folders(tmp_path):
