@@ -342,10 +342,9 @@ class Members:
         if pool is None:
             return None
         rows, labels = np.arange(len(pool)), ClassLabels(pool.codes)
+        embed = partial(self._embed_pool, pool)
         try:
-            pairs = measured_pairs(
-                rows, labels, partial(self._embed_pool, pool), rng=rng, **_SAMPLE
-            )
+            pairs = measured_pairs(rows, labels, embed, rng=rng, **_SAMPLE)
         except OSError:  # Some of the pool's images are gone, which only a threshold needs.
             return None
         return pairs._replace(resemblance=Resemblance(pool))

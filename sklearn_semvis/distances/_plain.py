@@ -70,7 +70,7 @@ def _spans(sizes: Sequence[int]) -> list[dict[str, int]]:
 
 
 class SideBySide:
-    """Blocks of columns that are not copied into one array, so that the sparse ones stay sparse."""
+    """Blocks of columns that are not copied into one array, so that each keeps its kind."""
 
     def __init__(self, blocks: Sequence[Matrix]) -> None:
         self.blocks, self.sizes = blocks, [block.shape[1] for block in blocks]
@@ -168,8 +168,8 @@ class Pass:
                     X = category_counts(dense(_matrix(X)), **arguments)
                 case "join":
                     blocks = [_matrix(self.run(each, X)) for each in arguments["branches"]]
-                    are_dense = all(isinstance(block, np.ndarray) for block in blocks)
-                    X = np.hstack(blocks) if are_dense else SideBySide(blocks)
+                    are_floats = all(type(b) is np.ndarray and b.dtype.kind == "f" for b in blocks)
+                    X = np.hstack(blocks) if are_floats else SideBySide(blocks)
                 case "sum":
                     X = sum(dense(_matrix(self.run(each, X))) for each in arguments["branches"])
                 case _:
@@ -196,7 +196,7 @@ class Pass:
 
 def _matrix(X: Any) -> Any:
     """What a step gave, which may be a table or, if none has described them yet, images."""
-    if hasattr(X, "toarray") or (type(X) is np.ndarray and X.ndim == 2):
+    if len(getattr(X, "shape", ())) == 2 and not hasattr(X, "columns"):
         return X
     if are_images(X):
         raise ValueError(

@@ -4,6 +4,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -259,3 +260,17 @@ def test_a_members_memory_is_kept_and_used(tmp_path):
     assert len(list(tmp_path.rglob("output.pkl"))) == 6  # Two steps, on all rows and two folds.
     assert sv.DistanceTransformer(member).fit(X[:20]).model_.memory == str(tmp_path)
     assert len(list(tmp_path.rglob("output.pkl"))) == 8
+
+
+def test_a_member_gets_back_the_kind_of_rows_that_it_gave():
+    class Hamming(sv.DirectDistance):
+        def _embed(self, X):
+            return X > 0.5
+
+        def _pairwise(self, first, second=None):
+            return (first[:, None] ^ (first if second is None else second)).mean(axis=2)
+
+    members = [("bits", Hamming()), ("l1", sv.DirectDistance("l1"))]
+    model = sv.CombinedDistance(members, weights=[2, 1], normalize=False).fit(X)
+    expected = 2 * cdist(X > 0.5, X > 0.5, "hamming") + cdist(X, X, "cityblock")
+    np.testing.assert_allclose(model.pairwise_distances(X), expected)
