@@ -1,6 +1,9 @@
 """What the benchmarks of networks share: an empty cache, the peer, and the domains' protocol."""
 
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 from PIL import Image
@@ -10,6 +13,7 @@ from sklearn_semvis._utils import MEMORY, Cache
 from tests import real_data
 
 MODEL = "facebook/dinov2-small"
+SIGLIP, CLASSIFIER = "google/siglip-base-patch16-224", "timm/vit_small_patch16_224.augreg_in21k"
 DOMAINS = ("birds", "characters", "grocery", "satellite", "scenes")
 
 
@@ -24,13 +28,32 @@ def uncached(model, batches):
     return [model.transform(batch) for batch in batches]
 
 
-def with_transformers():
-    """A function that runs batches of files through DINOv2-small in float32, 16 at a time."""
-    import torch
-    import transformers
+def cold(code, *arguments):
+    """Run ``code`` in a new process."""
+    forget_rows()
+    offline = os.environ | {"HF_HUB_OFFLINE": "1"}  # Or transformers would ask the hub first.
+    subprocess.run(
+        [sys.executable, "-c", code, *arguments], env=offline, check=True, capture_output=True
+    )
 
-    processor = transformers.AutoImageProcessor.from_pretrained(MODEL, backend="pil")
-    network = transformers.AutoModel.from_pretrained(MODEL)
+
+def peer_network(name):
+    """The image processor and the network, in transformers."""
+    import transformers as hf
+
+    if name == CLASSIFIER:
+        sizes = {"hidden_size": 384, "num_attention_heads": 6, "intermediate_size": 1536}
+        network = hf.ViTForImageClassification(hf.ViTConfig(**sizes, num_labels=21843))
+        return hf.ViTImageProcessorPil(), network.eval()
+    kind = hf.SiglipVisionModel if name == SIGLIP else hf.AutoModel
+    return hf.AutoImageProcessor.from_pretrained(name, backend="pil"), kind.from_pretrained(name)
+
+
+def with_transformers(name=MODEL):
+    """A function that runs batches of files through the network in float32, 16 at a time."""
+    import torch
+
+    processor, network = peer_network(name)
 
     @torch.inference_mode()
     def embed(batches):
@@ -56,7 +79,7 @@ def halves(model, X, y, labelled=True):
 
 
 def plain_halves(X, y):
-    rows = sv.EmbeddingTransformer(device="cpu").transform(X)
+    rows = sv.EmbeddingTransformer().transform(X)
     return list(halves(sv.DirectDistance("cosine"), rows, y))
 
 

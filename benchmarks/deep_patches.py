@@ -10,7 +10,15 @@ import numpy as np
 import sklearn_semvis as sv
 from tests import real_data
 
-from ._network import DOMAINS, MODEL, domain, halves, scores, uncached, with_transformers
+from ._network import (
+    DOMAINS,
+    MODEL,
+    domain,
+    halves,
+    scores,
+    uncached,
+    with_transformers,
+)
 from ._timing import race
 
 SETTINGS = [(MODEL, 64), (MODEL, 100), (MODEL, 176), (MODEL, 256), ("facebook/dinov2-base", 100)]

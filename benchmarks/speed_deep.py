@@ -4,10 +4,7 @@ Both sides may use every core, and the peer runs batches of 16. Every turn has a
 rows. The large photos are Caltech's, enlarged to 12 megapixels.
 """
 
-import os
 import pickle
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -18,7 +15,7 @@ from PIL import Image
 import sklearn_semvis as sv
 from tests import real_data
 
-from ._network import MODEL, forget_rows, uncached, with_transformers
+from ._network import MODEL, cold, uncached, with_transformers
 from ._timing import race, speed_row
 
 COLD_PEER = f"""
@@ -37,14 +34,6 @@ COLD_EMBEDDING = """
 import sys, sklearn_semvis as sv
 sv.EmbeddingTransformer().transform([sys.argv[1]])
 """
-
-
-def cold(code, *arguments):
-    forget_rows()
-    offline = os.environ | {"HF_HUB_OFFLINE": "1"}  # Or transformers would ask the hub first.
-    subprocess.run(
-        [sys.executable, "-c", code, *arguments], env=offline, check=True, capture_output=True
-    )
 
 
 def run():
