@@ -35,6 +35,7 @@ from ._csv import Table as Table
 from ._csv import format_csv as format_csv
 from ._csv import read_csv as read_csv
 from ._csv import write_csv as write_csv
+from ._device import default_gpu as default_gpu
 from ._device import resolve_device as resolve_device
 from ._device import torch_device as torch_device
 from ._frames import axis_labels as axis_labels

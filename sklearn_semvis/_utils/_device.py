@@ -25,10 +25,8 @@ def resolve_device(torch: Any, device: str | None) -> Any:
         ) from error
 
 
-def torch_device(device: str | None) -> str | None:
-    """The device on which PyTorch is to run a network, or None for the CPU without PyTorch."""
-    if device is None:
-        return _default_gpu()
+def torch_device(device: str) -> str | None:
+    """The full name of a PyTorch device, or None for the CPU where PyTorch is not installed."""
     if str(device) == "cpu" and not find_spec("torch"):
         return None
     torch = import_extra("torch", extra="deep", needed_for=f"device={device!r}")
@@ -36,7 +34,8 @@ def torch_device(device: str | None) -> str | None:
 
 
 @cache
-def _default_gpu() -> str | None:
+def default_gpu() -> str | None:
+    """The GPU that PyTorch finds, if both are there."""
     # Importing PyTorch takes seconds, so it is asked only where there may be a GPU.
     has_driver = sys.platform == "darwin" or shutil.which("nvidia-smi") or shutil.which("rocm-smi")
     if not (has_driver and find_spec("torch")):
@@ -44,4 +43,4 @@ def _default_gpu() -> str | None:
     import torch
 
     device = resolve_device(torch, None)
-    return None if device.type == "cpu" else str(resolve_device(torch, device.type))
+    return None if device.type == "cpu" else torch_device(device.type)

@@ -17,4 +17,3 @@ from ._frozen import to_plain as to_plain
 from ._gist import GISTTransformer as GISTTransformer
 from ._pretrained import EmbeddingTransformer as EmbeddingTransformer
 from ._pretrained import LayerTransformer as LayerTransformer
-from ._pretrained import local_files as local_files

@@ -114,11 +114,6 @@ class PretrainedTransformer(ImageTransformer):
             )
         return files
 
-    def _check_weights(self, checksum: str) -> None:
-        other = copy(self)
-        other.checksum_ = checksum
-        other._files()
-
     def _check_parameters(self) -> None:
         self._network().load()
 

@@ -21,6 +21,7 @@ from .._utils import (
     Cache,
     available_threads,
     check_choice,
+    default_gpu,
     torch_device,
     unit_rows,
 )
@@ -98,11 +99,13 @@ class Network:
         square = family.preprocessing if output == "pooled" else family.whole_image
         self.view = View(family.patch_size, square, 0 if square else n_patches, output)
 
-        self.device = None if precision == "int8" else torch_device(device)
-        self._is_on_gpu = self.device not in (None, "cpu")
-        self.precision = precision or self._default_precision()
         if precision == "int8":
             _check_int8(device)
+            self.device = None
+        else:
+            self.device = default_gpu() if device is None else torch_device(device)
+        self._is_on_gpu = self.device not in (None, "cpu")
+        self.precision = precision or self._default_precision()
         usual = _GPU_BATCH_SIZE if self._is_on_gpu else _CPU_BATCH_SIZE
         self.batch_size = (batch_size or usual) if self.device else 1
         self.key = files.key, self.view, self.precision, str(self.device).partition(":")[0]

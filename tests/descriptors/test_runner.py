@@ -32,7 +32,7 @@ def torch():
 @pytest.fixture
 def gpu(torch, monkeypatch):
     """PyTorch's second name for the CPU passes for a GPU."""
-    monkeypatch.setattr(_device, "_default_gpu", lambda: "cpu:0")
+    monkeypatch.setattr(_network, "default_gpu", lambda: "cpu:0")
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_a_gpu_is_taken_and_runs_in_half_precision(tiny_dinov2, gpu, monkeypatch
     fitted = LayerTransformer(tiny_dinov2).fit(IMAGES)
     half = fitted.transform(IMAGES)
     assert fitted.precision_ == "float16"
-    monkeypatch.setattr(_device, "_default_gpu", lambda: None)
+    monkeypatch.setattr(_network, "default_gpu", lambda: None)
     full = LayerTransformer(tiny_dinov2, precision="float32").transform(IMAGES)
     assert 1e-5 < np.abs(half - full).max() < 0.02
     assert_array_equal(fitted.transform(IMAGES), full)  # Never int8, and not the GPU's cached rows.
@@ -97,6 +97,15 @@ def test_worker_processes_feed_a_gpu(tiny_dinov2, gpu, tmp_path, monkeypatch):
 def test_each_device_has_its_own_cached_rows(tiny_dinov2, torch):
     rows = [EmbeddingTransformer(tiny_dinov2, device=d).transform(IMAGES) for d in (None, "cpu")]
     assert 0 < np.abs(np.subtract(*rows)).max() < 1e-4
+
+
+@pytest.mark.parametrize("has_driver", [False, True])
+def test_pytorch_is_asked_for_a_gpu_only_where_there_is_a_driver(torch, monkeypatch, has_driver):
+    monkeypatch.setattr(sys, "platform", "linux")
+    monkeypatch.setattr("shutil.which", lambda name: has_driver and name == "nvidia-smi")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(_device, "torch_device", str)
+    assert _device.default_gpu.__wrapped__() == ("cuda" if has_driver else None)
 
 
 def test_the_cpu_needs_no_pytorch(tiny_dinov2, monkeypatch):

@@ -15,6 +15,15 @@ from tests.matrix_input import MatrixInput
 torch = pytest.importorskip("torch")
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Beside other test processes, PyTorch's threads spend most of their time waiting."""
+    n_threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(n_threads)
+
+
 @pytest.fixture(scope="module")
 def clothes():
     sample = load_fashion_sample()
@@ -35,11 +44,15 @@ class RowClassifier(MatrixInput, ResNet32Classifier):
         return tags
 
 
-@parametrize_with_checks([RowClassifier(n_epochs=1, device="cpu")])
-def test_scikit_learns_checks(estimator, check, monkeypatch):
-    # Smaller images and fewer layers make the dozens of fits quick.
+@pytest.fixture
+def small(monkeypatch):
+    """Smaller images and fewer layers make dozens of fits quick."""
     monkeypatch.setattr("sklearn_semvis.experiments._resnet._SIZE", 8)
     monkeypatch.setattr("sklearn_semvis.experiments._resnet_network._BLOCKS_PER_STAGE", 1)
+
+
+@parametrize_with_checks([RowClassifier(n_epochs=1, device="cpu")])
+def test_scikit_learns_checks(estimator, check, small):
     check(estimator)
 
 
@@ -57,7 +70,7 @@ def test_it_learns_and_survives_a_pickle(clothes):
     )
 
 
-def test_the_seed_settles_the_result(clothes):
+def test_the_seed_settles_the_result(clothes, small):
     X, y = clothes[0][:5], clothes[1][:5]
     model = ResNet32Classifier(n_epochs=1, batch_size=4, learning_rate=0.001, device="cpu")
     first, again, other = (
@@ -84,7 +97,7 @@ def test_augmentation_gives_every_shift_and_mirror_image():
     assert {view.tobytes() for view in made} == expected
 
 
-def test_bad_input(clothes):
+def test_bad_input(clothes, small):
     X, y = clothes
     with pytest.raises(NotFittedError):
         ResNet32Classifier().predict(X)
