@@ -53,7 +53,7 @@ def peer(name, photos):
     return embed
 
 
-def left_out(network):
+def left_out(network, precision=None):
     return lambda batch: np.ones((len(batch), 6, network.family.encoder.width), np.float32)
 
 
@@ -62,13 +62,13 @@ def run():
     with ExitStack() as patches:
         if not HAS_GPU:
             patches.enter_context(patch.object(Network, "load", left_out))
-            patches.enter_context(patch("sklearn_semvis.networks._network._MANY_THREADS", 1))
-        options = {"device": "cuda"} if HAS_GPU else {"device": "cpu:0", "precision": "float16"}
+            pretence = {"_MANY_THREADS": 1, "default_gpu": lambda: "cuda"}
+            patches.enter_context(patch.multiple("sklearn_semvis.networks._network", **pretence))
         for work, model in [
-            ("DINOv2's embedding", sv.EmbeddingTransformer(MODEL, **options)),
-            ("DINOv2's layers", LayerTransformer(MODEL, **options)),
-            ("SigLIP's layers", LayerTransformer(SIGLIP, **options)),
-            ("The classifier's layers", LayerTransformer(CLASSIFIER, **options)),
+            ("DINOv2's embedding", sv.EmbeddingTransformer(MODEL)),
+            ("DINOv2's layers", LayerTransformer(MODEL)),
+            ("SigLIP's layers", LayerTransformer(SIGLIP)),
+            ("The classifier's layers", LayerTransformer(CLASSIFIER)),
         ]:
             ours = partial(uncached, model, [photos])
             times = race(ours, peer(model.model, photos), repeats=3)

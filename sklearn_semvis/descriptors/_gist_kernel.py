@@ -1,12 +1,11 @@
 """GIST of a batch of resized images: normalise the contrast, then pool each filter's response."""
 
 from functools import lru_cache
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils import LANES, PRODUCT_ROWS, kernel, multiply
+from .._utils import LANES, PRODUCT_ROWS, aligned_empty, kernel, multiply
 from ._gist_dft import Dft, plan_dft, pooled_response, real_spectrum
 from ._gist_filters import gabor_filters, low_pass_factors
 
@@ -77,10 +76,9 @@ def _round_up(n: int, step: int) -> int:
 
 def _zeros(*shape: int) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    count = prod(shape)
-    buffer = np.zeros(count + 16, np.float32)
-    start = -buffer.ctypes.data % 64 // 4
-    return buffer[start : start + count].reshape(shape)
+    zeros = aligned_empty(shape, np.dtype(np.float32))
+    zeros[...] = 0
+    return zeros
 
 
 def _padded(values: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -26,9 +26,8 @@ class TorchOperations(EagerOperations):
     def upload(self, array: np.ndarray) -> torch.Tensor:
         """Pixels travel as bytes, from pinned memory so that the device need not stop for them."""
         x = torch.from_numpy(np.array(array, np.float32) if array.dtype.kind == "f" else array)
-        if self._device.type == "cuda" and array.dtype == np.uint8:
-            x = x.pin_memory()
-        x = x.to(self._device, non_blocking=x.is_pinned())
+        is_cuda = self._device.type == "cuda"
+        x = (x.pin_memory() if is_cuda else x).to(self._device, non_blocking=is_cuda)
         return x if array.dtype == bool else x.to(self._dtype)
 
     def download(self, x: torch.Tensor) -> np.ndarray:
@@ -54,4 +53,5 @@ class TorchOperations(EagerOperations):
     def _attention(
         self, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, mask: torch.Tensor | None
     ) -> torch.Tensor:
-        return functional.scaled_dot_product_attention(q.expand(len(k), -1, -1, -1), k, v, mask)
+        q = q if len(q) == len(k) else q.repeat(len(k), 1, 1, 1)  # A probe serves every image.
+        return functional.scaled_dot_product_attention(q, k, v, mask)
