@@ -3,7 +3,7 @@
 from functools import cache
 
 import sklearn_semvis as sv
-from sklearn_semvis.recipes import as_pool
+from sklearn_semvis.recipes import DEFAULT_METHODS, as_pool
 from tests import real_data
 
 
@@ -14,14 +14,13 @@ def background():
 
 @cache
 def evaluate(folder, paper=False):
-    """Every method but the deep ones: three draws, seed 0. The paper has no `best`."""
+    """Every method without a network: three draws, seed 0. The paper has no `best`."""
     data = sv.datasets.load_dataset(folder)
-    methods = [name for name in sv.recipes.METHODS if not name.startswith("deep")]
     return sv.experiments.evaluate_pairs(
         data.images,
         data.target,
         background=background(),
-        methods=[name for name in methods if not (paper and name == "best")],
+        methods=[name for name in DEFAULT_METHODS if not (paper and name == "best")],
         paper=paper,
         n_jobs=-1,
         verbose=True,

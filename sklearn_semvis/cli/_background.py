@@ -4,8 +4,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ..recipes import methods_needing
+
 # For the commands that have no such option.
-METHODS_WITHOUT_POOL = "deep-learned", "deep", "gist", "color", "bovw"
+METHODS_WITHOUT_POOL = methods_needing("network", "nothing", "vocabulary")
 
 
 def add_background_options(parser: argparse.ArgumentParser) -> None:

@@ -38,7 +38,7 @@ def add_parser(commands: Commands) -> None:
     add(
         "--methods",
         metavar="a,b",
-        help="such as gist,best,deep-learned; all leaves out the deep ones",
+        help="such as gist,best,deep-learned; all leaves out those with a network",
     )
     add("--paper", action="store_true", help="SURF words, k = 400 and unconstrained weights")
     add("--per-class", type=int, metavar="N", help="images of a class in a draw (default: 10)")

@@ -59,8 +59,8 @@ def evaluate_pairs(
     background : BackgroundPool, path of one, folder of class folders, or None, default=None
         The pool, for the methods that need one.
     methods : names, mapping of name to model, or None, default=None
-        Names are those of ``recipes.METHODS``, by default all but the deep ones. For features they
-        are ``"direct"``, ``"learned"``, ``"lmnn"``, ``"imagenet-jc"``, ``"imagenet-ch"``,
+        Names are those of ``recipes.METHODS``, by default all that need no network. For features
+        they are ``"direct"``, ``"learned"``, ``"lmnn"``, ``"imagenet-jc"``, ``"imagenet-ch"``,
         ``"imagenet-soft"`` and ``"best"``. A model is any distance, or a pipeline or search that
         ends in one.
     paper : bool, default=False

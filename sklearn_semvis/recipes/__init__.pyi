@@ -1,9 +1,10 @@
 from ._background import as_pool as as_pool
 from ._background import list_background as list_background
-from ._methods import DEFAULT_METHODS as DEFAULT_METHODS
-from ._methods import METHODS as METHODS
 from ._methods import MethodUnavailableError as MethodUnavailableError
-from ._methods import check_method_name as check_method_name
 from ._methods import check_pool_takes_images as check_pool_takes_images
 from ._methods import make_method as make_method
 from ._methods import make_semantic_distance as make_semantic_distance
+from ._names import DEFAULT_METHODS as DEFAULT_METHODS
+from ._names import METHODS as METHODS
+from ._names import check_method_name as check_method_name
+from ._names import methods_needing as methods_needing

@@ -12,25 +12,9 @@ from .. import descriptors, distances
 from ..pool import BackgroundPool, has_images
 from ..taxonomy import Taxonomy, UnresolvedConceptsError
 from ._background import as_pool
+from ._names import check_method_name, methods_needing
 
-METHODS = {
-    "gist": "GIST, χ²",
-    "color": "LAB histogram, χ²",
-    "bovw": "Bag of visual words, χ²",
-    "gist-learned": "GIST, max-margin χ²",
-    "gist-learned-l1": "GIST, max-margin L1",
-    "gist-learned-l2": "GIST, max-margin L2",
-    "gist-lmnn": "GIST, LMNN",
-    "imagenet-jc": "ImageNet distance, Jiang-Conrath",
-    "imagenet-ch": "ImageNet distance, category histograms",
-    "imagenet-soft": "ImageNet distance, a classifier's probabilities",
-    "combined": "Three direct and three ImageNet distances",
-    "best": "The best without a neural network",
-    "deep": "DINOv2-small, cosine",
-    "deep-learned": "DINOv2-small, whitened layers",
-}
-DEFAULT_METHODS = tuple(name for name in METHODS if not name.startswith("deep"))
-_NEED_POOL = ("imagenet-jc", "imagenet-ch", "imagenet-soft", "combined", "best")
+_FUSED_MODELS = "facebook/dinov2-small", "google/siglip-base-patch16-224"
 _MAX_MARGIN_METRICS = {"gist-learned": "auto", "gist-learned-l1": "l1", "gist-learned-l2": "l2"}
 _PAPER_K = 400
 
@@ -62,7 +46,7 @@ def make_method(
     mapping : dict or None, default=None
         The WordNet concept of each pool label that is not one itself.
     device : str or None, default=None
-        Where the ``deep`` methods run their network, such as ``"cuda"``.
+        Where a network runs, such as ``"cuda"``.
     n_jobs : int or None, default=None
         Number of threads.
     verbose : bool, default=False
@@ -75,12 +59,15 @@ def make_method(
     ['ColorHistTransformer', 'DirectDistance']
     """
     check_method_name(name)
+    running: dict[str, Any] = {"device": device, "n_jobs": n_jobs, "verbose": verbose}
     if name == "deep-learned":
-        return distances.DeepDistance(device=device, n_jobs=n_jobs, verbose=verbose)
+        return distances.DeepDistance(**running)
+    if name == "deep-fused":
+        return distances.DeepDistance(**running).set_params(model=list(_FUSED_MODELS))
     if name == "deep":
         network = descriptors.EmbeddingTransformer(device=device, n_jobs=n_jobs)
         return make_pipeline(network, distances.DirectDistance(n_jobs=n_jobs))
-    if name not in _NEED_POOL:
+    if name not in methods_needing("pool"):
         return make_pipeline(_descriptor(name, paper, n_jobs), _distance(name, paper, n_jobs))
     if background is None:
         raise MethodUnavailableError("it needs a background pool (--background)")
@@ -117,14 +104,9 @@ def make_method(
     return distances.CombinedDistance(members, n_jobs=n_jobs)
 
 
-def check_method_name(name: str) -> None:
-    if name not in METHODS:
-        raise ValueError(f"There is no method {name!r}. Choose from: {', '.join(METHODS)}.")
-
-
 def check_pool_takes_images(name: str, pool: BackgroundPool | None) -> None:
     """Refuse a pool with which this method could compare features, but not images."""
-    if pool is None or name not in _NEED_POOL or name == "combined":
+    if pool is None or name not in methods_needing("pool") or name == "combined":
         return
     if pool.extractor is None:
         raise MethodUnavailableError("the pool has no extractor to describe images with")

@@ -44,7 +44,9 @@ def test_the_demo(semvis):
 def test_every_row(semvis, folders, tmp_path):
     arguments = ["--background", folders["wnids"], "--draws", 1, "--report", tmp_path / "r.html"]
     result = json.loads(semvis("evaluate", folders["photos"], *arguments, "--json").out)
-    assert set(result["methods"]) == set(sv.recipes.METHODS) - {"deep", "deep-learned"}
+    assert set(result["methods"]) == {
+        name for name in sv.recipes.METHODS if not name.startswith(("deep", "imagenet-21k"))
+    }
     for scores in result["methods"].values():
         assert 0.5 < scores["accuracy_at_eer"] < scores["auc"] < scores["auc_interval"][1]
     assert "imagenet-ch" in (tmp_path / "r.html").read_text("utf-8")

@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 
 import sklearn_semvis as sv
-from sklearn_semvis.recipes import METHODS, make_method
+from sklearn_semvis.recipes import DEFAULT_METHODS, make_method
 
 REFERENCE = Path(__file__).with_name("reference-results.npz")
 NEED_NO_LABELS = ("imagenet-jc", "imagenet-ch", "imagenet-soft", "best")
 CASES = [
-    *((name, "classes") for name in METHODS if not name.startswith("deep")),
+    *((name, "classes") for name in DEFAULT_METHODS),
     *((name, "unlabelled") for name in NEED_NO_LABELS),
     *((name, "pairs") for name in ("gist", "gist-learned", "imagenet-ch", "combined", "best")),
 ]
