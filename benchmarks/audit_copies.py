@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import sklearn_semvis as sv
-from tests.tasks.edits import EDITS, planted
+from tests.copies.edits import EDITS, planted
 
 from . import _audit
 from ._timing import duration, seconds

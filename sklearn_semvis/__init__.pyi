@@ -24,6 +24,7 @@ from .adapters import pair_auc_scorer as pair_auc_scorer
 from .adapters import recall_at_k_scorer as recall_at_k_scorer
 from .adapters import same_category as same_category
 from .copies import find_duplicates as find_duplicates
+from .copies import near_duplicate_groups as near_duplicate_groups
 from .descriptors import BoVWTransformer as BoVWTransformer
 from .descriptors import ColorHistTransformer as ColorHistTransformer
 from .descriptors import EmbeddingTransformer as EmbeddingTransformer

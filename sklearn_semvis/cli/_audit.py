@@ -4,18 +4,33 @@ import argparse
 import json
 import sys
 from collections.abc import Iterable
-from typing import Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import sklearn_semvis as sv
 
-from .._utils import check_output_path, counted, format_csv, printable, write_output
+from .._utils import check_output_path, counted, printable, write_csv
 from ._background import METHODS_WITHOUT_POOL
 from ._images import LABELLED_HELP, add_label_option, add_raster_options, raster_options
+from ._options import Commands, add_running_options
+
+if TYPE_CHECKING:
+    from ..tasks import Audit
 
 _ENTRIES_SHOWN = 10
+# The findings that are groups and those that are images, with the table's word for each.
+_GROUPS = {
+    "leaks": "leak",
+    "conflicts": "conflict",
+    "copies": "copy",
+    "near_duplicates": "near_duplicate",
+}
+_IMAGES = {
+    kind: kind.removesuffix("s") for kind in ("blank", "dark", "blown_out", "blurred", "outliers")
+}
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     parser = commands.add_parser(
         "audit",
         help="find wrong labels, copies, leaks between splits, and classes to merge",
@@ -38,6 +53,7 @@ def add_parser(commands: Any) -> None:
     add("--csv", metavar="FILE", help="also write a table with a row for each image")
     add("--report", metavar="FILE", help="also write an HTML page of thumbnails")
     add_raster_options(parser)
+    add_running_options(parser)
     parser.set_defaults(run=run)
 
 
@@ -48,19 +64,20 @@ def run(arguments: argparse.Namespace) -> None:
         check_output_path(arguments.csv, "table", (".csv",), [arguments.images])
     data = sv.datasets.load_splits(arguments.images, label_column=arguments.label_column)
     images = sv.images.as_rasters(data.images, **raster_options(arguments))
+    options = {"device": arguments.device, "n_jobs": arguments.jobs}
     result = sv.audit(
         images,
         data.target,
-        model=arguments.method and sv.recipes.make_method(arguments.method, n_jobs=-1),
-        n_jobs=-1,
+        model=arguments.method and sv.recipes.make_method(arguments.method, **options),
         splits=data.splits,
         unlabelled="",
         verbose=True,
+        **options,
     )
     names = [sv.images.image_name(image, row) for row, image in enumerate(images)]
     # The files come first, since a reader such as `head` may close the output early.
     if arguments.csv:
-        write_output(arguments.csv, _as_csv(result, names))
+        write_csv(arguments.csv, _as_table(result, names))
     if arguments.report:
         sv.report.write_audit_report(result, images, arguments.report)
     print(
@@ -70,7 +87,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"Wrote {printable(path)}", file=sys.stderr)
 
 
-def _as_text(result: Any, names: list[str]) -> str:
+def _as_text(result: "Audit", names: list[str]) -> str:
     sections = sv.report.audit_sections(result, _ENTRIES_SHOWN)
     lines = [f"{counted(len(names), 'image')} audited.{'' if sections else ' Nothing was found.'}"]
     for section in sections:
@@ -83,7 +100,7 @@ def _as_text(result: Any, names: list[str]) -> str:
     return "\n".join(map(printable, lines + [""] * bool(result.notes) + result.notes))
 
 
-def _records(result: Any, names: list[str]) -> list[dict[str, Any]]:
+def _records(result: "Audit", names: list[str]) -> list[dict[str, Any]]:
     """What is known of each image."""
     records: list[dict[str, Any]] = [
         {
@@ -94,52 +111,45 @@ def _records(result: Any, names: list[str]) -> list[dict[str, Any]]:
             "label_doubt": float(f"{result.label_doubt[row]:.6g}"),
             "likely_label": str(result.likely_label[row]) if result.judged[row] else None,
             "copy_group": None,
+            "copy_of": None,
         }
         for row, name in enumerate(names)
     ]
-    flagged = {
-        "leak": [row for group in result.leaks for row in group],
-        "conflict": [row for group in result.conflicts for row in group],
-        "wrong_label": result.wrong_labels,
-        "unreadable": result.unreadable,
-        "blank": result.blank,
-        "outlier": result.outliers,
-        "copy": [row for group in result.copies for row in group],
-    }
+    flagged = {word: getattr(result, kind) for kind, word in _IMAGES.items()}
+    flagged |= {word: chain(*getattr(result, kind)) for kind, word in _GROUPS.items()}
+    flagged |= {"wrong_label": result.wrong_labels, "unreadable": result.unreadable}
     for finding, rows in flagged.items():
         for row in rows:
             records[row]["findings"].append(finding)
     for number, group in enumerate(result.copies, 1):
         for row in group:
             records[row]["copy_group"] = number
+            records[row]["copy_of"] = None if row == group[0] else names[group[0]]
     return records
 
 
-def _as_csv(result: Any, names: list[str]) -> str:
+def _as_table(result: "Audit", names: list[str]) -> list[list[Any]]:
     """Images with findings come first, and then the most doubtful labels."""
     records = _records(result, names)
     records.sort(key=lambda record: (not record["findings"], -record["label_doubt"]))
     rows = ((record | {"findings": " ".join(record["findings"])}).values() for record in records)
-    table = [list(records[0]), *(["" if cell is None else cell for cell in row] for row in rows)]
-    return format_csv(table)
+    return [list(records[0]), *map(list, rows)]
 
 
-def _as_json(result: Any, names: list[str]) -> dict[str, Any]:
+def _as_json(result: "Audit", names: list[str]) -> dict[str, Any]:
     def paths(rows: Iterable[int]) -> list[str]:
         return [names[row] for row in rows if row >= 0]
 
     records = _records(result, names)
     return {
         "counts": result.counts(),
-        "leaks": list(map(paths, result.leaks)),
-        "conflicts": list(map(paths, result.conflicts)),
+        **{kind: list(map(paths, getattr(result, kind))) for kind in _GROUPS},
+        **{kind: paths(getattr(result, kind)) for kind in _IMAGES},
         "wrong_labels": [
             records[row] | {"neighbors": paths(result.neighbors[row])}
             for row in result.wrong_labels
         ],
         "unreadable": [{"image": names[r], "reason": why} for r, why in result.unreadable.items()],
-        "blank": paths(result.blank),
-        "outliers": paths(result.outliers),
         "classes_to_merge": [
             {"labels": merge.labels, "overlap": round(merge.overlap, 4)}
             for merge in result.classes_to_merge
@@ -148,7 +158,6 @@ def _as_json(result: Any, names: list[str]) -> dict[str, Any]:
             {"label": label, "overlap": round(overlap, 4), "parts": list(map(paths, parts))}
             for label, parts, overlap in result.classes_to_split
         ],
-        "copies": list(map(paths, result.copies)),
         "notes": result.notes,
         "images": records,
     }

@@ -1,6 +1,9 @@
-from ._groups import copy_groups as copy_groups
 from ._groups import find_duplicates as find_duplicates
+from ._groups import near_duplicate_groups as near_duplicate_groups
 from ._groups import repeated_images as repeated_images
+from ._relations import Matches as Matches
+from ._relations import Relations as Relations
+from ._relations import members_of as members_of
 from ._rows import CLEAR as CLEAR
 from ._rows import COPY_DEPTH as COPY_DEPTH
 from ._rows import IDENTICAL as IDENTICAL

@@ -14,10 +14,25 @@ def align(
 ) -> tuple[np.ndarray, float]:
     """The map from the pixels of ``first`` to those of ``second``, and the correlation under it.
 
-    The best of the ``guesses`` is refined on every ``stride``-th pixel, if it reaches ``least``.
+    The best of the ``guesses`` is refined on every ``stride``-th pixel, if it reaches ``least``, by
+    Gauss-Newton steps in the inverse compositional form (Baker and Matthews, 2004).
     """
     zoom = min(max(zoom_of(guesses[0]), 1 / _MAX_ZOOM), _MAX_ZOOM)
-    return _refine(_details(first, 1.0), _details(second, zoom), guesses, stride, least)
+    fixed, moving = _details(first, 1.0), _details(second, zoom)
+    scores = [_correlation(_products(fixed, moving, guess, stride, 6)) for guess in guesses]
+    warp = best_warp = guesses[np.argmax(scores)]
+    best = -1.0
+    for _ in range(_MAX_STEPS if max(scores) >= least else 0):
+        products = _products(fixed, moving, warp, stride, 0)
+        if (gain := _correlation(products) - best) > 0:
+            best, best_warp = best + gain, warp
+        if best <= 0 or gain < 0.03 * (1 - best) + 1e-4:
+            break
+        # The last term is regressed on the others, which gives the step times the contrast.
+        *step, contrast = np.linalg.solve(products[:7, :7] + 1e-3 * np.eye(7), products[:7, 7])
+        change = np.reshape([*step, 0, 0, 0], (3, 3)) / max(contrast, 1e-3)
+        warp = warp @ np.linalg.inv(np.eye(3) + change)
+    return best_warp, best
 
 
 def zoom_of(warp: np.ndarray) -> float:
@@ -41,31 +56,6 @@ def _details(picture: np.ndarray, sigma: float) -> np.ndarray:
     band -= blurred(band, 2 * sigma)
     size = np.abs(band)
     return band / (size + np.float32(2 * size.sum() / size.size + 1e-6))
-
-
-@kernel(fastmath=True)
-def _refine(
-    fixed: np.ndarray, moving: np.ndarray, guesses: np.ndarray, stride: int, least: float
-) -> tuple[np.ndarray, float]:
-    """Gauss-Newton steps, in the inverse compositional form (Baker and Matthews, 2004)."""
-    best, best_warp = -1.0, guesses[0].copy()
-    for index in range(len(guesses)):
-        warp = guesses[index].copy()
-        correlation = _correlation(_products(fixed, moving, warp, stride, 6))
-        if correlation > best:
-            best, best_warp = correlation, warp
-    if best < least:
-        return best_warp, best
-    warp, best = best_warp, -1.0
-    for _ in range(_MAX_STEPS):
-        products = _products(fixed, moving, warp, stride, 0)
-        gain = _correlation(products) - best
-        if gain > 0:
-            best, best_warp = best + gain, warp
-        if best <= 0 or gain < 0.03 * (1 - best) + 1e-4:
-            break
-        warp = _improved(warp, products)
-    return best_warp, best
 
 
 @kernel(fastmath=True)
@@ -101,26 +91,5 @@ def _products(
     return products
 
 
-@kernel(fastmath=True)
 def _correlation(products: np.ndarray) -> float:
-    return products[6, 7] / np.sqrt(products[6, 6] * products[7, 7] + 1e-12)
-
-
-@kernel()
-def _improved(warp: np.ndarray, products: np.ndarray) -> np.ndarray:
-    """The map after one step. The last term is regressed on the others, in place."""
-    for i in range(7):  # Gauss-Jordan, since numba takes seconds to compile np.linalg.solve.
-        products[i, i] = products[i, i] * 1.0001 + 1e-6
-        for row in range(7):
-            factor = products[row, i] / products[i, i] if row != i else 0.0
-            for column in range(8):
-                products[row, column] -= factor * products[i, column]
-    contrast = max(products[6, 7] / products[6, 6], 1e-3)
-    a, b, x, c, d, y = [products[i, 7] / products[i, i] / contrast for i in range(6)]
-    determinant = max((1 + a) * (1 + d) - b * c, 1e-3)
-    result = np.empty((2, 3))
-    for row in range(2):  # The map, after the inverse of the step.
-        result[row, 0] = (warp[row, 0] * (1 + d) - warp[row, 1] * c) / determinant
-        result[row, 1] = (warp[row, 1] * (1 + a) - warp[row, 0] * b) / determinant
-        result[row, 2] = warp[row, 2] - result[row, 0] * x - result[row, 1] * y
-    return result
+    return products[6, 7] / (products[6, 6] * products[7, 7] + 1e-12) ** 0.5

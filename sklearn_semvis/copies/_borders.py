@@ -2,119 +2,66 @@
 
 import numpy as np
 
-from .._utils import kernel
-
 MIN_SIDE = 8
 _MAX_CORNER = 0.18  # The share of a side that a turn of about 12° leaves empty.
 _KEPT_MARGIN = 0.15  # An object's outline is part of it, so some of the ground stays.
 # A plain colour may vary by this share of the picture's standard deviation, and by some noise.
 _TOLERANCE, _NOISE = 0.4, 5
-_FAINT = 4 * _NOISE  # In so flat a picture, the ground is no margin but the subject.
-
-Box = tuple[int, int, int, int]  # Top, bottom, left and right.
 
 
-def without_borders(pixels: np.ndarray) -> np.ndarray:
-    """The part of some RGB pixels that holds the picture."""
-    for inner_box in _inside_frame, _inside_corners, _inside_margin:
-        pixels = np.array(pixels)
-        top, bottom, left, right = inner_box(pixels, _tolerance(pixels))
-        if min(bottom - top, right - left) >= MIN_SIDE:
-            pixels = pixels[top:bottom, left:right]
-    return pixels
+def inner_box(pixels: np.ndarray) -> np.ndarray:
+    """The top, bottom, left and right of the part of some RGB pixels that holds the picture."""
+    box, planes = np.array([0, len(pixels), 0, pixels.shape[1]]), pixels.transpose(2, 0, 1)
+    planes = np.ascontiguousarray(planes, np.int16)
+    for widths_of in _frame, _corners, _margin:
+        part = planes[:, box[0] : box[1], box[2] : box[3]]
+        tolerance = _TOLERANCE * float(part[1, ::3, ::3].std()) + _NOISE
+        if widths_of is _margin and tolerance < 2 * _NOISE:
+            break  # In so flat a picture, the ground is the subject.
+        # How far each pixel is from the corner's colour, in units of the tolerance.
+        unlike = np.abs(part - part[:, :1, :1]).sum(axis=0, dtype=np.int16) / np.float32(
+            3 * tolerance
+        )
+        found = box + np.multiply(widths_of(unlike), [1, -1, 1, -1])
+        if min(found[1::2] - found[::2]) >= MIN_SIDE:
+            box = found
+    return box
 
 
-@kernel(fastmath=True)
-def _tolerance(pixels: np.ndarray) -> float:
-    return _TOLERANCE * pixels[::3, ::3, 1].std() + _NOISE
-
-
-@kernel()
-def _inside_frame(pixels: np.ndarray, tolerance: float) -> Box:
-    above, below = _bars(pixels, tolerance)
-    before, after = _bars(pixels.transpose(1, 0, 2), tolerance)
-    return above, pixels.shape[0] - below, before, pixels.shape[1] - after
-
-
-@kernel()
-def _bars(lines: np.ndarray, tolerance: float) -> tuple[int, int]:
-    """The widths of two plain bars at opposite sides, with a line each that blends with them."""
-    widths, fill = [0, 0], lines[0, 0]
-    for side, inwards in enumerate([lines[::1], lines[::-1]]):
+def _frame(unlike: np.ndarray) -> list[int]:
+    """The widths of equal, plain bars at opposite sides, with a line each that blends with them."""
+    widths = []
+    for shares in np.mean(unlike > 1, axis=1), np.mean(unlike > 1, axis=0):
         # JPEG leaves specks in a bar, and the picture must begin along most of its length.
-        width = _plain_lines(inwards, fill, tolerance, 0.2)
-        if not 0 < width < 0.4 * len(lines) or _unlike(inwards[width + 1], fill, tolerance) < 0.55:
-            return 0, 0
-        widths[side] = width + 1
-    return (widths[0], widths[1]) if abs(widths[0] - widths[1]) <= 2 else (0, 0)
+        near, far = int(np.argmax(shares > 0.2)), int(np.argmax(shares[::-1] > 0.2))
+        are_bars = 0 < min(near, far) < 0.4 * len(shares) and abs(near - far) <= 2
+        has_edges = are_bars and min(shares[near + 1], shares[-far - 2]) > 0.55
+        widths += [near + 1, far + 1] if has_edges else [0, 0]
+    return widths
 
 
-@kernel()
-def _inside_corners(pixels: np.ndarray, tolerance: float) -> Box:
-    height, width = pixels.shape[:2]
-    fill, depths, spin = pixels[0, 0], np.zeros(4), 0
-    for corner in range(4):
-        view = pixels[:: -1 if corner // 2 else 1, :: -1 if corner % 2 else 1]
-        depths[corner] = _run(view, 1, 1, fill, tolerance)
-        view = view[int(depths[corner] * height / 3) :, int(depths[corner] * width / 3) :]
-        down, across = _run(view, 1, 0, fill, tolerance), _run(view, 0, 1, fill, tolerance)
-        # Each corner is a thin wedge, and the four point the same way round the picture.
-        spin += (int(down > 2 * across) - int(across > 2 * down)) * (1 if corner in (0, 3) else -1)
+def _corners(unlike: np.ndarray) -> list[int]:
+    """The widths that cut off four plain wedges, which point the same way round the picture."""
+    (height, width), steps = unlike.shape, np.arange(max(unlike.shape)) / max(unlike.shape)
+    rows, columns = (steps * height).astype(int), (steps * width).astype(int)
+    depths, spin = [], 0
+    for down, across in (1, 1), (-1, -1), (1, -1), (-1, 1):
+        view = unlike[::down, ::across]
+        if not (step := np.argmax(view[rows, columns] > 1)):
+            return [0] * 4
+        depths.append(steps[step])
+        view = view[rows[step] // 3 :, columns[step] // 3 :] > 1
+        tall, wide = (np.argmax(np.r_[line, True]) / len(line) for line in (view[:, 0], view[0]))
+        spin += (int(tall > 2 * wide) - int(wide > 2 * tall)) * down * across
     # Opposite corners are equally deep, unless the picture has the fill's colour near one.
-    depth = max(min(depths[0], depths[3]), min(depths[1], depths[2]))
-    if depths.min() == 0 or depth > _MAX_CORNER or abs(spin) < 3:
-        return 0, height, 0, width
-    rows, columns = int(depth * height + 1.5), int(depth * width + 1.5)
-    return rows, height - rows, columns, width - columns
+    depth = max(min(depths[:2]), min(depths[2:]))
+    if depth > _MAX_CORNER or abs(spin) < 3:
+        return [0] * 4
+    return [int(depth * side + 1.5) for side in (height, height, width, width)]
 
 
-@kernel()
-def _inside_margin(pixels: np.ndarray, tolerance: float) -> Box:
-    height, width = pixels.shape[:2]
-    columns, fill, tolerance = pixels.transpose(1, 0, 2), pixels[0, 0], 2 * tolerance
-    top, left = _plain_lines(pixels, fill, tolerance, 0), _plain_lines(columns, fill, tolerance, 0)
-    if top == height or tolerance < _FAINT:
-        return 0, height, 0, width
-    bottom = height - _plain_lines(pixels[::-1], fill, tolerance, 0)
-    right = width - _plain_lines(columns[::-1], fill, tolerance, 0)
-    kept = int(_KEPT_MARGIN * max(bottom - top, right - left)) + 2
-    top, left = max(top - kept, 0), max(left - kept, 0)
-    return top, min(bottom + kept, height), left, min(right + kept, width)
-
-
-@kernel()
-def _plain_lines(lines: np.ndarray, fill: np.ndarray, tolerance: float, specks: float) -> int:
-    """How many leading lines have the colour ``fill``, but for a share of ``specks``."""
-    for count in range(len(lines)):
-        if _unlike(lines[count], fill, tolerance) > specks:
-            return count
-    return len(lines)
-
-
-@kernel()
-def _unlike(line: np.ndarray, fill: np.ndarray, tolerance: float) -> float:
-    """The share of a line's pixels that have another colour."""
-    count = 0
-    for x in range(len(line)):
-        count += _difference(line[x], fill) > tolerance
-    return count / len(line)
-
-
-@kernel()
-def _run(pixels: np.ndarray, down: int, across: int, fill: np.ndarray, tolerance: float) -> float:
-    """The share of an edge or of the diagonal, from the top left, that has the colour ``fill``."""
-    height, width = pixels.shape[:2]
-    n_steps = max(height, width)
-    for step in range(n_steps):
-        y, x = down * step * height // n_steps, across * step * width // n_steps
-        if _difference(pixels[y, x], fill) > tolerance:
-            return step / n_steps
-    return 1.0
-
-
-@kernel(inline="always")
-def _difference(first: np.ndarray, second: np.ndarray) -> float:
-    total = np.float32(0)
-    for channel in range(3):
-        total += abs(np.float32(first[channel]) - np.float32(second[channel]))
-    return float(total) / 3
+def _margin(unlike: np.ndarray) -> list[int]:
+    lines = [unlike.max(axis=axis) > 2 for axis in (1, 0)]
+    widths = [int(np.argmax(line[::step])) for line in lines for step in (1, -1)]
+    side = max(len(unlike) - sum(widths[:2]), unlike.shape[1] - sum(widths[2:]))
+    return [max(width - int(_KEPT_MARGIN * side) - 2, 0) for width in widths]

@@ -1,4 +1,4 @@
-"""Pairs of images that may be copies, since some of their regions match."""
+"""Pairs of images that are worth comparing, since some regions or their whole pictures match."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from ._survey import Survey
 _N_MATCHES = 5  # For each region.
 _N_PROBES = 3
 _MIN_VOTE, _MIN_TOTAL = 0.1, 0.5
-_PER_IMAGE = 5  # A larger group of copies is still joined, through its members' pairs.
+_PER_IMAGE = 10  # A larger group is still joined, through its members' pairs.
 _N_GUESSES = 3
 
 
@@ -21,12 +21,13 @@ class Candidates(NamedTuple):
     regions: np.ndarray  # (n_pairs, _N_GUESSES, 2), as positions among each image's regions.
 
 
-def propose(survey: Survey, rows: np.ndarray, n_jobs: int | None) -> Candidates:
+def propose(survey: Survey) -> Candidates:
     """The likeliest copies of each of these images among the others."""
-    counts = survey.n_regions[rows]
+    rows = survey.distinct
+    counts = survey.records["n_regions"][rows]
     owners = np.repeat(rows.astype(np.int32), counts)
     slots = (np.arange(len(owners)) - np.repeat(counts.cumsum() - counts, counts)).astype(np.int8)
-    matches, votes = _matches(survey.descriptors[owners, slots], owners, n_jobs)
+    matches, votes = _matches(survey.records["descriptors"][owners, slots], owners, survey.n_jobs)
 
     keys = owners[matches[:, 0]].astype(np.int64) << 32 | owners[matches[:, 1]]
     order = np.lexsort([-votes, keys])
@@ -40,6 +41,14 @@ def propose(survey: Survey, rows: np.ndarray, n_jobs: int | None) -> Candidates:
     # Every other one, since a match is usually found from both of its sides.
     best = np.minimum(starts[kept] + 2 * np.arange(_N_GUESSES), lasts[kept])
     return Candidates(pairs[is_kept], slots[matches[order[best]]])
+
+
+def nearest_pairs(rows: np.ndarray, limits: list[float], n_jobs: int | None) -> np.ndarray:
+    """Each row with its nearest ones, within a cosine distance for each rank. The nearest lead."""
+    distances, found = neighbor_graph(rows, len(limits), n_probes=_N_PROBES, n_jobs=n_jobs)
+    near = distances <= limits
+    pairs = np.sort(np.c_[np.nonzero(near)[0], found[near]][np.argsort(distances[near])], axis=1)
+    return pairs[np.sort(np.unique(pairs, axis=0, return_index=True)[1])]
 
 
 def _matches(

@@ -36,28 +36,37 @@ _BASIS, _IS_ODD = _cosine_basis()
 
 def describe_regions(thumbnail: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The regions, of shape (n, 2, 3), and their int8 descriptors, to be compared by cosine."""
-    levels = np.array([blurred(thumbnail, sigma) for sigma in _SIGMAS])
-    blobs = _blobs(levels[1:] - levels[:-1])
-    regions, patches = _sample_regions(levels, blobs[np.argsort(-blobs[:, 3])[:_N_BLOBS]])
-    rows = unit_rows(patches @ _BASIS)
+    regions, rows = find_regions(thumbnail, _N_BLOBS, _WHOLE)
     # Each region is mirrored if need be, so that a mirrored copy has the same descriptor.
     signs = np.where(rows[:, _IS_ODD][:, :4].sum(axis=1, keepdims=True) < 0, -1, 1)
     rows[:, _IS_ODD] *= signs
     regions[:, :, 0] *= signs
-    return regions, np.rint(127 * rows).astype(np.int8)
+    return regions, rows
+
+
+def find_regions(
+    grey: np.ndarray, n_blobs: int, whole: np.ndarray = _WHOLE[:0]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for these central regions and the strongest blobs, as they lie."""
+    levels = np.array([blurred(grey, sigma) for sigma in _SIGMAS])
+    blobs = _blobs(levels[1:] - levels[:-1])
+    regions, patches = _sample_regions(levels, whole, blobs[np.argsort(-blobs[:, 3])[:n_blobs]])
+    return regions, np.rint(127 * unit_rows(patches @ _BASIS)).astype(np.int8)
 
 
 @kernel(fastmath=True)
-def _sample_regions(levels: np.ndarray, blobs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sample_regions(
+    levels: np.ndarray, whole: np.ndarray, blobs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     _, height, width = levels.shape
-    regions = np.zeros((len(_WHOLE) + len(blobs), 2, 3), np.float32)
+    regions = np.zeros((len(whole) + len(blobs), 2, 3), np.float32)
     patches = np.empty((len(regions), _GRID * _GRID), np.float32)
     for index, region in enumerate(regions):
-        if index < len(_WHOLE):
-            share, angle = _WHOLE[index, 0], np.radians(_WHOLE[index, 1])
+        if index < len(whole):
+            share, angle = whole[index, 0], np.radians(whole[index, 1])
             x, y, across, down = (width - 1) / 2, (height - 1) / 2, width / 2, height / 2
         else:
-            x, y, share = blobs[index - len(_WHOLE), :3]
+            x, y, share = blobs[index - len(whole), :3]
             angle, across, down = 0.0, _RADIUS, _RADIUS
         cos, sin = share * np.cos(angle), share * np.sin(angle)
         region[0, 0], region[0, 1], region[0, 2] = across * cos, -across * sin, x

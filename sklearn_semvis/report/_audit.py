@@ -15,6 +15,38 @@ if TYPE_CHECKING:
     from ..tasks import Audit
 
 _MAX_COPIES, _N_EXAMPLES = 4, 2  # Images in an entry: of a group, and of each class or part.
+# The title of each kind of finding, and the advice.
+_WORDS = {
+    "leaks": (
+        "Copies and near duplicates across splits",
+        "A score on these is inflated. Keep each group in one split.",
+    ),
+    "conflicts": ("Copies under two labels", "Keep each picture in its right class."),
+    "wrong_labels": (
+        "Labels that are likely wrong",
+        "Each image is followed by its nearest ones in the likelier class. The figure is the "
+        "probability that its label is wrong.",
+    ),
+    "unreadable": ("Unreadable files", "Replace or remove them."),
+    "blank": ("Blank images", "Each is of one plain colour."),
+    "dark": ("Nearly black images", "They are far darker than the rest."),
+    "blown_out": ("Blown-out images", "They are far whiter than the rest."),
+    "blurred": ("Badly blurred images", "They are far less sharp than the rest."),
+    "outliers": ("Images that fit no class", "They may not belong in the set, or only be unusual."),
+    "classes_to_merge": (
+        "Classes that look like one",
+        "Their images are not told apart. Merge them, unless the difference is a fine one.",
+    ),
+    "classes_to_split": (
+        "Classes that look like two",
+        "The two parts have little in common. Split the class if they are different things.",
+    ),
+    "copies": ("Copies", "Keep the first of each group. The others show nothing that it lacks."),
+    "near_duplicates": (
+        "Near duplicates",
+        "They differ, so delete none unseen. Keep each group together when you split the set.",
+    ),
+}
 
 
 class Tile(NamedTuple):
@@ -38,6 +70,7 @@ class Section(NamedTuple):
 def audit_sections(result: "Audit", max_entries: int) -> list[Section]:
     """Each kind of finding that occurs, the most harmful first, with its first few entries."""
     labels = [str(label) or "no label" for label in result.labels.tolist()]
+    near = {rows.tobytes() for rows in result.near_duplicates}
 
     def tiles(rows: Iterable[int]) -> list[Tile]:
         return [Tile(row, labels[row]) for row in rows if row >= 0]
@@ -47,17 +80,18 @@ def audit_sections(result: "Audit", max_entries: int) -> list[Section]:
         headline = f"Labelled {labels[row]}, but likely {result.likely_label[row]} ({doubt:.0%})"
         return Entry(headline, [Tile(row, labels[row], True), *tiles(result.neighbors[row])])
 
-    def outlier(row: int) -> Entry:
+    def single(row: int) -> Entry:
         return Entry(f"Labelled {labels[row]}", [Tile(row, "")])
 
     def group(rows: np.ndarray, by: Any = None) -> Entry:
-        """The copies, led by one for each value of ``by``."""
+        """A group, led by its first image and by one for each value of ``by``."""
         kinds = [""] * len(rows) if by is None else [str(by[row]) for row in rows]
         firsts = dict(zip(kinds[::-1], rows[::-1].tolist(), strict=True))
-        shown = list(dict.fromkeys([*sorted(firsts.values()), *rows.tolist()]))[:_MAX_COPIES]
+        shown = list(dict.fromkeys([rows[0], *sorted(firsts.values()), *rows]))[:_MAX_COPIES]
         where = "" if by is None else " in " + " and ".join(dict.fromkeys(kinds))
         part = f" ({len(shown)} shown)" if len(shown) < len(rows) else ""
-        return Entry(f"{len(rows):,} copies{where}{part}", tiles(shown))
+        noun = "near duplicates" if rows.tobytes() in near else "copies"
+        return Entry(f"{len(rows):,} {noun}{where}{part}", tiles(shown))
 
     def merge(found: Any) -> Entry:
         rows = [row for examples in found.examples for row in examples[:_N_EXAMPLES]]
@@ -70,63 +104,26 @@ def audit_sections(result: "Audit", max_entries: int) -> list[Section]:
         share = len(found.parts[1]) / sum(map(len, found.parts))
         return Entry(f"{found.label} ({share:.0%} in part B)", shown)
 
-    listed = {rows[0] for rows in result.leaks + result.conflicts}
-    kinds: list[tuple[str, str, Any, Callable[[Any], Entry]]] = [
-        (
-            "Copies across splits",
-            "A score on these is inflated. Keep each picture in one split.",
-            result.leaks,
-            lambda rows: group(rows, result.splits),
-        ),
-        (
-            "Copies under two labels",
-            "Keep each picture in its right class.",
-            result.conflicts,
-            lambda rows: group(rows, labels),
-        ),
-        (
-            "Labels that are likely wrong",
-            "Each image is followed by its nearest ones in the likelier class. The figure is the "
-            "probability that its label is wrong.",
-            result.wrong_labels,
-            wrong_label,
-        ),
-        (
-            "Unreadable files",
-            "Replace or remove them.",
-            list(result.unreadable.values()),
-            lambda reason: Entry(reason, []),
-        ),
-        ("Blank images", "Each is of one plain colour.", result.blank, outlier),
-        (
-            "Images that fit no class",
-            "They may not belong in the set, or only be unusual.",
-            result.outliers,
-            outlier,
-        ),
-        (
-            "Classes that look like one",
-            "Their images are not told apart. Merge them, unless the difference is a fine one.",
-            result.classes_to_merge,
-            merge,
-        ),
-        (
-            "Classes that look like two",
-            "The two parts have little in common. Split the class if they are different things.",
-            result.classes_to_split,
-            split,
-        ),
-        (
-            "Other copies" if listed else "Copies",
-            "Keep one of each group, or keep the group together when you split the set.",
-            [rows for rows in result.copies if rows[0] not in listed],
-            group,
-        ),
-    ]
+    found = {kind: getattr(result, kind) for kind in result.counts()}
+    found["unreadable"] = list(result.unreadable.values())
+    # A group that is listed as a leak or a conflict is not listed again.
+    listed = {frozenset(rows) for rows in result.leaks + result.conflicts}
+    for kind in "copies", "near_duplicates":
+        found[kind] = [rows for rows in found[kind] if frozenset(rows) not in listed]
+    entry: dict[str, Callable[[Any], Entry]] = {
+        "leaks": lambda rows: group(rows, result.splits),
+        "conflicts": lambda rows: group(rows, labels),
+        "wrong_labels": wrong_label,
+        "unreadable": lambda reason: Entry(reason, []),
+        "classes_to_merge": merge,
+        "classes_to_split": split,
+        "copies": group,
+        "near_duplicates": group,
+    }
     return [
-        Section(title, advice, len(found), [entry(each) for each in found[:max_entries]])
-        for title, advice, found, entry in kinds
-        if len(found)
+        Section(*_WORDS[kind], len(each), list(map(entry.get(kind, single), each[:max_entries])))
+        for kind, each in found.items()
+        if len(each)
     ]
 
 

@@ -90,7 +90,8 @@ def test_copies_leaks_and_bad_files(tmp_path):
     splits = ["test" if row in (21, 22) else "train" for row in range(27)]
     model = make_pipeline(sv.GISTTransformer(), sv.DirectDistance())
     result = sv.audit(X, y, model=model, splits=splits, unlabelled="?")
-    assert [group.tolist() for group in result.copies] == [[0, 20], [10, 21], [22, 23]]
+    assert [group.tolist() for group in result.copies] == [[0, 20], [22, 23]]
+    assert [group.tolist() for group in result.near_duplicates] == [[10, 21]]  # A mirrored sign.
     assert [group.tolist() for group in result.leaks] == [[10, 21], [22, 23]]
     assert [group.tolist() for group in result.conflicts] == [[0, 20]]
     assert result.blank.tolist() == [24, 25] and "a.png" in result.unreadable[26]

@@ -1,16 +1,29 @@
 """From the evidence to findings about classes: two that are one, and one that is two."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import squareform
 from scipy.special import ndtr
 
+from ...neighbors import ward_clusters
 from ._evidence import MIN_IMAGES, Evidence
 from ._result import ClassMerge, ClassSplit
 
 _MIN_MERGE_OVERLAP, _MAX_SPLIT_OVERLAP = 0.55, 0.25
 _MIN_PART = 0.25  # A smaller part is rather a few wrong labels.
 _N_PARTNERS = 3  # Each class is tested against those that are most often its images' best rival.
+
+
+def without(evidence: Evidence, rows: np.ndarray) -> Evidence:
+    """The same scores, with these images no longer among the references of their classes."""
+    kept = [~np.isin(members, rows) for members in evidence.references]
+    return replace(
+        evidence,
+        references=[members[k] for members, k in zip(evidence.references, kept, strict=True)],
+        within=[matrix[np.ix_(k, k)] for matrix, k in zip(evidence.within, kept, strict=False)],
+    )
 
 
 def classes_to_merge(evidence: Evidence, names: list[Any]) -> list[ClassMerge]:
@@ -72,8 +85,8 @@ def _typical(rows: np.ndarray, similarities: np.ndarray) -> np.ndarray:
 
 
 def _bisection(similarities: np.ndarray) -> np.ndarray | None:
-    """The larger side of the first principal axis, or None if the other side is too small."""
-    centred = similarities - similarities.mean(axis=0)
-    side = np.linalg.eigh(centred - centred.mean(axis=1, keepdims=True))[1][:, -1] > 0
+    """The larger of two clusters, or None if the other is too small."""
+    distances = np.sqrt(np.maximum(1 - squareform(similarities, checks=False), 0))
+    side = ward_clusters(distances, [2])[0] == 0
     side = side if side.mean() >= 0.5 else ~side
     return side if np.sum(~side) >= max(MIN_IMAGES, _MIN_PART * len(side)) else None

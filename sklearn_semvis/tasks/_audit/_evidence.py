@@ -1,22 +1,27 @@
-"""How well each image fits each class, by a model that never saw the image or its label."""
+"""How well each image fits each class, by a model that never saw the image or its label.
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+A similarity here is one minus a distance over the mean distance. So for any model it is 1 between
+equal images, and about 0 between unrelated ones.
+"""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, eye_array
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing
 
-from ..._utils import needs_classes, progress_bar, row_blocks
-from ._references import References, fit_clone
+from ..._utils import needs_classes, progress_bar, row_blocks, sample_for_pairs, sample_rows
+from ...distances import embed, fit_model
+from ...model_selection import ClassLabels
+from ...neighbors import neighbor_graph
 
 MIN_IMAGES = 3  # Fewer say too little about a class, or about a part of one.
-_N_FOLDS = 5
-_N_RIVALS = 15
-_N_NEIGHBORS = 3
+_N_FOLDS, _MAX_TRAINING = 5, 1500
+_N_RIVALS, _N_NEIGHBORS, _N_VOTERS = 15, 3, 9
 # Images are compared with a bounded sample of each class, which keeps the time linear.
 _N_REFERENCES, _PER_CLASS = 12_000, (MIN_IMAGES, 200)
-_PRIOR_PAIRS = 6  # Beside a class's own pairs, the usual cohesion is worth so many.
-# Nearest members count a little beside the centroid, for classes that have several modes.
-_TEMPERATURE, _NEIGHBOR_WEIGHT = 0.1, 0.04
 # A member of a tight class is expected to lie nearer to it than one of a loose class.
 _TIGHTNESS_WEIGHT = 0.3
 
@@ -43,23 +48,19 @@ class Evidence:
     def best(self) -> np.ndarray:
         return self.classes[np.arange(len(self.classes)), self.scores.argmax(axis=1)]
 
-    def without(self, rows: np.ndarray) -> Self:
-        """The same scores, with these images no longer among the references of their classes."""
-        kept = [~np.isin(members, rows) for members in self.references]
-        return replace(
-            self,
-            references=[members[k] for members, k in zip(self.references, kept, strict=True)],
-            within=[matrix[np.ix_(k, k)] for matrix, k in zip(self.within, kept, strict=False)],
-        )
-
 
 def gather_evidence(
-    model: Any, X: Any, codes: np.ndarray, originals: np.ndarray, n_jobs: int | None, verbose: bool
+    model: BaseEstimator,
+    X: Any,
+    codes: np.ndarray,
+    originals: np.ndarray,
+    n_jobs: int | None,
+    verbose: bool,
 ) -> Evidence:
     """Cross-fit ``model``. A code of -1 leaves an image out.
 
-    ``originals`` names one image of each group of copies. Only that one is a reference, and the
-    group shares a fold, so that no copy vouches for another. Folds do not depend on the labels.
+    ``originals`` names one of the versions of each picture. Only that one is a reference, and they
+    share a fold, so that none vouches for another. Folds do not depend on the labels.
     """
     n_images, n_classes = len(codes), max(codes.max() + 1, 2)
     order = np.random.default_rng(0).permutation(n_images)
@@ -83,72 +84,112 @@ def gather_evidence(
     if np.count_nonzero(sizes > 1) < 2 or len(distinct) < 2 * MIN_IMAGES:
         return evidence
 
-    positions = np.concatenate(members)
-
-    def references(train: np.ndarray, labelled: bool) -> References:
-        fitted = fit_clone(model, X, train, codes, n_jobs, labelled=labelled)
-        return References(fitted, X, members, n_jobs)
+    def fitted(train: np.ndarray, labelled: bool) -> BaseEstimator:
+        rows = np.sort(train)[sample_for_pairs(codes[np.sort(train)], _MAX_TRAINING)]
+        labels = ClassLabels(codes[rows]) if labelled else None
+        return fit_model(model, _safe_indexing(X, rows), labels, n_jobs, as_fold=True).model
 
     # A model that knows the labels learns to ignore whatever divides a class.
-    evidence.within = references(positions, needs_classes(model)).within()
+    positions = np.concatenate(members)
+    plain = _References(fitted(positions, needs_classes(model)), X, positions, codes, n_jobs)
+    evidence.within, graph = plain.within, plain.graph()
     with progress_bar(None, "Judging labels", shown=verbose, total=np.sum(codes >= 0)) as bar:
         for fold in range(_N_FOLDS):
-            judge = _Judge(references(positions[folds[positions] != fold], True))
+            trusted = positions[~_are_outvoted(graph, codes[positions], folds[positions] != fold)]
+            trained = fitted(trusted[folds[trusted] != fold], True)
+            references = _References(trained, X, trusted, codes, n_jobs)
             held_out = np.flatnonzero(folds == fold)
             for block in row_blocks(len(held_out), 16 * len(positions), max_rows=512):
-                rows = held_out[block]
-                judge.record(evidence, rows, codes[rows], originals[rows])
-                bar.update(len(rows))
+                references.judge(evidence, held_out[block], originals[held_out[block]])
+                bar.update(block.stop - block.start)
     return evidence
 
 
-class _Judge:
-    """Scores images against one fold's references."""
+def _are_outvoted(graph: csr_array, codes: np.ndarray, is_training: np.ndarray) -> np.ndarray:
+    """Which training images lie mostly among another class (Wilson's edited neighbours, 1972).
 
-    def __init__(self, references: References) -> None:
-        self._references = references
-        self._pair_sums = np.array([each.sum() - each.trace() for each in references.within()])
-        self._cohesion = self._pair_sums.sum() / (references.sizes @ (references.sizes - 1))
+    A model that learned from such labels would draw its classes to suit them.
+    """
+    rows = np.arange(len(codes))
+    votes = graph @ csr_array((is_training.astype(float), (rows, codes)))
+    most = votes.max(axis=1).toarray().ravel()
+    outvoted = is_training & (most > np.maximum(2 * votes[rows, codes], votes.sum(axis=1) / 2))
+    # Where little of a class would be left, it rather overlaps the other.
+    n_left, sizes = np.bincount(codes, ~outvoted), np.bincount(codes)
+    return outvoted & (n_left >= np.maximum(MIN_IMAGES, sizes / 3))[codes]
 
-    def record(
-        self, evidence: Evidence, rows: np.ndarray, codes: np.ndarray, originals: np.ndarray
+
+class _References:
+    """The images at these positions, which are sorted by class, embedded by a fitted model."""
+
+    def __init__(
+        self,
+        model: BaseEstimator,
+        X: Any,
+        positions: np.ndarray,
+        codes: np.ndarray,
+        n_jobs: int | None,
     ) -> None:
+        self._model, self._X, self._codes, self._n_jobs = model, X, codes, n_jobs
+        self._positions, self._rows = positions, embed(model, _safe_indexing(X, positions), n_jobs)
+        self._sample = self._rows[sample_rows(len(positions), 1000)]
+        some = self._sample.pairwise()
+        # Not every distance is zero from an image to itself.
+        self._zero = float(np.diagonal(some).mean())
+        self._unit = float(some.sum() - some.trace()) / (some.size - len(some)) - self._zero or 1.0
+        self._sizes = np.bincount(codes[positions], minlength=codes.max() + 1)
+        self._members = np.split(np.arange(len(positions)), self._sizes.cumsum()[:-1])
+        self.within = [
+            self._similarities(self._rows[columns].pairwise()) if len(columns) else np.zeros((0, 0))
+            for columns in self._members
+        ]
+        self._pair_sums = np.array([matrix.sum() - matrix.trace() for matrix in self.within])
+
+    def graph(self) -> csr_array:
+        """Each reference's nearest others, weighted by their similarity cubed."""
+        # Under any distance, near images have like similarities to a sample of the others.
+        rows = self._similarities(self._rows.pairwise(self._sample))
+        found = neighbor_graph(rows, _N_VOTERS, n_jobs=self._n_jobs)[1]
+        pairs = np.nonzero(found >= 0)[0], found[found >= 0]
+        weights = self._similarities(self._rows.listed(*pairs)).clip(0) ** 3
+        return csr_array((weights, pairs), shape=(len(rows), len(rows)))
+
+    def judge(self, evidence: Evidence, rows: np.ndarray, originals: np.ndarray) -> None:
         """Fill in these images' rows of ``evidence``."""
-        references = self._references
-        similarities = references.similarities(rows)
-        is_itself = originals[:, None] == references.positions
-        similarities[is_itself] = 0
+        embedded = embed(self._model, _safe_indexing(self._X, rows), self._n_jobs)
+        is_itself = originals[:, None] == self._positions
+        similarities = np.where(is_itself, 0, self._similarities(embedded.pairwise(self._rows)))
         scores, allowances = self._scores(similarities, is_itself)
         evidence.fit[rows] = (scores - np.maximum(allowances, 0)).max(axis=1)
 
         rivals = -scores
-        rivals[np.arange(len(rows)), codes] = -np.inf
-        classes = np.argsort(rivals, axis=1)[:, : evidence.classes.shape[1]]
-        evidence.classes[rows] = classes
-        evidence.scores[rows] = np.take_along_axis(scores, classes, axis=1)
+        rivals[np.arange(len(rows)), self._codes[rows]] = -np.inf
+        evidence.classes[rows] = np.argsort(rivals, axis=1)[:, : evidence.classes.shape[1]]
+        evidence.scores[rows] = np.take_along_axis(scores, evidence.classes[rows], axis=1)
         for index, best in enumerate(scores.argmax(axis=1)):
-            columns = references.starts[best] + np.arange(references.sizes[best])
-            columns = columns[~is_itself[index, columns]]
+            columns = self._members[best][~is_itself[index, self._members[best]]]
             nearest = columns[np.argsort(-similarities[index, columns])[:_N_NEIGHBORS]]
-            evidence.neighbors[rows[index], : len(nearest)] = references.positions[nearest]
+            evidence.neighbors[rows[index], : len(nearest)] = self._positions[nearest]
 
     def _scores(
         self, similarities: np.ndarray, is_itself: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each image's score for each class, and the part that is due to the class's looseness."""
-        class_sums = self._references.class_sums
-        removed, sums = class_sums(is_itself), class_sums(similarities)
-        counts = self._references.sizes - removed
-        cohesion = self._pair_sums - 2 * removed * sums + _PRIOR_PAIRS * self._cohesion
-        cohesion /= counts * (counts - 1) + _PRIOR_PAIRS
+        classes = csr_array(eye_array(len(self._sizes), dtype=np.float32))[
+            self._codes[self._positions]
+        ]
+        removed, sums = is_itself @ classes, similarities @ classes
+        counts = self._sizes - removed
+        usual = self._pair_sums.sum() / (self._sizes @ (self._sizes - 1))
+        # The mean similarity within each class. One usual pair stands in for those of a tiny class.
+        cohesion = (self._pair_sums - 2 * removed * sums + 2 * usual) / (counts * (counts - 1) + 2)
+        allowances = _centroid_cosine(usual, usual) - _centroid_cosine(cohesion, cohesion)
+        allowances *= _TIGHTNESS_WEIGHT
         cosines = _centroid_cosine(sums / np.maximum(counts, 1), cohesion)
-        usual = _centroid_cosine(self._cohesion, self._cohesion)
-        allowances = _TIGHTNESS_WEIGHT * (usual - _centroid_cosine(cohesion, cohesion))
-        kernel = np.exp(np.clip(similarities, -3, 3) / np.float32(_TEMPERATURE))
-        kernel[is_itself] = 0
-        with np.errstate(divide="ignore"):  # A class with no reference scores -inf.
-            nearness = np.log(class_sums(kernel) / np.maximum(counts, 1))
-        return cosines + _NEIGHBOR_WEIGHT * nearness + allowances, allowances
+        return np.where(counts > 0, cosines + allowances, -np.inf), allowances
+
+    def _similarities(self, distances: np.ndarray) -> np.ndarray:
+        return 1 - (np.asarray(distances, np.float32) - self._zero) / self._unit
 
 
 def _centroid_cosine(mean_similarity: np.ndarray, cohesion: np.ndarray) -> np.ndarray:

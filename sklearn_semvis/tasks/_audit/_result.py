@@ -45,9 +45,18 @@ class Audit:
     outliers : ndarray
         The images that fit no class, the worst first. They are not among ``wrong_labels``.
     copies : list of ndarray
-        The groups of copies of one picture, the largest first.
-    leaks, conflicts : list of ndarray
-        Those of the groups that span several splits, and those with several labels.
+        The groups of copies, the largest first. Each starts with the image to keep, and the others
+        may be deleted with nothing lost.
+    groups : ndarray of shape (n_images,)
+        A number for each image, as from :func:`near_duplicate_groups`.
+    near_duplicates : list of ndarray
+        Those of the ``groups`` that hold more than copies of one picture, the largest first.
+    leaks : list of ndarray
+        Those of the ``groups`` that span several splits: copies and near duplicates alike.
+    conflicts : list of ndarray
+        The groups of copies that have several labels.
+    dark, blown_out, blurred : ndarray
+        The images that are far more so than their set and their class, the worst first.
     blank : ndarray
         The images of one plain colour.
     unreadable : dict
@@ -71,8 +80,13 @@ class Audit:
     wrong_labels: np.ndarray
     outliers: np.ndarray
     copies: list[np.ndarray]
+    groups: np.ndarray
+    near_duplicates: list[np.ndarray]
     leaks: list[np.ndarray]
     conflicts: list[np.ndarray]
+    dark: np.ndarray
+    blown_out: np.ndarray
+    blurred: np.ndarray
     blank: np.ndarray
     unreadable: dict[int, str]
     classes_to_merge: list[ClassMerge]
@@ -81,8 +95,9 @@ class Audit:
 
     def counts(self) -> dict[str, int]:
         """The number of findings of each kind, by the name of its attribute."""
-        kinds = ["leaks", "conflicts", "wrong_labels", "unreadable", "blank", "outliers"]
-        kinds += ["classes_to_merge", "classes_to_split", "copies"]
+        kinds = ["leaks", "conflicts", "wrong_labels", "unreadable", "blank", "dark", "blown_out"]
+        kinds += ["blurred", "outliers", "classes_to_merge", "classes_to_split", "copies"]
+        kinds += ["near_duplicates"]
         return {kind: len(getattr(self, kind)) for kind in kinds}
 
     def __repr__(self) -> str:

@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.utils import check_array
 
 from ..._utils import check_labels
-from ...copies import Survey, copy_groups
+from ...copies import Survey, members_of
 from ...distances import DeepDistance, WhitenedDistance
 from ...images import UnreadableImageError, are_images, image_array
-from ._classes import classes_to_merge, classes_to_split
+from ._classes import classes_to_merge, classes_to_split, without
 from ._evidence import Evidence, gather_evidence
 from ._labels import label_doubt, outliers
-from ._mirrors import part_mirrored_classes
+from ._pictures import Pictures, inspect
 from ._result import Audit
 
 
@@ -22,12 +22,13 @@ def audit(
     y: Any,
     *,
     model: Any = None,
+    device: str | None = None,
     n_jobs: int | None = None,
     splits: Any = None,
     unlabelled: Any = None,
     verbose: bool = False,
 ) -> Audit:
-    """Find wrong labels, copies, stray images, and classes to merge or split.
+    """Find wrong labels, copies, leaks, poor and stray images, and classes to merge or split.
 
     Each image is judged by a model that was fitted without it and its copies. Blank and unreadable
     images are listed, and take no part. No file is changed.
@@ -42,12 +43,15 @@ def audit(
         A distance, or a pipeline that ends in one. Clones of it are fitted five times, unless it
         is a ``FrozenEstimator``. By default :class:`DeepDistance`, or for rows of features
         :class:`WhitenedDistance`.
+    device : str, default=None
+        Where the default model's network runs. See :class:`DeepDistance`.
     n_jobs : int, default=None
         The number of threads.
     splits : array-like of shape (n_images,), optional
-        The split of each image, such as "train" or "test". Copies across splits are ``leaks``.
+        The split of each image, such as "train" or "test". Near duplicates across splits are
+        ``leaks``.
     unlabelled : optional
-        The value in ``y`` of images that have no class. They are only checked for copies.
+        The value in ``y`` of images that have no class. Only their pixels are checked.
     verbose : bool, default=False
         Whether to show progress.
 
@@ -78,27 +82,32 @@ def audit(
     splits = None if splits is None else _check_splits(splits, len(labels))
     has_label = np.not_equal(labels.astype(object), unlabelled)
     if model is None and has_pixels:
-        model = DeepDistance(n_jobs=n_jobs, verbose=verbose)
+        model = DeepDistance(device=device, n_jobs=n_jobs, verbose=verbose)
     elif model is None:
         model = WhitenedDistance(n_jobs=n_jobs)
 
-    copies, orientations, blank, unreadable = (
-        _inspect(X, n_jobs, verbose) if has_pixels else ([], np.empty(0), [], {})
+    survey = Survey(X, strict=False, n_jobs=n_jobs, verbose=verbose) if has_pixels else None
+    unreadable = dict(sorted(survey.unreadable.items())) if survey else {}
+    if len(unreadable) == len(labels):
+        raise UnreadableImageError(f"None of the images could be read. The first: {unreadable[0]}")
+    has_detail, rows = (
+        survey.has_detail if survey else np.ones(len(labels), bool),
+        np.arange(len(labels)),
     )
-    is_usable = has_label.copy()
-    is_usable[[*blank, *unreadable]] = False
+    is_usable = has_label & has_detail
     names, codes = np.unique(labels[is_usable]), np.full(len(labels), -1)
     codes[is_usable] = np.searchsorted(names, labels[is_usable])
-    copies, mirrored = part_mirrored_classes(copies, orientations, codes)
-    copies.sort(key=len, reverse=True)
-    originals = _originals(copies, codes)
-    evidence = gather_evidence(model, X, codes, originals, n_jobs, verbose)
+    found = inspect(survey, codes) if survey else Pictures(rows, rows, [], [], [rows[:0]] * 3, [])
+    del survey  # It takes 6 KB an image.
+    evidence = gather_evidence(model, X, codes, _originals(found.versions, codes), n_jobs, verbose)
 
     doubt, judged, strays = label_doubt(evidence), evidence.judged, outliers(evidence)
     ranked = np.argsort(-doubt, kind="stable")[: np.count_nonzero(doubt > 0.5)]
     likely_label = labels.copy()
     likely_label[judged] = names[evidence.best[judged]]
-    trusted = evidence.without(ranked)  # A wrong label says nothing about its class.
+    trusted = without(evidence, ranked)  # A wrong label says nothing about its class.
+    groups = [g for g in members_of(found.groups, 2) if has_detail[g].any()]
+    groups.sort(key=len, reverse=True)
     return Audit(
         labels=labels,
         splits=splits,
@@ -108,14 +117,19 @@ def audit(
         neighbors=np.where(judged[:, None], evidence.neighbors, -1),
         wrong_labels=ranked[~np.isin(ranked, strays)],
         outliers=strays,
-        copies=copies,
-        leaks=[] if splits is None else [g for g in copies if len(set(splits[g])) > 1],
-        conflicts=[g for g in copies if len(set(labels[g[has_label[g]]])) > 1],
-        blank=np.array(blank, int),
+        copies=found.copies,
+        groups=found.groups,
+        near_duplicates=found.near_duplicates,
+        leaks=[] if splits is None else [g for g in groups if len(set(splits[g])) > 1],
+        conflicts=[g for g in found.copies if len(set(labels[g[has_label[g]]])) > 1],
+        dark=found.poor[0],
+        blown_out=found.poor[1],
+        blurred=found.poor[2],
+        blank=np.setdiff1d(rows[~has_detail], list(unreadable)),
         unreadable=unreadable,
         classes_to_merge=classes_to_merge(trusted, names.tolist()),
         classes_to_split=classes_to_split(trusted, names.tolist()),
-        notes=_notes(evidence, labels, is_usable, has_pixels) + _mirror_notes(mirrored, names),
+        notes=_notes(evidence, labels, is_usable, has_pixels) + _mirror_notes(found, names),
     )
 
 
@@ -126,23 +140,10 @@ def _check_splits(splits: Any, n_images: int) -> np.ndarray:
         raise ValueError(f"splits must name the split of each of {n_images:,} images.") from error
 
 
-def _inspect(
-    images: Any, n_jobs: int | None, verbose: bool
-) -> tuple[list[np.ndarray], np.ndarray, list[int], dict[int, str]]:
-    """The groups of copies, their orientations, the blank images and the unreadable ones."""
-    survey = Survey(images, strict=False, n_jobs=n_jobs, verbose=verbose)
-    unreadable = dict(sorted(survey.unreadable.items()))
-    if len(unreadable) == len(images):
-        raise UnreadableImageError(f"None of the images could be read. The first: {unreadable[0]}")
-    groups, orientations = copy_groups(survey, n_jobs, verbose)
-    copies = [np.array(group) for group in groups if not survey.is_blank[group[0]]]
-    return copies, orientations, np.flatnonzero(survey.is_blank).tolist(), unreadable
-
-
-def _originals(copies: list[np.ndarray], codes: np.ndarray) -> np.ndarray:
-    """For each image, the one that stands for its group: the first with the commonest label."""
+def _originals(versions: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """For each image, the one that stands for its versions: the first with the commonest label."""
     originals = np.arange(len(codes))
-    for group in copies:
+    for group in members_of(versions, 2):
         if len(labelled := group[codes[group] >= 0]):
             originals[group] = labelled[np.argmax(np.bincount(codes[labelled])[codes[labelled]])]
     return originals
@@ -165,7 +166,7 @@ def _notes(
     return notes
 
 
-def _mirror_notes(pairs: list[tuple[int, int]], names: np.ndarray) -> list[str]:
-    listing = ", ".join(f"{names[first]} and {names[second]}" for first, second in pairs)
+def _mirror_notes(found: Pictures, names: np.ndarray) -> list[str]:
+    listing = ", ".join(f"{names[a]} and {names[b]}" for a, b in found.mirrored_classes)
     note = f"Some classes mirror or turn into each other, so such matches are no copies: {listing}."
-    return [note] if pairs else []
+    return [note] if listing else []

@@ -68,9 +68,9 @@ def recoloured(picture, rng):
 EDITS = [recompressed, shrunk, mirrored, cropped, turned, framed, recoloured]
 
 
-def planted(images, per_edit, seed):
+def planted(images, per_edit, seed, edits=EDITS):
     """JPEG files of edited copies, the edits in turn, and the position of each one's source."""
     rng = np.random.default_rng(seed)
-    sources = rng.permutation(len(images))[: per_edit * len(EDITS)]
+    sources = rng.permutation(len(images))[: per_edit * len(edits)]
     pictures = (Image.fromarray(read_image(images[source])) for source in sources)
-    return [jpeg(EDITS[n % len(EDITS)](p, rng), 90) for n, p in enumerate(pictures)], sources
+    return [jpeg(edits[n % len(edits)](p, rng), 90) for n, p in enumerate(pictures)], sources

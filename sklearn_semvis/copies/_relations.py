@@ -1,0 +1,152 @@
+"""From pairs that match to groups: of copies, of versions of a picture, and of near duplicates."""
+
+from tempfile import TemporaryFile
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from .._utils import parallel_map, row_blocks
+from ._candidates import nearest_pairs, propose
+from ._copies import might_be_copies
+from ._keepers import find_keepers, is_link
+from ._scenes import Scenes
+from ._survey import Survey
+from ._templates import MIN_SHARING, closest_pairs, through_template
+from ._versions import Match, match
+
+# Compression moves the sketch of a nearly empty picture far, so the nearest one has more room.
+_SKETCH_LIMITS = [0.15] + [0.01] * (MIN_SHARING - 1)
+_MIN_CROWD = 4
+_N_TRIED = 20  # Random pairs, to see whether a whole group shares one scene.
+
+
+class Matches:
+    """The pairs of images that lie on each other, the likeliest copies first.
+
+    With ``codes``, images that match none of their own class are not compared further.
+    """
+
+    def __init__(self, survey: Survey, codes: np.ndarray | None = None) -> None:
+        self.survey, (self.candidates, self._regions) = survey, propose(survey)
+        sketches = survey.records["sketch"][survey.distinct]
+        self.alike = survey.distinct[nearest_pairs(sketches, _SKETCH_LIMITS, survey.n_jobs)]
+        asked = np.r_[self.alike, self.candidates]
+        within = np.ones(len(asked), bool) if codes is None else np.equal(*codes[asked].T)
+        self.pairs = self._matching(np.flatnonzero(within))
+        # Other classes may show that a match within a class is only a template.
+        is_involved = np.isin(asked, _ends(self.pairs)).any(axis=1)
+        self.pairs += self._matching(np.flatnonzero(is_involved & ~within))
+
+    def _matching(self, indices: np.ndarray) -> list[Match]:
+        title = "Comparing look-alikes" if self.survey.verbose and len(indices) else None
+        found = parallel_map(
+            lambda block: list(map(self._match, indices[block])),
+            row_blocks(len(indices), 1, max_rows=16),
+            n_jobs=self.survey.n_jobs,
+            progress=title,
+        )
+        return [pair for block in found for pair in block if pair]
+
+    def _match(self, index: int) -> Match | None:
+        if (later := index - len(self.alike)) >= 0:
+            return match(self.survey, self.candidates[later].tolist(), self._regions[later])
+        pair = Match(*self.alike[index].tolist())
+        return pair if might_be_copies(self.survey, pair) else None
+
+
+class Relations:
+    """The copies and the versions among the images of a survey."""
+
+    def __init__(self, matches: Matches) -> None:
+        self._survey, self._candidates, pairs = matches.survey, matches.candidates, matches.pairs
+        survey, n_images = matches.survey, len(matches.survey.images)
+        asked = [
+            pair for rows in _crowds(survey, pairs) for pair in closest_pairs(survey, rows.tolist())
+        ] + pairs
+        families = _components(_ends(asked), n_images)[_ends(asked)[:, 0]]
+        self.kept_for = find_keepers(
+            survey, [[asked[i] for i in f] for f in members_of(families, 1)]
+        )
+        keepers = np.arange(n_images)
+        keepers[list(self.kept_for)] = [pair.second for pair in self.kept_for.values()]
+        self.keepers = keepers[survey.twins]
+
+        compared = [pair for pair in pairs if pair.errors is not None]
+        is_template = through_template(survey, compared, matches.alike, self.keepers)
+        self._templates = _ends(compared)[is_template]
+        self._links = self.keepers[_ends(compared)[~is_template]]
+
+    def copies(self) -> list[np.ndarray]:
+        """Groups that each start with the image to keep. The others are copies of it."""
+        images, twins, files = self._survey.images, self._survey.twins, self._survey.files
+        found = []
+        for rows in members_of(self.keepers, 2):
+            best = [row for row in rows if twins[row] == self.keepers[row]]
+            kept = min(best, key=lambda row: is_link(images[row]))
+            # No file is a copy of itself.
+            if others := [row for row in rows if files[row] != files[kept]]:
+                found.append(np.array([kept, *others]))
+        return found
+
+    def versions(self) -> np.ndarray:
+        """A number for each image, which its copies and its edited or marked versions share.
+
+        A group reaches two matches from its first image, so the frames of a film are not all one.
+        """
+        graph, numbers = _graph(self._links, len(self.keepers)), np.arange(len(self.keepers))
+        graph, is_free = graph + graph @ graph, np.ones(len(numbers), bool)
+        for row in np.unique(self._links):
+            if is_free[row]:
+                reached = graph.indices[graph.indptr[row] : graph.indptr[row + 1]]
+                numbers[reached[is_free[reached]]], is_free[reached] = row, False
+        return numbers[self.keepers]
+
+    def near_duplicates(self) -> np.ndarray:
+        """A number for each image, which all that must stay in its split share."""
+        survey, everything = self._survey, np.arange(len(self.keepers))
+        is_photo = ~survey.records["is_plain"]
+        with TemporaryFile() as file:
+            scenes = Scenes(survey, survey.distinct[is_photo[survey.distinct]], file)
+            pairs = np.unique(np.r_[scenes.candidates, self._candidates], axis=0)
+            cameras = self._templates[is_photo[self._templates].all(axis=1)]
+            shots = np.r_[pairs[scenes.match(pairs)], cameras]
+            # A scene that most of the set shares is the set's subject, and no reason for a group.
+            numbers = _components(shots, len(everything))
+            largest = np.flatnonzero(numbers == np.bincount(numbers).argmax())
+            if len(largest) >= max(MIN_SHARING, (len(survey.distinct) + 1) / 2):
+                tried = np.random.default_rng(0).choice(largest, (_N_TRIED, 2))
+                if scenes.match(tried, in_place=True).mean() > 0.5:
+                    shots = shots[~np.isin(shots[:, 0], largest)]
+        same = [np.c_[everything, others] for others in (self.keepers, survey.files)]
+        return _components(np.vstack([self._links, shots, *same]), len(everything))
+
+
+def _crowds(survey: Survey, pairs: list[Match]) -> list[np.ndarray]:
+    """The sets of several images that look the same at a small size."""
+    links, n_images = _ends([pair for pair in pairs if pair.errors is None]), len(survey.images)
+    groups = members_of(_components(links, n_images), _MIN_CROWD)
+    # The images of one size may have only each other as their nearest.
+    firsts = np.array([rows[0] for rows in groups], int)
+    between = nearest_pairs(survey.records["sketch"][firsts], _SKETCH_LIMITS[1:], survey.n_jobs)
+    return members_of(_components(np.r_[links, firsts[between]], n_images), _MIN_CROWD)
+
+
+def _ends(pairs: list[Match]) -> np.ndarray:
+    return np.array([pair[:2] for pair in pairs], int).reshape(-1, 2)
+
+
+def _graph(links: np.ndarray, n_images: int) -> csr_array:
+    ends = tuple(np.r_[links, links[:, ::-1]].T)
+    return csr_array((np.ones(2 * len(links), bool), ends), shape=(n_images, n_images))
+
+
+def _components(links: np.ndarray, n_images: int) -> np.ndarray:
+    return connected_components(_graph(links, n_images), directed=False)[1].astype(np.intp)
+
+
+def members_of(numbers: np.ndarray, least: int) -> list[np.ndarray]:
+    """The positions of each number that occurs so often."""
+    positions = np.flatnonzero(np.bincount(numbers)[numbers] >= least)
+    positions = positions[np.argsort(numbers[positions], kind="stable")]
+    return np.split(positions, np.flatnonzero(np.diff(numbers[positions], prepend=-1)))[1:]

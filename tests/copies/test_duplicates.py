@@ -1,0 +1,176 @@
+import io
+import os
+from itertools import combinations
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image, ImageFilter, ImageOps
+
+import sklearn_semvis as sv
+from sklearn_semvis.copies import repeated_images
+from sklearn_semvis.images import Crop, check_images
+from tests.copies import edits, lookalikes
+from tests.copies.edits import EDITS, jpeg, planted
+from tests.copies.lookalikes import MARKS, TEMPLATES
+from tests.photos import FIRST, SECOND
+
+
+@pytest.fixture(scope="module")
+def photos():
+    pictures = [Image.fromarray(sv.images.read_image(path)) for path in FIRST + SECOND]
+    return [p.resize((240, 240 * p.height // p.width)) for p in pictures]
+
+
+def kept_and_copy(images):
+    return sv.find_duplicates(images, keep_first=True).tolist()
+
+
+def test_quarter_turns_are_copies(photos):
+    turned = [photos[n].rotate(90 * n, expand=True) for n in (1, 2, 3)]
+    assert sv.find_duplicates(photos + turned).tolist() == [[1, 8], [2, 9], [3, 10]]
+
+
+def saved(photo, rng):
+    return jpeg(photo, rng.integers(60, 90))
+
+
+@pytest.mark.parametrize("edit", [saved, edits.shrunk, edits.mirrored, edits.cropped])
+def test_each_kind_of_copy_is_found(photos, edit):
+    rng = np.random.default_rng(0)
+    pairs = sv.find_duplicates(photos + [edit(photo, rng) for photo in photos])
+    assert_array_equal(pairs, np.arange(16).reshape(2, 8).T)
+
+
+@pytest.mark.parametrize("edit", EDITS + MARKS)
+def test_versions_share_a_group_and_count_once(photos, edit):
+    rng = np.random.default_rng(0)
+    images = photos[:4] + [edit(photo, rng) for photo in photos[:4]]
+    assert sv.near_duplicate_groups(images).tolist() == [0, 1, 2, 3] * 2
+    repeated = repeated_images(check_images(images), np.array([0, 0, 0, 0, 0, 0, 0, 1]), None)
+    assert np.flatnonzero(repeated).tolist() == [4, 5, 6]
+    if edit in MARKS:
+        assert not len(sv.find_duplicates(images))
+
+
+@pytest.mark.parametrize("maker", TEMPLATES)
+def test_pictures_on_one_template_are_no_copies(maker):
+    images = lookalikes.lookalikes(maker, 9, 2, seed=7, width=400)
+    assert sv.find_duplicates(images).tolist() == [[0, 9], [1, 10]]
+
+
+@pytest.mark.parametrize("maker", [lookalikes.invoices, lookalikes.fixed_camera])
+def test_what_a_whole_set_shares_joins_nothing(maker):
+    images = lookalikes.lookalikes(maker, 10, 1, seed=7, width=320)
+    assert sv.near_duplicate_groups(images).tolist() == [*range(10), 0]
+    assert repeated_images(check_images(images), np.arange(11) % 5, None).tolist() == [0] * 10 + [1]
+
+
+def test_a_signs_direction_place_and_ending_are_its_content():
+    def sign(text, x=40):
+        page = lookalikes.Page(200, 50, "DejaVuSansMono")
+        page.text(x, 15, text, 12)
+        return page.picture
+
+    signs = [sign("b"), ImageOps.mirror(sign("b")), sign("b").rotate(180), sign("b", 50)]
+    signs += [
+        sign("market", 10).crop((10, 25, 107, 65)),
+        sign("markets", 10).crop((10, 25, 140, 65)),
+    ]
+    assert not len(sv.find_duplicates(signs))
+
+
+def test_overlapping_frames_are_one_group_and_no_copies(photos):
+    frames = [photos[3].crop((left, 0, left + 120, 160)) for left in (0, 3, 20, 50, 85, 120)]
+    assert not len(sv.find_duplicates(frames))
+    assert sv.near_duplicate_groups([*frames, photos[0]]).tolist() == [0] * 6 + [1]
+
+
+def test_shots_of_one_scene_are_joined_by_their_backgrounds(photos):
+    def shot(background, angle, place):
+        scene = ImageOps.fit(lookalikes.photo(background), (400, 400)).rotate(angle, 3)
+        scene = scene.crop((place, 50, place + 280, 330))
+        scene.paste(photos[0].resize((110, 110)), (place, 85))
+        return scene
+
+    shots = [shot(3, 0, 40), shot(3, 7, 90), shot(7, 0, 60), shot(4, 0, 75)]
+    assert sv.near_duplicate_groups(shots).tolist() == [0, 0, 1, 2]
+
+
+def test_the_best_is_kept_and_each_copy_is_judged_against_it(photos):
+    photo = photos[3]
+    left, right = photo.crop((0, 0, 190, 160)), photo.crop((50, 0, 240, 160))
+    small, soft = photo.resize((180, 120)), photo.filter(ImageFilter.GaussianBlur(0.8))
+    images = [left, small, photo.convert("L"), soft, right, photo]
+    assert kept_and_copy(images[:3] + images[4:]) == [[4, 0], [4, 1], [4, 2], [4, 3]]
+    assert kept_and_copy([soft, photo]) == [[1, 0]]
+    assert not kept_and_copy([left, right, small])  # Each has something that the others lack.
+    # Each step is as small as compression's, but together they are a change.
+    steps = [photo.point(lambda value, step=step: value + step) for step in range(0, 12, 2)]
+    assert {abs(kept - copy) for kept, copy in kept_and_copy(steps)} == {1}
+
+
+def test_another_colour_or_a_frame_is_no_copy(photos):
+    swapped = Image.merge("RGB", photos[2].split()[::-1])
+    assert not kept_and_copy([photos[2], swapped, ImageOps.expand(photos[2], 20)])
+
+
+def test_no_file_is_a_copy_of_itself(photos, tmp_path):
+    link, hard, real, twin, small = (tmp_path / f"{name}.png" for name in "abcde")
+    for path in real, twin:
+        photos[0].save(path)
+    link.symlink_to(real)
+    os.link(real, hard)
+    photos[0].resize((120, 120)).save(small)
+    boxes = [
+        Crop(real, (0, 0, 200, 200)),
+        Crop(real, (0, 0, 180, 200)),
+        Crop(real, (200, 200, 240, 240)),
+    ]
+    assert not kept_and_copy([link, hard, real, real, *boxes])
+    assert not sv.near_duplicate_groups([link, hard, real, *boxes]).any()
+    assert kept_and_copy([link, real, twin, small]) == [[1, 2], [1, 3]]
+    assert kept_and_copy([link, twin]) == [[1, 0]]
+
+
+def test_a_lossless_file_is_kept_before_a_larger_jpeg():
+    page = lookalikes.forms(np.random.default_rng(0), 300)(0)
+    page.save(png := io.BytesIO(), "PNG")
+    assert len(lossy := jpeg(page, 100)) > png.tell()
+    assert kept_and_copy([lossy, png]) == [[1, 0]]
+
+
+@pytest.mark.parametrize("domain", ["characters", "birds"])
+def test_images_of_one_class_are_no_near_duplicates(data, domain):
+    images = sv.datasets.load_image_folder(data.domains() / domain).images[:100]
+    copies, sources = planted(images, 3, seed=0)
+    groups = sv.near_duplicate_groups([*images, *copies], n_jobs=2)
+    assert len(set(groups[:100])) == 100 and np.sum(groups[sources] == groups[100:]) >= 18
+
+
+def test_copies_pair_with_each_other_unless_they_are_very_many(photos):
+    images = [photos[0], photos[1], photos[0].resize((150, 150)), jpeg(photos[0], 80)]
+    assert sv.find_duplicates(images).tolist() == [list(p) for p in combinations([0, 2, 3], 2)]
+    many = sv.find_duplicates([photos[0].resize((20, 20))] * 120)
+    assert many.tolist() == [[0, other] for other in range(1, 120)]
+    sizes = [photos[0].resize((side, side)) for side in range(60, 120, 3)]
+    assert kept_and_copy(sizes) == [[19, other] for other in range(19)]
+
+
+def test_odd_images(photos, tmp_path):
+    black, white = np.zeros((30, 30), np.uint8), np.full((30, 30), 255, np.uint8)
+    noise = np.random.default_rng(0).integers(256, size=(3, 2000), dtype=np.uint8)
+    specks = np.zeros((2, 1500, 1500), np.uint8)
+    specks[0, 9, 9] = specks[1, 90, 90] = 99  # Both are blank once they are shrunk.
+    for images in (
+        [photos[0]],
+        [black, white],
+        [noise, np.roll(noise, 700).T, black[:1, :1], photos[0]],
+        specks,
+    ):
+        pairs = sv.find_duplicates(images)
+        assert pairs.shape == (0, 2) and pairs.dtype.kind == "i"
+        assert sv.near_duplicate_groups(images).tolist() == list(range(len(images)))
+    for find in sv.find_duplicates, sv.near_duplicate_groups:
+        with pytest.raises(sv.images.UnreadableImageError, match="gone"):
+            find([photos[0], tmp_path / "gone.jpg"])
