@@ -42,7 +42,7 @@ _ROWS_PER_CLUSTER = 8
 _PRIOR_CLASSES = 4  # Beside weights that are fitted to real classes, the prior is worth so many.
 _SHRINKAGES = 1.0, 0.1, 0.01
 _CLEAR_GAIN = 0.85  # A lower shrinkage must cut the held-out error to this share, or it is chance.
-_MAX_WITHIN_RANK, _MAX_BETWEEN_RANK, _SPREAD_RANK = 96, 64, 32
+_MAX_WITHIN_RANK, _MAX_BETWEEN_RANK = 96, 64
 # The ridge is this many mean eigenvalues, and more where the covariance rests on few rows.
 _RIDGE, _RIDGE_ROWS = 0.4, 0.6
 _MEAN_SHRINKAGE, _FEW_ROWS = 0.3, 10
@@ -50,8 +50,6 @@ _MEAN_SHRINKAGE, _FEW_ROWS = 0.3, 10
 # where the classes' variance is the given multiple of the variance within them.
 # It needs more than a few rows beyond the first of each class, or the class means are mostly noise.
 _BETWEEN_GAIN, _HALF_GAIN_RATIO, _FEW_FREE_ROWS = 1.75, 3, 50
-# Novelty has this slope, and is zero at this multiple of the training rows' mean spread.
-_NOVELTY_SLOPE, _FAMILIAR = 0.5, 1.5
 _PRIOR_ROWS = 60  # In choosing components, equal variance in all directions is worth so many rows.
 _N_NEIGHBOURS = 3
 # A block keeps 1 / e of its weight when, on average, this share of the rows lie nearer in it than
@@ -319,14 +317,13 @@ class _TrainingSet:
         return list(map(run, self.whitenings(train, shrinkage), split(self.X[rows], self.sizes)))
 
     def steps(self, train: np.ndarray, shrinkage: float, weights: np.ndarray) -> list[Step]:
-        """Whiten each block, reduce it, give it its weight as squared length, and add novelty."""
+        """Whiten each block, reduce it, and give it its weight as squared length."""
         branches = self.whitenings(train, shrinkage)
-        if self.max_columns is not None and sum(self.sizes) >= self.max_columns:
+        if self.max_columns is not None and sum(self.sizes) > self.max_columns:
             blocks = self.whitened(train, train, shrinkage)
-            axes = _principal_axes(blocks, weights, self.max_columns - 1)
+            axes = _principal_axes(blocks, weights, self.max_columns)
             branches = [[*b, step("project", axes=a)] for b, a in zip(branches, axes, strict=True)]
-        steps = [weighted_blocks(self.sizes, branches, weights), step("unit")]
-        return steps + _novelty_steps(run(steps, self.X[train]))
+        return [weighted_blocks(self.sizes, branches, weights), step("unit")]
 
     @one_blas_thread()
     def held_out_pairs(
@@ -395,25 +392,6 @@ def _principal_axes(
     best = np.argsort(-np.hstack(variances), kind="stable")[:n_columns]
     counts = np.bincount(owners[best], minlength=len(axes))
     return [a[:count].astype(np.float32, "C") for a, count in zip(axes, counts, strict=True)]
-
-
-def _novelty_steps(X: np.ndarray) -> list[Step]:
-    """Append a row's novelty, given the training rows.
-
-    A row whose cosines with those vary widely is near many of them, and near many other new rows
-    too (hubness). Rows for which that spread is low are moved closer to each other.
-    """
-    variances, axes = leading_axes((X - X.mean(axis=0)).T, _SPREAD_RANK)
-    spread = (axes * np.sqrt(variances)).T
-    usual = np.linalg.norm(X @ spread.T, axis=1).mean()
-    novelty = [
-        step("project", axes=(spread * _trust(len(X)) / (usual or 1)).astype(np.float32)),
-        step("length"),
-        step("clip", low=0, high=_FAMILIAR),
-        step("add", values=-_FAMILIAR),
-        step("multiply", values=-_NOVELTY_SLOPE),
-    ]
-    return [step("join", branches=[[], novelty]), step("unit")]
 
 
 def _trust(n_rows: int) -> float:

@@ -129,5 +129,11 @@ def test_fewer_columns_keep_the_cosines_of_new_rows():
     whole, reduced = (
         run(s.steps(np.arange(240), 1.0, np.array([0.7, 0.3])), X[240:]) for s in sets
     )
-    assert (whole.shape[1], reduced.shape[1]) == (201, 60)
+    assert (whole.shape[1], reduced.shape[1]) == (200, 60)
     assert np.corrcoef((whole @ whole.T).ravel(), (reduced @ reduced.T).ravel())[0, 1] > 0.99
+
+
+def test_rows_of_an_unfamiliar_kind_are_not_drawn_together():
+    X, y = with_nuisance(20)
+    model = sv.WhitenedDistance().fit(np.pad(X, [(0, 0), (0, 2)]), y)
+    assert model.paired_distances(100 * np.eye(22)[20:21], 100 * np.eye(22)[21:]) > 0.99
