@@ -17,3 +17,5 @@ from ._frozen import to_plain as to_plain
 from ._gist import GISTTransformer as GISTTransformer
 from ._pretrained import EmbeddingTransformer as EmbeddingTransformer
 from ._pretrained import LayerTransformer as LayerTransformer
+from ._runner import StoredLayers as StoredLayers
+from ._runner import restored as restored

@@ -1,7 +1,5 @@
 """The descriptors that run a pretrained network. Each image goes through it only once."""
 
-import os
-from abc import abstractmethod
 from collections.abc import Sequence
 from copy import copy
 from typing import Any, Self
@@ -18,30 +16,20 @@ from .._utils import (
     check_choice,
     check_number,
     estimator_state,
-    n_workers,
-    one_blas_thread,
 )
-from ..images import ImageLike, check_images
+from ..images import ImageLike
 from ..networks import Model, ModelFiles, Network, family_of, local_files, model_files
 from ._base import ImageTransformer
-from ._describe import cached_rows
+from ._runner import NetworkRunner
 
 _RECORDED = "checksum_", "revision_", "precision_"
 
 
-class PretrainedTransformer(ImageTransformer):
-    """Base class of the descriptors that run a ``model``. A subclass defines ``_network``.
+class PretrainedTransformer(NetworkRunner, ImageTransformer):
+    """Base class of the descriptors that run a ``model``.
 
     Rows are cached by image, also on disk, so that folds and worker processes share them.
     """
-
-    model: Model
-    device: str | None
-    precision: str | None
-
-    @abstractmethod
-    def _network(self) -> "Network | networks.TransformersNetwork":
-        """The network, once the other parameters have been checked."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Record the weights and the precision, which are then kept. Nothing is learned."""
@@ -71,25 +59,7 @@ class PretrainedTransformer(ImageTransformer):
         features : ndarray of float32, of shape (n_images, n_features)
             One row for each image.
         """
-        network, images = self._network(), check_images(X, self.image_shape)
-        n_threads, title = self._n_threads(), type(self).__name__.removesuffix("Transformer")
-        network.expect(len(images), n_threads)
-        with one_blas_thread():  # Its idle threads would spin on the cores that the network needs.
-            return cached_rows(
-                (title, *network.key),
-                images,
-                network.describe,
-                batch_size=network.batch_size,
-                n_jobs=n_threads,
-                progress=title if self.verbose else None,
-            )
-
-    def transform_text(self, texts: Sequence[str]) -> np.ndarray:
-        """A SigLIP model's row for each text, to compare by cosine with an image's pooled output.
-
-        Texts are cut at 64 tokens. They run in float32, and on the CPU unless a device is named.
-        """
-        return networks.embed_texts(self._files(text=True), texts, self.device)
+        return self._rows(X, type(self).__name__.removesuffix("Transformer"))
 
     def _record(self) -> Self:
         network = self._network()
@@ -97,30 +67,8 @@ class PretrainedTransformer(ImageTransformer):
         self.precision_ = network.precision
         return self
 
-    def _recorded_weights(self) -> tuple[str | None, str | None]:
-        return getattr(self, "revision_", None), getattr(self, "checksum_", None)
-
-    def _precision(self) -> str | None:
-        return getattr(self, "precision_", self.precision)
-
-    def _files(self, *, text: bool = False) -> ModelFiles:
-        revision, checksum = self._recorded_weights()
-        files = model_files(self.model, revision, checksum, text=text)
-        if checksum is not None and checksum != files.checksum:
-            raise ValueError(
-                f"The weights in {os.fspath(self.model)!r} are not those that this model was "
-                f"fitted with (checksum {checksum[:12]}). Put those back, or set model to a folder "
-                "with them. To use the new ones, fit the model or build the pool again."
-            )
-        return files
-
     def _check_parameters(self) -> None:
         self._network().load()
-
-    def _n_threads(self) -> int:
-        """``n_jobs``, or by default as many threads as NumPy's own products would take."""
-        asked = n_workers(self.n_jobs)
-        return max(asked, available_threads()) if self.n_jobs is None else asked
 
     def _describe(self, images: Sequence[ImageLike]) -> np.ndarray:
         return self._network().describe(images)
@@ -296,11 +244,11 @@ class LayerTransformer(PretrainedTransformer):
 
     def block_sizes(self) -> list[int]:
         """The number of columns in each block. The pooled output comes first."""
-        return self._network().family.block_sizes
+        return self._layers("layers").family.block_sizes
 
     def block_weights(self) -> list[float]:
         """The share of a distance that suits each block, before any images have been seen."""
-        return list(self._network().family.block_weights)
+        return list(self._layers("layers").family.block_weights)
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
         """A classifier's logits, from the rows of :meth:`transform` or from their first block."""
@@ -311,7 +259,7 @@ class LayerTransformer(PretrainedTransformer):
 
         Its shape is (rows, columns, width). Regions that match have tokens of high cosine.
         """
-        return self._network("tokens").tokens(image)
+        return self._layers("tokens").tokens(image)
 
     @property
     def _n_features_out(self) -> int:
@@ -320,10 +268,3 @@ class LayerTransformer(PretrainedTransformer):
         if files and (family := family_of(files)):
             return sum(family.block_sizes)
         raise AttributeError("_n_features_out")
-
-    def _network(self, output: "networks.Output" = "layers") -> Network:
-        check_number(self.n_patches, "n_patches", 36, 1024)
-        files, precision = self._files(), self._precision()
-        return Network(
-            files, output, n_patches=self.n_patches, device=self.device, precision=precision
-        )

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 
 from .. import _utils, descriptors, pairwise
-from .._utils import Arrays, row_blocks, signed_root, unfreeze, unit_rows, with_options
+from .._utils import Arrays, row_blocks, signed_root, unit_rows, with_options
 from ..images import Samples, are_images
 
 if TYPE_CHECKING:
@@ -381,7 +381,7 @@ class PlainDistance:
                 case {"pool": str(name)}:
                     return open_pool(name)
                 case {"extractor": plain, "state": state}:
-                    descriptor = unfreeze(descriptors.from_plain(plain, decode(state)))
+                    descriptor = descriptors.restored(plain, decode(state))
                     return made.setdefault(repr(value), descriptor)
                 case {"operation": name} if name not in _OPERATIONS:
                     raise ValueError(f"{name!r} is not a known step")

@@ -1,0 +1,111 @@
+"""Running a descriptor's network. It needs no scikit-learn, which is slow to import."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from .. import descriptors, networks
+from .._utils import Arrays, available_threads, check_number, n_workers, one_blas_thread, unfreeze
+from ..images import Samples, check_images
+from ..networks import Model, ModelFiles, Network, model_files
+from ._describe import cached_rows
+
+
+class NetworkRunner:
+    """Gives the rows of a `LayerTransformer`, or of another ``_network``, from these attributes."""
+
+    model: Model
+    n_patches: int
+    device: str | None
+    precision: str | None
+    image_shape: Sequence[int] | None
+    n_jobs: int | None
+    verbose: bool | int
+
+    def transform_text(self, texts: Sequence[str]) -> np.ndarray:
+        """A SigLIP model's row for each text, to compare by cosine with an image's pooled output.
+
+        Texts are cut at 64 tokens. They run in float32, and on the CPU unless a device is named.
+        """
+        return networks.embed_texts(self._files(text=True), texts, self.device)
+
+    def _rows(self, X: Samples, title: str) -> np.ndarray:
+        network, images = self._network(), check_images(X, self.image_shape)
+        network.expect(len(images), n_threads := self._n_threads())
+        with one_blas_thread():  # Its idle threads would spin on the cores that the network needs.
+            return cached_rows(
+                (title, *network.key),
+                images,
+                network.describe,
+                batch_size=network.batch_size,
+                n_jobs=n_threads,
+                progress=title if self.verbose else None,
+            )
+
+    def _network(self) -> "Network | networks.TransformersNetwork":
+        """The network, once the other parameters have been checked."""
+        return self._layers("layers")
+
+    def _layers(self, output: "networks.Output") -> Network:
+        check_number(self.n_patches, "n_patches", 36, 1024)
+        files, precision = self._files(), self._precision()
+        return Network(
+            files, output, n_patches=self.n_patches, device=self.device, precision=precision
+        )
+
+    def _recorded_weights(self) -> tuple[str | None, str | None]:
+        return getattr(self, "revision_", None), getattr(self, "checksum_", None)
+
+    def _precision(self) -> str | None:
+        return getattr(self, "precision_", self.precision)
+
+    def _files(self, *, text: bool = False) -> ModelFiles:
+        revision, checksum = self._recorded_weights()
+        files = model_files(self.model, revision, checksum, text=text)
+        if checksum is not None and checksum != files.checksum:
+            raise ValueError(
+                f"The weights in {os.fspath(self.model)!r} are not those that this model was "
+                f"fitted with (checksum {checksum[:12]}). Put those back, or set model to a folder "
+                "with them. To use the new ones, fit the model or build the pool again."
+            )
+        return files
+
+    def _n_threads(self) -> int:
+        """``n_jobs``, or by default as many threads as NumPy's own products would take."""
+        asked = n_workers(self.n_jobs)
+        return max(asked, available_threads()) if self.n_jobs is None else asked
+
+
+@dataclass
+class StoredLayers(NetworkRunner):
+    """A pinned `LayerTransformer` that is no estimator. Its fields are those of its record."""
+
+    model: Model
+    precision_: str | None = None
+    checksum_: str | None = None
+    revision_: str | None = None
+    n_patches: int = 176
+    precision: str | None = None
+    image_shape: Sequence[int] | None = None
+    device: str | None = None
+    n_jobs: int | None = None
+    verbose: bool | int = False
+
+    def transform(self, X: Samples) -> np.ndarray:
+        return self._rows(X, "Layer")
+
+    def get_params(self, deep: bool = False) -> dict[str, Any]:
+        return vars(self)
+
+    def set_params(self, **options: Any) -> Self:
+        return replace(self, **options)
+
+
+def restored(record: dict[str, Any], arrays: Arrays) -> Any:
+    """What describes images as the built-in extractor of this `to_plain` record did."""
+    if record["name"] == "LayerTransformer":
+        return StoredLayers(**record["parameters"], **record["scalars"])
+    return unfreeze(descriptors.from_plain(record, arrays))
