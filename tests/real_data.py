@@ -45,6 +45,11 @@ def nltk_data():
     return _unpacked("wordnet-3.0")
 
 
+def shop():
+    """shop/, whose repeats/ has a train/ with many repeat shots, and a test/ of other occasions."""
+    return _unpacked("shop")
+
+
 def domains():
     """domains/, with a folder of class folders for each of six kinds of image."""
     return _unpacked("domains")

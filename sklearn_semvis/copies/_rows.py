@@ -19,6 +19,7 @@ COPY_DEPTH = MAX_COPIES + _LOOK_AHEAD
 # the ratio is lower. A projection rounds differently in each batch, so even an identical row is not
 # at exactly zero.
 LIKELY, CLEAR, CERTAIN, IDENTICAL = 0.3, 0.2, 0.07, 1e-3
+_POSSIBLE = 0.5  # On a network's rows, nearly all edited and marked photos lie within this.
 _MAX_GROUP = 1024
 # The smallest spread of a class, relative to the usual one. Tighter ones may be all copies.
 _TIGHTEST = 0.3
@@ -34,37 +35,26 @@ def leading_copies(
     """
     ranks = np.arange(spreads.shape[1])
     further = distances[:, np.minimum(ranks + _LOOK_AHEAD, distances.shape[1] - 1)]
-    is_copy = distances[:, ranks] <= ratio * _scale(further, spreads, usual)
+    is_copy = distances[:, ranks] <= ratio * np.minimum(further, _bounded(spreads, usual))
     return np.max(is_copy * (ranks + 1), axis=1)
 
 
 def repeated_rows(X: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """Which rows are copies of an earlier one in their class."""
-    repeated, original = np.zeros(len(X), bool), X
-    X = standardised(X)  # So that no feature's unit or offset matters.
-    if X.shape[1] < 4:  # Equal rows are no coincidence only if they hold several values.
-        return repeated
-    # A large class is cut along a direction, which keeps a row and its copies in one group.
-    direction = np.random.default_rng(0).standard_normal((X.shape[1],), np.float32)
-    order = np.lexsort([X @ direction, codes])
-    classes = np.split(order, np.cumsum(np.bincount(codes))[:-1])
-    groups = [g for rows in classes for g in np.array_split(rows, len(rows) // _MAX_GROUP + 1)]
-    found = []
-    for rows in (np.sort(group) for group in groups if len(group) > 1):
-        matrix = pairwise_distances(X[rows], metric="l2") ** 2
-        ranked = np.sort(matrix, axis=1)
-        further = ranked[:, _LOOK_AHEAD + 1] if len(rows) > _LOOK_AHEAD + 1 else np.inf
-        to_earlier = np.where(np.tri(len(rows), k=-1, dtype=bool), matrix, np.inf).min(axis=1)
-        # The upper quartile, since many of a class's pairs may be copies.
-        spread = np.median(ranked[:, -(-3 * (len(rows) - 1) // 4)])
-        found.append((rows, to_earlier, further, spread))
-    usual = np.median([spread for *_, spread in found]) if found else 0.0
-    ratio = beyond_chance(CERTAIN, X.shape[1])
-    for rows, to_earlier, further, spread in found:
-        repeated[rows] = to_earlier <= ratio * _scale(further, spread, usual)
+    scaled = standardised(X)  # So that no feature's unit or offset matters.
+    if scaled.shape[1] < 4:  # Equal rows are no coincidence only if they hold several values.
+        return np.zeros(len(X), bool)
+    to_earlier, _, further, spreads = _within_classes(scaled, codes)
+    repeated = to_earlier <= beyond_chance(CERTAIN, scaled.shape[1]) * np.minimum(further, spreads)
     for row in np.flatnonzero(repeated):
-        repeated[row] = len(np.unique(original[row])) > 2  # Not a blank or a one-hot row.
+        repeated[row] = len(np.unique(X[row])) > 2  # Not a blank or a one-hot row.
     return repeated
+
+
+def close_rows(X: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The rows that lie near enough to another of their class for a copy to flatter a model."""
+    _, to_nearest, _, spreads = _within_classes(X, codes)
+    return np.flatnonzero(to_nearest <= _POSSIBLE * spreads)
 
 
 def beyond_chance(ratio: float, n_features: int) -> float:
@@ -72,6 +62,26 @@ def beyond_chance(ratio: float, n_features: int) -> float:
     return min(ratio, 1e-5 ** (2 / n_features))
 
 
-def _scale(further: np.ndarray | float, spread: np.ndarray, usual: float) -> np.ndarray:
-    """The distance at which images that are no copies begin."""
-    return np.minimum(further, np.clip(spread, _TIGHTEST * usual, usual))
+def _within_classes(X: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Squared distances in a class: to an earlier row, the nearest, the tenth, and as a rule."""
+    # A large class is cut along a direction, which keeps a row and its copies in one group.
+    direction = np.random.default_rng(0).standard_normal((X.shape[1],), np.float32)
+    order = np.lexsort([X @ direction, codes])
+    classes = np.split(order, np.cumsum(np.bincount(codes))[:-1])
+    groups = [g for rows in classes for g in np.array_split(rows, len(rows) // _MAX_GROUP + 1)]
+    found, spreads = np.tile([[np.inf], [np.inf], [np.inf], [0]], len(X)), []
+    for rows in (np.sort(group) for group in groups if len(group) > 1):
+        matrix = pairwise_distances(X[rows], metric="l2") ** 2
+        ranked = np.sort(matrix, axis=1)
+        found[0, rows] = np.where(np.tri(len(rows), k=-1, dtype=bool), matrix, np.inf).min(axis=1)
+        found[1, rows] = ranked[:, 1]
+        found[2, rows] = ranked[:, _LOOK_AHEAD + 1] if len(rows) > _LOOK_AHEAD + 1 else np.inf
+        # The upper quartile, since many of a class's pairs may be copies.
+        spreads.append(np.median(ranked[:, -(-3 * (len(rows) - 1) // 4)]))
+        found[3, rows] = spreads[-1]
+    found[3] = _bounded(found[3], np.median(spreads or [0]))
+    return found
+
+
+def _bounded(spreads: np.ndarray, usual: float) -> np.ndarray:
+    return np.clip(spreads, _TIGHTEST * usual, usual)

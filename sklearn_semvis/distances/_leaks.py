@@ -22,16 +22,26 @@ class PoolLeakError(ValueError):
     """A model learned from the pool's copies of the images that it is to be scored on."""
 
 
-def are_repeats(X: Any, labels: Labels, n_jobs: int | None = None) -> np.ndarray:
+def are_repeats(
+    X: Any, labels: Labels, n_jobs: int | None = None, images: Any = None
+) -> np.ndarray:
     """Which of the validated images or rows are copies of another in their class.
 
-    Pixels also show edited copies, which rows do not, so pass the images wherever there are any.
+    Only pixels show edited copies. So with rows, also pass the ``images`` that they describe, if
+    there are any: the rows then only say which of them are worth comparing.
     """
-    if isinstance(labels, ClassLabels) and isinstance(X, ImageArray):
+    repeated = np.zeros(labels.n_images, bool)
+    if not isinstance(labels, ClassLabels):
+        return repeated
+    if isinstance(X, ImageArray):
         return copies.repeated_images(X, labels.codes, n_jobs)
-    if isinstance(labels, ClassLabels) and (rows := _numeric(X)) is not None:
+    if (rows := _numeric(X)) is None:
+        return repeated
+    if not isinstance(images, ImageArray):
         return copies.repeated_rows(rows, labels.codes)
-    return np.zeros(labels.n_images, bool)
+    if len(close := copies.close_rows(rows, labels.codes)):
+        repeated[close] = copies.repeated_images(images[close], labels.codes[close], n_jobs)
+    return repeated
 
 
 def training_sample(X: Any, y: Any) -> tuple[Any, Labels | None]:
@@ -47,9 +57,11 @@ def training_sample(X: Any, y: Any) -> tuple[Any, Labels | None]:
     return X[rows], labels.subset(rows)
 
 
-def without_copies_or_outliers(X: Any, labels: Labels, n_jobs: int | None) -> tuple[Any, Labels]:
+def without_copies_or_outliers(
+    X: Any, labels: Labels, n_jobs: int | None, images: Any = None
+) -> tuple[Any, Labels]:
     """The part of a training set that is safe to learn from."""
-    kept = ~are_repeats(X, labels, n_jobs)
+    kept = ~are_repeats(X, labels, n_jobs, images)
     if (rows := _numeric(X)) is not None:
         inliers = kept & ~_are_outliers(rows)
         # The rows' sign chooses the metric, and a learner needs pairs of both kinds.

@@ -9,7 +9,8 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
-from sklearn_semvis.distances import PoolLeakError
+from sklearn_semvis.distances import PoolLeakError, are_repeats
+from sklearn_semvis.model_selection import ClassLabels
 from tests import photos
 
 rng = np.random.default_rng(0)
@@ -91,3 +92,13 @@ def test_recompressed_photos_count_once(tmp_path):
     )
     result = sv.experiments.evaluate_pairs(paths, labels, methods=["gist"])
     assert result.methods["gist"].auc < 0.57 and "as copies of others" in result.notes[-1]
+
+
+def test_rows_choose_the_images_whose_pixels_are_compared():
+    pictures = [sv.images.read_image(path, size=96) for path in photos.FIRST + photos.SECOND]
+    images = sv.images.image_array([*pictures, pictures[0][:, ::-1], pictures[1][9:, 9:]])
+    rows = np.random.default_rng(0).normal(size=(10, 50))
+    rows[8:], rows[3] = rows[:2] + 0.4 * rows[8:], rows[2]  # Rows 2 and 3 are other pictures.
+    labels = ClassLabels(np.zeros(10, int))
+    assert np.flatnonzero(are_repeats(rows, labels)).tolist() == [3]
+    assert np.flatnonzero(are_repeats(rows, labels, None, images)).tolist() == [8, 9]

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageFilter
 from scipy.sparse import coo_matrix, csr_array
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
+from tests.copies.lookalikes import bar
 from tests.photos import FIRST, SECOND
 
 COSINE = sv.DirectDistance("cosine")
@@ -153,3 +154,49 @@ def test_bad_input():
         sv.audit(X, y, splits=["train"])
     with pytest.raises(ValueError, match="None of the images"):
         sv.audit(["no.jpg", "nor.jpg"], [0, 1])
+
+
+@pytest.mark.parametrize("n_wrong", [5, 12])
+def test_images_of_a_large_class_are_found_in_a_small_one(n_wrong):
+    X, y = classes(8, 200, noise=1.5)
+    kept = (y == 0) | (np.arange(len(y)) % 200 < 10)
+    X, y = X[kept], y[kept]
+    y[:n_wrong] = 1
+    assert sorted(sv.audit(X, y).wrong_labels) == list(range(n_wrong))
+
+
+def test_a_fifth_of_all_labels_may_have_moved_to_the_next_class():
+    X, y = classes(6, 30, noise=1.8)
+    moved = np.arange(180) % 5 == 0
+    found = sv.audit(X, (y + moved) % 6).wrong_labels
+    assert moved[found].all() and len(found) >= 0.8 * moved.sum()
+
+
+def test_poor_pictures_are_judged_against_their_own_set():
+    photos = [Image.fromarray(sv.images.read_image(path, size=96)) for path in FIRST + SECOND]
+    spoilers = [
+        lambda photo: photo.point(lambda value: value // 10),
+        lambda photo: photo.point(lambda value: value + 170),
+        lambda photo: photo.filter(ImageFilter.GaussianBlur(3)),
+    ]
+    spoilt = [spoil(photo) for spoil, photo in zip(spoilers, photos, strict=False)]
+    result = sv.audit(spoilt + photos, [""] * 11, unlabelled="")
+    assert [rows.tolist() for rows in (result.dark, result.blown_out, result.blurred)] == [
+        [0],
+        [1],
+        [2],
+    ]
+    for spoil in spoilers:
+        alike = sv.audit(list(map(spoil, photos)), [""] * 8, unlabelled="")
+        assert not any(alike.counts().values())
+
+
+def test_near_duplicates_and_parts_of_one_file_leak_but_are_no_copies():
+    photo = Image.fromarray(sv.images.read_image(FIRST[0], size=120))
+    boxes = [sv.images.Crop(str(FIRST[1]), (0, 0, right, 200)) for right in (200, 180)]
+    X = [photo.resize((60, 60)), bar(photo, np.random.default_rng(0)), photo, *boxes]
+    result = sv.audit(X, [""] * 5, splits=list("abaab"), unlabelled="")
+    assert result.groups.tolist() == [0, 0, 0, 1, 1]
+    assert [group.tolist() for group in result.copies] == [[2, 0]]
+    assert [group.tolist() for group in result.near_duplicates] == [[0, 1, 2]]
+    assert [group.tolist() for group in result.leaks] == [[0, 1, 2], [3, 4]]
