@@ -1,0 +1,81 @@
+"""Five more kinds of image, on which nothing is tuned, and ways to spoil an image."""
+
+from pathlib import Path
+from string import ascii_letters, digits
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
+
+import sklearn_semvis as sv
+from sklearn_semvis._utils import sample_per_class
+from tests import real_data
+
+from ._sets import SETS, load_set
+
+UNTUNED = ("cifar", "documents", "fashion", "glyphs", "tiny")
+FONTS = sorted(Path(matplotlib.get_data_path(), "fonts/ttf").glob("[DS][eT][jI][aX][VG]*.ttf"))
+FONTS = [font for font in FONTS if "Display" not in font.name]
+
+
+def load_kind(name):
+    """The images of one of these or of the seven sets, and their classes as numbers."""
+    if name in SETS:
+        return load_set(name)[:2]
+    if name in ("glyphs", "documents"):
+        y = np.arange(48).repeat(12)
+        draw = glyph if name == "glyphs" else document
+        return sv.images.image_array([draw(c, np.random.default_rng(n)) for n, c in enumerate(y)]), y
+    data = {
+        "cifar": lambda: sv.datasets.load_cifar100(real_data.cifar100()),
+        "tiny": lambda: sv.datasets.load_tiny_imagenet(real_data.tiny_imagenet()),
+        "fashion": sv.datasets.load_fashion_sample,
+    }[name]()
+    images, target = data.images, data.target
+    if name == "fashion":
+        images, target = data.background_images, data.background_target
+    codes = np.unique(target, return_inverse=True)[1]
+    rows = sample_per_class(codes, 60 if name == "fashion" else 12, np.random.default_rng(0))
+    rows = rows[np.isin(codes[rows], np.random.default_rng(0).permutation(codes.max() + 1)[:60])]
+    images = [
+        sv.images.Crop(images[row], tuple(data.boxes[row])) if name == "tiny" else images[row]
+        for row in rows
+    ]
+    return sv.images.image_array(images), np.unique(codes[rows], return_inverse=True)[1]
+
+
+def glyph(number, rng):
+    """A letter or a digit, in some font, size and slant."""
+    font = ImageFont.truetype(FONTS[rng.integers(len(FONTS))], int(rng.integers(56, 80)))
+    picture = Image.new("L", (112, 112), 255)
+    character = (digits + ascii_letters[::-1])[number]
+    ImageDraw.Draw(picture).text(tuple(rng.uniform(48, 64, 2)), character, 0, font, "mm")
+    return np.asarray(picture.rotate(rng.uniform(-12, 12), Image.BICUBIC, fillcolor=255))
+
+
+def document(number, rng):
+    """A scan of a form. Its class is its layout, which is filled with other words each time."""
+    layout, picture = np.random.default_rng(1000 + number), Image.new("L", (300, 400), 255)
+    draw, top = ImageDraw.Draw(picture), 12
+    while top < 350:
+        font = ImageFont.truetype(FONTS[layout.integers(len(FONTS))], int(layout.integers(7, 15)))
+        left, right, height = layout.integers([10, 170, 25], [130, 290, 90]).tolist()
+        if layout.random() < 0.4:
+            draw.rectangle([left - 4, top, right, top + height], int(layout.integers(200, 300)), 0)
+        for line in range(top + 2, top + height - font.size, font.size + 2):
+            length = int(rng.uniform(0.3, 1.6) * (right - left) / font.size)
+            draw.text((left, line), "".join(rng.choice([*ascii_letters, *" " * 9], length)), 0, font)
+        top += height + 8
+    shift = tuple(rng.uniform(-8, 8, 2))
+    scan = picture.rotate(rng.uniform(-2, 2), Image.BICUBIC, translate=shift, fillcolor=255)
+    return np.uint8(np.asarray(scan) * rng.uniform(0.88, 1))
+
+
+def blurred(image):
+    """Out of focus, by one hundredth of the longer side and at least 0.8 of a pixel."""
+    picture = Image.fromarray(sv.images.read_image(image))
+    return np.asarray(picture.filter(ImageFilter.GaussianBlur(max(0.8, max(picture.size) / 100))))
+
+
+def darkened(image):
+    return np.uint8(0.6 * sv.images.read_image(image))
