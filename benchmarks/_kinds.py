@@ -25,7 +25,9 @@ def load_kind(name):
     if name in ("glyphs", "documents"):
         y = np.arange(48).repeat(12)
         draw = glyph if name == "glyphs" else document
-        return sv.images.image_array([draw(c, np.random.default_rng(n)) for n, c in enumerate(y)]), y
+        return sv.images.image_array(
+            [draw(c, np.random.default_rng(n)) for n, c in enumerate(y)]
+        ), y
     data = {
         "cifar": lambda: sv.datasets.load_cifar100(real_data.cifar100()),
         "tiny": lambda: sv.datasets.load_tiny_imagenet(real_data.tiny_imagenet()),
@@ -64,7 +66,9 @@ def document(number, rng):
             draw.rectangle([left - 4, top, right, top + height], int(layout.integers(200, 300)), 0)
         for line in range(top + 2, top + height - font.size, font.size + 2):
             length = int(rng.uniform(0.3, 1.6) * (right - left) / font.size)
-            draw.text((left, line), "".join(rng.choice([*ascii_letters, *" " * 9], length)), 0, font)
+            draw.text(
+                (left, line), "".join(rng.choice([*ascii_letters, *" " * 9], length)), 0, font
+            )
         top += height + 8
     shift = tuple(rng.uniform(-8, 8, 2))
     scan = picture.rotate(rng.uniform(-2, 2), Image.BICUBIC, translate=shift, fillcolor=255)

@@ -12,7 +12,7 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils import Seed, as_generator
-from ..distances import embed, fit_model, unwrap_distance
+from ..distances import embed, fit_model, refuse_leaks, unwrap_distance
 from ..images import Samples, are_images, image_array, image_key
 from ..metrics import operating_point
 from ..model_selection import DisjointKFold, Fold, PairLabels, disjoint_folds
@@ -97,6 +97,7 @@ class PairClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _distances(self, X: Pairs) -> np.ndarray:
         check_is_fitted(self)
         items, left, right = index_pairs(X)
+        refuse_leaks(self.model_, items)
         return embed(self.model_, items).listed(left, right).astype(np.float64)
 
 

@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils import check_choice, check_labels, check_number, needs_classes, needs_non_negative
-from ..distances import Embedding, embed, fit_model
+from ..distances import Embedding, embed, fit_model, refuse_leaks
 from ..images import Samples, validate_inner_input
 from ..metrics import pair_blocks
 from ..model_selection import ClassLabels
@@ -109,6 +109,7 @@ class DistanceTransformer(
         """A row for each image of ``X``, and a column for each training image."""
         check_is_fitted(self)
         X = validate_inner_input(self, X, reset=False)
+        refuse_leaks(self.model_, X)
         return self._output(embed(self.model_, X))
 
     def fit_transform(

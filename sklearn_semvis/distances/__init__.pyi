@@ -16,6 +16,7 @@ from ._leaks import PoolLeakError as PoolLeakError
 from ._leaks import are_repeats as are_repeats
 from ._leaks import holding_out as holding_out
 from ._leaks import leaked_images as leaked_images
+from ._leaks import refuse_leaks as refuse_leaks
 from ._lmnn import LMNN as LMNN
 from ._max_margin import MaxMarginDistance as MaxMarginDistance
 from ._pipelines import embed as embed

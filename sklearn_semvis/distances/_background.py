@@ -1,7 +1,6 @@
 """What the estimators that use a background pool share: its parameters, and their input."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from math import prod
 from typing import Any, Self
@@ -87,14 +86,8 @@ class BackgroundMixin:
 
     def _copies_learned_from(self, X: np.ndarray) -> np.ndarray:
         """Which of the validated images have a copy among the rows that were learned from."""
-        found = np.zeros(len(X), bool)
-        try:
-            queries, rows = self._find_copies(X, clear_only=True)
-        except (OSError, ValueError) as error:  # A saved model works where its pool is absent.
-            warnings.warn(f"The pool could not be checked for copies. {error}", stacklevel=3)
-        else:
-            found[queries[self._learned_from[rows]]] = True
-        return found
+        queries, rows = self._find_copies(X, clear_only=True)
+        return np.isin(np.arange(len(X)), queries[self._learned_from[rows]])
 
     def _find_copies(self, X: np.ndarray, clear_only: bool) -> tuple[np.ndarray, np.ndarray]:
         """Rows of ``X`` and their copies in the pool, found by the features that it stores."""

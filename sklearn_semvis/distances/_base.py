@@ -26,7 +26,7 @@ from ._calibration import (
     calibrate,
     measured_pairs,
 )
-from ._leaks import are_repeats, check_leaks, leaked_images
+from ._leaks import are_repeats, check_leaks, leaked_images, refuse_leaks
 from ._plain import Comparison, Embedding, Matrix, Step, compare, dense, own_comparison, run
 
 
@@ -40,6 +40,35 @@ class StepTransformer(TransformerMixin, BaseEstimator):
 
     _steps: list[Step]
     _block_rows = 1024  # The most rows that are worked on at once.
+
+    def transform(self, X: Samples) -> np.ndarray:
+        """The representation in which images are compared.
+
+        Images are refused if the model learned from a pool's copies of them, since a later step of
+        a pipeline would look better on them than it is.
+        """
+        X = self._checked(X)
+        refuse_leaks(self, X)
+        return self._transformed(X)
+
+    def fit_transform(self, X: Samples, y: ArrayLike | None = None) -> np.ndarray:
+        """Fit to ``X`` and its classes ``y``, then transform ``X``."""
+        self.fit(X, y)
+        # A model may always learn from its training images, so they are not refused.
+        is_checked = hasattr(self, "_leaked")
+        return self._transformed(self._checked(X)) if is_checked else self.transform(X)
+
+    def _transformed(self, X: np.ndarray) -> np.ndarray:
+        if type(self)._embed is not StepTransformer._embed:  # A user's own has no steps.
+            return self._embed(X)  # type: ignore[return-value]
+        return dense(self._run(self._transform_steps(), X))
+
+    def _checked(self, X: Samples) -> np.ndarray:
+        self._check_fitted()
+        return self._validate(X, reset=False)
+
+    def _rows(self, X: Samples) -> Matrix:
+        return self._embed(self._checked(X))
 
     def _check_fitted(self) -> None:
         check_is_fitted(self)
@@ -111,13 +140,6 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
         self._calibration = calibrate(X, target, pairs, self._embedding, rate, self._open_set)
         self.operating_point_ = self._calibration.point
         return self
-
-    def transform(self, X: Samples) -> np.ndarray:
-        """The representation in which the distance compares images."""
-        X = self._checked(X)
-        if type(self)._embed is not StepTransformer._embed:  # A user's own has no steps.
-            return self._embed(X)  # type: ignore[return-value]
-        return dense(self._run(self._transform_steps(), X))
 
     def pairwise_distances(self, X: Samples, Y: Samples | None = None) -> np.ndarray:
         """The distance from every row of ``X`` to every row of ``Y``, or of ``X`` itself."""
@@ -253,10 +275,3 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
                 f"descriptor before it: make_pipeline(GISTTransformer(), {type(self).__name__}())."
             )
         return X
-
-    def _checked(self, X: Samples) -> np.ndarray:
-        self._check_fitted()
-        return self._validate(X, reset=False)
-
-    def _rows(self, X: Samples) -> Matrix:
-        return self._embed(self._checked(X))

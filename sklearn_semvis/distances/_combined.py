@@ -27,7 +27,7 @@ from ..model_selection import ClassLabels, Labels, PairLabels, Target, as_labels
 from ..pool import BackgroundPool, has_images
 from ._base import BaseDistance
 from ._calibration import Embed, LabelledPairs, Resemblance, measured_pairs, rescaled_pairs
-from ._leaks import leaked_images, without_copies_or_outliers
+from ._leaks import PoolLeakError, holding_out, learned_copies, without_copies_or_outliers
 from ._learned import OptionalTransformMixin, require_pairs
 from ._max_margin import solve_pair_svm
 from ._pipelines import embed_each, fit_each, model_steps, unwrap_distance
@@ -220,7 +220,7 @@ class CombinedDistance(OptionalTransformMixin, BaseDistance):
         return None if pairs is None else pairs.weighted(self.weights_)
 
     def _leaked(self, X: np.ndarray) -> np.ndarray:
-        return reduce(np.logical_or, (leaked_images(model, X) for _, model in self.members_))
+        return reduce(np.logical_or, (learned_copies(model, X) for _, model in self.members_))
 
     def _checked_members(self) -> tuple[dict[str, BaseEstimator], np.ndarray | None]:
         """The members that are not dropped, and their fixed weights if there are any."""
@@ -306,7 +306,8 @@ class Members:
             steps = model.steps[:-1] if isinstance(model, Pipeline) else []
             n_shared = len(list(takewhile(lambda named: _is_label_free(named[1]), steps)))
             distance = unwrap_distance(each.model)[1]
-            self._tails.append(_for_folds(model[n_shared:] if steps else model, distance))
+            tail = _for_folds(model[n_shared:] if steps else model, distance)
+            self._tails.append(holding_out(tail, each.inputs[n_shared]))
             self._inputs.append(each.inputs[n_shared])
 
     def embed(self, rows: np.ndarray) -> list[Embedding]:
@@ -345,7 +346,7 @@ class Members:
         embed = partial(self._embed_pool, pool)
         try:
             pairs = measured_pairs(rows, labels, embed, rng=rng, **_SAMPLE)
-        except OSError:  # Some of the pool's images are gone, which only a threshold needs.
+        except (OSError, PoolLeakError):  # Its images are gone, or a member learned from them.
             return None
         return pairs._replace(resemblance=Resemblance(pool))
 

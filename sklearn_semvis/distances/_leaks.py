@@ -1,10 +1,11 @@
 """What would flatter or mislead a fit or a score: copies, and rows of an outlying scale."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from .. import copies
@@ -78,19 +79,37 @@ def leaked_images(model: Any, X: Any) -> Any:
 
     The answer is a mask, or False if no step learns from a pool.
     """
+    try:
+        return learned_copies(model, X)
+    except (OSError, ValueError) as error:  # A saved model works where its pool is absent.
+        warnings.warn(f"The pool could not be checked for copies. {error}", stacklevel=3)
+        return np.False_
+
+
+def learned_copies(model: Any, X: Any) -> Any:
+    """The same, but an error if the pool is absent."""
     steps, last = unwrap(model)
     chain, leaked = [*steps, last], np.False_
     for position, step in enumerate(chain):
         if hasattr(step, "_leaked"):
             leaked = leaked | step._leaked(step._validate(X, reset=False))
-        if not any(hasattr(later, "_leaked") for later in chain[position + 1 :]):
+        # A step would refuse to transform what has leaked.
+        if leaked.any() or not any(hasattr(later, "_leaked") for later in chain[position + 1 :]):
             break
         X = step.transform(X)
     return leaked
 
 
-def check_leaks(leaked: np.ndarray, X: Any) -> None:
-    """Refuse to score if many images have leaked. Of a few, say that they are left out."""
+def refuse_leaks(model: Any, X: Any) -> None:
+    """For the methods that scikit-learn's cross-validation calls, which cannot leave images out."""
+    leaked = np.False_
+    with suppress(OSError, ValueError):  # Where the pool is absent, no fold was fitted on it.
+        leaked = learned_copies(model, X)
+    check_leaks(leaked, X, tolerated=0)
+
+
+def check_leaks(leaked: Any, X: Any, tolerated: float = _MAX_LEAKED_SHARE) -> None:
+    """Refuse if many images have leaked. Of a few, say that they are left out of the score."""
     if not leaked.any():
         return
     rows = np.flatnonzero(leaked).tolist()
@@ -99,11 +118,12 @@ def check_leaks(leaked: np.ndarray, X: Any) -> None:
         f"The model learned from the pool's copies of {len(rows)} of these {len(leaked)} images: "
         f"{', '.join(names)}{' and more' * (len(rows) > 5)}."
     )
-    if leaked.mean() > _MAX_LEAKED_SHARE:
+    if leaked.mean() > tolerated:
         raise PoolLeakError(
             f"{found} A score would be inflated. Use evaluate_pairs, which leaves such copies out; "
             "or give the images to the projection's held_out parameter, as in "
-            "set_params(projection__held_out=images), and fit again; or use a pool without them."
+            "set_params(projection__held_out=images), and fit again; or use a pool without them. "
+            "If nothing is being scored and this is meant, set its exclude_copies=False."
         )
     warnings.warn(f"{found} They are left out of the score.", stacklevel=3)
 
@@ -125,6 +145,7 @@ def holding_out(model: Any, X: Any) -> Any:
     """An unfitted clone whose projections leave out the pool's copies of ``X``."""
     model = clone(model)
     for part in [model, *model.get_params(deep=True).values()]:
-        if isinstance(part, BaseEstimator) and hasattr(type(part), "_hold_out"):
+        # A frozen part is the caller's own object, and is not fitted again.
+        if hasattr(type(part), "_hold_out") and not hasattr(part, "pool_"):
             part._hold_out(X)
     return model

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .._utils import Arrays, Key, check_labels, check_number, content_key, pin
+from .._utils import Arrays, Key, check_labels, check_number, content_key, pin, with_options
 from ..descriptors import FrozenExtractor, freeze, is_fitted, is_same_extractor
 from ..images import are_images, check_images
 from ..neighbors import kneighbors
@@ -263,6 +263,8 @@ class BackgroundPool:
         """
         if not is_fitted(transformer):
             raise ValueError(f"{transformer!r} is not fitted. Fit it before mapping a pool.")
+        if hasattr(transformer, "exclude_copies"):  # A projection would refuse its pool's rows.
+            transformer = with_options(transformer, exclude_copies=False)
         recipe = Derivation(self._store, freeze(transformer), False, metric)
 
         def derive() -> BackgroundPool:

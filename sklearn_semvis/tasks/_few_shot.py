@@ -26,7 +26,9 @@ from ..distances import (
     embed,
     fit_model,
     fit_temperature,
+    holding_out,
     nearest_class_threshold,
+    refuse_leaks,
     running_on,
     split_descriptor,
 )
@@ -128,8 +130,9 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     def class_distances(self, X: Samples) -> np.ndarray:
         """The distance from each image to the mean of each class, in the order of ``classes_``."""
         check_is_fitted(self, "model_")
-        X = validate_inner_input(self, X, reset=False)
-        return self._examples.distances(self._features(self.descriptor_, X))
+        X = self._features(self.descriptor_, validate_inner_input(self, X, reset=False))
+        refuse_leaks(self.model_, X)
+        return self._examples.distances(X)
 
     def predict(self, X: Samples) -> np.ndarray:
         """The nearest class of each image, or ``unknown_label`` if that is too far."""
@@ -235,7 +238,7 @@ def _held_out(
     """The held-out examples' distances to the remaining classes, and their own classes."""
     train, test = np.flatnonzero(~held), np.flatnonzero(held)
     test = test[ClassLabels(codes[test]).sample(_MAX_HELD_OUT)]
-    fold = _ClassMeans(model, _safe_indexing(X, train), codes[train], as_fold=True)
+    fold = _ClassMeans(holding_out(model, X), _safe_indexing(X, train), codes[train], as_fold=True)
     return fold.distances(_safe_indexing(X, test)), codes[test]
 
 

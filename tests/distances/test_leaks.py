@@ -6,6 +6,7 @@ from PIL import Image
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
@@ -34,7 +35,8 @@ learning_from_the_pool = pytest.mark.parametrize(
 @learning_from_the_pool
 def test_a_score_on_images_that_the_pool_holds_is_refused(model):
     fitted = clone(model).fit(X[y < 6], y[y < 6])
-    same, distances = sv.metrics.all_pairs(sv.image_distances(fitted, X[y >= 6]), y[y >= 6])
+    matrix = sv.distances.plain_distance(fitted).embed(X[y >= 6]).pairwise()
+    same, distances = sv.metrics.all_pairs(matrix, y[y >= 6])
     assert sv.metrics.pair_auc(same, distances) > 0.6  # The leak is real.
     with pytest.raises(PoolLeakError, match=r"60 of these 60 images: image 0, image 1.*held_out"):
         sv.pair_auc_scorer(fitted, X[y >= 6], y[y >= 6])
@@ -47,6 +49,48 @@ def test_a_score_on_images_that_the_pool_holds_is_refused(model):
 def test_the_protocol_leaves_the_pools_copies_out(model):
     result = sv.experiments.evaluate_pairs(X, y, methods={"it": model}, draws=1, sweep_k=False)
     assert result.methods["it"].auc == pytest.approx(0.5, abs=0.05)
+
+
+NEIGHBOURS = KNeighborsClassifier(1)
+CLASSIFIERS = {
+    "projection": make_pipeline(sv.PoolProjection(POOL), NEIGHBOURS),
+    "best": make_pipeline(LEARN_FROM_THE_POOL["best"], NEIGHBOURS),
+    "soft": make_pipeline(LEARN_FROM_THE_POOL["soft"], NEIGHBOURS),
+    "distances": make_pipeline(sv.DistanceTransformer(LEARN_FROM_THE_POOL["best"]), NEIGHBOURS),
+    "few-shot": sv.FewShotClassifier(LEARN_FROM_THE_POOL["best"]),
+    "few-shot pipeline": sv.FewShotClassifier(LEARN_FROM_THE_POOL["pipeline"]),
+}
+
+
+@pytest.mark.parametrize("model", CLASSIFIERS.values(), ids=CLASSIFIERS)
+def test_no_classifier_is_scored_on_what_its_pool_taught(model):
+    fitted = clone(model).fit(X[:60], y[:60])
+    fitted.predict(X[:60]), fitted.predict(OTHERS[:, ::-1])
+    with pytest.raises(PoolLeakError, match=r"1 of these 201 images.*exclude_copies=False"):
+        fitted.predict(np.vstack([OTHERS[:, ::-1], X[-1]]))
+
+
+def test_a_plain_pipeline_is_refused_or_scores_at_chance():
+    def scores(**options):
+        model = make_pipeline(sv.PoolProjection(POOL, **options), sv.DirectDistance())
+        return cross_val_score(model, X, y, cv=sv.ClassDisjointKFold(2), error_score="raise")
+
+    with pytest.raises(PoolLeakError):
+        scores()
+    assert scores(held_out=X).mean() == pytest.approx(0.5, abs=0.05)
+    assert scores(exclude_copies=False).mean() > 0.6  # The user has said that this is meant.
+
+
+def test_a_projection_can_be_fitted_on_its_own_pool_and_map_it():
+    pool = sv.BackgroundPool.from_features(X, y)
+    with pytest.warns(UserWarning, match="little but copies"):
+        rows = (projection := sv.PoolProjection(pool)).fit_transform(X)
+    np.testing.assert_allclose(pool.map_features(projection).take(np.arange(120)), rows, atol=1e-5)
+
+
+def test_the_folds_of_a_combination_leave_the_training_images_out():
+    model = sv.CombinedDistance([("projected", LEARN_FROM_THE_POOL["pipeline"])]).fit(X, y)
+    assert model.operating_point_.true_positive_rate == pytest.approx(0.5, abs=0.07)
 
 
 def test_the_remedy_that_the_error_names_works():

@@ -18,6 +18,7 @@ from ..._utils import (
     check_number,
     sample_for_pairs,
     sample_rows,
+    with_options,
 )
 from ...copies import IDENTICAL, LIKELY
 from ...images import ImageArray, ImageLike, Samples, are_images, image_array, is_image
@@ -35,7 +36,7 @@ from .._calibration import (
     measured_pairs,
 )
 from .._histograms import counted_neighbors, suitable_n_neighbors
-from .._leaks import are_repeats, leaked_images
+from .._leaks import are_repeats, learned_copies
 from .._plain import Comparison, Embedding, Matrix, PlainDistance, Step, own_step, run, step
 from ._explanation import Explanation, readable_names, sort_neighbors, weigh_categories
 from ._probabilities import (
@@ -301,7 +302,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     def _leaked(self, X: np.ndarray) -> np.ndarray:
         leaked = np.zeros(len(X), bool)  # An image's own copies are left out of its neighbours.
         if self.background is not None and self.projection_ is not None:
-            leaked |= leaked_images(self.projection_, self._features(X))
+            leaked |= learned_copies(self.projection_, self._features(X))
         if self.background is not None and self.classifier_ is not None and self.exclude_copies:
             leaked |= self._copies_learned_from(self._features(X))
         return leaked
@@ -334,7 +335,9 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
             self._classifying = probability_steps(self.classifier_, pool)
         if self.projection is not None:
             self.projection_ = self._fitted_projection(X, None if isinstance(y, PairLabels) else y)
-            self._searched = pool.map_features(self.projection_, metric="cosine")
+            # This distance looks for leaks itself, and it projects the pool's own rows too.
+            self._projection_of_any = with_options(self.projection_, exclude_copies=False)
+            self._searched = pool.map_features(self._projection_of_any, metric="cosine")
 
     def _fitted_projection(self, X: np.ndarray, y: np.ndarray | None) -> BaseEstimator:
         projection = clone(self.projection)
@@ -367,7 +370,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         return [*self._projecting(), self._counting()] if is_search else self._classifying
 
     def _projecting(self) -> list[Step]:
-        return [] if self.projection_ is None else [own_step(self.projection_)]
+        return [] if self.projection_ is None else [own_step(self._projection_of_any)]
 
     def _counting(self, in_pool: bool = False) -> Step:
         identical = IDENTICAL if in_pool or self.background is None else None

@@ -23,7 +23,8 @@ class PoolProjection(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, StepTrans
 
     This is regularised linear discriminant analysis, on square roots if the features are
     histograms. Its statistics are streamed over the pool once and kept in the pool's cache. The
-    training data, images or features, only gives the origin and needs no labels.
+    training data, images or features, only gives the origin and needs no labels. ``transform``
+    gives the coordinates about that origin, in float32.
 
     Parameters
     ----------
@@ -42,7 +43,8 @@ class PoolProjection(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, StepTrans
         By default, from all.
     exclude_copies : bool, default=True
         Leave the pool's copies of the training images out, so that those are as new to the
-        projection as later images are.
+        projection as later images are. ``transform`` refuses images that it has learned from,
+        which would leak into a score. With False it learns from all, and takes any.
     held_out : images, features or None, default=None
         Leave the pool's copies of these out too. Give the images that a model will be scored on.
     n_jobs : int or None, default=None
@@ -70,7 +72,7 @@ class PoolProjection(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, StepTrans
     n_copies_ : int
         The pool rows that were left out.
     pool_ : BackgroundPool
-        The pool. ``transform`` does not read it.
+        The pool. A saved projection works where it is absent.
     extractor_ : transformer or None
         What describes images.
 
@@ -137,22 +139,6 @@ class PoolProjection(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, StepTrans
             )
         return self
 
-    def transform(self, X: Samples) -> np.ndarray:
-        """Project images or features.
-
-        Parameters
-        ----------
-        X : sequence of images, or array-like of shape (n_images, n_features)
-            What to project.
-
-        Returns
-        -------
-        ndarray of float32, of shape (n_images, ``n_components_``)
-            The coordinates about the training data's mean.
-        """
-        self._check_fitted()
-        return dense(self._embed(self._validate(X, reset=False)))
-
     def learn(self, X: Samples, y: ArrayLike | None = None) -> PoolStatistics:
         """Fit even if no direction separates the categories, and give the pool's statistics."""
         check_number(self.n_components, "n_components", 1)
@@ -206,13 +192,9 @@ class PoolProjection(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, StepTrans
         # In float32, BLAS would round a row differently at another place in its batch.
         return run(steps, features.astype(np.float64))
 
-    def copies_in_pool(self, X: np.ndarray) -> np.ndarray:
-        """Which of the validated images have a copy among the rows that were learned from."""
-        return self._copies_learned_from(X)
-
     def _leaked(self, X: np.ndarray) -> np.ndarray:
         is_checked = self.background is not None and self.exclude_copies
-        return self.copies_in_pool(X) if is_checked else np.zeros(len(X), bool)
+        return self._copies_learned_from(X) if is_checked else np.zeros(len(X), bool)
 
     def _hold_out(self, X: Samples) -> None:
         self.held_out = X

@@ -87,7 +87,7 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
     projection_ : PoolProjection
         The fitted projection.
     pool_ : BackgroundPool
-        The pool. Only ``fit`` reads it, so a saved model works where the pool is absent.
+        The pool. A saved model works where it is absent.
     pool_weight_ : float
         The share in use. It is 0 if nothing separates the pool's categories.
     threshold_ : float
@@ -224,7 +224,7 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
     def _leaked(self, X: np.ndarray) -> np.ndarray:
         if self.projection is not None and not self.projection.exclude_copies:
             return np.zeros(len(X), bool)
-        return self.projection_.copies_in_pool(X)
+        return self.projection_._copies_learned_from(X)
 
     def _adapt_to_classes(
         self, parts: Parts, labels: Labels, rounds: list[list[Fold]], choice: _Choice
