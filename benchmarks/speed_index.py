@@ -21,7 +21,8 @@ FAISS_SETUPS = [
     "IVF2048,PQ192x4fs",
     "PCAR192,IVF1024,PQ192x4fs",
 ]
-REFINED, PROBED = (4, 5, 6, 8, 12, 16), (32, 36, 40, 44, 48, 52, 56, 64, 80, 96)
+REFINED = 4, 5, 6, 8, 12, 16
+PROBED = 32, 36, 40, 44, 48, 52, 56, 64, 72, 80, 96, 128, 160, 192, 256, 320, 384, 512
 
 
 def faiss_search(index, parameters, n_threads, X):
@@ -29,12 +30,12 @@ def faiss_search(index, parameters, n_threads, X):
     return index.search(X, K, params=parameters)[1]
 
 
-def quickest_setting(index, X, true):
+def quickest_setting(index, X, true, selector=None):
     """A description, and the function of the threads and the queries."""
     reaching = {}
     for factor in REFINED:
         for n_probed in PROBED:
-            probes = faiss.SearchParametersIVF(nprobe=n_probed)
+            probes = faiss.SearchParametersIVF(nprobe=n_probed, sel=selector)
             parameters = faiss.IndexRefineSearchParameters(
                 k_factor=factor, base_index_params=probes
             )
@@ -45,27 +46,17 @@ def quickest_setting(index, X, true):
     return min(reaching.items(), key=lambda item: best_alone(partial(item[1], 2, X)), default=None)
 
 
-def faiss_peers(rows, X, true):
-    for factory in FAISS_SETUPS:
-        faiss.omp_set_num_threads(2)
-        index = faiss.index_factory(rows.shape[1], f"{factory},RFlat")
-        build = seconds(partial(index.train, rows[::2].copy())) + seconds(partial(index.add, rows))
-        if build < 60 and (found := quickest_setting(index, X, true)):
-            setting, search = found
-            name = f"faiss `{factory},RFlat`, built in {duration(build)}, {setting}"
-            yield from ((name, partial(search, n_threads)) for n_threads in (1, 2))
+def faiss_index(factory, rows):
+    """The index, and the time that it took to build."""
+    faiss.omp_set_num_threads(2)
+    index = faiss.index_factory(rows.shape[1], f"{factory},RFlat")
+    build = seconds(partial(index.train, rows[::2].copy())) + seconds(partial(index.add, rows))
+    return index, build
 
 
-def run():
-    rows, X = _descriptors.patch_tokens(200_000, 1000)
-    faiss.normalize_L2(rows), faiss.normalize_L2(X)
-    pool = make_pool(rows, "cosine")
-    true = pool.kneighbors(X, K, algorithm="exact", n_jobs=2)[1]
-    make_pool(rows[:5000], "cosine").kneighbors(X, K, algorithm="ivf")  # Compiles the kernels.
-    ours = partial(pool.kneighbors, n_neighbors=K, recall=RECALL, n_jobs=2)
-    build = seconds(partial(ours, X[:1]))
-    outcome = f"built in {duration(build)}: recall {_descriptors.recall(ours(X)[1], true):.4f}"
-    peers = list(faiss_peers(rows, X, true))
+def race_rows(ours, searches, X, outcome):
+    """Ours beside the quickest of these searches, for a batch and for one query."""
+    peers = [(name, partial(search, n)) for name, search in searches.items() for n in (1, 2)]
     for work, task, count in [
         ("1,000 queries", lambda search: partial(search, X), 1),
         ("One query", lambda search: one_by_one(search, X), len(X)),
@@ -73,4 +64,20 @@ def run():
         name, peer = min(peers, key=lambda item: best_alone(task(item[1])))
         turns = [(best_alone(task(ours)), best_alone(task(peer))) for _ in range(5)]
         pair = (min(times) / count for times in zip(*turns, strict=True))
-        yield speed_row(f"{work}, {outcome}", name, *pair, 2)
+        yield speed_row(f"{work}, {outcome}", name, *pair)
+
+
+def run():
+    rows, X = _descriptors.patch_tokens(200_000, 1000)
+    faiss.normalize_L2(rows), faiss.normalize_L2(X)
+    pool, searches = make_pool(rows, "cosine"), {}
+    true = pool.kneighbors(X, K, algorithm="exact", n_jobs=2)[1]
+    make_pool(rows[:5000], "cosine").kneighbors(X, K, algorithm="ivf")  # Compiles the kernels.
+    ours = partial(pool.kneighbors, n_neighbors=K, recall=RECALL, n_jobs=2)
+    build = seconds(partial(ours, X[:1]))
+    outcome = f"built in {duration(build)}: recall {_descriptors.recall(ours(X)[1], true):.4f}"
+    for factory in FAISS_SETUPS:
+        index, build = faiss_index(factory, rows)
+        if build < 60 and (found := quickest_setting(index, X, true)):
+            searches[f"faiss `{factory},RFlat`, built in {duration(build)}, {found[0]}"] = found[1]
+    yield from race_rows(ours, searches, X, outcome)

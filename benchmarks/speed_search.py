@@ -53,11 +53,11 @@ def search_rows(X, rows):
         found[algorithm] = search(n_jobs=2)[1]
         times[algorithm] = race(partial(search, n_jobs=2), search, 2 if algorithm == "exact" else 7)
     work = "χ² search: 1,020 queries, 100,000 x 960, k = 400"
-    yield speed_row(f"Exact {work}", BRUTE_FORCE, times["exact"][0], peer, 40)
+    yield speed_row(f"Exact {work}", BRUTE_FORCE, times["exact"][0], peer)
     recall = _descriptors.recall(found["auto"], found["exact"])
-    yield speed_row(f"`auto`, at recall {recall:.5f}", BRUTE_FORCE, times["auto"][0], peer, 100)
+    yield speed_row(f"`auto`, at recall {recall:.5f}", BRUTE_FORCE, times["auto"][0], peer)
     for algorithm, pair in times.items():
-        yield speed_row(f"`{algorithm}` search, two threads", "One thread", *pair, 1.7)
+        yield speed_row(f"`{algorithm}` search, two threads", "One thread", *pair)
     for size in 1000, 100_000:
         single = partial(make_pool(rows[:size]).kneighbors, X[:1], K)
         pair = race(single, partial(brute_force, X[:1], rows[:size]), repeats=3)
@@ -89,7 +89,7 @@ def kernel_rows(X, rows):
         with threadpool_limits(1):
             large = partial(ours, X, rows[:20_000])
             pair = race(partial(large, n_jobs=2), large, repeats=5)
-        yield speed_row(f"{metric}, 1,020 x 20,000 x 960, two threads", "One thread", *pair, 1.7)
+        yield speed_row(f"{metric}, 1,020 x 20,000 x 960, two threads", "One thread", *pair)
 
 
 def sparse_rows():

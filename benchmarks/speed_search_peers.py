@@ -14,8 +14,7 @@ from pynndescent import NNDescent
 from sklearn.decomposition import PCA
 
 from sklearn_semvis._utils import parallel_map
-from sklearn_semvis.neighbors._exact import measured_keys
-from sklearn_semvis.neighbors._top_k import indices_of
+from sklearn_semvis.neighbors._search import measured_keys, unpacked
 
 from . import _descriptors
 from ._timing import one_by_one, race, seconds, speed_row
@@ -40,7 +39,7 @@ def on_two_threads(function, X):
 
 def rerank(pool, X, candidates):
     keys = measured_keys(pool._store(), X, candidates.astype(np.int64) % len(pool))
-    return indices_of(keys[:, :K])
+    return unpacked(keys[:, :K])[1]
 
 
 def shortest(candidates, true, target):
@@ -96,20 +95,12 @@ def faiss_rows(pool, rows, X, true, ours):
             times = {name: race(task(aimed), task(peer), 5) for name, peer in searches.items()}
             best = min(times, key=lambda name: times[name][1])
             recall = _descriptors.recall(searches[best](X), true)
-            goal = 2 if count == 1 and aim == target else None
             pair = (value / count for value in times[best])
-            yield speed_row(work, f"{best}: recall {recall:.4f}", *pair, goal)
+            yield speed_row(work, f"{best}: recall {recall:.4f}", *pair)
 
 
 def build_and_search(rows, X):
     return seconds(partial(make_pool(rows).kneighbors, X, K, n_jobs=2))
-
-
-def own_graph_rows(pool, rows, X, true, ours):
-    graph, few = partial(ours, algorithm="nndescent"), X[::20]
-    beside = f"our `nndescent`: recall {_descriptors.recall(graph(few)[1], true[::20]):.4f}"
-    pair = race(one_by_one(ours, few), one_by_one(graph, few), 3)
-    yield speed_row("One query", beside, *(value / len(few) for value in pair))
 
 
 def graph_rows(pool, rows, X, true, ours):
@@ -134,8 +125,7 @@ def graph_rows(pool, rows, X, true, ours):
         found = search(X)
         total = build + time.perf_counter() - start
         beside = f"{name}, list of {length:,}: recall {_descriptors.recall(found, true):.4f}"
-        goal = 20 if name == "pynndescent" else None
-        yield speed_row("Build + 1,020 queries", beside, our_total, total, goal)
+        yield speed_row("Build + 1,020 queries", beside, our_total, total)
         pair = race(one_by_one(ours, X[::20]), one_by_one(search, X[::20]), 3)
         yield speed_row("One query", beside, *(value / len(X[::20]) for value in pair))
 
@@ -147,6 +137,5 @@ def run():
     ours = partial(pool.kneighbors, n_neighbors=K, n_jobs=2)
     recall = _descriptors.recall(ours(X)[1], true)
     yield from faiss_rows(pool, rows, X, true, ours)
-    for table in graph_rows, own_graph_rows:
-        for row in table(pool, rows, X, true, ours):
-            yield row | {"Work": f"{row['Work']}: recall {recall:.5f}"}
+    for row in graph_rows(pool, rows, X, true, ours):
+        yield row | {"Work": f"{row['Work']}: recall {recall:.5f}"}

@@ -11,13 +11,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-PANEL = 64  # Rows scored at once: one bit each in a mask.
-QUAD = 4  # Components of a row that share a 32-bit lane.
-CODE_STEP = 2 * QUAD  # A code's length is a multiple of this.
-LINE = 16  # The 32-bit lanes of a cache line.
+LINE = 16  # The 32-bit lanes of a cache line, and so the rows of a panel.
 
-_I16, _I32 = ir.IntType(16), ir.IntType(32)
-_LANES = ir.VectorType(_I32, PANEL)
+_I8, _I16, _I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 _INTS, _FLOATS = ir.VectorType(_I32, LINE), ir.VectorType(ir.FloatType(), LINE)
 
 
@@ -30,45 +26,49 @@ def _broadcast(builder: Any, value: Any, n_lanes: int) -> Any:
     return _pick(builder, [0] * n_lanes, builder.bitcast(value, ir.VectorType(value.type, 1)))
 
 
-def _dot_portably(builder: Any, sums: Any, codes: Any, weights: Any) -> Any:
-    """Add to each lane the products of its four unsigned codes with the four signed weights.
+def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
-    In 16-bit halves, for which every machine has a multiply-and-add-pairs instruction.
+
+def _pair_sums(builder: Any, vector: Any) -> Any:
+    return builder.add(*(_pick(builder, range(n, vector.type.count, 2), vector) for n in (0, 1)))
+
+
+def _dots(builder: Any, features: str, terms: list[tuple[Any, Any]], sums: list[Any]) -> None:
+    """Add to each lane the products of its four codes, all under 16, with four signed weights.
+
+    ``terms`` holds four such lines and weights. Every way gives the same integers. The first two
+    use instructions for just this, which LLVM would not choose.
     """
-    n_halves = 2 * sums.type.count
-    halves, wide = ir.VectorType(_I16, n_halves), ir.VectorType(_I32, n_halves)
-    pair = ir.VectorType(_I16, 2)
-    codes, weights = builder.bitcast(codes, halves), builder.bitcast(weights, pair)
-    for code, weight in (
-        (builder.and_(codes, halves([255] * n_halves)), builder.shl(weights, pair([8, 8]))),
-        (builder.lshr(codes, halves([8] * n_halves)), weights),
-    ):
-        signed = builder.bitcast(builder.ashr(weight, pair([8, 8])), _I32)
-        repeated = builder.bitcast(_broadcast(builder, signed, sums.type.count), halves)
-        products = builder.mul(builder.sext(code, wide), builder.sext(repeated, wide))
-        even, odd = (_pick(builder, range(n, n_halves, 2), products) for n in (0, 1))
-        sums = builder.add(sums, builder.add(even, odd))
-    return sums
-
-
-def _dot_by_vnni(builder: Any, sums: Any, codes: Any, weights: Any) -> Any:
-    """The same integers from AVX-512's instruction for just this, which LLVM would not choose."""
-    dot = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(_INTS, [_INTS] * 3), "llvm.x86.avx512.vpdpbusd.512"
-    )
-    operands = sums, codes, _broadcast(builder, weights, sums.type.count)
-    parts = [
-        builder.call(dot, [_pick(builder, range(n, n + LINE), operand) for operand in operands])
-        for n in range(0, sums.type.count, LINE)
-    ]
-    while len(parts) > 1:
-        both = range(2 * parts[0].type.count)
-        parts = [_pick(builder, both, *parts[n : n + 2]) for n in range(0, len(parts), 2)]
-    return parts[0]
-
-
-def _has_vnni(context: Any) -> bool:
-    return "+avx512vnni" in context.codegen().magic_tuple()[2]
+    pairs = []
+    for (codes, weights), running in zip(terms, sums, strict=True):
+        weights = _broadcast(builder, weights, LINE)
+        if "+avx512vnni" in features:
+            name = "llvm.x86.avx512.vpdpbusd.512"
+            builder.store(
+                _call(builder, name, _INTS, builder.load(running), codes, weights), running
+            )
+            continue
+        codes, weights = (builder.bitcast(v, ir.VectorType(_I8, 64)) for v in (codes, weights))
+        if "+avx2" in features:
+            halves = (
+                [_pick(builder, range(n, n + 32), v) for v in (codes, weights)] for n in (0, 32)
+            )
+            name, result = "llvm.x86.avx2.pmadd.ub.sw", ir.VectorType(_I16, 16)
+            pairs.append(
+                _pick(builder, range(32), *(_call(builder, name, result, *h) for h in halves))
+            )
+        else:
+            wide = ir.VectorType(_I16, 64)
+            pairs.append(
+                _pair_sums(
+                    builder, builder.mul(builder.zext(codes, wide), builder.sext(weights, wide))
+                )
+            )
+    if pairs:  # Eight products still fit in 16 bits.
+        total = builder.sext(reduce(builder.add, pairs), ir.VectorType(_I32, 32))
+        builder.store(builder.add(builder.load(sums[0]), _pair_sums(builder, total)), sums[0])
 
 
 def _element(builder: Any, array: Any, kind: Any, *offsets: Any) -> Any:
@@ -77,140 +77,104 @@ def _element(builder: Any, array: Any, kind: Any, *offsets: Any) -> Any:
     return builder.gep(start, [reduce(builder.add, offsets, cgutils.intp_t(0))])
 
 
+def _line_at(builder: Any, array: Any, position: Any) -> Any:
+    return builder.bitcast(builder.gep(array.data, [position]), _INTS.as_pointer())
+
+
 @intrinsic
 def score_panel(
-    _: Any, codes: Any, norms: Any, p: Any, weights: Any, query: Any, scores: Any
+    _: Any, panels: Any, p: Any, weights: Any, base: Any, terms: Any, out: Any, at: Any
 ) -> Any:
-    """Write panel p's scores for ``weights[query]``."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        codes, norms, weights, scores = (
-            context.make_array(signature.args[n])(context, builder, args[n]) for n in (0, 1, 3, 5)
-        )
-        p, query, index = args[2], args[4], args[2].type
-        element = partial(_element, builder)
-        n_quads = builder.udiv(builder.extract_value(weights.shape, 1), index(QUAD))
-        first_code, first_weight = builder.mul(p, n_quads), builder.mul(query, n_quads)
-        starts = [builder.load(element(norms, _LANES, p), align=4)]
-        dot = _dot_portably
-        if _has_vnni(context):
-            # One panel fills too few of these registers to hide their latency: keep two sums.
-            dot, starts = _dot_by_vnni, [*starts, _LANES(None)]
-        sums = [cgutils.alloca_once_value(builder, start) for start in starts]
-        with cgutils.for_range_slice(builder, index(0), n_quads, index(len(sums))) as (n, _):
-            for k, running in enumerate(sums):
-                code = builder.load(element(codes, _LANES, first_code, n, index(k)), align=1)
-                weight = builder.load(element(weights, _I32, first_weight, n, index(k)), align=1)
-                builder.store(dot(builder, builder.load(running), code, weight), running)
-        total = reduce(builder.add, map(builder.load, sums))
-        builder.store(total, element(scores, _LANES), align=4)
-
-    return types.void(codes, norms, types.intp, weights, types.intp, scores), generate
-
-
-@intrinsic
-def score_nibbles(_: Any, panels: Any, p: Any, weights: Any, terms: Any, out: Any, i: Any) -> Any:
-    """Write the scores of the ``LINE`` rows of ``panels[p]`` into ``out[i]``.
+    """Write the scores of the rows of ``panels[p]`` from ``out[at]`` on, and return the least.
 
     Each line of the panel holds eight 4-bit codes a row: the low halves of its four bytes, then the
-    high ones. The two lines after the codes hold float32 steps and norms. With ``terms`` as (base,
-    scale, zero), a score is ``base + norm - scale * step * (codes · weights - zero)``.
+    high ones. The two lines after the codes hold float32 steps and norms. With ``terms`` as (_,
+    scale, zero), a score is ``|base + norm - scale * step * (codes · weights - zero)|``.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        panels, weights, out = (
-            context.make_array(signature.args[n])(context, builder, args[n]) for n in (0, 2, 4)
+        panels, weights, terms, out = (
+            context.make_array(signature.args[n])(context, builder, args[n]) for n in (0, 2, 4, 5)
         )
         index, element = args[1].type, partial(_element, builder)
-        n_lines = builder.udiv(builder.extract_value(weights.shape, 0), index(2 * QUAD))
+        n_lines = builder.udiv(builder.extract_value(weights.shape, 0), index(8))
         first = builder.mul(args[1], builder.extract_value(panels.shape, 1))
-        dot = _dot_by_vnni if _has_vnni(context) else _dot_portably
-        # Four sums hide the latency. The high halves are summed in place, and shifted at the end.
-        sums = [cgutils.alloca_once_value(builder, _INTS(None)) for _ in range(4)]
+        sums = [
+            cgutils.alloca_once_value(builder, _INTS(None)) for _ in range(4)
+        ]  # To hide latency.
         with cgutils.for_range_slice(builder, index(0), n_lines, index(2)) as (n, _):
-            for k, running in enumerate(sums):
+            lines = []
+            for k in range(4):
                 line = builder.load(element(panels, _INTS, first, n, index(k // 2)), align=4)
-                codes = builder.and_(line, _INTS([0x0F0F0F0F << 4 * (k % 2)] * LINE))
+                line = builder.lshr(line, _INTS([4 * (k % 2)] * LINE))
                 weight = builder.load(element(weights, _I32, n, n, index(k)), align=1)
-                builder.store(dot(builder, builder.load(running), codes, weight), running)
-        low, high = (builder.add(*map(builder.load, sums[k::2])) for k in (0, 1))
-        dots = builder.sitofp(builder.add(low, builder.ashr(high, _INTS([4] * LINE))), _FLOATS)
+                lines.append((builder.and_(line, _INTS([0x0F0F0F0F] * LINE)), weight))
+            _dots(builder, context.codegen().magic_tuple()[2], lines, sums)
+        dots = builder.sitofp(reduce(builder.add, map(builder.load, sums)), _FLOATS)
         steps, norms = (
             builder.load(element(panels, _FLOATS, first, n_lines, index(k)), align=4)
             for k in (0, 1)
         )
-        base, scale, zero = (
-            _broadcast(builder, term, LINE) for term in cgutils.unpack_tuple(builder, args[3])
-        )
+        scale, zero = (builder.load(builder.gep(terms.data, [index(k)])) for k in (1, 2))
+        base, scale, zero = (_broadcast(builder, term, LINE) for term in (args[3], scale, zero))
         products = builder.fmul(builder.fmul(scale, steps), builder.fsub(dots, zero))
         scores = builder.fadd(base, builder.fsub(norms, products))
-        builder.store(scores, element(out, _FLOATS, args[5]), align=4)
+        bits = builder.and_(builder.bitcast(scores, _INTS), _INTS([0x7FFFFFFF] * LINE))
+        builder.store(bits, _line_at(builder, out, args[6]), align=4)
+        least = _call(builder, f"llvm.vector.reduce.smin.v{LINE}i32", _I32, bits)
+        return builder.bitcast(least, ir.FloatType())
 
-    three = types.UniTuple(types.float32, 3)
-    return types.void(panels, types.intp, weights, three, out, types.intp), generate
-
-
-def _line(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    lines = context.make_array(signature.args[0])(context, builder, args[0])
-    return builder.load(_element(builder, lines, _FLOATS, args[1]), align=4)
+    index = types.intp
+    return types.float32(panels, index, weights, types.float32, terms, out, index), generate
 
 
 @intrinsic
-def line_minimum(_: Any, lines: Any, i: Any) -> Any:
-    """The least of the ``LINE`` floats of ``lines[i]``."""
+def compress(
+    _: Any,
+    scores: Any,
+    at: Any,
+    limit: Any,
+    tags: Any,
+    tag_at: Any,
+    out: Any,
+    out_tags: Any,
+    n: Any,
+) -> Any:
+    """Of the ``LINE`` scores from ``at`` on, append those up to ``limit`` to the n in ``out``.
+
+    Their 32-bit tags go along. It returns the new n, and may overwrite a line from the old one on.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = _line(context, builder, signature, args)
-        while half := vector.type.count // 2:
-            a, b = (_pick(builder, range(n, n + half), vector) for n in (0, half))
-            vector = builder.select(builder.fcmp_ordered("<", a, b), a, b)
-        return builder.extract_element(vector, _I32(0))
-
-    return types.float32(lines, types.intp), generate
-
-
-@intrinsic
-def line_at_most(_: Any, lines: Any, i: Any, limit: Any) -> Any:
-    """The mask of the floats of ``lines[i]`` that are not above ``limit``."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, limits = (
-            _line(context, builder, signature, args),
-            _broadcast(builder, args[2], LINE),
+        scores, tags, out, out_tags = (
+            _line_at(
+                builder, context.make_array(signature.args[k])(context, builder, args[k]), args[at]
+            )
+            for k, at in ((0, 1), (3, 4), (5, 7), (6, 7))
         )
-        passed = builder.bitcast(builder.fcmp_unordered("<=", vector, limits), ir.IntType(LINE))
-        return builder.zext(passed, ir.IntType(64))
+        line = builder.bitcast(builder.load(scores, align=4), _FLOATS)
+        passed = builder.fcmp_ordered("<=", line, _broadcast(builder, args[2], LINE))
+        mask = builder.zext(builder.bitcast(passed, ir.IntType(LINE)), args[7].type)
+        if "+avx512f" in context.codegen().magic_tuple()[2]:
+            for source, target in (scores, out), (tags, out_tags):
+                values, name = builder.load(source, align=4), "llvm.x86.avx512.mask.compress.v16i32"
+                builder.store(_call(builder, name, _INTS, values, values, passed), target, align=4)
+        else:
+            left = cgutils.alloca_once_value(builder, mask)
+            with cgutils.for_range(builder, builder.ctpop(mask)) as loop:
+                lane = builder.cttz(bits := builder.load(left), ir.IntType(1)(0))
+                builder.store(builder.and_(bits, builder.sub(bits, bits.type(1))), left)
+                for source, target in (scores, out), (tags, out_tags):
+                    source, target = (
+                        builder.bitcast(p, _I32.as_pointer()) for p in (source, target)
+                    )
+                    builder.store(
+                        builder.load(builder.gep(source, [lane])), builder.gep(target, [loop.index])
+                    )
+        return builder.add(args[7], builder.ctpop(mask))
 
-    return types.int64(lines, types.intp, types.float32), generate
-
-
-@intrinsic
-def at_most(_: Any, scores: Any, limit: Any) -> Any:
-    """The mask of a panel's scores that are up to ``limit``."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        lanes = builder.load(builder.bitcast(data, _LANES.as_pointer()), align=4)
-        passed = builder.icmp_signed("<=", lanes, _broadcast(builder, args[1], PANEL))
-        return builder.bitcast(passed, ir.IntType(PANEL))
-
-    return types.int64(scores, types.int32), generate
-
-
-@intrinsic
-def count_bits(_: Any, mask: Any) -> Any:
-    """The number of set bits."""
-    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(*args)
-
-
-@intrinsic
-def lowest_bit(_: Any, mask: Any) -> Any:
-    """The position of the lowest set bit."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], ir.IntType(1)(0))
-
-    return types.int64(types.int64), generate
+    index = types.intp
+    return index(scores, index, types.float32, tags, index, out, out_tags, index), generate
 
 
 @intrinsic

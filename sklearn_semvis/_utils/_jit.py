@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from ._keys import source_checksum
 
@@ -17,7 +18,9 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         if numba.config.DISABLE_JIT:
             return _refuse
-        compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+        compiled = numba.njit(
+            function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+        )
         # With neither the package nor the home folder writable, each process compiles anew.
         with suppress(RuntimeError):
             compiled.enable_caching()
@@ -26,6 +29,15 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         return compiled
 
     return decorate
+
+
+def subroutine(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Decorate a function that only kernels call, and that makes no array.
+
+    It needs no wrapper for Python and no cache file, which saves much of the time to compile it.
+    Nor does it count references, whose atomic operations would stall a short loop.
+    """
+    return register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from ..neighbors import neighbor_graph
 from ._survey import Survey
 
 _N_MATCHES = 5  # For each region.
-_N_PROBES = 3
+_N_PROBES = 4
 _MIN_VOTE, _MIN_TOTAL = 0.1, 0.5
 _PER_IMAGE = 10  # A larger group is still joined, through its members' pairs.
 _N_GUESSES = 3

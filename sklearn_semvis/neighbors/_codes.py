@@ -1,83 +1,192 @@
-"""Short int8 codes whose Euclidean distance ranks rows nearly as the pool's metric does."""
+"""Rows as short codes whose Euclidean distances follow their metric.
 
-from collections.abc import Iterable
-from typing import NamedTuple
+A row is first projected to an int8 vector. It is then stored as 4-bit codes of its offset from its
+cell's centre, and a centre as those of its offset from zero. A panel holds 16 rows in lines of
+32-bit words: their codes, and then their steps, their norms and their numbers.
+"""
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import ortho_group
-from sklearn.utils.extmath import randomized_svd
 
-from .._utils import CODE_STEP
+from .._utils import LINE, aligned_empty, kernel, read_only, subroutine
+from ..pairwise import METRICS, paired_distances
 
-CODE_BYTES = 128
-
-
-def euclidean_form(X: np.ndarray, metric: str) -> np.ndarray:
-    """A new array whose rows' Euclidean distances follow ``metric``."""
-    if metric == "chi2":
-        return np.sqrt(X)  # H² ≤ χ² ≤ 2 H², where H² = Σ (√x - √y)².
-    if metric == "cosine":
-        lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))
-        return X / np.maximum(lengths, 1e-37).astype(X.dtype)[:, None]
-    return X.copy()
-
-
-class Codes(NamedTuple):
-    """Each row's int8 values, and half the sum of their squares and its squared residual."""
-
-    values: np.ndarray
-    norms: np.ndarray
-
-    def take(self, rows: np.ndarray) -> "Codes":
-        return Codes(self.values[rows], self.norms[rows])
-
-    @classmethod
-    def joined(cls, blocks: Iterable["Codes"]) -> "Codes":
-        return cls(*map(np.concatenate, zip(*blocks, strict=True)))
+_CHI2, _COSINE = METRICS.index("chi2"), METRICS.index("cosine")
+_KEPT_VARIANCE = 0.85
+_MIN_WIDTH, _MAX_WIDTH, _WIDTH_STEP = 128, 512, 16
+_UNIT = 32_000
+_LARGEST = 1e6  # Outliers are clipped to this many typical lengths, so that no square overflows.
+_MIDDLE = 7.5  # The code that would stand for zero.
+_STEPS, NORMS, NUMBERS = -3, -2, -1  # A panel's last lines.
+# What the components leave out of two rows is nearly orthogonal, unless they are copies, or both
+# of a rare kind. So this share of a typical residual is taken as orthogonal to every row's.
+_ORTHOGONAL = 0.75
+_REORDERED = {"reassoc", "contract", "nsz"}
 
 
-class Encoder(NamedTuple):
-    """The principal components, rotated and rounded to int8.
+class Projection(NamedTuple):
+    """The principal components, and the length of what they leave out as one more component.
 
-    A random rotation evens out their variances, so that one step size suits them all. The
-    residuals of two rows are nearly orthogonal, so each adds its square to their squared distance.
+    A random rotation evens out their variances, so that one step size suits them all.
     """
 
-    mean: np.ndarray
-    scale: np.ndarray  # From the features' unit to the codes'.
-    basis: np.ndarray
-    largest_residual: np.ndarray
+    centre: np.ndarray
+    basis: np.ndarray  # As int16, which halves the time to read and to multiply it.
+    residual_axis: np.ndarray
+    # The factor that gives a typical row unit length, that row's residual, and the relative error
+    # with which squared distances between projected rows follow the metric.
+    constants: np.ndarray
 
     @classmethod
-    def fit(cls, sample: np.ndarray, metric: str) -> "Encoder":
-        rows = euclidean_form(sample, metric)
-        mean = rows.mean(axis=0, dtype=np.float64)
-        rows -= mean.astype(rows.dtype)
-        largest = max(float(np.abs(rows).max()), 1e-30)
-        rows /= largest
-        rank = min(CODE_BYTES, *rows.shape)
-        components = randomized_svd(rows, rank, n_oversamples=32, n_iter=1, random_state=0)[2]
-        basis = components.T @ ortho_group.rvs(rank + -rank % CODE_STEP, random_state=0)[:rank]
-        inside = rows @ basis.astype(rows.dtype)
-        # Rare outliers are clipped rather than allowed to coarsen every other code.
-        gain = 127 / max(1.5 * float(np.quantile(np.abs(inside).max(axis=1), 0.99)), 1e-6)
-        residual = np.quantile(_squares(rows) - _squares(inside), [0.99]) * gain**2
-        return cls(mean, np.array([gain / largest]), basis, residual.clip(0, 2**28))
+    def fit(cls, sample: np.ndarray, metric: str) -> "Projection":
+        # H² ≤ χ² ≤ 2 H², where H² = Σ (√x - √y)².
+        rows = (np.sqrt(sample) if metric == "chi2" else sample).astype(np.float64)
+        if metric == "cosine":
+            rows /= np.maximum(np.sqrt(np.vecdot(rows, rows)), 1e-300)[:, None]
+        centre = np.median(rows[:: -(-len(rows) // 128)], axis=0)
+        rows -= centre
+        lengths = np.sqrt(np.vecdot(rows, rows))[:, None]
+        typical = np.median(lengths[lengths > 0]) if lengths.any() else 1.0
+        rows = (rows / np.maximum(typical, lengths / 4)).astype(np.float32)
+        axes = _principal_axes(rows)
+        width = -(-(axes.shape[1] + 1) // _WIDTH_STEP) * _WIDTH_STEP
+        rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(width, width)))[0]
+        basis = np.rint(rotation[: axes.shape[1]].T @ axes.T * _UNIT).astype(np.int16)
+        inside = rows @ axes
+        residuals = np.sqrt((np.vecdot(rows, rows) - np.vecdot(inside, inside)).clip(0))
+        error = _relative_error(sample, inside, residuals, metric)
+        constants = np.array([1 / typical, np.median(residuals), error])
+        arrays = centre.astype(np.float32), basis, rotation[-1].astype(np.float32), constants
+        return cls(*map(read_only, arrays))
 
-    def encode(self, X: np.ndarray, metric: str) -> Codes:
-        """The codes of X, computed in its precision."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            mean, scale, basis, largest = (array.astype(X.dtype, copy=False) for array in self)
-            rows = euclidean_form(X, metric)
-            rows -= mean
-            rows *= scale
-            inside = rows @ basis
-            residuals = _squares(rows) - _squares(inside)
-        # Unlike clip, fmin and fmax also replace the NaN of a row that overflowed.
-        values = np.fmax(np.fmin(np.rint(inside), 127), -127)
-        norms = (_squares(values) + np.fmax(np.fmin(residuals, largest), 0)) / 2
-        return Codes(values.astype(np.int8), norms.astype(np.int32))
+    def apply(self, X: np.ndarray, metric: int, as_queries: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's int8 vector, and its terms in `score_panel`. No row's depends on another's."""
+        width, n_features = self.basis.shape
+        vectors, terms = np.empty((len(X), width), np.int8), np.empty((len(X), 3), np.float32)
+        scratch = np.empty(max(n_features, width), np.float32), np.empty(n_features, np.int16)
+        _project(metric, as_queries, X, tuple(self), scratch, vectors, terms)
+        return vectors, terms
 
 
-def _squares(rows: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", rows, rows)
+def _principal_axes(rows: np.ndarray) -> np.ndarray:
+    """Columns that keep enough of the variance, by subspace iteration (Halko et al., 2011)."""
+    rows = rows - rows.mean(axis=0)
+    scatter = rows.T @ rows if rows.shape[1] <= 1024 else None
+    for width in _MIN_WIDTH, _MAX_WIDTH:
+        shape = rows.shape[1], min(width + 32, rows.shape[1])
+        axes = np.random.default_rng(0).standard_normal(shape, np.float32)
+        for _ in range(2):
+            axes = np.linalg.qr(rows.T @ (rows @ axes) if scatter is None else scatter @ axes)[0]
+        inside = rows @ axes
+        variances, turn = np.linalg.eigh(inside.T @ inside)
+        too_few = variances[::-1].cumsum() < _KEPT_VARIANCE * np.vecdot(rows, rows).sum()
+        needed = max(int(too_few.sum()) + 2, _MIN_WIDTH)
+        if needed <= width:
+            break
+    return axes @ turn[:, ::-1][:, : min(needed + -needed % _WIDTH_STEP, width) - 1]
+
+
+def _relative_error(
+    sample: np.ndarray, inside: np.ndarray, residuals: np.ndarray, metric: str
+) -> float:
+    """It is measured on near rows, but not on those so near as to be variants of each other."""
+    distinct = np.unique(inside[:, 0], return_index=True)[1]
+    sample, inside, residuals = sample[distinct], inside[distinct], residuals[distinct]
+    some = np.arange(0, len(sample), -(-len(sample) // 64))
+    squares = np.vecdot(inside, inside) + residuals**2
+    parallel = (residuals[some, None] - _ORTHOGONAL * np.median(residuals)).clip(0)
+    estimates = squares[some, None] + squares - 2 * (inside[some] @ inside.T + parallel * residuals)
+    ranks = np.maximum(np.linspace(0.01, 0.1, 24) * len(sample), np.arange(1, 25)).astype(int)
+    near = estimates.argsort()[:, ranks.clip(max=len(sample) - 1)]
+    estimates = np.take_along_axis(estimates, near, 1).astype(np.float64)
+    true = paired_distances(sample[some.repeat(24)], sample[near.ravel()], metric=metric)
+    true = true.reshape(near.shape).astype(np.float64) ** power_of(METRICS.index(metric))
+    usable = ((estimates > 0) & (true > 0) & (true < np.inf)).all(axis=1)
+    ratios = np.log(true[usable] / estimates[usable])
+    return float(np.median(ratios.std(axis=1))) if usable.any() else 0.0
+
+
+@subroutine()
+def power_of(metric: int) -> int:
+    """The power of a metric that grows like a squared Euclidean distance."""
+    return 1 if metric == _CHI2 or metric == _COSINE else 2  # noqa: SIM109
+
+
+@kernel(fastmath=_REORDERED, _nrt=False)
+def _project(
+    metric: int, as_queries: bool, X: Any, projection: Any, scratch: Any, vectors: Any, terms: Any
+) -> None:
+    centre, basis, residual_axis, constants = projection
+    (x, rounded), (width, n_features), single = scratch, basis.shape, np.float32
+    z = x[:width]
+    for i in range(len(X)):
+        length, outside = 0.0, 0.0
+        for f in range(n_features if metric == _COSINE else 0):
+            length += np.float64(X[i, f]) * np.float64(X[i, f])
+        factor = 1 / math.sqrt(length) if length > 0 else 1.0
+        for f in range(n_features):
+            value = math.sqrt(X[i, f]) if metric == _CHI2 else X[i, f] * factor
+            x[f] = value = min(max((value - centre[f]) * constants[0], -_LARGEST), _LARGEST)
+            outside += value * value
+        # Both sides are rounded to the length ``_UNIT``, so their products add up within 32 bits.
+        gain = single(_UNIT / max(math.sqrt(outside), 1e-19))
+        for f in range(n_features):
+            rounded[f] = np.int32(np.rint(x[f] * gain))
+        for j in range(width):
+            dot = np.int32(0)
+            for f in range(n_features):
+                dot = np.int32(dot + np.int32(rounded[f]) * np.int32(basis[j, f]))
+            z[j] = single(dot) / (gain * single(_UNIT))
+            outside -= z[j] * z[j]
+        whole = math.sqrt(max(outside, 0.0))
+        parallel = max(whole - as_queries * _ORTHOGONAL * constants[1], 0.0)
+        for j in range(width):
+            z[j] += single(parallel - constants[1]) * residual_axis[j]
+        step, total, squares = _largest_magnitude(z) / single(127), single(0), single(0)
+        for j in range(width):
+            value = np.rint(z[j] / step)
+            vectors[i, j], total, squares = np.int32(value), total + value, squares + value * value
+        terms[i, 0] = (squares * step * step + whole * whole - parallel * parallel) / 2
+        terms[i, 1], terms[i, 2] = step, _MIDDLE * total
+
+
+@subroutine()
+def _largest_magnitude(values: np.ndarray) -> np.float32:
+    """At least 1e-19. Floats are compared by their bits, since only that loop vectorises."""
+    largest = np.int32(0x20000000)
+    for j in range(len(values)):
+        largest = max(largest, np.int32(np.float32(values[j]).view(np.int32) & 0x7FFFFFFF))
+    return np.int32(largest).view(np.float32)
+
+
+def empty_panels(n_panels: int, width: int) -> np.ndarray:
+    """Panels of unused places, whose scores are infinite."""
+    panels = aligned_empty((n_panels, width // 8 + 3, LINE), np.dtype(np.uint32))
+    panels[:] = 0
+    panels[:, NORMS] = np.float32(np.inf).view(np.uint32)
+    return panels
+
+
+@kernel(fastmath=_REORDERED, _nrt=False)
+def encode(points: np.ndarray, centres: np.ndarray, places: np.ndarray, panels: np.ndarray) -> None:
+    """Code each point's offset from its centre into its place. ``points`` become those offsets."""
+    single, width = np.float32, points.shape[1]
+    for i in range(len(points)):
+        p, lane, norm, offsets = places[i] // LINE, places[i] % LINE, single(0), points[i]
+        for j in range(width):
+            offsets[j] -= centres[i, j]
+        step = _largest_magnitude(offsets) / single(_MIDDLE)
+        for j in range(width):
+            offsets[j] = np.rint(offsets[j] / step + single(_MIDDLE))
+        for line in range(width // 8):
+            word = 0
+            for j in range(8):
+                word |= (int(offsets[8 * line + j]) & 15) << (8 * (j & 3) + (j & 4))
+            panels[p, line, lane] = word
+        for j in range(width):
+            offsets[j] = (offsets[j] - single(_MIDDLE)) * step
+            norm += offsets[j] * (centres[i, j] + offsets[j] * single(0.5))
+        panels[p, _STEPS, lane] = single(step).view(np.uint32)
+        panels[p, NORMS, lane] = single(norm).view(np.uint32)

@@ -1,46 +1,67 @@
-"""Search by pynndescent's neighbour graph over the shortlist codes, then by exact distance."""
+"""The neighbour graph: every row's nearest rows among the others."""
 
-from typing import Any
+import math
 
 import numpy as np
 
-from ._exact import exact_search, measured_keys
-from ._index import codes_at, open_index
-from ._rows import Rows, memory_of
-from ._shortlist import MIN_DEPTH
-from ._tasks import Run
+from .._utils import parallel_map, row_blocks
+from ..pairwise import pairwise_distances
+from ._rows import MatrixRows
+from ._search import EMPTY, keep_nearest, smallest, unpacked
 
-_GRAPH_DEGREE = 30
-
-
-def _build_graph(store: Rows) -> Any:
-    from pynndescent import NNDescent  # Importing it takes many seconds.
-
-    codes = codes_at(store, np.arange(len(store))).values.astype(np.float32)
-    # It is built on one thread, because the graph changes with the number of threads.
-    graph = NNDescent(codes, n_neighbors=_GRAPH_DEGREE, random_state=0, n_jobs=1)
-    graph.prepare()
-    return graph
+_MAX_EXHAUSTIVE = 6000
+_RECALL = 0.99  # A row's search ends sooner than ``n_probes`` once it expects this.
 
 
-def nndescent_search(store: Rows, X: np.ndarray, count: int, run: Run) -> np.ndarray:
-    """The sorted keys of about each query's ``count`` nearest rows."""
-    index = open_index(store, run)
-    # The list is longer than a shortlist, since the graph ignores residuals and is asked only once.
-    length = max(int(1.5 * index.length_for(max(count, MIN_DEPTH))), count)
-    if length >= len(store):
-        return exact_search(store, X, count, run)
-    # A graph can be saved only by pickling, which a pool never reads, so it stays in memory.
-    graph = memory_of(store).get("graph", lambda: _build_graph(store))
-    keys, short = np.empty((len(X), count), np.int64), np.zeros(len(X), bool)
-    # Queries go one at a time, because those of a batch would share random numbers.
-    for i, code in enumerate(index.encode(X, store.metric, run.n_jobs).values.astype(np.float32)):
-        rows, distances = graph.query(code[None], k=length)
-        # A missing neighbour is at infinity. Its index is -1, or -1 mapped to some real row.
-        rows = np.unique(rows[(rows >= 0) & np.isfinite(distances)]).astype(np.int64)
-        short[i] = len(rows) < count
-        if not short[i]:
-            keys[i] = measured_keys(store, X[i, None], rows[None])[0, :count]
-    if short.any():
-        keys[short] = exact_search(store, X[short], count, run)
-    return keys
+def neighbor_graph(
+    X: np.ndarray,
+    n_neighbors: int,
+    *,
+    metric: str = "cosine",
+    groups: np.ndarray | None = None,
+    n_probes: int = 128,
+    n_jobs: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and indices of each row's nearest other rows, nearest first.
+
+    Rows that share one of the integers ``groups`` are never neighbours. A missing neighbour is -1,
+    at infinity. Up to 6,000 rows the graph is exact. Beyond, each row is looked up in at most about
+    ``n_probes`` cells of an inverted file, which bounds its time.
+    """
+    rows, numbers = MatrixRows(X, metric), np.arange(len(X), dtype=np.int32)
+    owners = numbers if groups is None else groups.astype(np.int32)
+    distances = np.empty((len(X), n_neighbors), np.float32)
+    indices = np.empty((len(X), n_neighbors), np.int32)
+
+    def compare_all(block: slice) -> np.ndarray:
+        tile = pairwise_distances(X[block], X, metric=metric)
+        tile[owners[block, None] == owners] = np.inf
+        return keep_nearest(np.full((len(tile), n_neighbors), EMPTY), tile, numbers)
+
+    def look_up(block: slice) -> np.ndarray:
+        queries, room, own = (
+            rows.take(numbers[block]),
+            4 * n_neighbors + 32,
+            (owners, owners[block]),
+        )
+        keys, _ = index.search(queries, n_neighbors, room, _RECALL, groups=own, max_cells=n_probes)
+        return smallest(keys, n_neighbors)
+
+    def fill(block: slice) -> None:
+        near, found = unpacked(search(block))
+        is_found = near < np.inf
+        distances[block], indices[block] = (
+            np.where(is_found, near, np.inf),
+            np.where(is_found, found, -1),
+        )
+
+    if len(X) <= _MAX_EXHAUSTIVE:
+        X, search = rows.take(numbers), compare_all
+    else:
+        from ._inverted_file import InvertedFile
+
+        # With so many cells, finding the near ones takes about as long as scanning them.
+        index = InvertedFile(rows, range(len(X)), n_jobs, math.isqrt(n_probes * len(X) // 2))
+        search = look_up
+    parallel_map(fill, row_blocks(len(X), 256 * n_neighbors, max_rows=512), n_jobs=n_jobs)
+    return distances, indices

@@ -3,17 +3,14 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
-from weakref import WeakKeyDictionary
 
 import numpy as np
-
-from .._utils import MemoryCache
 
 Arrays = dict[str, np.ndarray]
 
 
 class Rows(Protocol):
-    """Rows that never change, under one metric. They are float32, or under cosine also int16."""
+    """Rows that never change, under one metric. They are float32, or under cosine int8 or int16."""
 
     @property
     def metric(self) -> str: ...
@@ -46,7 +43,8 @@ class MatrixRows:
     root = None
 
     def __init__(self, X: np.ndarray, metric: str) -> None:
-        self.X, self.metric = np.ascontiguousarray(X, np.float32), metric
+        is_kept = metric == "cosine" and X.dtype in (np.int8, np.int16)
+        self.X, self.metric = np.ascontiguousarray(X, None if is_kept else np.float32), metric
         self.n_features: int = self.X.shape[1]
         self._results: dict[tuple[str, range], Arrays] = {}
 
@@ -57,7 +55,7 @@ class MatrixRows:
         yield span.start, self.X[span.start : span.stop]
 
     def take(self, indices: np.ndarray) -> np.ndarray:
-        return self.X[indices]
+        return self.X[indices].astype(np.float32, copy=False)
 
     def release(self, span: range) -> None:
         pass
@@ -66,11 +64,3 @@ class MatrixRows:
         if (name, span) not in self._results:
             self._results[name, span] = compute()
         return self._results[name, span]
-
-
-_MEMORIES: WeakKeyDictionary[Rows, MemoryCache] = WeakKeyDictionary()
-
-
-def memory_of(rows: Rows) -> MemoryCache:
-    """What is kept ready between searches of these rows."""
-    return _MEMORIES.get(rows) or _MEMORIES.setdefault(rows, MemoryCache(2**32))

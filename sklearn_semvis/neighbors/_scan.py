@@ -1,139 +1,275 @@
-"""The scan over int8 codes, fused with the exact distance of each row that passes.
+"""The search of an inverted file: near cells are scanned, and their best rows are measured.
 
-A row's score is ``norm - q·c`` for its code c and the query's code q: an estimate of half their
-squared distance, up to a constant. It is an integer, so the same rows pass on any machine.
+A score estimates half a squared distance between projected rows. Both steps go on in rounds, and
+note how far their outcomes lie from the estimates. A query stops when all that is left is several
+standard deviations too far to give a neighbour. So one from another domain, or one that the codes
+serve badly, goes further by itself. Each round takes its cells or rows in order, so that they are
+fetched from memory once for all queries.
+
+The arguments are plain tuples, which numba receives much faster than named ones. They are made in
+`InvertedFile.search`.
 """
 
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 import numpy as np
 
-from .._utils import (
-    CODE_STEP,
-    PANEL,
-    QUAD,
-    aligned_empty,
-    at_most,
-    count_bits,
-    kernel,
-    lowest_bit,
-    prefetch,
-    read_only,
-    score_panel,
-)
+from .._utils import LINE, compress, kernel, moved_to, prefetch, score_panel, subroutine
 from ..pairwise import distance
-from ._codes import Codes
-from ._top_k import offer
+from ._codes import power_of
+
+# A query's state. Of its candidates: their number; the scores up to which all are listed, and are
+# to be measured; the last neighbour's score; and the noise from rounding. Then a step's outcomes:
+# their number, and their sums. The second step also sums the scores, x, that estimated them.
+SIZE, REACH, LIMIT, LAST, NOISE, N, SUM, SQUARES, X_SUM, X_SQUARES, PRODUCTS = range(11)
+_MIN_MEASURED = 16  # Fewer would give too rough a standard deviation.
+# Cells are scanned as if for this many neighbours at least. The very nearest may be a lone row in a
+# far cell, which the standard deviation does not foresee.
+_MIN_COUNT = 10
+_LARGEST = float(np.finfo(np.float32).max)  # Unused places, and those that are done, score above.
 
 
-class Panels(NamedTuple):
-    """Codes as the scan reads them: plus 128, by panel, quad of components, row and component."""
+@subroutine()
+def _margin(n_outcomes: float, n_misses: float) -> float:
+    """The standard deviations at which a step may end, if it is allowed so many misses.
 
-    codes: np.ndarray
-    norms: np.ndarray
-
-    @classmethod
-    def empty(cls, n_rows: int, width: int) -> "Panels":
-        n_panels = -(-n_rows // PANEL)
-        codes = aligned_empty((n_panels, width // QUAD, PANEL), np.dtype(np.uint32))
-        codes[-1] = 0  # Its last rows may stay unused.
-        return cls(codes, np.zeros((n_panels, PANEL), np.int32))
-
-    @classmethod
-    def of(cls, codes: Codes) -> "Panels":
-        panels = cls.empty(*codes.values.shape)
-        panels.put(0, codes)
-        return panels
-
-    def holds(self, n_rows: int, width: int) -> bool:
-        """Whether the arrays are those of so many codes of this width."""
-        n_panels = -(-n_rows // PANEL)
-        shapes = (n_panels, width / QUAD, PANEL), (n_panels, PANEL)
-        return width % CODE_STEP == 0 and all(
-            array.shape == shape and array.itemsize == 4 and array.flags.c_contiguous
-            for array, shape in zip(self, shapes, strict=True)
-        )
-
-    def put(self, start: int, codes: Codes) -> None:
-        """Store codes from row ``start`` on."""
-        quads = (codes.values.view(np.uint8) ^ 128).view(np.uint32)
-        rows = start + np.arange(len(quads))
-        self.codes[rows // PANEL, :, rows % PANEL] = quads
-        self.norms.reshape(-1)[rows] = codes.norms
-
-    def take(self, rows: np.ndarray) -> Codes:
-        """The codes of some rows, as they were given."""
-        quads = np.ascontiguousarray(self.codes[rows // PANEL, :, rows % PANEL])
-        return Codes((quads.view(np.uint8) ^ 128).view(np.int8), self.norms.reshape(-1)[rows])
-
-    def scores(self, weights: np.ndarray) -> np.ndarray:
-        """Every row's score, and then the padding's, for queries whose ``weights`` are -q."""
-        out = np.empty((len(weights), self.norms.size), np.int32)
-        _score_all(*map(read_only, self), weights, out)
-        return out
-
-
-def paired_scores(weights: np.ndarray, codes: Codes) -> np.ndarray:
-    """The score of each code for its own row of ``weights``, or for the only one."""
-    return codes.norms + np.einsum("...j,...j", weights, codes.values + np.int32(128))
-
-
-def zero_scores(queries: Codes) -> np.ndarray:
-    """For each query, the score that stands for a distance of zero."""
-    return -queries.norms - 128 * queries.values.sum(axis=1, dtype=np.int32)
-
-
-# _nrt=False drops numba's reference counting, whose atomic operations would stall these loops.
-@kernel(_nrt=False)
-def _score_all(codes: np.ndarray, norms: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    for p in range(len(codes)):
-        for query in range(len(weights)):
-            score_panel(codes, norms, p, weights, query, out[query, p * PANEL :])
-
-
-@kernel(_nrt=False)
-def rerank_band(panels: Any, queries: Any, rows: Any, top_k: Any, scratch: Any) -> int:
-    """Offer each query the rows that score in ``(band[query, 0], band[query, 2]]``.
-
-    Those above ``band[query, 1]`` are marked as the shortlist's tail. The scan stops early when
-    ``top_k`` needs pruning, and returns the number of rows done. A panel's rows are fetched from
-    memory while the next panel is scored, and measured after that.
-
-    The arguments are plain tuples, which numba receives much faster than named ones.
+    About as many outcomes lie just past its end as before it. Their tail is exponential, with
+    constants measured on patch tokens and GIST. As in Student's t, few outcomes widen the margin.
     """
-    codes, norms = panels
-    X, metric, weights, band = queries
-    Y, start, first_code = rows  # Y[0] is row `start` of the store, and has code `first_code`.
-    keys, sizes, bounds = top_k
-    scores, hits = scratch  # Room for one query's scores, and for two panels' masks.
-    row_bytes, last = Y.strides[0], (first_code + len(Y) - 1) // PANEL
-    wanted = 0  # A bit for each row of a panel that some query needs.
-    for p in range(first_code // PANEL, last + 2):
-        top = p * PANEL - first_code  # The panel's first row in Y.
-        waiting, wanted = wanted, 0
-        unfetched, offset = waiting, 0
-        lines_per_query = count_bits(waiting) * row_bytes // (64 * len(X)) + 1
-        inside = (-1 << max(-top, 0)) & ~(-2 << (min(len(Y) - top, PANEL) - 1))
-        for query in range(len(X) if p <= last else 0):
-            for _ in range(lines_per_query if unfetched else 0):
-                prefetch(Y, (top - PANEL + lowest_bit(unfetched)) * row_bytes + offset)
-                offset += 64
-                if offset >= row_bytes:
-                    unfetched, offset = unfetched & (unfetched - 1), 0
-            score_panel(codes, norms, p, weights, query, scores)
-            mask = at_most(scores, band[query, 2]) & ~at_most(scores, band[query, 0]) & inside
-            hits[p & 1, query, 0], hits[p & 1, query, 1] = mask, ~at_most(scores, band[query, 1])
-            wanted |= mask
-        full = False
-        for query in range(len(X) if waiting else 0):
-            mask, marks = hits[~p & 1, query, 0], hits[~p & 1, query, 1]
-            while mask:
-                lane = lowest_bit(mask)
-                mask &= mask - 1
-                j = top - PANEL + lane
-                bits = np.float32(distance(metric, X, query, Y, j)).view(np.int32)
-                offer(keys, sizes, bounds[query], query, bits, start + j, marks >> lane & 1 == 1)
-                full |= sizes[query] > keys.shape[1] - PANEL
-        if full:
-            return min(top, len(Y))
-    return len(Y)
+    return (0.45 + 0.37 * math.log(1 + n_outcomes / n_misses)) * (1 + 5 / n_outcomes)
+
+
+@subroutine()
+def _nth(values: np.ndarray, n: int, spare: int, guess: float) -> float:
+    """A bound that n of the values are within, and, but for ties, at most ``spare`` more.
+
+    It gallops from the guess and then bisects, on the floats' bits. Counting vectorises, so this is
+    quicker than keeping any order.
+    """
+    low, high, step = -1, 0x7F7FFFFF, 2**20
+    probe = int(np.float32(guess if 0 <= guess < _LARGEST else 0.5).view(np.int32))
+    while high - low > 1 and len(values) >= n:
+        bound, count = np.int32(probe).view(np.float32), np.int32(0)
+        for j in range(len(values)):
+            count = np.int32(count + (values[j] <= bound))
+        if n <= count <= n + spare:
+            return np.float64(bound)
+        if count < n:
+            low, probe = probe, min(probe + step, (probe + high) >> 1)
+        else:
+            high, probe = probe, max(probe - step, (low + probe) >> 1)
+        step = min(2 * step, 2**31)
+    return np.float64(np.int32(high).view(np.float32))
+
+
+@subroutine()
+def _list(scores: np.ndarray, numbers: np.ndarray, limit: float, out: Any, n: int) -> int:
+    """Append the scores up to ``limit``, and their numbers, to the n in ``out``."""
+    for first in range(0, len(scores), LINE):  # The last line must be filled up with infinity.
+        n = compress(scores, first, limit, numbers, first, out[0], out[1], n)
+    return n
+
+
+@subroutine()
+def _sort(work: Any, n_numbers: int) -> None:
+    """Turn the queries' lists into jobs, nearly in the order of their numbers, by counting."""
+    (scores, numbers), ends, counts, jobs = work
+    shift = 0
+    while n_numbers >> shift > ends[-1]:
+        shift += 1
+    for bucket in range((n_numbers >> shift) + 2):
+        counts[bucket] = 0
+    for j in range(ends[-1]):
+        counts[(numbers[j] >> shift) + 1] += 1
+    for bucket in range(n_numbers >> shift):
+        counts[bucket + 1] += counts[bucket]
+    for i in range(len(ends) - 1):
+        for j in range(ends[i], ends[i + 1]):
+            job, bits = counts[numbers[j] >> shift], np.float32(scores[j]).view(np.uint32)
+            jobs[job, 0], jobs[job, 1], jobs[job, 2] = numbers[j], i, bits
+            counts[numbers[j] >> shift] = job + 1
+
+
+@kernel(_nrt=False)
+def score_centres(vectors: np.ndarray, terms: np.ndarray, centres: np.ndarray, out: Any) -> None:
+    """Write each vector's score for each centre. A few vectors share the load of a panel."""
+    for first in range(0, len(vectors), 16):
+        for p in range(len(centres)):
+            for i in range(first, min(first + 16, len(vectors))):
+                score_panel(centres, p, vectors[i], terms[i, 0], terms[i], out[i], p * LINE)
+
+
+@kernel(_nrt=False)
+def scan_cells(queries: Any, cells: Any, allowed: Any, rule: Any, found: Any, work: Any) -> None:
+    """Write into ``found`` each query's best scores, the numbers of their rows, and its state."""
+    (vectors, terms, cell_scores), (radii, starts, panels, cell_numbers) = queries, cells
+    (mask, groups, own_groups), (scores, numbers, states) = allowed, found
+    (lists, ends, _, jobs), spare = work, cell_scores[-1]
+    while True:
+        for i in range(len(vectors)):
+            ends[i + 1] = ends[i]
+            if states[i, LIMIT] == 0:
+                stop = _next_cells(cell_scores[i], radii, spare, scores[i], states[i], rule)
+                ends[i + 1] = _list(
+                    spare[: len(spare) * (stop >= 0)], cell_numbers, stop, lists, ends[i]
+                )
+        if ends[-1] == 0:
+            return
+        _sort(work, len(radii))
+        for job in range(ends[-1]):
+            cell, i, centre = jobs[job, 0], jobs[job, 1], np.uint32(jobs[job, 2]).view(np.float32)
+            state, n, least = states[i], int(states[i, SIZE]), np.float32(np.inf)
+            following = jobs[min(job + 1, ends[-1] - 1), 0]
+            ahead, end = starts[following], starts[following + 1] * (following != cell)
+            for p in range(starts[cell], starts[cell + 1]):
+                for offset in range(0, panels.strides[0] if ahead < end else 0, 64):
+                    prefetch(panels, ahead * panels.strides[0] + offset)
+                least = min(least, score_panel(panels, p, vectors[i], centre, terms[i], spare, 0))
+                last_line, before, ahead = ((p + 1) * panels.shape[1] - 1) * LINE, n, ahead + 1
+                n = compress(spare, 0, state[REACH], panels, last_line, scores[i], numbers[i], n)
+                if len(mask) or len(groups):
+                    n, after = before, n
+                    for c in range(before, after):
+                        scores[i, n], numbers[i, n] = scores[i, c], numbers[i, c]
+                        is_other = len(groups) == 0 or groups[numbers[i, c]] != own_groups[i]
+                        n += is_other and (len(mask) == 0 or mask[numbers[i, c]])
+                if n >= scores.shape[1] - 2 * LINE:
+                    n = _keep_half(scores[i], numbers[i], n, state)
+            # The outcome is the cosine between the query and the cell's best row, about its centre.
+            radius = radii[cell]
+            _note(state, (centre + radius - least) / (2 * math.sqrt(centre * radius) + 1e-30))
+            state[SIZE], state[NOISE], cell_scores[i, cell] = n, state[NOISE] + radius, np.inf
+
+
+@subroutine(inline="always")
+def _note(state: np.ndarray, outcome: float) -> None:
+    state[N] += 1
+    state[SUM] += outcome
+    state[SQUARES] += outcome * outcome
+
+
+@subroutine()
+def _keep_half(scores: np.ndarray, numbers: np.ndarray, n: int, state: np.ndarray) -> int:
+    """Move the better half of the n candidates to the front, and give their number."""
+    for c in range(n + LINE):  # The last bits are made to differ, so that few scores can tie.
+        bits = np.float32(scores[c]).view(np.int32) & ~31 | c & 31
+        scores[c] = np.int32(bits).view(np.float32) if c < n else np.float32(np.inf)
+    bound = _nth(scores[:n], n // 2, n // 8, np.float64(scores[0]))
+    state[REACH] = min(state[REACH], bound)
+    return _list(scores[:n], numbers, bound, (scores, numbers), np.int64(0))
+
+
+@subroutine()
+def _next_cells(
+    cell_scores: Any, radii: Any, left: Any, scores: Any, state: Any, rule: Any
+) -> float:
+    """Copy to ``left`` the cells that may hold a neighbour, and give the score to go up to."""
+    (count, miss_rate, error, rounding, min_cells, max_cells), single = rule, np.float32
+    size, n, depth = int(state[SIZE]), max(state[N], 1), max(count, _MIN_COUNT)
+    state[REACH] = state[REACH] if state[N] else _LARGEST
+    last = state[LAST] = _nth(scores[:size], depth, depth // 32, state[LAST] if state[N] else 0.5)
+    deviation = math.sqrt(max(state[SQUARES] / n - (state[SUM] / n) ** 2, 1e-6))
+    twice_cosine = single(2 * (state[SUM] / n + _margin(n, miss_rate * depth) * deviation))
+    reach, n_left = single(min(last * (1 + 1.5 * error), _LARGEST)), np.int32(0)
+    wanted = int(min(max(7 * state[N], min_cells), max_cells - state[N]))
+    for c in range(len(radii) if wanted > 0 else 0):
+        score = cell_scores[c]
+        is_near = score + radii[c] - twice_cosine * math.sqrt(score * radii[c]) <= reach
+        left[c], n_left = score if is_near else single(np.inf), np.int32(n_left + is_near)
+    if n_left:
+        return _nth(left, wanted, wanted // 4, last) if n_left > wanted else _LARGEST
+    # The scan has ended. The first rows to measure are those within the errors that are foreseen.
+    radius = state[NOISE] / n  # Even a copy of a row scores about a hundredth of this.
+    noise = state[NOISE] = math.sqrt(rounding * last * radius + (radius / 100) ** 2)
+    last, margin = (
+        _nth(scores[:size], count, count // 32, last),
+        _margin(2.0 * depth, miss_rate * count),
+    )
+    limit = last + 1.05 * margin * math.sqrt(noise * noise + (error * last) ** 2)
+    state[LIMIT] = min(max(limit, _nth(scores[:size], _MIN_MEASURED, 2, last), 1e-30), _LARGEST)
+    state[N] = state[SUM] = state[SQUARES] = 0
+    for c in range(size, size + LINE):
+        scores[c] = np.inf
+    return -1.0
+
+
+@kernel(_nrt=False)
+def measure_candidates(rows: Any, rule: Any, found: Any, work: Any, keys: Any, halves: Any) -> Any:
+    """Write each query's keys. Give the most that any has, and how many need more candidates."""
+    (scores, numbers, states), (lists, ends, _, jobs) = found, work
+    while True:
+        width, n_unsure = rule[0], 0
+        for i in range(len(states)):
+            state, size = states[i], int(states[i, SIZE])
+            if state[N] > 0 and size > 0:
+                state[LIMIT] = min(_limit(halves[i], state, rule, power_of(rows[0])), _LARGEST)
+            width, n_unsure = max(width, int(state[N])), n_unsure + (state[LIMIT] > state[REACH])
+            ends[i + 1] = _list(scores[i, :size], numbers[i], state[LIMIT], lists, ends[i])
+            state[SIZE], limit = size * (ends[i + 1] > ends[i]), np.float32(state[LIMIT])
+            for c in range(int(state[SIZE])):
+                scores[i, c] = scores[i, c] if scores[i, c] > limit else np.float32(np.inf)
+        if ends[-1] == 0:
+            break
+        _sort(work, rows[2][-1, 0] - rows[2][0, 0])
+        _measure(rows, jobs[: ends[-1]], states, keys)
+    for i in range(len(states)):
+        for c in range(int(states[i, N]), width):
+            keys[i, c] = 2**63 - 1
+    return width, n_unsure
+
+
+@subroutine()
+def _measure(rows: Any, jobs: np.ndarray, states: np.ndarray, keys: np.ndarray) -> None:
+    """Append each job's key to its query's. The rows' items have the type of those of ``like``."""
+    metric, X, runs, like = rows
+    row_bytes, n_distinct, ahead, offset, address = X.shape[1] * like.itemsize, 1, 0, 0, 0
+    for job in range(1, len(jobs)):
+        n_distinct += jobs[job, 0] != jobs[job - 1, 0]
+    for job in range(len(jobs)):
+        # The next rows are fetched a few lines at a time, between the distances.
+        for _ in range(2 + row_bytes * n_distinct // (48 * len(jobs))):
+            while ahead < min(len(jobs) - 1, job + 64) and (offset >= row_bytes or ahead <= job):
+                ahead += 1
+                if jobs[ahead, 0] != jobs[ahead - 1, 0]:
+                    offset, address = 0, _address(runs, runs[0, 0] + jobs[ahead, 0], row_bytes)
+            prefetch(moved_to(like, address), min(offset, row_bytes - 1))
+            offset += 64
+        row, i, score = runs[0, 0] + jobs[job, 0], jobs[job, 1], np.uint32(jobs[job, 2])
+        true = np.float32(distance(metric, X, i, moved_to(like, _address(runs, row, row_bytes)), 0))
+        keys[i, int(states[i, N])] = np.int64(np.float32(true).view(np.int32)) << 32 | row
+        x, y = np.float64(score.view(np.float32)), np.float64(true)
+        _note(states[i], y := y * y if power_of(metric) == 2 else y)
+        states[i, X_SUM] += x
+        states[i, X_SQUARES] += x * x
+        states[i, PRODUCTS] += x * y
+
+
+@subroutine()
+def _address(runs: np.ndarray, row: int, row_bytes: int) -> int:
+    """``runs`` holds the first row and the address of each, and then the row at which they end."""
+    low, high = 0, len(runs) - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if row >= runs[middle, 0] else (low, middle)
+    return runs[low, 1] + (row - runs[low, 0]) * row_bytes
+
+
+@subroutine()
+def _limit(halves: np.ndarray, state: np.ndarray, rule: Any, power: int) -> float:
+    """The score past which no neighbour is likely, by a line through the measured candidates."""
+    (count, miss_rate, error), n, noise = rule[:3], state[N], state[NOISE]
+    if not 0 < state[PRODUCTS] < np.inf:
+        return _LARGEST
+    x, y = state[X_SUM] / n, state[SUM] / n
+    xx, xy = state[X_SQUARES] / n - x * x, state[PRODUCTS] / n - x * y
+    slope = max(y / x, xy / (xx + noise * noise))
+    variance = state[SQUARES] / n - y * y - 2 * slope * xy + slope * slope * xx
+    # ``halves`` views the keys as floats. Half of those are indices, which read as nearly zero.
+    last = _nth(halves[: 2 * int(n)], int(n) + count, count // 64, y if power == 1 else y**0.5)
+    last = last * last if power == 2 else last
+    deviation = max(math.sqrt(max(variance, 0.0) * n / max(n - 2, 1)), slope * noise)
+    fitted = x + (last * 1.0001 + _margin(n, miss_rate * count) * deviation - y) / slope
+    # Copies of one row agree in their errors, and so mislead the line. They are also missed
+    # together. So the error that was measured in the build sets a floor, as for a few neighbours.
+    return max(fitted, last * math.exp(_margin(16.0, 4 * miss_rate) * error) * x / y)

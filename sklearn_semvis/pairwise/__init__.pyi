@@ -1,11 +1,10 @@
+from ._distances import check_features as check_features
 from ._distances import paired_distances as paired_distances
 from ._distances import pairwise_distances as pairwise_distances
-from ._pair import distance as distance
-from ._pair import listed_distances as listed_distances
+from ._distances import resolve_metric as resolve_metric
+from ._kernels import distance as distance
 from ._tiles import FEW_ROWS as FEW_ROWS
-from ._tiles import defined_distances_from as defined_distances_from
+from ._tiles import METRICS as METRICS
 from ._tiles import distances_from as distances_from
+from ._tiles import listed_distances as listed_distances
 from ._tiles import tile_shape as tile_shape
-from ._validation import METRICS as METRICS
-from ._validation import check_features as check_features
-from ._validation import resolve_metric as resolve_metric

@@ -1,16 +1,12 @@
-"""The public distance functions: checks, tiling and threads."""
+"""The public functions: the metrics' names, the check of features, and whole matrices."""
 
 from math import ceil
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from .._utils import parallel_map, read_only, row_blocks
-from ._pair import listed_distances
-from ._sparse import chi2_rows, compressed, paired_chi2
-from ._tiles import FEW_ROWS, distances_from, tile_shape
-from ._validation import METRICS, check_features
+from .._utils import check_choice, parallel_map
+from ._tiles import FEW_ROWS, METRICS, distances_from, listed_distances, tile_shape
 
 # The size of a job is its number of pairs times its number of features.
 _SMALL_JOB = 2**18  # Below this size, preparing the rows costs more time than it saves.
@@ -49,10 +45,12 @@ def pairwise_distances(
     """
     X, Y = _check_both(X, Y, metric)
     out = np.empty((X.shape[0], Y.shape[0]), X.dtype)
-    if sparse.issparse(X):
-        _fill_sparse(X, Y, out, n_jobs)
+    if not isinstance(X, np.ndarray):
+        from ._sparse import fill_sparse
+
+        fill_sparse(X, Y, out, n_jobs)
     elif out.size * X.shape[1] < _SMALL_JOB and out.size < 2**10:
-        distances_from(X, metric, direct=True)(Y, out, 0, 0)
+        distances_from(X, metric, defined=True)(Y, out, 0, 0)
     else:
         _fill_dense(X, Y, metric, out, n_jobs if out.size * X.shape[1] > _THREADED_JOB else 1)
     return out
@@ -84,13 +82,100 @@ def paired_distances(X: Any, Y: Any, *, metric: str) -> np.ndarray:
             f"Paired distances need as many rows in X as in Y, not {X.shape[0]} and "
             f"{Y.shape[0]}. Use pairwise_distances to compare every row with every other."
         )
-    out = np.empty(X.shape[0], X.dtype)
-    if sparse.issparse(X):
-        paired_chi2(compressed(X), compressed(Y), out)
-    else:
-        rows = np.arange(len(X))
-        listed_distances(METRICS.index(metric), read_only(X), rows, read_only(Y), rows, out)
+    if isinstance(X, np.ndarray):
+        return listed_distances(metric, X, np.arange(len(X)), Y, np.arange(len(Y)))
+    from ._sparse import compressed, paired_chi2
+
+    paired_chi2(compressed(X), compressed(Y), out := np.empty(X.shape[0], X.dtype))
     return out
+
+
+def resolve_metric(metric: str, X: Any, *, signed: str = "cosine") -> str:
+    """Resolve ``"auto"``: χ² for non-negative features, and ``signed`` for others.
+
+    Parameters
+    ----------
+    metric : {"auto", "chi2", "l1", "l2", "cosine"}
+        Anything but ``"auto"`` is checked and returned.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The features.
+    signed : str, default="cosine"
+        The metric for features with a negative value.
+
+    Returns
+    -------
+    str
+        One of ``METRICS``.
+
+    Examples
+    --------
+    >>> resolve_metric("auto", [[0.0, 1.0]]), resolve_metric("auto", [[-1.0, 1.0]])
+    ('chi2', 'cosine')
+    """
+    check_choice(metric, "metric", ("auto", *METRICS))
+    if metric == "auto":
+        values = X.tocsr().data if hasattr(X, "tocsr") else np.asarray(X)
+        return signed if values.min(initial=0) < 0 else "chi2"
+    return metric
+
+
+def check_features(X: Any, metric: str) -> Any:
+    """Refuse features that ``metric`` cannot compare.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The features.
+    metric : {"chi2", "l1", "l2", "cosine"}
+        χ² needs non-negative features.
+
+    Returns
+    -------
+    ndarray or CSR matrix
+        ``X`` in C order, as float32 if it was that, else as float64. Copied only where needed.
+
+    Examples
+    --------
+    >>> check_features([[1, 2]], "chi2")
+    array([[1., 2.]])
+    """
+    check_choice(metric, "metric", METRICS)
+    floats = (np.float64, np.float32)
+    # Importing check_array, and even calling it, takes longer than a small job's distances.
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in floats):
+        from sklearn.utils import check_array
+
+        X = check_array(X, accept_sparse="csr", dtype=floats, ensure_all_finite=False)
+    if isinstance(X, np.ndarray):
+        X = np.ascontiguousarray(X)
+    elif not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    values = X if isinstance(X, np.ndarray) else X.data
+    if _plainly_valid(values, metric):
+        return X
+    if not np.isfinite(values).all():
+        raise ValueError(
+            f"The features contain {'NaN' if np.isnan(values).any() else 'infinity'}. Drop those "
+            "rows, or fill the values in, for example with sklearn.impute.SimpleImputer."
+        )
+    if metric == "chi2" and values.min() < 0:
+        raise ValueError(
+            f"Negative values in data (down to {values.min():.3g}), but the chi2 metric needs "
+            "non-negative features. Use metric='cosine', 'l2' or 'l1' for signed features."
+        )
+    return X
+
+
+def _plainly_valid(values: np.ndarray, metric: str) -> bool:
+    """Test the values with no large temporary array. Under χ², a harmless -0.0 also gives False."""
+    if metric != "chi2":
+        if values.size <= 2**12:  # One call costs less than two.
+            return bool(np.isfinite(values).all())
+        return bool(np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0)))
+    # Read as unsigned integers, NaN and all negative numbers lie above infinity.
+    bits = f"u{values.itemsize}"
+    return bool(values.view(bits).max(initial=0) < values.dtype.type(np.inf).view(bits))
 
 
 def _check_both(X: Any, Y: Any, metric: str) -> tuple[Any, Any]:
@@ -104,8 +189,10 @@ def _check_both(X: Any, Y: Any, metric: str) -> tuple[Any, Any]:
         )
     if X.dtype != Y.dtype:
         sides = [side.astype(np.float64, copy=False) for side in sides]
-    if sparse.issparse(X) or sparse.issparse(Y):
-        sides = [sparse.csr_array(side) for side in sides]
+    if not (isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)):
+        from scipy.sparse import csr_array
+
+        sides = [csr_array(side) for side in sides]
         if metric != "chi2":
             sides = [side.toarray() for side in sides]
     return sides[0], sides[-1]
@@ -126,7 +213,7 @@ def _fill_dense(
     def fill_strip(corner: tuple[int, int]) -> None:
         top, start = corner
         rows = slice(top, min(top + height, len(X)))
-        fill = distances_from(X[rows], metric, direct=len(Y) < FEW_ROWS)
+        fill = distances_from(X[rows], metric, defined=len(Y) < FEW_ROWS)
         for left in range(start, min(start + task_width, len(Y)), width):
             fill(Y[left : left + width], out, top, left)
             if symmetric:
@@ -147,17 +234,3 @@ def _mirror(out: np.ndarray, rows: slice, columns: slice) -> None:
         np.minimum(square, square.T, out=square)
         columns = slice(rows.stop, columns.stop)
     out[columns, rows] = out[rows, columns].T
-
-
-def _fill_sparse(X: Any, Y: Any, out: np.ndarray, n_jobs: int | None) -> None:
-    x_sums, y_sums = (side.astype(np.float64).sum(axis=1) for side in (X, Y))
-    by_column = Y.tocsc()
-    is_dense = np.diff(by_column.indptr) > Y.shape[0] / 8
-    dense_columns = by_column[:, is_dense].T.astype(np.float64).toarray(order="C")
-    columns = compressed(by_column), np.where(is_dense, is_dense.cumsum() - 1, -1), dense_columns
-    sides = compressed(X), x_sums, compressed(Y), y_sums, *columns
-
-    def fill_rows(rows: slice) -> None:
-        chi2_rows(*sides, rows.start, rows.stop, np.zeros(Y.shape[0]), out)
-
-    parallel_map(fill_rows, row_blocks(len(out), 1, max_rows=128), n_jobs=n_jobs)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import kernel
-from ._pair import chi2_term
+from .._utils import kernel, parallel_map, row_blocks, subroutine
+from ._kernels import chi2_term
 
 Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -19,7 +19,22 @@ def compressed(matrix: Any) -> Compressed:
     )
 
 
-@kernel(_nrt=False)
+def fill_sparse(X: Any, Y: Any, out: np.ndarray, n_jobs: int | None) -> None:
+    """Write the distance from ``X[i]`` to ``Y[j]`` into ``out[i, j]``."""
+    x_sums, y_sums = (side.astype(np.float64).sum(axis=1) for side in (X, Y))
+    by_column = Y.tocsc()
+    is_dense = np.diff(by_column.indptr) > Y.shape[0] / 8
+    dense_columns = by_column[:, is_dense].T.astype(np.float64).toarray(order="C")
+    columns = compressed(by_column), np.where(is_dense, is_dense.cumsum() - 1, -1), dense_columns
+    sides = compressed(X), x_sums, compressed(Y), y_sums, *columns
+
+    def fill_rows(rows: slice) -> None:
+        _chi2_rows(*sides, rows.start, rows.stop, np.zeros(Y.shape[0]), out)
+
+    parallel_map(fill_rows, row_blocks(len(out), 1, max_rows=128), n_jobs=n_jobs)
+
+
+@subroutine()
 def _merged_chi2(X: Compressed, i: int, Y: Compressed, j: int) -> float:
     """χ² by its definition, from a merge of the sorted columns of ``X[i]`` and ``Y[j]``."""
     (x_offsets, x_columns, x), (y_offsets, y_columns, y) = X, Y
@@ -42,7 +57,7 @@ def paired_chi2(X: Compressed, Y: Compressed, out: np.ndarray) -> None:
 
 
 @kernel(_nrt=False)
-def chi2_rows(
+def _chi2_rows(
     X: Compressed,
     x_sums: np.ndarray,
     Y: Compressed,

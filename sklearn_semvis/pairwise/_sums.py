@@ -1,8 +1,8 @@
 """Sums over two rows' features, vectorised by hand so that their order is fixed.
 
 A loop that LLVM may reorder rounds differently from one compilation to the next, and near ties
-between neighbours would then fall differently in two processes. For float32 these give the same
-bits on any machine.
+between neighbours would then fall differently in two processes. These give the same bits on any
+machine.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,6 @@ from numba.extending import intrinsic
 
 _LANES = 16
 _I32 = ir.IntType(32)
-# A product of two float32 is exact in float64, so fusing it with its addition changes no bit.
 _FUSED = ("contract",)
 
 
@@ -56,7 +55,7 @@ def _row_sums(terms: Callable[[Any, Any, Any], list[Any]], count: int = 1) -> An
 
     @intrinsic
     def sums(_: Any, X: Any, i: Any, Y: Any, j: Any) -> Any:
-        if X.layout == Y.layout == "C" and Y.dtype in (X.dtype, types.int16):
+        if X.layout == Y.layout == "C" and Y.dtype in (X.dtype, types.int8, types.int16):
             return types.UniTuple(types.float64, count)(X, types.intp, Y, types.intp), generate
         return None
 
@@ -76,6 +75,12 @@ def _double(builder: Any, vector: Any) -> Any:
     return builder.fpext(vector, ir.VectorType(ir.DoubleType(), vector.type.count))
 
 
+def _product(builder: Any, x: Any, y: Any) -> Any:
+    """That of two float32 is exact in float64, so fusing it with its addition changes no bit."""
+    flags = _FUSED if x.type.element == ir.FloatType() else ()
+    return builder.fmul(_double(builder, x), _double(builder, y), flags=flags)
+
+
 def _chi2(builder: Any, x: Any, y: Any) -> list[Any]:
     difference, total = builder.fsub(x, y), builder.fadd(x, y)
     positive = builder.fcmp_ordered(">", total, x.type(None))
@@ -91,13 +96,12 @@ def _absolute_difference(builder: Any, x: Any, y: Any) -> list[Any]:
 
 
 def _squared_difference(builder: Any, x: Any, y: Any) -> list[Any]:
-    difference = _double(builder, builder.fsub(x, y))
-    return [builder.fmul(difference, difference, flags=_FUSED)]
+    difference = builder.fsub(x, y)
+    return [_product(builder, difference, difference)]
 
 
 def _products(builder: Any, x: Any, y: Any) -> list[Any]:
-    x, y = _double(builder, x), _double(builder, y)
-    return [builder.fmul(a, b, flags=_FUSED) for a, b in ((x, x), (y, y), (x, y))]
+    return [_product(builder, a, b) for a, b in ((x, x), (y, y), (x, y))]
 
 
 chi2_sum = _row_sums(_chi2)

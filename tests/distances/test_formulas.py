@@ -4,15 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg
-from scipy.spatial.distance import cdist
 
 import sklearn_semvis as sv
 from sklearn_semvis.distances._calibration._threshold import _rescale
 from sklearn_semvis.distances._plain import run
 from sklearn_semvis.distances._projection._statistics import ClassSums
 from sklearn_semvis.distances._semantic._adaptation import prototype_steps
-from sklearn_semvis.neighbors._codes import Encoder
-from sklearn_semvis.neighbors._scan import Panels, zero_scores
 from sklearn_semvis.pool import find_copies
 
 from .test_projection import assert_same_geometry, labelled
@@ -26,16 +23,6 @@ def sums_of(X, y, blocks):
 
 def class_mean_of_each(X, y):
     return np.array([X[y == label].mean(axis=0, dtype=float) for label in y])
-
-
-def test_scores_of_codes_follow_squared_distances_beyond_the_kept_components():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(640, 400)) * np.r_[[3] * 20, [1] * 380] * rng.uniform(0.5, 2, (640, 1))
-    encoder = Encoder.fit(X.astype("f4"), "l2")
-    queries, rows = encoder.encode(X[:64], "l2"), encoder.encode(X[64:], "l2")
-    halves = Panels.of(rows).scores(-queries.values) - zero_scores(queries)[:, None]
-    ratios = 2 * halves / encoder.scale**2 / cdist(X[:64], X[64:], "sqeuclidean")
-    assert_allclose(np.quantile(ratios, [0.05, 0.95]), 1, atol=0.06)
 
 
 @pytest.mark.parametrize(("metric", "limit"), [("l1", 0.3**0.5), ("l2", 0.3**0.5), ("chi2", 0.3)])

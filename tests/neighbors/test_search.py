@@ -1,11 +1,15 @@
 """Exact search, and what holds for every algorithm."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 
+from sklearn_semvis.neighbors import MatrixRows, _search, kneighbors
 from sklearn_semvis.pairwise import METRICS
 from sklearn_semvis.pool import BackgroundPool
 from tests.pairwise.reference import reference_distances
@@ -114,3 +118,55 @@ def test_worker_processes_search_a_pool_on_disk(tmp_path):
 def test_an_unknown_algorithm_is_refused():
     with pytest.raises(ValueError, match="shortlist"):
         make_pool(features(5)).kneighbors(features(1), 1, algorithm="kd_tree")
+
+
+@every_metric
+@pytest.mark.parametrize("n_queries", [1, 40])
+@pytest.mark.parametrize("share", [0.002, 0.5])
+def test_a_mask_gives_the_search_of_the_allowed_rows(metric, n_queries, share, monkeypatch):
+    monkeypatch.setattr(_search, "PART_ROWS", 1280)  # Some parts then have too few of them.
+    rows, X = features(3000, metric=metric), features(n_queries, seed=1, metric=metric)
+    among = np.random.default_rng(0).permutation(3000) < share * 3000
+    distances, indices = kneighbors(MatrixRows(rows[among], metric), X, 5)
+    store = make_pool(rows, metric=metric, shard_size=700)._store()
+    found = kneighbors(store, X, 5, among=among, n_jobs=2)
+    assert_same(found, (distances, np.flatnonzero(among)[indices]))
+
+
+def test_bad_masks_and_queries_are_refused():
+    rows = MatrixRows(features(5), "chi2")
+    for options, message in [
+        ({"among": np.arange(5)}, "True or False"),
+        ({"among": np.ones(4, bool)}, "each of the 5 rows"),
+        ({"among": np.arange(5) < 1}, "only 1 rows"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            kneighbors(rows, features(1), 2, **options)
+    with pytest.raises(ValueError, match="80 features"):
+        kneighbors(rows, features(1, 3), 2)
+
+
+def test_any_measure_of_any_sign_serves():
+    rows, X = features(9000, 4, metric="l2"), features(200, 4, 1, "l2")
+    rows, X = np.rint(10 * rows), np.rint(10 * X)  # Integers, with many ties and zeros.
+    among, matrix = np.arange(9000) % 3 > 0, -X @ rows.T
+    expected = np.where(among, matrix, np.inf).argsort(kind="stable")[:, :30]
+    found = kneighbors(MatrixRows(rows, "l2"), X, 30, among=among, measure=lambda A, B: -A @ B.T)
+    assert_same(found, (np.take_along_axis(matrix, expected, 1), expected))
+
+
+def test_small_cosine_jobs_import_neither_numba_nor_scikit_learn():
+    script = """
+import sys, numpy as np
+from sklearn_semvis.neighbors import MatrixRows, kneighbors, neighbor_graph
+from sklearn_semvis.pairwise import paired_distances, pairwise_distances
+X = np.random.default_rng(0).normal(size=(1000, 384))
+for rows in X, X.astype("f4"):
+    pairwise_distances(rows, metric="cosine"), pairwise_distances(rows[:2], metric="cosine")
+    paired_distances(rows, rows, metric="cosine")
+for n in 1, 20:
+    kneighbors(MatrixRows((X * 1000).astype("i2"), "cosine"), X[:n], 10)
+neighbor_graph(X, 5)
+print(*{"numba", "sklearn", "scipy"} & set(sys.modules))
+"""
+    assert not subprocess.check_output([sys.executable, "-c", script], text=True).strip()

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from sklearn_semvis.pairwise import METRICS, paired_distances, pairwise_distances
+from sklearn_semvis.pairwise import METRICS, _tiles, paired_distances, pairwise_distances
 from tests.pairwise.reference import reference_distances
 
 every_metric = pytest.mark.parametrize("metric", METRICS)
@@ -122,3 +122,20 @@ def test_shapes_must_agree():
         pairwise_distances(np.ones((2, 3)), np.ones((2, 4)), metric="l1")
     with pytest.raises(ValueError, match="as many rows"):
         paired_distances(np.ones((2, 3)), np.ones((3, 3)), metric="l1")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [3, 32, 203])
+def test_numpy_gives_the_cosines_of_the_kernels_bit_for_bit(monkeypatch, dtype, width):
+    rng = np.random.default_rng(0)
+    spreads = 10 ** rng.uniform(-8, 1, (90, 1))  # From rounding errors to unrelated rows.
+    X = ((1 + spreads * rng.normal(size=(90, width))) * 10 ** rng.uniform(-20, 20, (90, 1))).astype(
+        dtype
+    )
+    X[::30], results = 0, []
+    for allowance in np.inf, 0:
+        monkeypatch.setattr(_tiles, "_numpy_allowance", allowance)
+        pairs = [(X[:n], X) for n in (1, 5, 90)] + [(X, X[:2]), (features(50, width) + 1, X)]
+        results.append([pairwise_distances(*pair, metric="cosine").ravel() for pair in pairs])
+        results[-1].append(paired_distances(X, X[::-1], metric="cosine"))
+    assert_array_equal(*map(np.concatenate, results))

@@ -12,8 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import sklearn_semvis as sv
 from sklearn_semvis import ImageIndex
-from sklearn_semvis.neighbors import _kneighbors, _tasks
-from sklearn_semvis.neighbors._ivf import _build, _search
+from sklearn_semvis.neighbors import _inverted_file, _search
 from sklearn_semvis.pairwise import pairwise_distances
 from sklearn_semvis.store import _writing
 from tests.neighbors.test_search import features
@@ -164,11 +163,11 @@ def large_model(name, rows):
 
 @pytest.mark.parametrize("name", ["cosine", "eq. 5"])
 def test_a_large_collection_takes_the_fast_search(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(_kneighbors, "SMALL_POOL", 1000)
-    monkeypatch.setattr(_tasks, "PART_ROWS", 2048)
+    monkeypatch.setattr(_search, "SMALL_POOL", 2000)
+    monkeypatch.setattr(_search, "PART_ROWS", 2048)
     monkeypatch.setattr(_writing, "SHARD_BYTES", 1)
-    built, build = [], _build._build
-    monkeypatch.setattr(_build, "_build", lambda *a: built.append(a[1]) or build(*a))
+    built, build = [], _inverted_file._build
+    monkeypatch.setattr(_inverted_file, "_build", lambda *a: built.append(a[1]) or build(*a))
     images = as_images(features(3100, 48, metric="l2"))
     rows, queries = read_back(images), images[3000:]
     model = make_pipeline(FunctionTransformer(read_back), large_model(name, rows))
@@ -185,8 +184,10 @@ def test_a_large_collection_takes_the_fast_search(name, tmp_path, monkeypatch):
 def test_a_taxonomy_gives_the_same_class_first_and_then_its_relatives(
     algorithm, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(_kneighbors, "SMALL_POOL", 100 if algorithm == "ivf" else 10**6)
-    monkeypatch.setattr(_search, "exact_search", None)  # The inverted file must answer by itself.
+    monkeypatch.setattr(_search, "SMALL_POOL", 100 if algorithm == "ivf" else 10**6)
+    if algorithm == "ivf":  # The inverted file must answer by itself, though k is half of the rows.
+        monkeypatch.setattr(_search._Search, "exactly", None)
+        monkeypatch.setattr(_search, "_MOST_CANDIDATES", 4)
     rng, y = np.random.default_rng(0), np.arange(1200) % 12
     # Every class looks as far from every other, so only the tree says which are related.
     images = as_images(np.eye(12)[y] + rng.normal(size=(1200, 12)) / 10)

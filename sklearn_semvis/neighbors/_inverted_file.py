@@ -1,0 +1,219 @@
+"""The index of one part of the rows: their codes, grouped into cells (Jégou et al., 2011).
+
+It is built on first use, kept in the rows' cache, and held ready between searches.
+"""
+
+import math
+import os
+from functools import partial
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from .. import _utils
+from .._utils import LINE, MemoryCache, one_blas_thread, parallel_map, read_only, sample_rows
+from ..pairwise import METRICS
+from ._codes import NORMS, NUMBERS, Projection, empty_panels, encode
+from ._rows import Arrays, Rows
+from ._scan import LIMIT, PRODUCTS, REACH, measure_candidates, scan_cells, score_centres
+
+_CELL_ROWS, _MAX_CELLS = 64, 4096
+_TRAINING_ROWS, _ROUNDS = 32, 5  # Of k-means: the rows for each cell, and the iterations.
+# The variance that codes add to a score, times their width, over that score and the cell's radius.
+_ROUNDING = 0.045
+_CELL_NUMBERS = np.arange(_MAX_CELLS, dtype=np.uint32)
+_NO_MASK, _NO_GROUPS = read_only(np.empty(0, bool)), (np.empty(0, np.int32),) * 2
+_OPEN_PARTS: WeakKeyDictionary[Rows, MemoryCache] = WeakKeyDictionary()
+
+
+class InvertedFile:
+    """Cell c has the panels from ``starts[c]`` on. Its radius is its rows' mean score for it."""
+
+    def __init__(
+        self, rows: Rows, span: range, n_jobs: int | None, n_cells: int = _MAX_CELLS
+    ) -> None:
+        build = partial(
+            _build, rows, span, n_jobs, min(n_cells, _MAX_CELLS, 1 + len(span) // _CELL_ROWS)
+        )
+        stored = rows.cached("inverted file", span, build)
+        stored = stored if _fits(stored, len(span), rows.n_features) else build()
+        arrays = {name: read_only(array) for name, array in stored.items()}
+        self.projection = Projection(*(arrays[name] for name in Projection._fields))
+        self.centres, self.metric = arrays["centres"], METRICS.index(rows.metric)
+        self.cells = arrays["radii"], arrays["starts"], arrays["panels"], _CELL_NUMBERS
+        self._errors = float(self.projection.constants[2]), _ROUNDING / len(arrays["basis"])
+        # The kernel reads a row at its address, since the runs are separate arrays.
+        firsts, self._held = zip(*rows.read(span), strict=True)
+        addresses = [run.ctypes.data for run in self._held]
+        self._runs = np.array([[*firsts, span.stop], [*addresses, 0]]).T, read_only(self._held[0])
+        maps = map(_utils.memory_map, [*stored.values(), *self._held])
+        self._files = [_status(str(mapped.filename)) for mapped in maps if mapped is not None]
+        self.nbytes = 2**21 * len(self._files)  # So that a cache holds few file descriptors.
+
+    def is_current(self) -> bool:
+        """Whether no mapped file has changed since it was checked, by one system call for each."""
+        try:
+            return [_status(file[0]) for file in self._files] == self._files
+        except OSError:
+            return False
+
+    def search(
+        self,
+        X: np.ndarray,
+        count: int,
+        room: int,
+        recall: float,
+        every_cell: bool = False,
+        among: np.ndarray | None = None,
+        max_cells: int = _MAX_CELLS,
+        groups: tuple[np.ndarray, ...] = _NO_GROUPS,
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each query's keys in no order, and any queries that need over ``room`` candidates.
+
+        ``groups`` holds those of the rows and of the queries. No query finds a row of its own.
+        """
+        n, X = len(X), read_only(X)
+        # A higher recall starts with more cells, since rare misses are the least foreseeable.
+        min_cells = _MAX_CELLS if every_cell else int(4 * math.log10(1 - recall) ** 2 + 0.5)
+        rule = count, 1.0 - recall, *self._errors, min_cells, max_cells
+        vectors, terms = self.projection.apply(X, self.metric, True)
+        cell_scores = np.empty((n + 1, len(self.cells[0])), np.float32)  # One row is spare.
+        score_centres(vectors, terms, self.centres, cell_scores)
+
+        scores, states = np.empty((n, room + 2 * LINE), np.float32), np.zeros((n, PRODUCTS + 1))
+        found = scores, np.empty(scores.shape, np.uint32), states
+        # A round's work: each query's scores and numbers, where they end, and room to sort them.
+        size = max(cell_scores.size, scores.size)
+        lists, ends = (np.empty(size, np.float32), np.empty(size, np.uint32)), np.zeros(n + 1, int)
+        work = lists, ends, np.empty(size, np.uint32), np.empty((size, 3), np.uint32)
+        allowed = _NO_MASK if among is None else read_only(among), *groups
+        scan_cells((vectors, terms, cell_scores), self.cells, allowed, rule, found, work)
+
+        if n > LINE:  # Each query is then read many times.
+            aligned = _utils.aligned_empty(X.shape, X.dtype)
+            aligned[:], X = X, read_only(aligned)
+        keys, rows = np.empty(scores.shape, np.int64), (self.metric, X, *self._runs)
+        width, n_unsure = measure_candidates(rows, rule, found, work, keys, keys.view(np.float32))
+        unsure = np.flatnonzero(states[:, LIMIT] > states[:, REACH]) if n_unsure else None
+        return keys[:, :width], unsure
+
+
+def _fits(stored: Arrays, n_rows: int, n_features: int) -> bool:
+    """The kernels check no bounds, and a cache may have come with its rows from elsewhere."""
+    starts, panels, n_cells = stored["starts"], stored["panels"], len(stored["centres"]) * LINE
+    width = len(stored["residual_axis"])
+    shapes = {
+        "centre": (n_features,),
+        "basis": (width, n_features),
+        "constants": (3,),
+        "centres": (n_cells // LINE, width // 8 + 3, LINE),
+        "radii": (n_cells,),
+        "starts": (n_cells + 1,),
+        "panels": (starts[-1], width // 8 + 3, LINE),
+    }
+    return (
+        all(stored[name].shape == shape for name, shape in shapes.items())
+        and panels.dtype == stored["centres"].dtype == np.uint32
+        and width % LINE == starts[0] == 0 <= np.diff(starts).min()
+        and n_cells <= _MAX_CELLS
+        and panels[:, NUMBERS].max() < n_rows
+    )
+
+
+def _status(path: str) -> tuple[str, int, int]:
+    status = os.stat(path)
+    return path, status.st_mtime_ns, status.st_ctime_ns
+
+
+def open_part(rows: Rows, span: range, n_jobs: int | None = None) -> InvertedFile:
+    parts = _OPEN_PARTS.get(rows) or _OPEN_PARTS.setdefault(rows, MemoryCache())
+    part = parts.find(span)
+    if part is None or not part.is_current():
+        parts.keep(span, part := InvertedFile(rows, span, n_jobs))
+    return part
+
+
+def build_parts(rows: Rows, spans: list[range], n_jobs: int | None, verbose: bool) -> None:
+    """Build what is not in the cache yet, with every worker."""
+    if rows not in _OPEN_PARTS:
+        # Threads share the work on one part, so that only one is in memory. A cluster takes many.
+        inner, outer = (1, n_jobs) if rows.root and _utils.is_distributed() else (n_jobs, 1)
+        build, title = partial(_store_part, rows, inner), "Indexing" if verbose else None
+        parallel_map(build, spans, n_jobs=outer, remote=True, progress=title)
+        _OPEN_PARTS.setdefault(rows, MemoryCache())
+
+
+def _store_part(rows: Rows, n_jobs: int | None, span: range) -> None:
+    open_part(rows, span, n_jobs)  # It stays in the cache, and is not sent back.
+
+
+@one_blas_thread()  # Its rounding would otherwise change the cells with the number of threads.
+def _build(rows: Rows, span: range, n_jobs: int | None, n_cells: int) -> Arrays:
+    def project(block: slice) -> None:
+        for start, run in rows.read(span[block]):
+            here, X = np.s_[start - span.start :], read_only(run.astype(np.float32, copy=False))
+            vectors[here][: len(X)], terms[here][: len(X)] = projection.apply(X, metric, False)
+        rows.release(span[block])
+
+    def assign(block: slice) -> None:
+        scores = np.empty((block.stop - block.start, len(centres) * LINE), np.float32)
+        score_centres(vectors[block], terms[block], read_only(centres), scores)
+        cells[block] = scores.argmin(axis=1)
+        own_scores[block] = scores[np.arange(len(scores)), cells[block]]
+
+    def code(block: slice) -> None:
+        numbers, places = order[block], shifts[cells[order[block]]] + np.r_[block]
+        encode(vectors[numbers] * terms[numbers, 1:2], means[cells[numbers]], places, panels)
+        panels[places // LINE, NUMBERS, places % LINE] = numbers
+
+    sampled = sample_rows(len(span), min(max(2**21 // rows.n_features, 1024), 8192))
+    projection = Projection.fit(rows.take(span.start + sampled), rows.metric)
+    rows.release(span)
+    n_rows, width, metric = len(span), len(projection.basis), METRICS.index(rows.metric)
+    vectors, terms = np.empty((n_rows, width), np.int8), np.empty((n_rows, 3), np.float32)
+    parallel_map(project, _blocks(n_rows, 4096), n_jobs=n_jobs)
+
+    means = _cell_means(vectors, terms[:, 1:2], n_cells, n_jobs)
+    centres = empty_panels(-(-len(means) // LINE), width)
+    encode(means, np.zeros_like(means), np.arange(len(means)), centres)
+    cells, own_scores = np.empty(n_rows, np.int16), np.empty(n_rows, np.float32)
+    parallel_map(assign, _blocks(n_rows, 256), n_jobs=n_jobs)
+
+    sizes, order = np.bincount(cells, minlength=len(centres) * LINE), cells.argsort(kind="stable")
+    centres[:, NORMS].view(np.float32)[sizes.reshape(-1, LINE) == 0] = np.inf  # Never scanned.
+    # The floor keeps a cell of one row from giving a wild cosine.
+    radii = np.bincount(cells, own_scores, len(sizes)) / sizes.clip(1) + np.median(own_scores) / 50
+    starts = np.r_[0, np.cumsum(-(-sizes // LINE))]
+    shifts, panels = starts[:-1] * LINE - (sizes.cumsum() - sizes), empty_panels(starts[-1], width)
+    parallel_map(code, _blocks(n_rows, 1024), n_jobs=n_jobs)
+    cell_arrays = {"centres": centres, "radii": radii.astype(np.float32), "starts": starts}
+    return projection._asdict() | cell_arrays | {"panels": panels}
+
+
+def _blocks(n_rows: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def _cell_means(
+    vectors: np.ndarray, steps: np.ndarray, n_cells: int, n_jobs: int | None
+) -> np.ndarray:
+    """k-means in two levels, which costs as if there were only the root of so many cells."""
+
+    def means_of(numbers: np.ndarray, count: int) -> np.ndarray:
+        points, seed = vectors[numbers] * steps[numbers], np.random.RandomState(0)
+        return _utils.kmeans(points, count, max_iter=_ROUNDS, random_state=seed)
+
+    def region_of(block: slice) -> np.ndarray:
+        return _utils.nearest_centres(vectors[training[block]] * steps[training[block]], scorer)
+
+    def divide(region: int) -> np.ndarray:
+        members = training[regions == region]
+        return means_of(members, max(1, len(members) * (n_cells - n_regions) // len(training)))
+
+    training, n_regions = (
+        sample_rows(len(steps), _TRAINING_ROWS * n_cells, 1),
+        math.isqrt(n_cells) // 2 + 1,
+    )
+    scorer = _utils.centre_scorer(means_of(training[:: 1 + len(training) // 4096], n_regions))
+    regions = np.concatenate(parallel_map(region_of, _blocks(len(training), 2048), n_jobs=n_jobs))
+    return np.vstack(parallel_map(divide, np.unique(regions), n_jobs=n_jobs))

@@ -1,0 +1,262 @@
+"""Nearest neighbours: the choice of algorithm, its tasks, and exact search.
+
+A neighbour is an int64 key, with the bits of a float32 distance in its high half and the row's
+index in its low half. Floats from zero up order like their bits, so a plain sort of keys ranks by
+distance and then by index.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise, product
+from math import gcd
+from operator import call
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils import check_choice, n_workers, parallel_map, row_blocks
+from ..pairwise import FEW_ROWS, distances_from, listed_distances, tile_shape
+from ._rows import Rows
+
+Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+SMALL_POOL = 50_000  # Below this, building an index takes longer than a typical exact search.
+PART_ROWS = 2**18  # Each part of so many rows has its own index, and no task crosses its ends.
+_ALGORITHMS = "auto", "exact", "ivf", "shortlist", "nndescent"
+_NARROW_SHARE = 1 / 16  # A mask that allows no more of the rows is searched exactly.
+_MOST_CANDIDATES = 1 / 3  # With room for a larger share of the rows, exact search is quicker.
+EMPTY = np.iinfo(np.int64).max  # No neighbour. It sorts last.
+_SMALLEST_TASK = 2**23  # In features compared. A smaller task is not worth a thread.
+_SCREENING_ERROR = 2e-4  # Above the quick forms' worst relative error.
+_SCREENING_PAYS = {"cosine": 5}  # From this many rows for each that remains. Otherwise from two.
+
+
+def kneighbors(
+    rows: Rows,
+    X: np.ndarray,
+    n_neighbors: int,
+    *,
+    algorithm: str = "auto",
+    recall: float = 0.999,
+    among: np.ndarray | None = None,
+    measure: Measure | None = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and indices of each query's nearest rows, with ties broken by index.
+
+    ``among`` is a mask of the rows that may be returned. ``measure`` gives the matrix of distances,
+    of any sign, between two blocks of rows. It replaces their metric, and the search is then exact.
+    """
+    check_choice(algorithm, "algorithm", _ALGORITHMS)
+    if not 0.99 <= recall <= 1:
+        raise ValueError(f"recall must be from 0.99 to 1, not {recall!r}.")
+    n_allowed = n_rows = len(rows)
+    if among is not None:
+        if among.dtype != bool or among.shape != (n_rows,):
+            raise ValueError(f"among must hold True or False for each of the {n_rows:,} rows.")
+        n_allowed = int(np.count_nonzero(among))
+    if n_neighbors > n_allowed:
+        raise ValueError(f"n_neighbors is {n_neighbors}, but only {n_allowed} rows are allowed.")
+    X = X if measure else np.ascontiguousarray(X, np.float32)
+    if X.shape[1:] != (rows.n_features,):
+        raise ValueError(f"The queries must be rows of {rows.n_features} features.")
+
+    # The choice never follows the number of queries, since a result must not depend on its batch.
+    if algorithm == "auto":
+        algorithm = "exact" if n_rows < SMALL_POOL else "ivf"
+    is_most = _first_room(n_neighbors) > _MOST_CANDIDATES * n_rows
+    if recall == 1 or measure or is_most or n_allowed <= _NARROW_SHARE * n_rows:
+        algorithm = "exact"
+    search = _Search(rows, range(n_rows), among, int(n_neighbors), algorithm, recall, measure)
+    distances, indices = unpacked(search.run(X, n_allowed, n_jobs, verbose))
+    return _ordered(distances) if measure else distances, indices
+
+
+def prepare(rows: Rows, *, n_jobs: int | None = None, verbose: bool = False) -> None:
+    """Build now the index that ``"auto"`` would build in its first search, if it needs one."""
+    if len(rows) >= SMALL_POOL:
+        from ._inverted_file import build_parts
+
+        build_parts(rows, _parts(len(rows)), n_jobs, verbose)
+
+
+def _first_room(count: int) -> int:
+    """The candidates that a query may keep at first. Half of them are enough for most queries."""
+    return 6 * count + 160
+
+
+def _parts(n_rows: int) -> list[range]:
+    return [range(start, min(start + PART_ROWS, n_rows)) for start in range(0, n_rows, PART_ROWS)]
+
+
+def _even_slices(length: int, n_slices: int) -> list[slice]:
+    edges = [length * n // n_slices for n in range(n_slices + 1)]
+    return [slice(start, stop) for start, stop in pairwise(edges) if start < stop]
+
+
+class _Search(NamedTuple):
+    """A search of one span of rows. Its methods give each query's best keys, in order."""
+
+    rows: Rows
+    span: range
+    among: np.ndarray | None
+    n_neighbors: int
+    algorithm: str
+    recall: float
+    measure: Measure | None
+
+    def run(self, X: np.ndarray, n_allowed: int, n_jobs: int | None, verbose: bool) -> np.ndarray:
+        """Divide the work into tasks, each a block of queries against a span, and merge them."""
+        rows, n_rows, count = self.rows, len(self.span), self.n_neighbors
+        is_exact = self.algorithm == "exact"
+        cost = n_allowed * X.shape[1] if is_exact else 4 * n_rows + 2**12 * count
+        n_worthwhile = len(X) * cost // _SMALLEST_TASK
+        height = min(128 if self.measure else 512, 1 + 2**18 // count)  # It bounds a task's memory.
+        height = min(height, tile_shape(rows.metric, 4 * X.shape[1])[0]) if is_exact else height
+        if n_worthwhile < 2 and len(X) <= height and n_rows <= PART_ROWS and not verbose:
+            # Planning would take as long.
+            return self.exactly(X) if is_exact else self.by_cells(X, n_jobs=n_jobs)
+        if not is_exact:
+            from ._inverted_file import build_parts
+
+            build_parts(rows, _parts(n_rows), n_jobs, verbose)
+
+        # Few tasks are cut further, so that each worker gets an equal share. An index is not cut.
+        workers, n_blocks = max(1, min(n_workers(n_jobs), n_worthwhile)), -(-len(X) // height)
+        n_tasks = n_blocks * max(1, n_rows // PART_ROWS)
+        cuts = 1 if n_tasks >= 4 * workers else workers // gcd(n_tasks, workers)
+        cuts, n_blocks = (cuts, n_blocks) if is_exact else (1, n_blocks * cuts)
+        spans = [part[piece] for part in _parts(n_rows) for piece in _even_slices(len(part), cuts)]
+        # The tasks go span by span, so that rows larger than memory are read from disk once.
+        plan, tasks = list(product(spans, _even_slices(len(X), n_blocks))), []
+        for span, block in plan:
+            among = None if self.among is None else self.among[span.start : span.stop]
+            own = self._replace(span=span, among=among)
+            # Arrays are bound to their task, since Dask loses scattered ones when a worker dies.
+            tasks.append(partial(own.exactly if is_exact else own.by_cells, X[block]))
+        best, finished = np.empty((len(X), count), np.int64), iter(plan)
+
+        def merge(keys: np.ndarray) -> None:
+            span, block = next(finished)
+            best[block] = smallest(np.hstack([best[block], keys]), count) if span.start else keys
+
+        remote, title = rows.root is not None, "Searching" if verbose else None
+        parallel_map(call, tasks, n_jobs=workers, remote=remote, progress=title, consume=merge)
+        return best
+
+    def by_cells(self, X: np.ndarray, room: int = 0, n_jobs: int | None = None) -> np.ndarray:
+        """Queries that need more candidates are searched with more room, and at last exactly."""
+        from ._inverted_file import open_part  # It imports numba, which exact search may not need.
+
+        count, room = self.n_neighbors, room or _first_room(self.n_neighbors)
+        if room > _MOST_CANDIDATES * len(self.span):
+            return self.exactly(X)
+        # Cells are Euclidean, and L1 departs too far from that for a search to leave any out.
+        every_cell = self.algorithm != "ivf" or self.rows.metric == "l1"
+        part = open_part(self.rows, self.span, n_jobs)
+        keys, unsure = part.search(X, count, room, self.recall, every_cell, self.among)
+        keys = smallest(keys, count)
+        if unsure is not None:
+            for block in row_blocks(len(unsure), 0, max_rows=max(32, 2**19 // room)):
+                keys[unsure[block]] = self.by_cells(X[unsure[block]], 4 * room)
+        return keys
+
+    def exactly(self, X: np.ndarray) -> np.ndarray:
+        """A quick form screens all rows, and the few that remain get their distance by definition.
+
+        So a query's result has the same bits in any batch, and in any other search.
+        """
+        count, n_screened = self.n_neighbors, self.n_neighbors * 17 // 16 + 8
+        n_rows = len(self.span) if self.among is None else np.count_nonzero(self.among)
+        # The definition alone is quicker for few queries, or where many rows would remain anyway.
+        pays = _SCREENING_PAYS.get(self.rows.metric, 2) * n_screened <= n_rows
+        if self.measure or len(X) < FEW_ROWS or not pays:
+            return self._stream(X, count, defined=True)
+        screened, candidates = unpacked(self._stream(X, n_screened, defined=False))
+        keys = measured_keys(self.rows, X, candidates)[:, :count]
+        # A dropped row may belong in the result only if the spare ones all but tie with it.
+        unsure = screened[:, -1] * np.float32(1 - _SCREENING_ERROR) < unpacked(keys[:, -1])[0]
+        if unsure.any():
+            keys[unsure] = self._stream(X[unsure], count, defined=True)
+        return keys
+
+    def _stream(self, X: np.ndarray, count: int, *, defined: bool) -> np.ndarray:
+        best, width = np.full((len(X), count), EMPTY), max(2**17 // len(X), 2048, 2 * count)
+        if self.measure or self.among is not None or not defined:  # These copy a tile's rows.
+            width = min(width, max(64, 2**22 // X.shape[1]))
+        fill = distances_from(X, self.rows.metric, defined=defined)
+        for indices, Y in self._tiles(width):
+            if self.measure:  # Adding zero turns -0.0 into 0.0, with which it ties.
+                tile = _ordered(self.measure(X, Y.astype(np.float32, copy=False)) + 0.0)
+            else:
+                fill(Y, tile := np.empty((len(X), len(Y)), np.float32), 0, 0)
+            best = keep_nearest(best, tile, indices)
+        return best
+
+    def _tiles(self, width: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The indices and values of the allowed rows, at most ``width`` at a time."""
+        for start, run in self.rows.read(self.span):
+            if self.among is None:
+                for n in range(0, len(run), width):
+                    yield start + np.arange(n, min(n + width, len(run))), run[n : n + width]
+            else:
+                picked = np.flatnonzero(self.among[start - self.span.start :][: len(run)])
+                for n in range(0, len(picked), width):
+                    yield start + picked[n : n + width], run[picked[n : n + width]]
+
+
+def measured_keys(rows: Rows, X: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Sorted keys of the distinct rows ``candidates[i]``, at their distance from ``X[i]``."""
+    # Pairs are sorted by row, so that each row is fetched from memory once for all its queries.
+    pairs = np.sort(candidates << 32 | np.arange(candidates.size).reshape(candidates.shape), None)
+    indices, places = pairs >> 32, pairs & 0xFFFFFFFF
+    queries, distances = places // candidates.shape[1], np.empty(len(pairs), np.float32)
+    for start, Y in rows.read(range(indices[0], indices[-1] + 1)):
+        here = slice(*indices.searchsorted([start, start + len(Y)]))
+        listed = listed_distances(rows.metric, X, queries[here], Y, indices[here] - start)
+        distances[places[here]] = listed
+    return np.sort(_packed(distances.reshape(candidates.shape), candidates))
+
+
+def keep_nearest(best: np.ndarray, tile: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Merge the distances to the rows ``indices`` into each query's sorted keys."""
+    count, bits, bounds = best.shape[1], tile.view(np.int32), best[:, -1:]
+    if tile.size <= 2**11 or (len(indices) <= 4 * count and bounds[0, 0] == EMPTY):
+        return smallest(np.hstack([best, _packed(tile, indices)]), count)
+    bounds = (bounds >> 32).astype(np.int32)
+    if best[0, -1] == EMPTY:
+        bounds = np.partition(bits, count - 1)[:, count - 1, None]
+    # Few values pass, so each query's are packed to the left of a narrow matrix.
+    places = np.flatnonzero(bits <= bounds)
+    queries, columns = np.divmod(places, len(indices))
+    sizes = np.bincount(queries, minlength=len(best))
+    found = np.full((len(best), count + sizes.max()), EMPTY)
+    found[:, :count] = best
+    is_used = np.arange(sizes.max()) < sizes[:, None]
+    found[:, count:][is_used] = _packed(tile.ravel()[places], indices[columns])
+    return smallest(found, count)
+
+
+def smallest(keys: np.ndarray, count: int) -> np.ndarray:
+    """Each row's ``count`` smallest keys, in order. ``keys`` is reordered."""
+    if keys.shape[1] > 2 * count + 128:
+        keys.partition(count)
+        keys = keys[:, :count]
+    keys.sort()
+    return keys[:, :count]
+
+
+def _packed(distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    return distances.view(np.int32).astype(np.int64) << 32 | indices
+
+
+def unpacked(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and indices in these keys."""
+    return (keys >> 32).astype(np.int32).view(np.float32), keys & 0xFFFFFFFF
+
+
+def _ordered(distances: np.ndarray) -> np.ndarray:
+    """Make negative floats order like their bits too. Doing it again undoes it."""
+    bits = np.ascontiguousarray(distances, np.float32).view(np.int32)
+    return (bits ^ (bits >> 31 & 0x7FFFFFFF)).view(np.float32)
