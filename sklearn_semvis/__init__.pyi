@@ -43,10 +43,11 @@ from .experiments import ResNet32Classifier as ResNet32Classifier
 from .model_selection import ClassDisjointKFold as ClassDisjointKFold
 from .pool import BackgroundPool as BackgroundPool
 from .recipes import make_semantic_distance as make_semantic_distance
+from .tasks import FewShotClassifier as FewShotClassifier
 from .tasks import ImageIndex as ImageIndex
 from .tasks import audit as audit
 from .tasks import compare as compare
+from .tasks import open_set_scorer as open_set_scorer
 from .taxonomy import Taxonomy as Taxonomy
 
 __version__: str
-from .tasks import FewShotClassifier as FewShotClassifier

@@ -15,7 +15,7 @@ from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils import check_labels, row_blocks
-from ..images import ImageArray, Samples, validate_input
+from ..images import ImageArray, Samples, are_images, image_array, validate_input
 from ..metrics import all_pairs_auc, check_false_positive_rate
 from ..model_selection import ClassLabels, PairLabels, Target, as_labels
 from ._calibration import (
@@ -240,7 +240,8 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
         X = self._checked(X)
         y = check_labels(y, len(X))
         check_leaks(leaked := leaked_images(model, images), images)
-        return self._embedding(X), y, leaked | are_repeats(X, ClassLabels(y), self.n_jobs)
+        originals = image_array(images) if are_images(images) else X  # Pixels show edited copies.
+        return self._embedding(X), y, leaked | are_repeats(originals, ClassLabels(y), self.n_jobs)
 
     def _calibrated_distances(self, X: Samples, Y: Samples) -> np.ndarray:
         """The pairs' distances, unless the calibration does not hold for these images."""

@@ -17,6 +17,7 @@ from .._utils import (
     needs_non_negative,
     row_blocks,
     unfreeze,
+    unwrap,
 )
 from ..descriptors import describe
 from ..distances import (
@@ -151,11 +152,12 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         return softmax(-self.class_distances(X) / self.temperature_, axis=1)
 
     def score(self, X: Samples, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy. For an image of no known class, ``unknown_label`` is the right answer."""
-        predicted, known = self.predict(X).tolist(), set(self.classes_.tolist())
-        labels = column_or_1d(np.array(y, object)).tolist()
-        truth = (label if label in known else self.unknown_label for label in labels)
-        right = [a == b for a, b in zip(predicted, truth, strict=True)]
+        """The accuracy. For an image of no known class, ``unknown_label`` is the right answer.
+
+        Where all classes are known, a rejection is never right. So choose ``unknown_rate`` by
+        :func:`open_set_scorer`.
+        """
+        right = _are_right(self.predict(X), y, self)[0]
         return float(np.average(right, weights=sample_weight))  # type: ignore[arg-type]
 
     def __sklearn_tags__(self) -> Tags:
@@ -197,13 +199,39 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             temperature = fit_temperature(-distances, true, temperature, _PRIOR_SPREAD)
         threshold = np.inf
         if self.unknown_label is not None:
-            unknown = [_held_out(model, X, codes, held)[0] for held in _class_folds(codes)]
-            threshold = nearest_class_threshold(unknown, len(classes), self.unknown_rate)
+            unknown = [_held_out(model, X, codes, held) for held in _class_folds(codes)]
+            threshold = nearest_class_threshold(unknown, self.unknown_rate)
 
         self.classes_, self.model_ = classes, examples.model
         self.temperature_, self.threshold_ = temperature, threshold
         self._model, self._X, self._y, self._examples = clone(model), X.copy(), y, examples
         return self
+
+
+def open_set_scorer(estimator: BaseEstimator, X: Samples, y: ArrayLike) -> float:
+    """The mean of the accuracy on known classes and the share of other images that get no name.
+
+    It is a scorer for a :class:`FewShotClassifier`, or for a pipeline that ends in one. If ``y``
+    has only known classes, as in most cross-validation, the second term is ``1 - unknown_rate``,
+    to which the classifier was calibrated.
+    """
+    classifier = unwrap(estimator)[1]
+    right, is_known = _are_right(estimator.predict(X), y, classifier)
+    if not is_known.any():
+        raise ValueError("No image is of a known class. Use folds that keep some of each class.")
+    expected = 0 if classifier.unknown_label is None else 1 - classifier.unknown_rate
+    rejected = expected if is_known.all() else right[~is_known].mean()
+    return float(right[is_known].mean() + rejected) / 2
+
+
+def _are_right(
+    predicted: np.ndarray, y: ArrayLike, classifier: FewShotClassifier
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each answer is right, and whether its image is of a known class."""
+    labels, known = column_or_1d(np.array(y, object)).tolist(), set(classifier.classes_.tolist())
+    truth = (label if label in known else classifier.unknown_label for label in labels)
+    right = [a == b for a, b in zip(predicted.tolist(), truth, strict=True)]
+    return np.array(right), np.array([label in known for label in labels])
 
 
 class _ClassMeans:

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
@@ -57,6 +58,34 @@ def test_few_images_of_other_classes_get_a_name(n_known, shots):
         rates.append([named[~known].mean(), named[known & ~train].mean()])
     unknown_named, known_named = np.mean(rates, axis=0)
     assert 0.01 < unknown_named < 0.15 and known_named > 0.6
+
+
+def test_a_large_class_does_not_decide_the_threshold():
+    rates = []
+    for seed in range(6):
+        X, y = classes(40, 200, noise=0.6, seed=seed)
+        X[y == 0] *= -3  # Left out, this class is far from all others.
+        train = (y == 0) | ((y < 10) & (np.arange(len(y)) < 80))
+        classifier = sv.FewShotClassifier(sv.DirectDistance("l2"), unknown_label=-1)
+        named = classifier.fit(X[train], y[train]).predict(X[80:800]) != -1
+        rates.append(
+            [named[y[80:800] >= 10].mean(), named[np.isin(y[80:800], range(1, 10))].mean()]
+        )
+    unknown_named, known_named = np.mean(rates, axis=0)
+    assert unknown_named < 0.15 and known_named > 0.8
+
+
+def test_the_open_set_scorer_weighs_both_kinds_of_mistake():
+    X, y = classes(12, 8, noise=0.6)
+    classifier = sv.FewShotClassifier(sv.DirectDistance("l2"), unknown_label=-1)
+    grid = {"unknown_rate": [1e-3, 0.3, 0.99]}
+    search = GridSearchCV(classifier, grid, scoring=sv.open_set_scorer, cv=2).fit(X, y)
+    assert search.best_params_["unknown_rate"] < 0.99
+    predicted = classifier.fit(X[y < 6][:24], y[y < 6][:24]).predict(X)
+    expected = np.mean((predicted == y)[y < 6]) + np.mean(predicted[y >= 6] == -1)
+    assert sv.open_set_scorer(make_pipeline(classifier), X, y) == pytest.approx(expected / 2)
+    with pytest.raises(ValueError, match="No image is of a known class"):
+        sv.open_set_scorer(classifier, X[y >= 6], y[y >= 6])
 
 
 @pytest.mark.parametrize("names", [np.arange(8), np.array(list("abcdefgh"))])

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import log_softmax, stdtrit
 
-_STANDARD_ERRORS, _FEW_CLASSES_MARGIN = 1.25, 0.4
+_CONFIDENCE = 0.9
+_FEW_IMAGES_MARGIN = 0.5  # The spread of a few distances can be small by chance.
 
 
 def fit_temperature(
@@ -15,7 +16,6 @@ def fit_temperature(
     prior: float,
     spread: float,
     *,
-    lowest: float = 0,
     likelihood: Callable[[np.ndarray], float] = np.sum,
 ) -> float:
     """Temperature scaling (Guo et al., 2017): the best ``T`` for ``softmax(scores / T)``.
@@ -28,20 +28,27 @@ def fit_temperature(
         chances = log_softmax(scores / (prior * np.exp(log_ratio)), axis=1)
         return (log_ratio / spread) ** 2 / 2 - likelihood(chances[np.arange(len(true)), true])
 
-    bounds = np.log(lowest / prior) if lowest else -5, 5
+    bounds = -5, 5
     return float(prior * np.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-3}).x))
 
 
-def nearest_class_threshold(folds: Sequence[np.ndarray], n_classes: int, rate: float) -> float:
-    """The distance within which the share ``rate`` of unknown images has some class.
+def nearest_class_threshold(folds: Sequence[tuple[np.ndarray, np.ndarray]], rate: float) -> float:
+    """The distance within which at most about the share ``rate`` of unknown images has some class.
 
-    Each fold holds the distances from the images of some left-out classes to the other classes.
+    Each fold holds the distances from the images of some left-out classes to the other classes, and
+    those images' classes. An unknown image is of a new class, so each class counts equally here,
+    as in hierarchical conformal prediction (Dunn et al., 2023).
     """
-    nearest = np.concatenate([fold.min(axis=1) for fold in folds])
+    nearest = np.concatenate([distances.min(axis=1) for distances, _ in folds])
+    codes = np.concatenate([codes for _, codes in folds])
+    weights, n_classes = 1 / np.bincount(codes)[codes], len(np.unique(codes))
     # The final model has more classes than a fold has, and each is a chance of a false match.
-    share_kept = np.mean([fold.shape[1] for fold in folds]) / n_classes
+    share_kept = np.mean([distances.shape[1] for distances, _ in folds]) / n_classes
+    quantile = np.quantile(nearest, rate * share_kept, weights=weights, method="inverted_cdf")
     # A few confusable pairs of classes make most false matches, and a small sample may lack them.
-    # The margin is relative, so that one pair of look-alikes cannot take the threshold to zero.
-    margin = _STANDARD_ERRORS * nearest.std() / (np.abs(nearest).mean() or 1) / n_classes**0.5
-    margin += _FEW_CLASSES_MARGIN / n_classes  # Their spread can be small by chance.
-    return float(np.quantile(nearest, rate * share_kept) * np.exp(-margin))
+    # So this is a lower confidence bound. Its margin is relative, so that one pair of look-alikes
+    # cannot take the threshold to zero.
+    size = np.average(np.abs(nearest), weights=weights) or 1
+    error = (np.cov(nearest, aweights=weights, ddof=0) / n_classes) ** 0.5 / size
+    margin = stdtrit(n_classes - 1, _CONFIDENCE) * error + _FEW_IMAGES_MARGIN / len(nearest)
+    return float(quantile * np.exp(-margin))
