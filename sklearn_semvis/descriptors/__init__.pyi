@@ -14,8 +14,10 @@ from ._frozen import from_plain as from_plain
 from ._frozen import is_fitted as is_fitted
 from ._frozen import is_same_extractor as is_same_extractor
 from ._frozen import to_plain as to_plain
+from ._fused import FusedTransformer as FusedTransformer
 from ._gist import GISTTransformer as GISTTransformer
 from ._pretrained import EmbeddingTransformer as EmbeddingTransformer
 from ._pretrained import LayerTransformer as LayerTransformer
 from ._runner import StoredLayers as StoredLayers
+from ._runner import joined_rows as joined_rows
 from ._runner import restored as restored

@@ -3,15 +3,20 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from .. import descriptors, networks
-from .._utils import Arrays, available_threads, check_number, n_workers, one_blas_thread, unfreeze
-from ..images import Samples, check_images
+from .._utils import Arrays, available_threads, check_number, n_workers, one_blas_thread, progress_bar, unfreeze
+from ..images import ImageLike, Samples, check_images, image_key, read_image
 from ..networks import Model, ModelFiles, Network, model_files
 from ._describe import cached_rows
+
+Pictures = dict[tuple[bytes, int], np.ndarray]  # Decoded images, by content key and longest side.
+
+_MAX_PICTURES = 256  # So many are held while the networks take their turns: up to 170 MB.
 
 
 class NetworkRunner:
@@ -32,14 +37,14 @@ class NetworkRunner:
         """
         return networks.embed_texts(self._files(text=True), texts, self.device)
 
-    def _rows(self, X: Samples, title: str) -> np.ndarray:
+    def _rows(self, X: Samples, title: str, pictures: Pictures | None = None) -> np.ndarray:
         network, images = self._network(), check_images(X, self.image_shape)
         network.expect(len(images), n_threads := self._n_threads())
         with one_blas_thread():  # Its idle threads would spin on the cores that the network needs.
             return cached_rows(
                 (title, *network.key),
                 images,
-                network.describe,
+                network.describe if pictures is None else partial(_sharing, pictures, network),
                 batch_size=network.batch_size,
                 n_jobs=n_threads,
                 progress=title if self.verbose else None,
@@ -102,6 +107,25 @@ class StoredLayers(NetworkRunner):
 
     def set_params(self, **options: Any) -> Self:
         return replace(self, **options)
+
+
+def joined_rows(runners: Sequence[NetworkRunner], X: Samples, verbose: bool = False) -> np.ndarray:
+    """The layers of several networks side by side, from one decoding of each image."""
+    images, rows = check_images(X, runners[0].image_shape), []
+    for start in progress_bar(range(0, len(images), _MAX_PICTURES), "Layers", shown=verbose):
+        pictures: Pictures = {}
+        some = [images[i] for i in range(len(images))[start : start + _MAX_PICTURES]]
+        rows.append(np.hstack([runner._rows(some, "Layer", pictures) for runner in runners]))
+    return np.vstack(rows)
+
+
+def _sharing(pictures: Pictures, network: Network, images: list[ImageLike]) -> np.ndarray:
+    """The network's rows. An image is decoded only if no other network has left its picture."""
+    keys = [(image_key(image), network.view.max_side) for image in images]
+    for key, image in zip(keys, images, strict=True):
+        if key not in pictures:
+            pictures[key] = read_image(image, max_side=key[1])
+    return network.describe([pictures[key] for key in keys])
 
 
 def restored(record: dict[str, Any], arrays: Arrays) -> Any:

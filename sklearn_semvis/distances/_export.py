@@ -12,7 +12,7 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import FeatureUnion
 
 from .._utils import row_blocks, unwrap
-from ..descriptors import to_plain
+from ..descriptors import FusedTransformer, to_plain
 from ._base import BaseDistance, StepTransformer, is_built_in
 from ._pipelines import model_steps, unwrap_distance
 from ._plain import Comparison, PlainDistance, Step, own_comparison, own_step, step
@@ -83,6 +83,8 @@ def _steps_of(estimator: BaseEstimator, method: str) -> list[Step]:
     kind = type(estimator)
     if method in ("decision_function", "predict_proba"):
         return _classifier_steps(estimator, method)
+    if kind is FusedTransformer:
+        return [step("describe each", branches=[[_describing(n)] for n in estimator.parts()])]
     if to_plain(estimator) is not None:
         return [_describing(estimator)]
     if isinstance(estimator, StepTransformer) and is_built_in(estimator):

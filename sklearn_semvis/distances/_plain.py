@@ -128,7 +128,7 @@ _ARITHMETIC: dict[str, Callable[..., Matrix]] = {
     "unit": unit_rows,
 }
 _TAKE_SPARSE_ROWS = "multiply", "project", "remainder"
-_OPERATIONS = (*_ARITHMETIC, "category counts", "describe", "join", "sum")
+_OPERATIONS = (*_ARITHMETIC, "category counts", "describe", "describe each", "join", "sum")
 _COMPARISONS = (*_METRICS, "squared l2", "bilinear", "sum")
 
 
@@ -159,8 +159,12 @@ class Pass:
                     estimator = arguments.get("descriptor", arguments.get("estimator"))
                     key = id(X), id(estimator), arguments.get("method")
                     if key not in self.outputs:  # Keeping X keeps its id from being used again.
-                        self.outputs[key] = X, getattr(self, operation)(X, **arguments)
+                        is_own = operation == "own"
+                        found = self.own(X, **arguments) if is_own else self.describe(X, arguments)
+                        self.outputs[key] = X, found
                     X = self.outputs[key][1]
+                case "describe each":
+                    X = self.describe(X, *(branch[0] for branch in arguments["branches"]))
                 case "category counts":
                     from ._histograms import category_counts
 
@@ -177,15 +181,20 @@ class Pass:
                     X = _ARITHMETIC[operation](X if stays else dense(_matrix(X)), **arguments)
         return X
 
-    def describe(self, X: Any, descriptor: BaseEstimator, checksum: str | None = None) -> Matrix:
-        shape = descriptor.image_shape
+    def describe(self, X: Any, *steps: Step) -> Matrix:
+        """The rows of one descriptor, or of several networks side by side."""
+        shape = steps[0]["descriptor"].image_shape
         if not are_images(X) and (shape is None or np.shape(X)[1] != np.prod(shape)):
             return X  # An earlier step has described them.
-        device = self.device or getattr(descriptor, "device", None)
-        running = with_options(descriptor, n_jobs=self.n_jobs, device=device)
-        if checksum is not None:
-            running.checksum_ = checksum  # It then refuses other weights.
-        return np.asarray(running.transform(X))
+        running = []
+        for each in steps:
+            device = self.device or getattr(each["descriptor"], "device", None)
+            running.append(with_options(each["descriptor"], n_jobs=self.n_jobs, device=device))
+            if each.get("checksum"):
+                running[-1].checksum_ = each["checksum"]  # It then refuses other weights.
+        if len(running) > 1:
+            return descriptors.joined_rows(running, X)
+        return np.asarray(running[0].transform(X))
 
     def own(self, X: Any, estimator: BaseEstimator, method: str) -> object:
         if method == "describe":

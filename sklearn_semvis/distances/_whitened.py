@@ -7,7 +7,7 @@ Each block is whitened by itself, and gets a weight.
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from .._utils import (
     unit_rows,
     with_options,
 )
-from ..descriptors import LayerTransformer
+from ..descriptors import FusedTransformer, LayerTransformer
 from ..images import ImageArray, Samples, validate_input
 from ..metrics import pair_auc
 from ..model_selection import Fold, Labels, Target, class_folds, count_classes
@@ -75,16 +75,19 @@ class BaseWhitenedDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         X: np.ndarray,
         labels: Labels | None,
         sizes: list[int],
-        prior: Sequence[float],
+        priors: Sequence[Sequence[float]],
         shrinkages: Sequence[float],
         max_columns: int | None = None,
+        images: np.ndarray | None = None,
     ) -> "_TrainingSet":
-        """Fit to rows of blocks of these ``sizes``, whose weights start from ``prior``."""
+        """Fit to rows of blocks of these ``sizes``. Each network has a prior for its blocks."""
         if labels is not None and not labels.counts()[0]:
             labels = None  # Classes of one image show nothing of how a class varies.
         if labels is not None:
-            X, labels = without_copies_or_outliers(X, labels, self.n_jobs)
-        weights = trusted_weights(split(X, sizes), np.array(prior))
+            X, labels = without_copies_or_outliers(X, labels, self.n_jobs, images)
+        blocks = iter(split(X, sizes))
+        trusted = [trusted_weights([*islice(blocks, len(p))], np.array(p)) for p in priors]
+        weights = np.hstack(trusted) / len(priors)
         codes = _clusters(split(X, sizes), weights) if labels is None else labels.codes
         training = _TrainingSet(X, sizes, codes, labels, max_columns)
 
@@ -157,7 +160,7 @@ class WhitenedDistance(BaseWhitenedDistance):
     def _fit_steps(self, X: np.ndarray, y: Target | None) -> "_TrainingSet":
         check_number(self.shrinkage, "shrinkage", 1e-6, also=["auto"])
         shrinkages = _SHRINKAGES if isinstance(self.shrinkage, str) else [self.shrinkage]
-        return self._learn(*training_sample(X, y), [X.shape[1]], [1], shrinkages)
+        return self._learn(*training_sample(X, y), [X.shape[1]], [[1]], shrinkages)
 
 
 class DeepDistance(BaseWhitenedDistance):
@@ -175,9 +178,10 @@ class DeepDistance(BaseWhitenedDistance):
         threshold is the equal-error point.
     n_jobs : int or None, default=None
         Number of threads. By default the network takes as many as BLAS does, usually one a core.
-    model : str or path-like, default="facebook/dinov2-small"
+    model : str or path-like, or a list of them, default="facebook/dinov2-small"
         A DINOv2, a SigLIP or one of timm's plain ViTs: its name on the Hugging Face hub, or a
-        folder. After ``fit``, it may be set to another place that holds the same weights.
+        folder. Of several, ``fit`` learns how much each counts. After ``fit``, it may be set to
+        another place that holds the same weights.
     n_patches : int, default=176
         The most patches of an image that DINOv2 sees, from 36 to 1,024. Fewer are faster and less
         accurate.
@@ -192,9 +196,10 @@ class DeepDistance(BaseWhitenedDistance):
 
     Attributes
     ----------
-    weights_ : ndarray of shape (7,)
-        The share of each of :class:`~sklearn_semvis.descriptors.LayerTransformer`'s blocks.
-    checksum_, revision_, precision_ : str
+    weights_ : ndarray of shape (7 * n_networks,)
+        The share of each of :class:`~sklearn_semvis.descriptors.LayerTransformer`'s blocks, network
+        by network.
+    checksum_, revision_, precision_ : str, or a list for a list of networks
         The checksum of the network's weights, their commit on the hub (None for a folder), and its
         precision. The model keeps to them, and refuses other weights.
     threshold_ : float
@@ -216,7 +221,7 @@ class DeepDistance(BaseWhitenedDistance):
         false_positive_rate: float | None = None,
         n_jobs: int | None = None,
         *,
-        model: Model = "facebook/dinov2-small",
+        model: Model | Sequence[Model] = "facebook/dinov2-small",
         n_patches: int = 176,
         device: str | None = None,
         precision: str | None = None,
@@ -232,36 +237,51 @@ class DeepDistance(BaseWhitenedDistance):
         self.image_shape = image_shape
         self.verbose = verbose
 
-    def descriptor(self) -> LayerTransformer:
+    def descriptor(self) -> LayerTransformer | FusedTransformer:
         """The transformer that gives this distance's rows before whitening, and patch tokens."""
-        network = getattr(self, "_network", None) or self._new_network()
-        return with_options(network, model=self.model, device=self.device, n_jobs=self.n_jobs)
+        return self._joined(self._parts())
 
-    def _new_network(self) -> LayerTransformer:
-        return LayerTransformer(
-            self.model, n_patches=self.n_patches, device=self.device, precision=self.precision
-        )
+    def _parts(self) -> list[LayerTransformer]:
+        """A transformer for each network. Once fitted, they keep their weights and precision."""
+        networks = zip(self._models(), getattr(self, "_networks", self._new_parts()), strict=True)
+        return [with_options(network, model=model) for model, network in networks]
+
+    def _new_parts(self) -> list[LayerTransformer]:
+        options = {"n_patches": self.n_patches, "device": self.device, "precision": self.precision}
+        return [LayerTransformer(model, **options) for model in self._models()]
+
+    def _models(self) -> list[Any]:
+        models = list(self.model) if isinstance(self.model, list | tuple) else [self.model]
+        if not models:
+            raise ValueError("model is an empty list. Give at least one network.")
+        return models
+
+    def _joined(self, parts: list[LayerTransformer]) -> LayerTransformer | FusedTransformer:
+        joined = FusedTransformer(parts) if len(parts) > 1 else parts[0]
+        return with_options(joined, device=self.device, n_jobs=self.n_jobs)
 
     def _fit_steps(self, X: np.ndarray, y: Target | None) -> "_TrainingSet":
-        network = self._new_network().pinned()
-        sizes, prior = network.block_sizes(), network.block_weights()
+        networks = [network.pinned() for network in self._new_parts()]
+        sizes = [size for network in networks for size in network.block_sizes()]
+        priors = [network.block_weights() for network in networks]
         X, labels = training_sample(X, y)
-        max_columns = max(_MAX_COLUMNS, 2 * sizes[0])  # A wider model needs room for its layers.
-        training = self._learn(self._features(X, network), labels, sizes, prior, [1.0], max_columns)
-        self._network, self.checksum_ = network, network.checksum_
-        self.revision_, self.precision_ = network.revision_, network.precision_
+        max_columns = max(_MAX_COLUMNS, 2 * max(sizes))  # A wider model needs room for its layers.
+        rows = self._features(X, networks)
+        training = self._learn(rows, labels, sizes, priors, [1.0], max_columns, X)
+        records = [(each.checksum_, each.revision_, each.precision_) for each in networks]
+        is_list = isinstance(self.model, list | tuple)
+        recorded = map(list, zip(*records, strict=True)) if is_list else records[0]
+        self._networks, (self.checksum_, self.revision_, self.precision_) = networks, recorded
         return training
 
-    def _extractor(self) -> LayerTransformer:
+    def _extractor(self) -> LayerTransformer | FusedTransformer:
         return self.descriptor()
 
-    def _features(self, X: np.ndarray, network: LayerTransformer | None = None) -> np.ndarray:
-        network = with_options(
-            network or self.descriptor(), n_jobs=self.n_jobs, verbose=self.verbose
-        )
+    def _features(self, X: np.ndarray, parts: list[LayerTransformer] | None = None) -> np.ndarray:
+        parts = parts or self._parts()
         if isinstance(X, ImageArray):
-            return np.asarray(network.transform(X))
-        if X.shape[1] != (width := sum(network.block_sizes())):
+            return np.asarray(with_options(self._joined(parts), verbose=self.verbose).transform(X))
+        if X.shape[1] != (width := sum(sum(part.block_sizes()) for part in parts)):
             raise ValueError(
                 f"DeepDistance takes images, or the {width} features of its descriptor(), but X "
                 f"has {X.shape[1]} features. For flattened images, set image_shape. For features "
@@ -278,7 +298,7 @@ class DeepDistance(BaseWhitenedDistance):
         return validate_input(self, X, reset=reset, image_shape=shape, dtype=np.float32, order="C")
 
     def _content(self) -> object:
-        return estimator_state(self), self.descriptor().checksum()
+        return estimator_state(self), [part.checksum() for part in self._parts()]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
