@@ -21,7 +21,7 @@ class FusedTransformer(ImageTransformer):
     ----------
     networks : list of LayerTransformer
         One for each network.
-    device, n_jobs, verbose
+    device, image_shape, n_jobs, verbose
         As in :class:`LayerTransformer`. They hold for all the networks.
     """
 
@@ -30,11 +30,13 @@ class FusedTransformer(ImageTransformer):
         networks: Sequence[LayerTransformer],
         *,
         device: str | None = None,
+        image_shape: Sequence[int] | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.networks = networks
         self.device = device
+        self.image_shape = image_shape
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -52,7 +54,8 @@ class FusedTransformer(ImageTransformer):
     def parts(self) -> list[LayerTransformer]:
         """The transformer of each network, as it runs here."""
         networks = getattr(self, "networks_", self.networks)
-        return [with_options(each, device=self.device, n_jobs=self.n_jobs) for each in networks]
+        options = {"device": self.device, "image_shape": self.image_shape, "n_jobs": self.n_jobs}
+        return [with_options(network, **options) for network in networks]
 
     def transform(self, X: Samples) -> np.ndarray:
         """One float32 row for each image."""

@@ -1,7 +1,7 @@
 """Running a descriptor's network. It needs no scikit-learn, which is slow to import."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -9,7 +9,15 @@ from typing import Any, Self
 import numpy as np
 
 from .. import descriptors, networks
-from .._utils import Arrays, available_threads, check_number, n_workers, one_blas_thread, progress_bar, unfreeze
+from .._utils import (
+    Arrays,
+    available_threads,
+    check_number,
+    n_workers,
+    one_blas_thread,
+    progress_bar,
+    unfreeze,
+)
 from ..images import ImageLike, Samples, check_images, image_key, read_image
 from ..networks import Model, ModelFiles, Network, model_files
 from ._describe import cached_rows
@@ -39,12 +47,15 @@ class NetworkRunner:
 
     def _rows(self, X: Samples, title: str, pictures: Pictures | None = None) -> np.ndarray:
         network, images = self._network(), check_images(X, self.image_shape)
+        describe: Callable[[list[ImageLike]], np.ndarray] = network.describe
+        if pictures is not None and isinstance(network, Network):
+            describe = partial(_sharing, pictures, network)
         network.expect(len(images), n_threads := self._n_threads())
         with one_blas_thread():  # Its idle threads would spin on the cores that the network needs.
             return cached_rows(
                 (title, *network.key),
                 images,
-                network.describe if pictures is None else partial(_sharing, pictures, network),
+                describe,
                 batch_size=network.batch_size,
                 n_jobs=n_threads,
                 progress=title if self.verbose else None,

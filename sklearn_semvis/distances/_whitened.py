@@ -247,8 +247,12 @@ class DeepDistance(BaseWhitenedDistance):
         return [with_options(network, model=model) for model, network in networks]
 
     def _new_parts(self) -> list[LayerTransformer]:
-        options = {"n_patches": self.n_patches, "device": self.device, "precision": self.precision}
-        return [LayerTransformer(model, **options) for model in self._models()]
+        return [
+            LayerTransformer(
+                model, n_patches=self.n_patches, device=self.device, precision=self.precision
+            )
+            for model in self._models()
+        ]
 
     def _models(self) -> list[Any]:
         models = list(self.model) if isinstance(self.model, list | tuple) else [self.model]
@@ -270,7 +274,7 @@ class DeepDistance(BaseWhitenedDistance):
         training = self._learn(rows, labels, sizes, priors, [1.0], max_columns, X)
         records = [(each.checksum_, each.revision_, each.precision_) for each in networks]
         is_list = isinstance(self.model, list | tuple)
-        recorded = map(list, zip(*records, strict=True)) if is_list else records[0]
+        recorded: Any = map(list, zip(*records, strict=True)) if is_list else records[0]
         self._networks, (self.checksum_, self.revision_, self.precision_) = networks, recorded
         return training
 

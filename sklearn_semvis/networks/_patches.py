@@ -19,6 +19,7 @@ _FINE, _COARSE = 1.64, 0.2
 _FINE_SHARE = 0.91  # Of the patches allowed, about this many are fine ones.
 _LEAST_DETAIL = 1.4  # Below this many times the pixels of an even grid, fine patches show no more.
 _MAX_ASPECT = 4
+_USUAL_MAX_SIDE = 476  # That of DINOv2 with the default number of patches.
 _CENTRE_SIGMA = 0.25  # Of the Gaussian that weights the patches, in sides of the image.
 COLOUR_BINS = 7
 # From RGB to intensity, red against green, and yellow against blue. In integers, grey stays grey.
@@ -64,15 +65,21 @@ class View(NamedTuple):
     n_patches: int
     output: str
 
+    @property
+    def max_side(self) -> int:
+        """For layers, an image is first shrunk to this side, so that networks can share it."""
+        if self.square:
+            return max(_USUAL_MAX_SIDE, 2 * self.square.side)
+        # This is enough for the fine grid of an image four times as wide as it is high.
+        return 2 * self.patch_size * round((_FINE * self.n_patches) ** 0.5)
+
     def cut(self, image: "images.ImageLike") -> Patches:
         size = self.patch_size
         if self.square:
             pictures, n = [self._square(image, self.square)], self.square.side // size
             grids: tuple[Grid, ...] = (Grid(n, n, range(n * n)),)
         else:
-            # This is enough for the fine grid of an image four times as wide as it is high.
-            max_side = 2 * size * round((_FINE * self.n_patches) ** 0.5)
-            whole = Image.fromarray(images.read_image(image, max_side=max_side))
+            whole = Image.fromarray(images.read_image(image, max_side=self.max_side))
             if self.output == "tokens":
                 grids = (even_grid(whole.height, whole.width, self.n_patches),)
             else:
@@ -86,7 +93,8 @@ class View(NamedTuple):
     def _square(self, image: "images.ImageLike", square: Preprocessing) -> np.ndarray:
         side, shorter, resample, rounds_margins = square
         if self.output != "pooled":  # The decoder may then shrink a large photo, which is quicker.
-            return images.read_image(image, size=side, resample=resample)
+            whole = images.read_image(image, max_side=self.max_side)
+            return images.read_image(whole, size=side, resample=resample)
         # Huge photos are first shrunk to well above what the model sees, as for any other model.
         picture = Image.fromarray(images.read_image(image, max_side=max(1024, 4 * side)))
         shape = [int(shorter * n / min(picture.size)) if shorter else side for n in picture.size]

@@ -28,6 +28,9 @@ IMAGES = [picture(40 + 3 * seed, 70 - 2 * seed, seed) for seed in range(9)]
 
 @pytest.fixture(scope="module", params=NAMES)
 def fitted(request, tiny_dinov2):
+    if request.param == "FusedTransformer":
+        networks = [descriptors.LayerTransformer(tiny_dinov2, n_patches=n) for n in (36, 64)]
+        return descriptors.FusedTransformer(networks).fit(IMAGES)
     transformer = getattr(descriptors, request.param)(**SMALL.get(request.param, {}))
     if hasattr(transformer, "model"):
         transformer.set_params(model=tiny_dinov2)

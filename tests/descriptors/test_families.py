@@ -145,10 +145,12 @@ def test_timms_vit_is_pytorchs_own_transformer(tmp_path):
 
 def test_the_published_classifier_gives_timms_logits():
     layers = LayerTransformer(on_this_machine(TIMM), precision="float32")
-    (logits,) = layers.logits(layers.transform([coffee()]))
+    square = Image.fromarray(coffee()).resize((224, 224), Image.Resampling.BICUBIC)
+    logits, shrunk_twice = layers.logits(layers.transform([square, coffee()]))
     best = np.argsort(-logits)[:3]
     assert logits.shape == (21843,) and best.tolist() == [13982, 6215, 14069]
     assert_allclose(logits[best], [0.887, -2.357, -2.569], atol=2e-3)
+    assert_allclose(shrunk_twice[best], logits[best], atol=0.05)  # A large photo is shrunk first.
 
 
 def test_the_published_siglip_matches_images_to_their_words():

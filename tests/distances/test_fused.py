@@ -13,6 +13,7 @@ import sklearn_semvis as sv
 from sklearn_semvis.descriptors import LayerTransformer
 from sklearn_semvis.images import _read
 from sklearn_semvis.networks import Network
+from sklearn_semvis.networks._patches import Preprocessing, View
 from tests.distances.test_deep import IMAGES, y
 from tests.distances.test_plain import assert_agree, restored
 from tests.images.forms import picture
@@ -47,13 +48,13 @@ def test_a_list_of_one_network_is_that_network(models):
 
 @pytest.mark.parametrize("job", ["fit", "index"])
 def test_an_image_is_decoded_once_and_passes_through_each_network_once(
-    fitted, job, tmp_path, monkeypatch
+    models, job, tmp_path, monkeypatch
 ):
+    model = sv.DeepDistance(model=[models[1], save_timm_vit(tmp_path / "vit")]).fit(IMAGES[:3])
     paths = [tmp_path / f"{n}.png" for n in range(6)]
     for seed, path in enumerate(paths, start=100 * len(job)):
         Image.fromarray(picture(500, 640, seed)).save(path, compress_level=0)
-    sides, decoded, ran = [], _read._decode, Network.describe
-    runs = []
+    sides, runs, decoded, ran = [], [], _read._decode, Network.describe
 
     def decode(*arguments):
         sides.append((found := decoded(*arguments))[0].width)
@@ -62,11 +63,16 @@ def test_an_image_is_decoded_once_and_passes_through_each_network_once(
     monkeypatch.setattr(_read, "_decode", decode)
     monkeypatch.setattr(Network, "describe", lambda s, X: runs.append(len(X)) or ran(s, X))
     if job == "fit":
-        sv.DeepDistance(model=fitted.model).fit(paths).transform(paths)
+        model.fit(paths).transform(paths)
     else:
-        sv.ImageIndex.build(paths, tmp_path / "index", model=fitted)
+        sv.ImageIndex.build(paths, tmp_path / "index", model=model)
     assert sides.count(640) == 6
     assert sum(runs) <= 2 * (6 + 3 * (job == "index"))  # An index also describes three patterns.
+
+
+def test_the_published_networks_start_from_a_picture_of_one_size():
+    dinov2 = View(14, None, sv.DeepDistance().n_patches, "layers")
+    assert dinov2.max_side == View(16, Preprocessing(224), 0, "layers").max_side
 
 
 def test_it_is_stored_and_pickled_whole(fitted):
@@ -96,7 +102,7 @@ def test_every_job_takes_it(models, fitted, tmp_path):
         assert classifier.score(IMAGES[1::2], y[1::2]) > 0.9
     assert list(sv.compare(IMAGES[:1] * 2, IMAGES[1::46], fitted).verdict) == ["same", "different"]
     names = sv.ImageIndex.build(IMAGES, tmp_path, model=model).search(IMAGES[7:8], 3)[1]
-    assert set(y[names[0].astype(int)]) == {1}
+    assert set(names[0]) <= {f"image {n}" for n in range(6, 12)}
     result = sv.experiments.evaluate_pairs(IMAGES, y, methods={"fused": model}, per_class=6)
     assert result.methods["fused"].auc > 0.9
-    assert sv.audit(IMAGES, y, model=model) is not None
+    assert sv.audit(IMAGES, np.where(np.arange(48) == 3, 7, y), model=model).wrong_labels[0] == 3
