@@ -35,8 +35,6 @@ def dinov2(files: ModelFiles) -> Family | None:
         normalisation=files.normalisation,
         preprocessing=_centre_crop(files),
         whole_image=None,
-        block_weights=(0.5, 0.125, 0.1, 0.075, 0.1, 0.05, 0.05),
-        # A blank patch enters as a very short token, which the first block's rounding would swamp.
         float_layers=r"blocks\.0\.(?!mlp\.fc1)",
         scales_by_token=config["hidden_size"] > 384,
     )

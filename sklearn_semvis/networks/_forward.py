@@ -111,7 +111,8 @@ class Family:
     block_weights
         The share of each of `LayerTransformer`'s blocks, before any images have been seen.
     float_layers
-        A regular expression for the dense layers that int8 would harm most.
+        A regular expression for the dense layers that int8 would harm most. A blank patch enters as
+        a very short token, which the first block's rounding would swamp.
     scales_by_token
         Whether the MLP gives a few tokens huge values (Darcet et al., 2024). In int8, one scale
         for all tokens would round the others to zero. A scale for each is slower.
@@ -124,8 +125,8 @@ class Family:
     normalisation: tuple[Sequence[float], Sequence[float]]
     preprocessing: Preprocessing | None
     whole_image: Preprocessing | None
-    block_weights: tuple[float, ...]
-    float_layers: str
+    block_weights: tuple[float, ...] = (0.5, 0.125, 0.1, 0.075, 0.1, 0.05, 0.05)
+    float_layers: str = r"blocks\.0\."
     scales_by_token: bool = True
     pooling: Callable[[Operations[Any], Any], Any] | None = None
     text: Encoder | None = None

@@ -52,14 +52,14 @@ _MANY_IMAGES, _MANY_THREADS = 512, 5  # Below these, worker processes do not pay
 def family_of(files: ModelFiles) -> Family | None:
     """The description of a model that `Network` can run."""
 
-    def describe() -> list[Family]:
+    def matches() -> list[Family]:
         with loading(files):
             found = [family for describe in _FAMILIES if (family := describe(files))]
         return [family for family in found if family.encoder.nbytes < _MAX_BYTES]
 
     if files.adapters or any(file.suffix != ".safetensors" for file in files.weights):
         return None
-    return next(iter(NETWORKS.get(("family", files.key), describe)), None)
+    return next(iter(NETWORKS.get(("family", files.key), matches)), None)
 
 
 class Network:

@@ -46,8 +46,6 @@ def siglip(files: ModelFiles) -> Family | None:
         normalisation=files.normalisation,
         preprocessing=whole_image,
         whole_image=whole_image,
-        block_weights=(0.5, 0.125, 0.1, 0.075, 0.1, 0.05, 0.05),
-        float_layers=r"blocks\.0\.(attn\.proj|mlp\.fc2)",
         pooling=_attention_pooling,
         text=_encoder(_TEXT_RENAMES, files.config.get("text_config", {})) if has_text else None,
     )

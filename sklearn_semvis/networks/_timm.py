@@ -27,7 +27,5 @@ def timm_vit(files: ModelFiles) -> Family | None:
         normalisation=(mean, std),
         preprocessing=crop if processor.get("crop_mode", "center") == "center" else None,
         whole_image=Preprocessing(side, resample=resample),
-        block_weights=(0.5, 0.125, 0.1, 0.075, 0.1, 0.05, 0.05),
-        float_layers=r"blocks\.0\.",
         is_classifier=config.get("num_classes", 0) > 0,
     )

@@ -160,7 +160,10 @@ def test_the_published_siglip_matches_images_to_their_words():
     assert_allclose(cosines, [[0.119, -0.0], [-0.042, 0.092]], atol=0.01)  # By transformers.
 
 
-@pytest.mark.parametrize("model", ["facebook/dinov2-small", "facebook/dinov2-base", TIMM, SIGLIP])
+@pytest.mark.parametrize(
+    "model",
+    ["facebook/dinov2-small", "facebook/dinov2-base", TIMM, SIGLIP.replace("siglip", "siglip2")],
+)
 def test_int8_stays_near_float32_on_photos_and_line_drawings(dinov2, model):
     drawing = np.ones((105, 105))
     drawing[20:80, 50:52] = drawing[30:32, 30:70] = 0
