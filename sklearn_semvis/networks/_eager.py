@@ -25,7 +25,7 @@ class EagerOperations(Operations[np.ndarray]):
         self._affine = cache(lambda layer: [*map(self.upload, weights.affine(layer))])
 
     def upload(self, array: np.ndarray) -> np.ndarray:
-        return array if array.dtype == bool else np.asarray(array, np.float32)
+        return array if array.dtype == bool else np.require(array, np.float32, "A")
 
     def download(self, x: np.ndarray) -> np.ndarray:
         return x

@@ -31,6 +31,10 @@ _PINNED = {
         "e92009a28e352478c6e975418e05faa03b337559",
         "8430e0177fe1cde7b705487079952208ca4ae4f214560bdd530893a00c5c7ce6",
     ),
+    "timm/vit_base_patch16_224.augreg_in21k": (
+        "bb70896cd6bffdd579c3d4f7284f39d0c4ab46c3",
+        "85ce9e2c25dfb50d8f0dcd25a6921ee40334ba57bdfba17b877f227320e12a07",
+    ),
 }
 _IMAGENET: dict[str, Any] = {
     "rescale_factor": 1 / 255,

@@ -19,10 +19,14 @@ def class_logits(files: ModelFiles, rows: np.ndarray) -> np.ndarray:
     """A classifier's logits, from the first block of its rows of layers."""
     if (family := family_of(files)) is None or not family.is_classifier:
         raise ValueError(f"{files.name!r} is no classifier. Give one of timm's ViTs.")
-    with loading(files):
-        matrix, bias = Weights(files.weights, family.encoder.renames).affine("head")
-    pooled = np.asarray(rows, np.float32)[:, : len(matrix)] * len(matrix) ** 0.5
-    return pooled @ np.asarray(matrix, np.float32) + bias
+
+    def head() -> tuple[np.ndarray, ...]:
+        with loading(files):
+            layer = Weights(files.weights, family.encoder.renames).affine("head")
+            return tuple(np.array(part, np.float32) for part in layer)
+
+    matrix, bias = NETWORKS.get(("head", files.key), head)
+    return np.asarray(rows, np.float32)[:, : len(matrix)] * len(matrix) ** 0.5 @ matrix + bias
 
 
 def embed_texts(files: ModelFiles, texts: Sequence[str], device: str | None = None) -> np.ndarray:
