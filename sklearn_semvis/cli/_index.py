@@ -1,10 +1,15 @@
 """``semvis index`` and ``semvis search``."""
 
 import argparse
+import fnmatch
+import glob
 import json
+import os
+import re
 import sys
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +22,7 @@ from ._options import Commands, add_running_options
 from ._table import format_distance, format_table
 
 _SKIPPED_SHOWN = 10
+_QUICK_SCAN = 500_000  # Queries times images.
 
 
 def add_parser(commands: Commands) -> None:
@@ -35,6 +41,11 @@ def add_parser(commands: Commands) -> None:
         choices=METHODS_WITHOUT_POOL,
         help=f"{', '.join(METHODS_WITHOUT_POOL)} (default: the index's own, or else deep-learned)",
     )
+    add(
+        "--text",
+        action="store_true",
+        help="also make it searchable with words (813 MB to download)",
+    )
     add("--refit", action="store_true", help="fit the model anew, and describe every image again")
     add("--force", action="store_true", help="let the update drop over half of the images")
     add("--json", action="store_true", help="print JSON, with every skipped image")
@@ -42,11 +53,20 @@ def add_parser(commands: Commands) -> None:
     add_running_options(index, scheduler=True)
     index.set_defaults(run=_index)
 
-    about = "find the indexed images that are most like others"
+    about = "find the indexed images that are most like others, or that match words"
     search = commands.add_parser("search", help=about, description=about.capitalize() + ".")
     add = search.add_argument
-    add("queries", metavar="QUERY", nargs="+", help="an image file, or a folder of them")
+    add("queries", metavar="QUERY", nargs="*", help="an image file, or a folder of them")
     add("--index", metavar="PATH", required=True, help="as made by `semvis index`")
+    add("--text", metavar="WORDS", action="append", default=[], help="what the images should show")
+    examples: dict[str, Any] = {"metavar": "IMAGE", "nargs": "+", "action": "extend", "default": []}
+    add("--like", **examples, help="make one ranking from these examples and any QUERY")
+    add("--unlike", **examples, help="and from these, which are not what you want")
+    add(
+        "--among",
+        metavar="GLOB_OR_TABLE",
+        help="only images that match a pattern, as '2024/*' in quotes, or that a table lists",
+    )
     add("-k", type=int, default=10, metavar="N", help="results for each query (default: 10)")
     add("--rerank", action="store_true", help="reorder them by the collection's neighbour graph")
     add("--json", action="store_true", help="print JSON in place of the tables")
@@ -71,6 +91,7 @@ def _index(arguments: argparse.Namespace) -> None:
             images,
             arguments.path,
             model=arguments.method and sv.recipes.make_method(arguments.method, **running),
+            text=arguments.text,
             columns=columns,
             refit=arguments.refit,
             force=arguments.force,
@@ -102,29 +123,75 @@ def _index(arguments: argparse.Namespace) -> None:
 
 
 def _search(arguments: argparse.Namespace) -> None:
+    files, liked, unliked = (
+        [file for query in given for file in _files_of(query)]
+        for given in (arguments.queries, arguments.like, arguments.unlike)
+    )
+    files, texts, by_examples = files + liked, arguments.text, bool(liked or unliked)
+    if not (files or texts):
+        raise ValueError("Say what to search for: give an image, --text or --like.")
+    if by_examples and texts:
+        raise ValueError("Search with --text first, and then give its hits to --like and --unlike.")
     if arguments.k < 1:
         raise ValueError(f"-k must be at least 1, not {arguments.k}.")
     if arguments.report:
         sv.report.check_report_path(arguments.report, plots=False)
     index = sv.ImageIndex.open(arguments.index, n_jobs=arguments.jobs, device=arguments.device)
-    files = [file for query in arguments.queries for file in _files_of(query)]
-    queries = sv.images.as_rasters(files, **_open_options(arguments, index.raster))
-    distances, paths = index.search(queries, min(arguments.k, len(index)), rerank=arguments.rerank)
-    rankings = [
-        [
-            {"image": path, "distance": float(f"{value:.7g}")}
-            for value, path in zip(*found, strict=True)
-        ]
-        for found in zip(distances.tolist(), paths, strict=True)
-    ]
-    entries = [{"query": q, "results": found} for q, found in zip(files, rankings, strict=True)]
-    if arguments.json:
-        print(json.dumps(entries, indent=2))
+    raster = _open_options(arguments, index.raster)
+    queries, unlike = (each and sv.images.as_rasters(each, **raster) for each in (files, unliked))
+    among = None if arguments.among is None else _among(arguments.among, index)
+    options = {"n_neighbors": min(arguments.k, len(index)), "among": among}
+
+    entries: list[dict[str, Any]] = [{"query": query} for query in files + texts]
+    if by_examples:
+        entries = [{"query": ", ".join(files), "like": files, "unlike": unliked}]
+        distances, paths = found = index.search_examples(queries, unlike, **options)
+        rankings = [found]
     else:
-        print("\n\n".join(map(_as_text, entries)))
+        # For a few queries, a whole scan ends sooner than compiled kernels would load.
+        recall = 1 if len(files) * len(index) <= _QUICK_SCAN else 0.999
+        rankings = []
+        if files:
+            found = index.search(queries, rerank=arguments.rerank, recall=recall, **options)
+            rankings += zip(*found, strict=True)
+        if texts:
+            rankings += zip(*index.search_text(texts, **options), strict=True)
+        distances, paths = zip(*rankings, strict=True)
+    for entry, ranking in zip(entries, rankings, strict=True):
+        entry["results"] = list(map(_result, *ranking))
+    print(json.dumps(entries, indent=2) if arguments.json else "\n\n".join(map(_as_text, entries)))
     if arguments.report:
-        sv.report.write_search_report(index, queries, distances, paths, arguments.report)
+        sv.report.write_search_report(
+            index, queries, distances, paths, arguments.report, texts=texts, unlike=unlike
+        )
         print(f"Wrote {printable(arguments.report)}", file=sys.stderr)
+
+
+def _result(distance: float, hit: "sv.tasks.Hit") -> dict[str, Any]:
+    return {"image": hit, "distance": float(f"{distance:.7g}"), **vars(hit)}
+
+
+def _among(given: str, index: "sv.ImageIndex") -> list[Any]:
+    """The images that a table lists, or a mask of those that a pattern or their folder matches."""
+    folder, hits = index.folder, index.paths
+    if sv.datasets.is_table(given):
+        table = sv.datasets.load_image_table(
+            given, labelled=False, folders=[folder, *folder.parents]
+        )
+        if not any(hit.box for hit in hits):
+            return list(map(sv.images.source_image, table.images))
+        return sv.datasets.as_crops(table.images, table.boxes)  # Even if each file has one left.
+    starts = [glob.escape(os.path.join(each, "")) for each in (folder, Path.cwd())]
+    starts += [starts[0] + "*/"] * (os.sep not in os.path.normpath(given))  # A name at any depth.
+    forms = given, given.replace("**/", ""), glob.escape(given)
+    patterns = {
+        os.path.normpath(os.path.join(start, os.path.expanduser(form), inside))
+        for start, form, inside in product(starts, forms, ("", "*"))
+    }
+    matches = re.compile("|".join(fnmatch.translate(os.path.normcase(p)) for p in patterns)).match
+    if not any(mask := [bool(matches(os.path.normcase(hit))) for hit in hits]):
+        raise ValueError(f"None of the indexed images in {folder} matches --among {given}.")
+    return mask
 
 
 def _files_of(query: str) -> list[str]:
@@ -146,5 +213,8 @@ def _open_options(arguments: argparse.Namespace, settled: dict[str, Any]) -> dic
 
 
 def _as_text(entry: dict[str, Any]) -> str:
-    rows = [(format_distance(found["distance"]), found["image"]) for found in entry["results"]]
+    rows = [
+        (format_distance(found["distance"]), f"{found['image']} {found.get('box', '')}")
+        for found in entry["results"]
+    ]
     return format_table(("Distance", f"Images like {entry['query']}"), rows)

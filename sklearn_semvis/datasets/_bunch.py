@@ -2,7 +2,7 @@
 
 import csv
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
 from .._utils import parallel_map, row_blocks
-from ..images import UnreadableImageError, read_image
+from ..images import Crop, ImageLike, UnreadableImageError, read_image
 
 PACKAGE_DATA = Path(__file__).parent / "data"
 _PER_IMAGE_FIELDS = ("images", "target", "boxes", "splits", "coarse_target")
@@ -47,6 +47,16 @@ def shipped_synsets(name: str) -> dict[str, str]:
     """Class names to WordNet 3.0 ids, from a table in the package."""
     with open(PACKAGE_DATA / name, encoding="utf-8", newline="") as file:
         return {row["label"]: row["wnid"] for row in csv.DictReader(file)}
+
+
+def as_crops(images: Iterable[ImageLike], boxes: np.ndarray | None) -> list[ImageLike]:
+    """Each image that has one of a data set's ``boxes`` as a crop, and the others as they are."""
+    if boxes is None:
+        return list(images)
+    return [
+        image if np.isnan(box).any() else Crop(image, tuple(box.astype(int).tolist()))
+        for image, box in zip(images, boxes, strict=True)
+    ]
 
 
 def clip_boxes(boxes: np.ndarray, sizes: ArrayLike, images: Sequence[str]) -> np.ndarray:

@@ -93,7 +93,7 @@ def _may_hold_classes(table: Table, position: int) -> bool:
     cells = list(map(str, table.columns[position]))
     return not (
         _NO_CLASS.fullmatch(_folded(table.header[position]))
-        or position in (split_column(table), *_box_columns(table)[1])
+        or position in (split_column(table), *box_columns(table)[1])
         or any(map(is_image_name, cells[:SAMPLE_ROWS]))
         or (len(set(cells)) == len(cells) > 3 and all(map(str.isdecimal, cells)))  # Row numbers.
     )
@@ -144,7 +144,7 @@ def _spelling_key(name: str) -> str:
     return re.sub(r"^(-?\d+)[.,]00?$", r"\1", text.casefold() if len(text) > 1 else text)
 
 
-def _box_columns(table: Table) -> tuple[str, list[int]]:
+def box_columns(table: Table) -> tuple[str, list[int]]:
     headings = [re.sub("^b?box", "", _folded(heading)) for heading in table.header]
     names = next((names for names in _BOXES if set(names.split()) <= set(headings)), "")
     return names, list(map(headings.index, names.split()))
@@ -152,7 +152,7 @@ def _box_columns(table: Table) -> tuple[str, list[int]]:
 
 def boxes_in(table: Table, images: Sequence[str]) -> np.ndarray | None:
     """Each row's left, top, right and bottom, or NaN. None without boxes in pixels."""
-    names, positions = _box_columns(table)
+    names, positions = box_columns(table)
     if not positions:
         return None
     boxes = np.empty((len(table.numbers), 4))

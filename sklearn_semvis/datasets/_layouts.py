@@ -10,8 +10,8 @@ from . import _cifar, _tiny_imagenet
 from ._bunch import labelled_images
 from ._folder import one_split, read_folder, some_images
 from ._imagenet import has_wnid_folders, load_imagenet, split_folder
-from ._table import is_table, read_image_table
-from ._walk import existing_folder
+from ._table import read_image_table
+from ._walk import existing_folder, is_table
 
 # The folders that the official archives unpack to.
 _WRAPPERS = ("caltech-101", "101_ObjectCategories", "tiny-imagenet-200", "cifar-100-binary")

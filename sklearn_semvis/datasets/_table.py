@@ -6,29 +6,26 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from .._utils import CsvRow, Table, import_extra, read_csv
-from ..images import Crop, EncodedImage, as_image, is_image_name
+from ..images import EncodedImage, as_image, is_image_name
 from . import _columns
-from ._bunch import labelled_images, select
+from ._bunch import as_crops, labelled_images, select
 from ._columns import SAMPLE_ROWS
-
-_PARQUET_SUFFIXES = (".parquet", ".pq")
-_JSON_SUFFIXES = (".jsonl", ".ndjson")
-_SUFFIXES = (".csv", ".tsv", ".txt", *_PARQUET_SUFFIXES, *_JSON_SUFFIXES)
-
-
-def is_table(path: str | os.PathLike[str]) -> bool:
-    """Whether a path is named as a CSV, JSON Lines or Parquet file, and is no folder."""
-    return Path(path).suffix.lower() in _SUFFIXES and not os.path.isdir(path)
+from ._walk import JSON_SUFFIXES, PARQUET_SUFFIXES
 
 
 def load_image_table(
-    path: str | os.PathLike[str], *, label_column: str | None = None, labelled: bool = True
+    path: str | os.PathLike[str],
+    *,
+    label_column: str | None = None,
+    labelled: bool = True,
+    folders: Sequence[Path] = (),
 ) -> Bunch:
     """Read a CSV, JSON Lines or Parquet table that has a row for each image, or for each box.
 
@@ -50,6 +47,8 @@ def load_image_table(
         only other column, unless that holds splits, row numbers or captions.
     labelled : bool, default=True
         With False, no labels are needed or read, and the ``target`` of every image is "".
+    folders : sequence of Path, optional
+        More folders that relative paths may start from. With them, the files need not exist.
 
     Returns
     -------
@@ -64,11 +63,15 @@ def load_image_table(
     >>> load_image_table(folder / "pets.csv").target.tolist()
     ['cat']
     """
-    return read_image_table(path, label_column, labelled=labelled)
+    return read_image_table(path, label_column, labelled=labelled, folders=folders)
 
 
 def read_image_table(
-    path: str | os.PathLike[str], label_column: str | None, *, labelled: bool | None = None
+    path: str | os.PathLike[str],
+    label_column: str | None,
+    *,
+    labelled: bool | None = None,
+    folders: Sequence[Path] = (),
 ) -> Bunch:
     """As `load_image_table`. With ``labelled=None``, images with no label are kept as well."""
     table = _read(file := Path(path).expanduser().absolute())
@@ -88,20 +91,20 @@ def read_image_table(
         warnings.warn(f"{message} {table.place(lost[0])}.", stacklevel=3)
     others = [(name, table.columns[i]) for i, name in enumerate(table.header) if i != image]
     data = labelled_images(
-        _located(images, file),
+        _located(images, file, folders),
         labels,
         splits=None if split in (None, label) else _columns.names_in(table, split),
         columns={name: np.fromiter(cells, object) for name, cells in others if name},
     )
-    return select(data if labelled is False else _with_boxes(data, table), kept)
+    return select(_with_boxes(data, table, labelled is False), kept)
 
 
 def _read(file: Path) -> Table:
     if not file.is_file():
         raise FileNotFoundError(f"There is no table {file}.")
-    if file.suffix.lower() in _PARQUET_SUFFIXES:
+    if file.suffix.lower() in PARQUET_SUFFIXES:
         table = _read_parquet(file)
-    elif file.suffix.lower() in _JSON_SUFFIXES:
+    elif file.suffix.lower() in JSON_SUFFIXES:
         table = _read_json_lines(file)
     elif not (table := read_csv(file, _find_header, "path,label")).header:
         raise ValueError(f"{file} is not a table of images. Start it with the header path,label.")
@@ -154,21 +157,25 @@ def _read_parquet(file: Path) -> Table:
     return Table(str(file), list(columns), list(columns.values()), range(len(content)))
 
 
-def _with_boxes(data: Bunch, table: Table) -> Bunch:
+def _with_boxes(data: Bunch, table: Table, is_listing: bool) -> Bunch:
     """Add the table's boxes. Where a file has several rows, each box becomes an image."""
     file, n_rows = Counter(filter(None, data.images)).most_common(1)[0]
-    boxes = _columns.boxes_in(table, data.images)
+    boxes = None
+    # In a mere list of files, such headings may mean anything, like a place and a size.
+    with suppress(ValueError) if is_listing and n_rows == 1 else nullcontext():
+        boxes = _columns.boxes_in(table, data.images)
     if n_rows == 1:
         data.boxes = boxes
-    elif boxes is None:
+    elif boxes is not None:
+        data.images[:] = as_crops(data.images, boxes)
+        for position in _columns.box_columns(table)[1]:
+            del data.columns[table.header[position]]
+    elif not is_listing:
         warnings.warn(
             f"{table.source} lists {file} {n_rows} times, and each row counts as an image. If the "
             "rows are boxes, give them in pixels, as xmin, ymin, xmax and ymax.",
             stacklevel=4,
         )
-    else:
-        for row in np.flatnonzero(~np.isnan(boxes).any(axis=1)):
-            data.images[row] = Crop(data.images[row], tuple(boxes[row].astype(int).tolist()))
     return data
 
 
@@ -182,16 +189,16 @@ def _absolute(path: str, folder: Path) -> str:
     return next(filter(os.path.exists, [first, *others]), first) if others else first
 
 
-def _located(images: Sequence[object], table: Path) -> Sequence[object]:
+def _located(images: Sequence[object], table: Path, more: Sequence[Path]) -> Sequence[object]:
     """The images with absolute paths. One folder serves all, so that no two are mixed."""
     paths = [image for image in images if isinstance(image, str) and image]
     if not paths:
         return images
 
     sample = paths[:: -(-len(paths) // SAMPLE_ROWS)]
-    folders = [table.parent, table.with_suffix(""), table.parent / "images", Path.cwd()]
+    folders = [table.parent, table.with_suffix(""), table.parent / "images", Path.cwd(), *more]
     counts = [sum(os.path.isfile(_absolute(path, folder)) for path in sample) for folder in folders]
-    if not any(counts):
+    if not any(counts) and not more:
         raise FileNotFoundError(
             f"The files that {table} lists are missing, such as {paths[0]!r}. Give their whole "
             f"names, as absolute paths or relative to {table.parent}."

@@ -1,4 +1,4 @@
-"""The one walk of a folder: which files are images, and which links are followed."""
+"""The one walk of a folder: which files are images or tables, and which links are followed."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -15,6 +15,14 @@ OnDenied = Callable[[os.PathLike[str], OSError], object] | None
 # Only these are recognised by content, because Pillow mistakes some text files for rarer formats.
 _SNIFFED_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
 _RAW_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".orf", ".rw2", ".raf", ".pef")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+JSON_SUFFIXES = (".jsonl", ".ndjson")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *PARQUET_SUFFIXES, *JSON_SUFFIXES)
+
+
+def is_table(path: str | os.PathLike[str]) -> bool:
+    """Whether a path is named as a CSV, JSON Lines or Parquet file, and is no folder."""
+    return Path(path).suffix.lower() in _TABLE_SUFFIXES and not os.path.isdir(path)
 
 
 def existing_folder(path: str | os.PathLike[str]) -> Path:

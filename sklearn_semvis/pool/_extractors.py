@@ -1,14 +1,13 @@
 """A pool's extractor in its manifest, and whether an extractor gives a pool's rows."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._utils import Arrays, unfreeze, with_options
+from .._utils import Cache, MemoryCache, unfreeze, with_options
 from ..descriptors import (
     FrozenExtractor,
     as_input,
@@ -20,7 +19,7 @@ from ..descriptors import (
     to_plain,
 )
 from ..images import ImageLike
-from ..store import DamagedPoolError, Journal, Store, StoredFile, in_each_precision, is_same_model
+from ..store import DamagedPoolError, Journal, Store, StoredFile, is_same_model, with_precision
 from ._stores import DiskStore
 
 PROBE_SIZE = 4
@@ -87,16 +86,17 @@ def load_extractor(root: Path, record: dict[str, Any] | None) -> FrozenExtractor
 def extractor_of(store: DiskStore, device: str | None) -> FrozenExtractor | None:
     """A stored pool's built-in extractor, in the precision that gave its rows."""
 
-    def measure() -> Arrays:
-        image, row = store.images[:1] if store.images else [], store.take([0])
-        return {"errors": np.array([abs(rows_of(each, image) - row).sum() for each in choices])}
+    def load(record: dict[str, Any]) -> Any:
+        return with_options(unfreeze(load_extractor(store.root, record)), device=device)
+
+    def error_of(record: dict[str, Any]) -> float:
+        image = store.images[:1] if store.images else []
+        return abs(rows_of(load(record), image) - store.take([0])).sum()
 
     if (record := store.manifest["extractor"]) is None or "custom" in record:
         return None
-    restored = (load_extractor(store.root, each) for each in in_each_precision(record))
-    choices = [with_options(unfreeze(each), device=device) for each in restored]
-    with suppress(OSError, ValueError):  # Without its images or its network, nothing tells.
-        if len(choices) > 1:
-            errors = store.cache.arrays(("precision",), measure)["errors"]
-            return FrozenExtractor(choices[errors.argmin()])
-    return FrozenExtractor(choices[0])
+    try:
+        record = with_precision(record, error_of, store.cache)
+    except (OSError, ValueError):  # Without its images or its network, nothing tells.
+        record = with_precision(record, lambda _: 0, Cache(memory=MemoryCache()))
+    return FrozenExtractor(load(record))

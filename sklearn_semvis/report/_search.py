@@ -1,26 +1,28 @@
 """The page of a search: each query beside the images that were found for it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from .._utils import parallel_map
 from ..images import ImageLike, Raster, UnreadableImageError, check_images, image_name
+from ..tasks import Hit, ImageIndex
 from ._page import picture, write_page
-
-if TYPE_CHECKING:
-    from ..tasks import ImageIndex
 
 
 def write_search_report(
-    index: "ImageIndex",
+    index: ImageIndex,
     queries: Sequence[ImageLike],
-    distances: np.ndarray,
-    paths: np.ndarray,
+    distances: Sequence[Any] | np.ndarray,
+    paths: Sequence[Any] | np.ndarray,
     path: str | os.PathLike[str],
+    *,
+    texts: Sequence[str] = (),
+    unlike: Sequence[ImageLike] = (),
 ) -> None:
     """Write one self-contained HTML page of thumbnails for each query. It needs no extra.
 
@@ -29,13 +31,17 @@ def write_search_report(
     index : ImageIndex
         The index that was searched. Files are named by their path within its folder.
     queries : sequence of images
-        What it was searched for.
+        The images that it was searched for, if any, or the examples that were liked.
     distances, paths : ndarray of shape (n_queries, n_neighbors)
-        From :meth:`ImageIndex.search`.
+        From any search. A hit is shown with its box and its columns.
     path : str or path-like
         The file to write. An existing one is replaced only if its name ends in ``.html``.
+    texts : sequence of str, optional
+        The words that it was searched for. Their results follow those of any ``queries``.
+    unlike : sequence of images, optional
+        The other examples of :meth:`ImageIndex.search_examples`.
     """
-    queries, folder, raster = list(check_images(queries)), index.folder, index.raster
+    folder, raster = index.folder, index.raster
 
     def thumbnail(image: ImageLike) -> str | None:
         try:
@@ -43,24 +49,32 @@ def write_search_report(
         except UnreadableImageError:  # An index serves without its images.
             return None
 
-    def short(name: str) -> str:
-        file = Path(name)
-        return file.relative_to(folder).as_posix() if file.is_relative_to(folder) else file.name
+    thumbnail_once: Callable[..., str | None] = cache(thumbnail)
 
-    found = list(dict.fromkeys(np.ravel(paths).tolist()))
-    thumbnails = parallel_map(thumbnail, [*queries, *found], n_jobs=index.n_jobs)
-    pictures = dict(zip(found, thumbnails[len(queries) :], strict=True))
-    searches = [
-        {
-            "name": short(image_name(query, number)),
-            "picture": thumbnails[number],
-            "results": [
-                {"name": short(name), "picture": pictures[name], "distance": distance}
-                for distance, name in zip(distances[number], paths[number], strict=True)
-            ],
+    def tile(image: ImageLike, number: int = 0) -> dict[str, Any]:
+        file, box = Path(image_name(image, number)), getattr(image, "box", None)
+        name = file.relative_to(folder).as_posix() if file.is_relative_to(folder) else file.name
+        shown = thumbnail_once(image.image) if isinstance(image, Hit) else thumbnail(image)
+        return {
+            "name": name,
+            "picture": shown,
+            "box": box,
+            "columns": getattr(image, "columns", {}),
         }
-        for number, query in enumerate(queries)
+
+    def tiles(images: Sequence[ImageLike], title: str) -> list[dict[str, Any]]:
+        checked = check_images(images) if len(images) else ()
+        return [tile(image, n) | {"title": title} for n, image in enumerate(checked)]
+
+    if np.ndim(distances[:1]) == 1:  # One ranking, from examples.
+        asked = [tiles(queries, "Like") + tiles(unlike, "Unlike")]
+        distances, paths = [distances], [paths]
+    else:
+        asked = [[each] for each in tiles(queries, "Query") + [{"text": text} for text in texts]]
+    searches = [
+        {"queries": own, "results": parallel_map(tile, hits, n_jobs=index.n_jobs), "distances": row}
+        for own, row, hits in zip(asked, distances, paths, strict=True)
     ]
     context = {"searches": searches, "n_images": len(index), "folder": folder.name}
-    is_reranked = bool((np.diff(distances) < 0).any())
+    is_reranked = any((np.diff(row) < 0).any() for row in distances)
     write_page("search.html", path, plots=False, is_reranked=is_reranked, **context)

@@ -6,7 +6,7 @@ from ._reading import SkippedImagesWarning as SkippedImagesWarning
 from ._reading import Store as Store
 from ._reading import StoredFile as StoredFile
 from ._reading import StoredShard as StoredShard
-from ._reading import in_each_precision as in_each_precision
+from ._reading import with_precision as with_precision
 from ._writing import SHARD_BYTES as SHARD_BYTES
 from ._writing import Described as Described
 from ._writing import ImageJob as ImageJob

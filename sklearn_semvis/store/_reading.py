@@ -337,8 +337,8 @@ class Format:
             )
 
 
-def in_each_precision(record: Json) -> list[Json]:
-    """The models that a manifest entry may stand for: two, if it omits a network's precision.
+def with_precision(record: Json, error_of: Callable[[Json], float], cache: Cache) -> Json:
+    """A manifest entry. If it omits a network's precision, that of the least error is filled in.
 
     Format 1 did at first, when a `LayerTransformer` ran in int8 or float32 and others in float32.
     """
@@ -350,8 +350,11 @@ def in_each_precision(record: Json) -> list[Json]:
         return value
 
     text = json.dumps(record)
-    first, second = (json.loads(text, object_hook=partial(filled, p)) for p in ("int8", "float32"))
-    return [first] if first == second else [first, second]
+    both = [json.loads(text, object_hook=partial(filled, p)) for p in ("int8", "float32")]
+    if both[0] == both[1]:
+        return both[0]
+    measured = cache.arrays(("precision", text), lambda: {"errors": np.r_[*map(error_of, both)]})
+    return both[measured["errors"].argmin()]
 
 
 def _follows(value: Any, schema: Any) -> bool:

@@ -5,5 +5,6 @@ from ._compare import compare as compare
 from ._few_shot import FewShotClassifier as FewShotClassifier
 from ._few_shot import open_set_scorer as open_set_scorer
 from ._index import Changes as Changes
+from ._index import Hit as Hit
 from ._index import ImageIndex as ImageIndex
 from ._index import OutgrownModelWarning as OutgrownModelWarning

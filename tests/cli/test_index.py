@@ -1,4 +1,5 @@
 import json
+import os
 import re
 
 import numpy as np
@@ -8,6 +9,8 @@ from PIL import Image
 
 import sklearn_semvis as sv
 from sklearn_semvis.cli._table import format_distance
+from sklearn_semvis.tasks._index import _model
+from tests.networks import save_siglip
 from tests.pool.helpers import save
 
 
@@ -73,7 +76,82 @@ def test_the_report_shows_thumbnails_and_keeps_names_as_text(semvis, files, tmp_
 def test_a_tables_other_columns_are_kept(semvis, files, tmp_path):
     (tmp_path / "t.csv").write_text(f"path,price\n{files[1]},3.50\n{files[0]},7")
     semvis("index", "t.csv", "i", "--method", "color")
-    assert sv.ImageIndex.open("i").columns == {"price": ["7", "3.50"]}
+    assert [hit.columns["price"] for hit in sv.ImageIndex.open("i").paths] == ["7", "3.50"]
+
+
+def found(semvis, *arguments):
+    """The results of each query."""
+    entries = json.loads(semvis("search", "--index", "i", "--json", *arguments).out)
+    return [entry["results"] for entry in entries]
+
+
+def test_words_and_examples(semvis, files, tmp_path, monkeypatch):
+    def images(*arguments):
+        return [[hit["image"] for hit in results] for results in found(semvis, *arguments)]
+
+    monkeypatch.setattr(_model, "_SIGLIP", str(save_siglip(tmp_path / "siglip")))
+    semvis("index", "photos", "i", "--method", "color")
+    assert "--text" in semvis("search", "--index", "i", "--text", "a cat", status=1).err
+    assert "12 described" in semvis("index", "photos", "i", "--text").out
+    index, texts = sv.ImageIndex.open("i"), ["a <i>cat", "dog"]
+    both = images(files[0], "--text", texts[0], "--text", texts[1], "--report", "a.html")
+    assert both == [*index.search(files[:1])[1].tolist(), *index.search_text(texts)[1].tolist()]
+    page = (tmp_path / "a.html").read_text("utf-8")
+    assert "a &lt;i&gt;cat" in page and page.count("<img") == 31
+
+    expected = [index.search_examples(files[:2], files[5:6], 12)[1].tolist()]
+    assert images("--like", *files[:2], "--unlike", files[5], "-k", 99) == expected
+    assert (
+        images(files[0], "--like", files[1], "--unlike", files[5], "--report", "a.html") == expected
+    )
+    page = (tmp_path / "a.html").read_text("utf-8")
+    assert (page.count(">Like<"), page.count(">Unlike<"), page.count("<img")) == (2, 1, 12)
+    for wrong in (), ("--unlike", files[0]), ("--text", "dog", "--like", files[0]):
+        assert "--like" in semvis("search", "--index", "i", *wrong, status=1).err
+
+
+def test_among_a_pattern(semvis, files, tmp_path):
+    (tmp_path / "photos/d").rename(tmp_path / "photos/[d]")
+    files[9:] = [file.replace("/d/", "/[d]/") for file in files[9:]]
+    semvis("index", "photos", "i", "--method", "color")
+    for pattern, expected in [
+        ("b/*", files[3:6]),
+        ("b/", files[3:6]),
+        ("photos/b", files[3:6]),
+        (tmp_path / "*/b/*.png", files[3:6]),
+        ("**/[ab]/*", files[:6]),
+        ("[d]", files[9:]),
+        ("000[01].png", [files[0], files[3]]),
+    ]:
+        [results] = found(semvis, files[0], "--among", pattern)
+        assert sorted(hit["image"] for hit in results) == sorted(expected), pattern
+    assert "matches" in semvis("search", files[0], "--index", "i", "--among", "e/*", status=1).err
+
+
+def test_boxes_and_columns_come_back_and_a_filtered_table_is_a_filter(semvis, files, tmp_path):
+    header = "file;xmin;ymin;xmax;ymax;price"
+    rows = ["photos/a/0000.png;0;0;8;8;3,50", "photos/a/0000.png;4;4;16;12;<b>7"]
+    rows += ["photos/b/0001.png;0;0;9;9;=1+1", "photos/b/0001.png;1;1;9;9;"]
+    (tmp_path / "boxes.csv").write_text("\n".join([header, *rows]))
+    semvis("index", "boxes.csv", "i", "--method", "color")
+    [results] = found(semvis, files[0], "--report", "a.html")
+    hits = {hit["columns"]["price"]: (hit["image"], hit["box"]) for hit in results}
+    assert len(hits) == 4 and hits["<b>7"] == (files[0], [4, 4, 16, 12])
+    page = (tmp_path / "a.html").read_text("utf-8")
+    assert "&lt;b&gt;7" in page and "Box 4, 4, 16, 12" in page and "xmin" not in page
+    assert "0000.png (4, 4, 16, 12)" in semvis("search", files[0], "--index", "i").out
+
+    (tmp_path / "elsewhere").mkdir()
+    table, search = tmp_path / "elsewhere/some.csv", (files[0], "--index", tmp_path / "i", "--json")
+    os.chdir(table.parent)
+    for lines, prices in [
+        ([header, *rows[1:3]], {"<b>7", "=1+1"}),
+        ([header, *rows[:3], "photos/c/0002.png;0;0;9;9;5"], {"3,50", "<b>7", "=1+1"}),
+        (["file", "a/0000.png"], {"3,50", "<b>7"}),
+    ]:
+        table.write_text("\r\n".join(lines), "utf-8-sig")
+        [entry] = json.loads(semvis("search", *search, "--among", table).out)
+        assert {hit["columns"]["price"] for hit in entry["results"]} == prices
 
 
 def test_a_folder_of_queries(semvis, files, tmp_path):

@@ -12,11 +12,12 @@ from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 
 from sklearn_semvis import BackgroundPool, DirectDistance, ImageIndex
+from sklearn_semvis._utils import MEMORY, _cache
 from sklearn_semvis.descriptors import LayerTransformer
 from sklearn_semvis.pool import DamagedPoolError, SkippedImagesWarning
-from sklearn_semvis.tasks._index import _update
+from sklearn_semvis.tasks._index import _format1, _model, _update
 from sklearn_semvis.tasks._index._state import FORMAT
-from tests.networks import save_dinov2
+from tests.networks import python, save_dinov2
 from tests.pool.helpers import files_of, pictures
 from tests.pool.test_format import DAMAGE
 from tests.tasks.collection import quick_model
@@ -63,7 +64,7 @@ def version_of(path):
 
 
 @pytest.mark.parametrize("precision", ["int8", "float32"])
-def test_a_precision_that_was_not_recorded_is_found_and_kept(tmp_path, precision):
+def test_a_precision_that_was_not_recorded_is_found_and_kept(tmp_path, precision, monkeypatch):
     def forget(path, get):
         manifest = json.loads(path.read_text())
         record = get(manifest)
@@ -82,6 +83,8 @@ def test_a_precision_that_was_not_recorded_is_found_and_kept(tmp_path, precision
     model = make_pipeline(layers, DirectDistance("l2"))
     index = ImageIndex.build(images[:5], tmp_path / "index", model=model)
     forget(path := index.path / "index.json", described_by)
+    ImageIndex.open(index.path).search(images[:1]), MEMORY.clear()
+    monkeypatch.setattr(_model, "_patterns", None)  # It is measured only once.
     ImageIndex.open(index.path).update(images)
     assert described_by(json.loads(path.read_text()))["scalars"]["precision_"] == precision
 
@@ -158,3 +161,18 @@ def test_a_manifest_outside_the_format_is_refused(stored, change, message):
     path.write_text(json.dumps(FORMAT.signed(manifest)))
     with pytest.raises(ValueError, match=message):
         ImageIndex.open(path.parent).search(pictures(1)[0])
+
+
+def test_format_1_is_converted_only_once(stored, monkeypatch):
+    code = "import sys, sklearn_semvis as sv; index = sv.ImageIndex.open(sys.argv[1]); "
+    code += "print(len(index.paths), len(index.rows()), 'sklearn' in sys.modules)"
+    assert python(code, stored / "whitened").split() == ["13", "13", "False"]
+    with monkeypatch.context() as patch:
+        patch.setattr(_format1, "entries", None)
+        expected = answers(stored / "whitened")
+    [file] = stored.glob("whitened/cache/catalogue-*/*")
+    file.write_bytes(file.read_bytes().replace(b".png", b".jpg"))
+    assert answers(stored / "whitened") == expected
+    monkeypatch.setattr(_cache, "_is_usable", lambda folder: False)
+    shutil.rmtree(file.parent)
+    assert answers(stored / "whitened") == expected

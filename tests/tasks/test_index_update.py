@@ -55,6 +55,10 @@ def index(folder):
     return ImageIndex.build(folder, folder.parent / "photos.index", model=MODEL)
 
 
+def columns_of(index):
+    return {name: [hit.columns[name] for hit in index.paths] for name in index.paths[0].columns}
+
+
 def paint(path, seed):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pictures(1, seed)[0][0]).save(path, "PNG")
@@ -371,7 +375,7 @@ def test_listed_files_that_were_away_come_back(folder, tmp_path):
             assert ImageIndex.open(index.path).update().paths == files[6:]
     (tmp_path / "away").rename(folder / "a")
     assert_ranks_like(index.update(), MODEL, files)
-    assert index.skipped == [] and index.columns == {"number": list(range(24))}
+    assert index.skipped == [] and columns_of(index) == {"number": list(range(24))}
 
 
 def test_a_list_may_span_two_windows_drives(monkeypatch):
@@ -391,13 +395,13 @@ def test_crops_keep_their_boxes_and_follow_their_file(folder, tmp_path):
     paint(Path(first), 1)
     assert ImageIndex.open(index.path).update().changes == (2, 2)
     assert index.paths == [first, first, second]
-    assert index.boxes == [crop.box for crop in (*crops[1:], crops[0])]
-    assert index.columns == {"price": [None, 3, 1.5], "since": ["2020-01-02 00:00:00"] * 3}
+    assert [hit.box for hit in index.paths] == [crop.box for crop in (*crops[1:], crops[0])]
+    assert columns_of(index) == {"price": [None, 3, 1.5], "since": ["2020-01-02 00:00:00"] * 3}
     expected = normalize(MODEL[0].transform([*crops[1:], crops[0]]))
     for rows in index.rows(), index.rows(index.paths):
         assert_allclose(rows, expected, atol=1e-4)
     assert index.update(crops, columns={"price": [7, 8, 9]}).changes == (0, 0)
-    assert index.columns == {"price": [8, 9, 7]}
+    assert columns_of(index) == {"price": [8, 9, 7]}
     for images, values in (crops, [1]), (folder, range(24)):
         with pytest.raises(ValueError, match="value"):
             index.update(images, columns={"price": values})
@@ -414,23 +418,6 @@ def test_rows_come_in_the_order_asked_for(folder, tmp_path, monkeypatch):
     assert index.rows([]).shape == (0, 960)
     with pytest.raises(ValueError, match=r"absent\.png' is not in the index"):
         index.rows(["absent.png"])
-
-
-def test_a_second_set_of_rows_is_added_and_kept_up_to_date(folder, index):
-    def second_rows():
-        state = index._state()
-        return state.stores["second"].take(state.rows_of_images["second"])
-
-    shards, state = set(index.path.glob("shards/*")), index._state()
-    colours = make_pipeline(sv.ColorHistTransformer(bins=2), sv.DirectDistance("l1"))
-    update = _update.Update(_update.Source(folder, index.path, {}), state, False, None, None, False)
-    update.run({"images": index._model_of(state, "images")}, {"second": colours})
-    assert shards < set(index.path.glob("shards/*"))
-    paint(folder / "new.png", 1), (folder / "a" / "0000.png").unlink()
-    assert ImageIndex.open(index.path).update().changes == (1, 1)
-    assert_allclose(second_rows(), colours[0].transform(images_in(folder)))
-    assert_ranks_like(index.update(refit=True), MODEL, images_in(folder))
-    assert_allclose(second_rows(), colours[0].transform(images_in(folder)))
 
 
 def test_a_list_of_images_in_memory(folder, tmp_path):

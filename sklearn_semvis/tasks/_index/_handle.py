@@ -3,26 +3,25 @@
 import json
 import os
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from ... import neighbors
-from ..._utils import check_number, parallel_map, row_blocks, unit_rows
-from ...images import Raster, check_images
-from ...store import SkippedImage, SkippedImagesWarning, StoredFile
-from ._model import Json, Model
-from ._rerank import DEPTH, reranked
-from ._state import FORMAT, IMAGES, Entry, State
+from ..._utils import check_number, unit_rows
+from ...images import ImageLike, Raster, check_images
+from ...store import ImageJob, SkippedImage, SkippedImagesWarning, StoredFile
+from ._model import Json, Model, network_name, network_steps
+from ._ranking import Ranking, Results
+from ._state import FORMAT, IMAGES, TEXT, Hit, State
 from ._update import Changes, Source, Update
 
 Result = TypeVar("Result")
 PathLike = str | os.PathLike[str]
+Among = Iterable[Any] | None
 
 
 class OutgrownModelWarning(UserWarning):
@@ -70,6 +69,7 @@ class ImageIndex:
         path: PathLike,
         *,
         model: Any = None,
+        text: bool | PathLike = False,
         columns: Any = None,
         n_jobs: int | None = None,
         device: str | None = None,
@@ -92,6 +92,9 @@ class ImageIndex:
         model : distance or pipeline, default=None
             By default a :class:`DeepDistance`, or the model that the index has already. An
             unfitted one is fitted on up to 1,500 of the images.
+        text : bool, str or path, default=False
+            Whether to make it searchable with words, from now on. The images then also pass through
+            a SigLIP: the one in ``model``, or else SigLIP base (813 MB), or the one named here.
         columns : mapping or data frame, default=None
             Values to keep with a list of images, such as ``{"price": prices}``.
         n_jobs : int, default=None
@@ -117,7 +120,7 @@ class ImageIndex:
         checked = Raster("", value_range, bands)
         raster = {"value_range": checked.value_range, "bands": checked.bands}
         raster = json.loads(json.dumps({name: value for name, value in raster.items() if value}))
-        return index._update(images, columns, raster, refit, force)
+        return index._update(images, text, columns, raster, refit, force)
 
     @classmethod
     def open(
@@ -152,7 +155,13 @@ class ImageIndex:
         return index
 
     def update(
-        self, images: Any = None, *, columns: Any = None, refit: bool = False, force: bool = False
+        self,
+        images: Any = None,
+        *,
+        text: bool | PathLike = False,
+        columns: Any = None,
+        refit: bool = False,
+        force: bool = False,
     ) -> Self:
         """Describe new and changed files, and drop deleted ones. Renamed ones keep their rows.
 
@@ -164,7 +173,7 @@ class ImageIndex:
             The folder's new place, or a new list. By default, what the index was built from.
         refit : bool, default=False
             Whether to fit the model to the collection as it is now, and describe every image again.
-        columns, force
+        text, columns, force
             As in :meth:`build`.
 
         Returns
@@ -173,13 +182,14 @@ class ImageIndex:
             This index.
         """
         self._state()
-        return self._update(images, columns, {}, refit, force)
+        return self._update(images, text, columns, {}, refit, force)
 
     def search(
         self,
         queries: Any,
         n_neighbors: int | None = None,
         *,
+        among: Among = None,
         rerank: bool = False,
         recall: float = 0.999,
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -191,6 +201,8 @@ class ImageIndex:
             In any form. One that is in the collection finds itself too.
         n_neighbors : int, default=None
             How many to find: by default 10, or all if there are fewer.
+        among : sequence of paths, or mask over ``paths``, default=None
+            Find the nearest among these. If they are too few, fewer are returned.
         rerank : bool, default=False
             Whether to reorder the nearest 200 by their neighbour graph, which finds more of the
             query's kind. The first two keep their places, and the distances then no longer rise.
@@ -203,24 +215,89 @@ class ImageIndex:
         distances : ndarray of shape (n_queries, n_neighbors)
             The model's own distances.
         paths : ndarray of str, of shape (n_queries, n_neighbors)
-            Absolute paths. An image that is no file has its name, or its position in the list.
+            Absolute paths, each a :class:`tasks.Hit` with its ``box`` and ``columns``. An image
+            that is no file has its name, or its position in the list.
         """
-        check_number(n_neighbors, "n_neighbors", 1, also=[None])
         check_number(recall, "recall", 0.99, 1.0)
-        images = check_images(queries)
+        images = _as_images(queries)
 
-        def search(state: State) -> tuple[np.ndarray, np.ndarray]:
-            n_images = state.catalogue.n_images
-            if (count := int(n_neighbors or min(10, n_images))) > n_images:
+        def search(state: State) -> Results:
+            ranking = self._ranking(state, IMAGES, n_neighbors, among)
+            return ranking.by_images(self._describe(state, images), bool(rerank), recall)
+
+        return self._read(search)
+
+    def search_text(
+        self, texts: Sequence[str], n_neighbors: int | None = None, *, among: Among = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Find the images that best match each text, in an index that was built with ``text``.
+
+        Parameters
+        ----------
+        texts : sequence of str
+            Such as ``["a dog on a beach"]``. About the first 50 words of each count.
+        n_neighbors, among
+            As in :meth:`search`.
+
+        Returns
+        -------
+        distances, paths : ndarray of shape (n_texts, n_neighbors)
+            As from :meth:`search`. The distances only rank: those of good matches are near 0.9.
+        """
+        if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
+            raise TypeError(f"Expected a list of texts, such as ['a dog'], not {texts!r:.80}.")
+        if not len(texts) or not all(text.strip() for text in texts):
+            raise ValueError("A text is empty, or none was given. Say what to search for.")
+
+        def search(state: State) -> Results:
+            if TEXT not in state.sets:
                 raise ValueError(
-                    f"n_neighbors is {count}, but the index holds {n_images:,} images."
+                    f"The index in {self._root} cannot be searched with words. To add that, call "
+                    "index.update(text=True), or run `semvis index` again with --text."
                 )
-            model = self._model_of(state, IMAGES)
-            X = model.rows(images, state.manifest["raster"], self.n_jobs, self.device)
-            found, hits = self._nearest(state, IMAGES, X, count, bool(rerank), recall)
-            return found, np.array(
-                [[hit.path(state.folder) for hit in row] for row in hits], object
-            )
+            ranking = self._ranking(state, TEXT, n_neighbors, among)
+            X = self._model_of(state, TEXT).text_rows(list(texts), self.device)
+            return ranking.by_texts(X, with_main=bool(network_steps(state.sets[IMAGES]["model"])))
+
+        return self._read(search)
+
+    def search_examples(
+        self, like: Any, unlike: Any = (), n_neighbors: int | None = None, *, among: Among = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Find more images like some, and unlike others. These and their copies are left out.
+
+        Parameters
+        ----------
+        like, unlike : sequence of images
+            In any form. One that is in the index, such as an earlier hit, is not read again.
+        n_neighbors, among
+            As in :meth:`search`.
+
+        Returns
+        -------
+        distances, paths : ndarray of shape (n_neighbors,)
+            One ranking, as from :meth:`search`. The distances only rank.
+        """
+        liked = _as_images(like)
+        images = [*liked, *(_as_images(unlike) if len(unlike) else ())]
+
+        def search(state: State) -> Results:
+            ranking = self._ranking(state, IMAGES, n_neighbors, among)
+            store, rows_of_images = state.stores[IMAGES], state.rows_of_images(IMAGES)
+            rows = np.full(len(images), -1)
+            for n, image in enumerate(images):
+                found = state.positions_of(image)
+                if len(found) == 1:
+                    rows[n] = rows_of_images[found[0]]
+                else:
+                    rows[n] = store.find(np.array(ImageJob.keys([image])))[0]
+            X = store.take(rows)
+            if len(new := np.flatnonzero(rows < 0)):
+                X[new] = self._describe(state, [images[n] for n in new])
+            is_other = ~np.isin(rows_of_images, rows)
+            ranking.among = is_other if ranking.among is None else is_other & ranking.among
+            distances, paths = ranking.by_examples(X, np.arange(len(X)) < len(liked))
+            return distances[0], paths[0]
 
         return self._read(search)
 
@@ -237,15 +314,16 @@ class ImageIndex:
         ndarray of float32, of shape (n_images, n_features)
             The rows, in that order.
         """
-        if isinstance(paths, str | os.PathLike):
-            raise TypeError("Expected a list of paths. Wrap a single one in a list: [path].")
-        wanted = None if paths is None else [os.fspath(path) for path in paths]
+        wanted = None if paths is None else _listed(paths)
 
         def read(state: State) -> np.ndarray:
-            rows, store = state.rows_of_images[IMAGES], state.stores[IMAGES]
+            rows, store = state.rows_of_images(IMAGES), state.stores[IMAGES]
             if wanted is not None:
-                turns = {path: cycle(state.positions_of(path)) for path in wanted}
-                rows = rows[[next(turns[path]) for path in wanted]]
+                found = [tuple(state.positions_of(path)) for path in wanted]
+                if () in found:
+                    raise ValueError(self._absent(wanted[found.index(())]))
+                turns = {positions: cycle(positions) for positions in found}
+                rows = rows[[next(turns[positions]) for positions in found]]
             return unit_rows(store.take(rows)) if store.metric == "cosine" else store.take(rows)
 
         return self._read(read)
@@ -266,25 +344,10 @@ class ImageIndex:
         return dict(self._state().manifest["raster"])
 
     @property
-    def paths(self) -> list[str]:
-        """Every image in the index, sorted."""
+    def paths(self) -> list[Hit]:
+        """Every image in the index, sorted, as a :class:`tasks.Hit`."""
         state = self._state()
-        return [entry.path(state.folder) for entry in state.catalogue.images()]
-
-    @property
-    def boxes(self) -> list[tuple[int, int, int, int] | None]:
-        """For each of ``paths``, its box if it is a :class:`images.Crop`, or else None."""
-        images = self._state().catalogue.images()
-        return [tuple(json.loads(entry.box)) if entry.box else None for entry in images]
-
-    @property
-    def columns(self) -> dict[str, list[Any]]:
-        """The ``columns`` that came with the images, in the order of ``paths``. NaN is None."""
-        images = self._state().catalogue.images()
-        rows = [
-            json.loads(entry.columns or "{}", parse_constant=lambda _: None) for entry in images
-        ]
-        return {name: [row.get(name) for row in rows] for name in rows[0]}
+        return [entry.hit(state.folder) for entry in state.catalogue.images()]
 
     @property
     def skipped(self) -> list[SkippedImage]:
@@ -344,48 +407,55 @@ class ImageIndex:
         self._models[name] = model
         return model
 
-    def _nearest(
-        self, state: State, name: str, X: np.ndarray, count: int, rerank: bool, recall: float
-    ) -> tuple[np.ndarray, list[list[Entry]]]:
-        """The distances, as a set's model gives them, and the entries of the nearest images."""
-        store, plain, X = (
-            state.stores[name],
-            self._model_of(state, name).plain,
-            X.astype(np.float32),
-        )
-        if X.shape[1] != store.n_features:
+    def _describe(self, state: State, images: Sequence[ImageLike]) -> np.ndarray:
+        model, n_features = self._model_of(state, IMAGES), state.stores[IMAGES].n_features
+        X = model.rows(images, state.manifest["raster"], self.n_jobs, self.device)
+        if X.shape[1] != n_features:
             raise ValueError(
                 f"The model gives rows of {X.shape[1]} values, but those of the index in "
-                f"{self._root} have {store.n_features}. Pass the model that it was built with."
+                f"{self._root} have {n_features}. Pass the model that it was built with."
             )
-        metric, depth = plain.ranking_metric, min(max(count, DEPTH * rerank), len(store))
-        measure = None if metric else plain.between
-        search = partial(neighbors.kneighbors, recall=recall, measure=measure, n_jobs=self.n_jobs)
+        return X.astype(np.float32)
 
-        def rank(found: tuple[np.ndarray, ...]) -> tuple[np.ndarray, list[int]]:
-            query, values, rows = found
-            if metric != plain.comparison["metric"]:
-                values = plain.between(query[None], store.take(rows))[0]
-            order = np.argsort(values, kind="stable")
-            if rerank:
-                nodes = np.vstack([query, store.take(rows[order[:DEPTH]])])
-                order[:DEPTH] = order[reranked(plain.between(nodes, nodes).astype(np.float64))]
-            return values[order[:count]], store.keys[rows[order[:count]]].tolist()
+    def _ranking(self, state: State, name: str, n_neighbors: int | None, among: Among) -> Ranking:
+        check_number(n_neighbors, "n_neighbors", 1, also=[None])
+        count, n_images = int(n_neighbors or 10), state.catalogue.n_images
+        if n_neighbors and count > n_images and among is None:
+            raise ValueError(f"n_neighbors is {count}, but the index holds {n_images:,} images.")
+        mask = None if among is None else self._mask(state, among)
+        return Ranking(state, name, self._model_of(state, name).plain, count, mask, self.n_jobs)
 
-        distances, hits = np.empty((len(X), count), np.float32), []
-        for block in row_blocks(len(X), 64 * depth, max_rows=4096):
-            found = search(store, plain.ranking_queries(X[block]) if metric else X[block], depth)
-            n_jobs = self.n_jobs if rerank else 1
-            ranked = parallel_map(rank, zip(X[block], *found, strict=True), n_jobs=n_jobs)
-            twins = defaultdict(list)  # Images of equal content share a row.
-            for entry in state.catalogue.among("key", {key for _, keys in ranked for key in keys}):
-                twins[entry.key].append(entry)
-            for query, (values, keys) in enumerate(ranked, block.start):
-                distances[query] = values.repeat([len(twins[key]) for key in keys])[:count]
-                hits.append([entry for key in keys for entry in twins[key]][:count])
-        return distances, hits
+    def _mask(self, state: State, among: Iterable[Any]) -> np.ndarray:
+        """Which images are among these. A list may name some that the index has skipped."""
+        n_images = state.catalogue.n_images
+        given = _listed(among)
+        if given and isinstance(given[0], bool | np.bool_):
+            if len(given) != n_images:
+                raise ValueError(
+                    f"among has {len(given):,} values, but a mask needs one for each of the "
+                    f"{n_images:,} images in index.paths."
+                )
+            return np.array(given, bool)
+        found = list(map(state.positions_of, given))
+        if absent := [image for image, own in zip(given, found, strict=True) if not own]:
+            if len(absent) == len(given):
+                raise ValueError(f"among takes paths, or a mask. {self._absent(absent[0])}")
+            message = f"Ignored {len(absent):,} of the images to search among."
+            warnings.warn(f"{message} {self._absent(absent[0])}", stacklevel=6)
+        return np.bincount(np.fromiter(chain(*found), int), minlength=n_images) > 0
 
-    def _update(self, images: Any, columns: Any, raster: Json, refit: bool, force: bool) -> Self:
+    def _absent(self, image: object) -> str:
+        return f"{str(image)!r:.200} is not in the index in {self._root}: see index.paths."
+
+    def _update(
+        self,
+        images: Any,
+        text: bool | PathLike,
+        columns: Any,
+        raster: Json,
+        refit: bool,
+        force: bool,
+    ) -> Self:
         root = self._root
         state = self._state() if (root / FORMAT.manifest).exists() else None
         if state and raster and raster != state.manifest["raster"] and not refit:
@@ -403,9 +473,16 @@ class ImageIndex:
             source = Source(_absolute_folder(images), root, raster)
         else:
             source = Source.of_list(images, columns, root, raster)
-        if refit and any(source.image(entry) is None for entry in source.listed or ()):
-            raise ValueError("Some of this index's images are not files. Pass the list to refit.")
-        record = state.sets[IMAGES]["model"] if state else {}
+        text = network_name(text) if isinstance(text, str | os.PathLike) else bool(text)
+        sets = state.sets if state else {}
+        record, words = (sets.get(name, {}).get("model", {}) for name in (IMAGES, TEXT))
+        adds_text = bool(text) and not (words and text in (True, words["name"]))
+        if adds_text and words and not refit:
+            raise ValueError(
+                f"The index in {root} reads words with {words['name']}. To change that, refit it."
+            )
+        if (refit or adds_text) and any(source.image(e) is None for e in source.listed or ()):
+            raise ValueError("Some of this index's images are not files. Pass the list again.")
         if state and refit and self._given is None and not record.get("is_default"):
             raise ValueError(
                 f"The index in {root} was built with {record['name']}. To refit it, pass the model "
@@ -416,11 +493,10 @@ class ImageIndex:
         has_model = record.get("plain") or self._given is not None
         can_migrate = state and state.is_format_1 and has_model and os.access(root, os.W_OK)
         self.changes = Changes()
-        if update.has_work() or refit or can_migrate:
-            names = set(state.sets if state else ()) - ({IMAGES} if refit else set())
-            kept = {name: self._model_of(self._state(), name) for name in names}
-            new = {} if IMAGES in kept else {IMAGES: self._given}
-            self.changes, self._models = update.run(kept, new), kept
+        if refit or adds_text or can_migrate or update.has_work():
+            is_kept = {IMAGES: not refit, TEXT: not adds_text}
+            kept = {name: self._model_of(self._state(), name) for name in sets if is_kept[name]}
+            self.changes, self._models = update.run(kept, self._given, text), kept
         elif state and self._given is not None:
             self._model_of(state, IMAGES)
         self._warn()
@@ -436,6 +512,16 @@ class ImageIndex:
                 "it to them all, call index.update(refit=True)."
             )
             warnings.warn(message, OutgrownModelWarning, stacklevel=4)
+
+
+def _as_images(given: Any) -> Sequence[ImageLike]:
+    return [each.image if isinstance(each, Hit) else each for each in check_images(given)]
+
+
+def _listed(paths: Iterable[Any]) -> list[Any]:
+    if isinstance(paths, str | os.PathLike):
+        raise TypeError("Expected a list of paths. Wrap a single one in a list: [path].")
+    return list(paths.flat if isinstance(paths, np.ndarray) else paths)
 
 
 def _absolute_folder(path: PathLike) -> Path:

@@ -3,6 +3,7 @@
 A search only restores it, so scikit-learn is imported where a model is fitted or compared.
 """
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,16 +16,19 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from ... import _utils, descriptors, distances, store
+from ... import _utils, descriptors, distances, networks, store
 from ...distances import PlainDistance
 from ...images import ImageLike, Raster
-from ...store import DamagedPoolError, StoredFile, in_each_precision
+from ...store import DamagedPoolError, StoredFile, with_precision
 
 Json = dict[str, Any]
 Sample = Callable[[], Sequence[ImageLike]]
 
 _INT16_MAX = 32767
 _DEFAULT = "DeepDistance()"
+_SIGLIP = "google/siglip-base-patch16-224"
+# Some images match every text well. A part of this text's row is taken from each query for that.
+_ANY_TEXT, _ANY_SHARE = "a photo of a", 0.3
 
 
 @dataclass(frozen=True)
@@ -78,23 +82,23 @@ class Model:
                 raise ValueError(f"{name!r} names no pool")
             return BackgroundPool.open(root / f"pool-{name}")
 
+        def restored(record: Json) -> PlainDistance:
+            try:
+                return PlainDistance.restore(record["plain"], arrays, open_pool)
+            except (ValueError, TypeError, KeyError) as error:
+                raise DamagedPoolError(
+                    f"The model of the index in {root} cannot be restored: {error}. If a later "
+                    "release wrote this index, upgrade sklearn-semvis; otherwise build it again."
+                ) from error
+
+        def error_of(record: Json) -> float:
+            with _patterns() as patterns:
+                return abs(restored(record).rows(patterns) - arrays["probe rows"]).sum()
+
         arrays = StoredFile.of(root, record["state"]).arrays()
-        try:
-            models = [
-                cls(each, PlainDistance.restore(each["plain"], arrays, open_pool))
-                for each in in_each_precision(record)
-            ]
-        except (ValueError, TypeError, KeyError) as error:
-            raise DamagedPoolError(
-                f"The model of the index in {root} cannot be restored: {error}. If a later release "
-                "wrote this index, upgrade sklearn-semvis; otherwise build it again."
-            ) from error
-        if len(models) == 1 or "probe rows" not in arrays:
-            return models[0]
-        with _patterns() as patterns:
-            return min(
-                models, key=lambda m: abs(m.plain.rows(patterns) - arrays["probe rows"]).sum()
-            )
+        measure = error_of if "probe rows" in arrays else lambda _: 0
+        record = with_precision(record, measure, _utils.Cache(beside=root))
+        return cls(record, restored(record))
 
     @classmethod
     def recognise(cls, record: Json, root: Path, given: Any, sample: Sample) -> Self | None:
@@ -137,6 +141,60 @@ class Model:
             return rows
         largest = np.abs(rows).max(axis=1, keepdims=True)
         return np.rint(rows / np.where(largest > 0, largest, 1) * _INT16_MAX).astype(np.int16)
+
+    def text_rows(self, texts: list[str], device: str | None) -> np.ndarray:
+        """The queries for these texts, under a model from `text_record`."""
+        network = _utils.with_options(self.plain.steps[0]["descriptor"], device=device)
+        key = "any text", _utils.content_key(self.record["plain"])
+        usual = _utils.Cache().arrays(key, lambda: {"row": network.transform_text([_ANY_TEXT])})
+        rows = _utils.unit_rows(network.transform_text(texts))
+        return rows - _ANY_SHARE * _utils.unit_rows(usual["row"])
+
+
+def text_record(name: bool | str, main: Json, device: str | None, journal: "store.Journal") -> Json:
+    """The model for words: the pooled output of the named SigLIP, or else of that in ``main``."""
+    step = next(filter(_text_width, network_steps(main)), None) if name is True else None
+    if step is None:
+        layers = descriptors.LayerTransformer(_SIGLIP if name is True else str(name), device=device)
+        plain = PlainDistance([{"operation": "describe", "descriptor": layers.pinned()}], {})
+        [step] = (plain.stored() or [{}])[0]["steps"]
+    if not (width := _text_width(step)):
+        raise ValueError(f"{name!r} reads no words. Give a SigLIP model.")
+    steps = [step, {"operation": "columns", "start": 0, "stop": width}]
+    return {
+        "name": step["descriptor"]["extractor"]["parameters"]["model"],
+        "metric": "cosine",
+        "dtype": "int16",
+        "plain": {"steps": steps, "comparison": {"metric": "cosine"}},
+        "state": journal.write_arrays("model-", {}),
+    }
+
+
+def network_steps(record: Json) -> list[Json]:
+    """The steps of a stored model that run a network, at any depth."""
+
+    def among(steps: list[Json]) -> Iterator[Json]:
+        for step in steps:
+            if "checksum" in step:
+                yield step
+            for branch in step.get("branches", ()):
+                yield from among(branch)
+
+    return list(among(record["plain"]["steps"])) if record.get("plain") else []
+
+
+def _text_width(step: Json) -> int:
+    """The width of the rows that a step's network has for texts, or 0 if it has no text tower."""
+    network = step["descriptor"]["extractor"]
+    weights = map(network["scalars"].get, ("revision_", "checksum_"))
+    family = networks.family_of(networks.model_files(network["parameters"]["model"], *weights))
+    return family.encoder.width if family and family.text else 0
+
+
+def network_name(model: str | os.PathLike[str]) -> str:
+    """A folder must be found from any directory."""
+    folder = os.path.expanduser(model)
+    return os.path.abspath(folder) if os.path.isdir(folder) else os.fspath(model)
 
 
 def with_raster(images: Sequence[ImageLike], raster: Json) -> Sequence[ImageLike]:

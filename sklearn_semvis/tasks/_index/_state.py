@@ -1,19 +1,23 @@
 """One published state of an index: its manifest, its catalogue of images, and its sets of rows."""
 
+import json
 import os
+import shutil
 import sqlite3
 import weakref
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 
 import numpy as np
 
 from ..._utils import file_checksum, printable, sample_rows
+from ...images import Crop, ImageLike, source_image
 from ...pairwise import METRICS
 from ...store import Format, Store, StoredFile, StoredShard
 from . import _format1
@@ -21,7 +25,7 @@ from . import _format1
 _SOURCE = {"folder": str, "is_list": bool, "raster": dict}
 _MODEL = {"name": str, "metric": METRICS, "dtype": ("float32", "int16"), "state": StoredFile}
 _SET = {"model": _MODEL, "n_fitted_rows": int, "shards": Store}
-IMAGES = "images"  # The name of the set of rows that every index has.
+IMAGES, TEXT = "images", "text"  # The set of rows that every index has, and that for words.
 FORMAT = Format(
     kind="index",
     manifest="index.json",
@@ -47,9 +51,28 @@ _FINISH = f"""
         name, box, columns, stamp, key, fault
     FROM main.entries;
     CREATE INDEX finished.by_key ON entries (key);
-    CREATE INDEX finished.by_stamp ON entries (stamp);
     DROP TABLE main.entries
 """
+
+
+class Hit(str):
+    """The path of an image that a search has found. Given back to the index, it keeps its box.
+
+    Attributes
+    ----------
+    box : tuple of int or None
+        ``(left, top, right, bottom)``, if the image is a :class:`images.Crop` of that file.
+    columns : mapping
+        The image's values in the ``columns`` that were indexed with it. NaN is None.
+    """
+
+    box: tuple[int, int, int, int] | None = None
+    columns: Mapping[str, Any] = MappingProxyType({})
+
+    @property
+    def image(self) -> ImageLike:
+        """What was indexed: the path, or its crop."""
+        return Crop(str(self), self.box) if self.box else str(self)
 
 
 class Entry(NamedTuple):
@@ -71,9 +94,27 @@ class Entry(NamedTuple):
         """The absolute path, or the name of an image that is no file."""
         return _path(folder, self.name)
 
+    def hit(self, folder: Path) -> Hit:
+        hit = Hit(self.path(folder))
+        if self.box:
+            hit.box = tuple(json.loads(self.box))
+        if self.columns:
+            hit.columns = json.loads(self.columns, parse_constant=lambda _: None)
+        return hit
+
 
 def _path(folder: str | Path, name: str) -> str:
-    return name[1:] if name[0] == NO_FILE else os.path.join(folder, name.replace("/", os.sep))
+    if name[0] == NO_FILE:
+        return name[1:]
+    if os.sep == "/":  # This is several times quicker than a join.
+        return f"{str(folder).rstrip('/')}/{name}"
+    return os.path.join(folder, name.replace("/", os.sep))
+
+
+def box_of(image: object) -> str | None:
+    """The box of a crop or a hit, as the catalogue holds it."""
+    box = getattr(image, "box", None)
+    return None if box is None else json.dumps(np.asarray(box).tolist())
 
 
 def _uri(path: Path | None, options: str) -> str:
@@ -114,7 +155,7 @@ class Catalogue:
         while block := ",".join(map(str, islice(remaining, BLOCK))):
             yield from self.select(f"{column} IN ({block})")
 
-    def finish(self, folder: Path, path: Path | None = None) -> None:
+    def finish(self, folder: Path, path: Path | None) -> None:
         """Sort and index a draft, and move it to a new file if one is named."""
 
         def order(name: bytes) -> bytes:
@@ -139,10 +180,12 @@ class Catalogue:
         query = f"SELECT ifnull({column}, 0) FROM entries WHERE {condition} ORDER BY position"
         return np.fromiter(chain.from_iterable(self._run(query)), np.int64)
 
-    def keys_by_stamp(self, stamps: Collection[int]) -> dict[int, int]:
-        """Where inode numbers repeat, files can share a stamp. Such a stamp is left out."""
-        query = f"SELECT stamp, key FROM entries WHERE stamp IN ({','.join(map(str, stamps))})"
-        return dict(self._run(f"{query} GROUP BY stamp HAVING min(key) = max(key)"))
+    def keys_by_stamp(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sorted stamps and their keys. Where inode numbers repeat, files can share a stamp."""
+        stamps, keys = (self.integers(column, "stamp != 0") for column in ("stamp", "key"))
+        distinct, first, groups = np.unique(stamps, return_index=True, return_inverse=True)
+        is_clear = np.bincount(groups, keys != keys[first][groups], len(distinct)) == 0
+        return distinct[is_clear], keys[first[is_clear]]
 
     def skipped(self) -> list[Entry]:
         return list(self.select("key = 0 AND fault IS NOT NULL"))
@@ -180,19 +223,40 @@ class State:
             _format1.catalogue_files(manifest) if self.is_format_1 else [manifest["catalogue"]]
         )
         self.catalogue_files = [StoredFile.of(root, entry) for entry in entries]
+        self._rows: dict[str, np.ndarray] = {}
         self.files, self.stores = list(self.catalogue_files), {}
         for name, each in self.sets.items():
             shards = (kind.of(root, entry, each["model"]["dtype"]) for entry in each["shards"])
             self.stores[name] = store = Store(shards, each["model"]["metric"], root)
             self.files += [*store.files, StoredFile.of(root, each["model"]["state"])]
         StoredFile.verify_all(self.files)
-        if self.is_format_1:
-            old = _format1.entries(self.catalogue_files, self.stores[IMAGES].keys)
-            self.catalogue = Catalogue()
-            self.catalogue.put(Entry(None, *fields) for fields in old)
-            self.catalogue.finish(Path(manifest["folder"]))
-        else:
+        if not self.is_format_1:  # Now, since an update may remove the file.
             self.catalogue = Catalogue(self.catalogue_files[0].path)
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        """That of format 1 is converted at first need, and kept in the index's cache."""
+
+        def load(path: Path) -> Catalogue | None:
+            files = (file for file in path.glob("*.sqlite") if file_checksum(file) == file.stem)
+            return next(map(Catalogue, files), None)
+
+        cache, key = self.stores[IMAGES].cache, ("catalogue", self.manifest["fingerprint"])
+        if found := cache.find(key, load):
+            return found
+        draft, old = Catalogue(), _format1.entries(self.catalogue_files, self.stores[IMAGES].keys)
+        draft.put(Entry(None, *fields) for fields in old)
+        with cache.writing(key) as path:
+            if path is None:
+                draft.finish(Path(self.manifest["folder"]), None)
+                return draft
+            if not (found := load(path)):
+                shutil.rmtree(path, ignore_errors=True)
+                path.mkdir()
+                draft.finish(Path(self.manifest["folder"]), file := path / "draft")
+                draft.close()
+                found = Catalogue(file.rename(path / f"{file_checksum(file)}.sqlite"))
+        return found
 
     @classmethod
     def latest(cls, root: Path) -> Self:
@@ -224,24 +288,33 @@ class State:
         )
         return moved if n_moved and 2 * n_moved >= n_stayed else recorded
 
-    @cached_property
-    def rows_of_images(self) -> dict[str, np.ndarray]:
-        """For each set, the row of each image or -1. A mask over the images selects from it."""
-        keys = self.catalogue.integers()
-        return {name: store.find(keys) for name, store in self.stores.items()}
+    def rows_of_images(self, name: str) -> np.ndarray:
+        """The row of each image in a set, or -1. A mask over the images selects from it."""
+        if name not in self._rows:
+            self._rows[name] = self.stores[name].find(self.catalogue.integers())
+        return self._rows[name]
 
-    def positions_of(self, path: str) -> list[int]:
-        """The positions of the images with this path, which the crops of a file share."""
-        found = self._positions.get(path) or self._positions.get(os.path.abspath(path))
-        if found is None:
-            raise ValueError(f"{path!r} is not in the index in {self.root}: see index.paths.")
-        return found
+    def positions_of(self, image: ImageLike) -> list[int]:
+        """The positions of an image by its name. A plain path stands for all crops of its file."""
+        if isinstance(whole := source_image(image), str | os.PathLike):
+            for path in self._spellings(os.fspath(whole)):
+                if boxes := self._positions.get(path):
+                    box = box_of(image)
+                    return [n for n, own in boxes.items() if box in (None, own)]
+        return []
+
+    def _spellings(self, path: str) -> Iterator[str]:
+        """As given, from the working directory, from the images' folder, and through a link."""
+        yield from (path, os.path.abspath(path), os.path.normpath(self.folder / path))
+        real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        yield real.replace(os.path.realpath(self.folder), str(self.folder), 1)
 
     @cached_property
-    def _positions(self) -> dict[str, list[int]]:
-        positions: dict[str, list[int]] = {}
+    def _positions(self) -> dict[str, dict[int, str | None]]:
+        """For each path, the position and the box of each of its images."""
+        positions: dict[str, dict[int, str | None]] = {}
         for position, entry in enumerate(self.catalogue.images()):
-            positions.setdefault(entry.path(self.folder), []).append(position)
+            positions.setdefault(entry.path(self.folder), {})[position] = entry.box
         return positions
 
 

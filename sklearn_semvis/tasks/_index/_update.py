@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -32,8 +32,8 @@ from ...images import (
     read_image,
 )
 from ...store import Described, ImageJob, Journal, Shard, Store
-from ._model import Json, Model, with_raster
-from ._state import BLOCK, FORMAT, IMAGES, NO_FILE, Catalogue, Entry, State
+from ._model import Json, Model, text_record, with_raster
+from ._state import BLOCK, FORMAT, IMAGES, NO_FILE, TEXT, Catalogue, Entry, State, box_of
 
 _FIT_SAMPLE = 1500
 _SHARD_ROWS = 256  # What an interruption loses at most.
@@ -66,6 +66,7 @@ class Source:
     listed: Sequence[Entry] | None = None
     in_memory: Mapping[int | None, ImageLike] = field(default_factory=dict)  # By position.
     unavailable: dict[str, str | None] = field(default_factory=dict)  # With any fault to report.
+    sampled: Sequence[Entry] = ()
 
     @classmethod
     def of_list(cls, given: Any, columns: Any, root: Path, raster: Json) -> Self:
@@ -81,8 +82,7 @@ class Source:
         listed: dict[object, Entry] = {}
         in_memory: dict[int | None, ImageLike] = {}
         for n, row in enumerate(_rows_as_json(columns, len(images))):
-            image, path = images[n], paths[n]
-            box = json.dumps(np.asarray(image.box).tolist()) if isinstance(image, Crop) else None
+            image, path, box = images[n], paths[n], box_of(images[n])
             if path is None:
                 in_memory[n] = with_raster([absolute_image(image)], raster)[0]
             name = _name(path, start) if path else NO_FILE + image_name(image, n)
@@ -114,10 +114,10 @@ class Source:
         def rank(entry: Entry) -> int:
             return _digest(entry.name + (entry.box or "")) % 2**64
 
-        chosen = heapq.nsmallest(_FIT_SAMPLE, catalogue.select(_MEANT_AS_IMAGES), key=rank)
+        self.sampled = heapq.nsmallest(_FIT_SAMPLE, catalogue.select(_MEANT_AS_IMAGES), key=rank)
         images: list[Any] = [
             self.image(entry)
-            for entry in sorted(chosen, key=lambda entry: entry.name)
+            for entry in sorted(self.sampled, key=lambda entry: entry.name)
             if entry.position in self.in_memory or os.path.isfile(entry.path(self.folder))
         ]
         if not (images := [image for image in images if image is not None]):
@@ -221,38 +221,18 @@ def _rows_as_json(columns: Any, n_images: int) -> list[str | None]:
 class _RowSet:
     """One model's rows: the ``earlier`` ones that the index has, then those of a journal."""
 
-    def __init__(self, model: Model, earlier: Store, journal: Journal, job: ImageJob) -> None:
-        self.model, self.earlier, self.journal, self._job = model, earlier, journal, job
+    def __init__(self, model: Model, earlier: Store, journal: Journal) -> None:
+        self.model, self.earlier, self.journal = model, earlier, journal
         self._keys, self.n_described = np.sort(self._all_rows().keys), 0
 
     def lacks(self, keys: np.ndarray) -> np.ndarray:
         return self._keys.searchsorted(keys) == self._keys.searchsorted(keys, "right")
 
-    def complete(self, entries: list[Entry], source: Source, advance: Callable[[int], Any]) -> None:
-        """Describe the entries that have no row, and give each its key as read, or its fault."""
-
-        def write(described: Described) -> None:
-            for offset, key in zip(described.positions, described.keys, strict=True):
-                entries[chosen[offset]] = entries[chosen[offset]]._replace(key=key)
-            for offset, fault in described.failures.items():
-                entries[chosen[offset]] = entries[chosen[offset]]._replace(fault=fault)
-            if described.keys:
-                keys = np.array(described.keys, np.int64)
-                self.journal.add(Shard(described.rows, {"keys": keys}))
-                new = np.unique(keys)
-                self._keys = np.insert(self._keys, self._keys.searchsorted(new), new)
-                self.n_described += len(new)
-
-        # One file of each content is read first. If it has changed since, its twins follow.
-        images: list[Any] = list(map(source.image, entries))
-        tried: set[int] = set()
-        for one_of_each in True, False:
-            lacking = np.flatnonzero(self.lacks(_keys(entries))).tolist()
-            lacking = [n for n in lacking if n not in tried and images[n] is not None]
-            firsts = {entries[n].key if one_of_each else n: n for n in reversed(lacking)}
-            tried.update(chosen := sorted(firsts.values()))
-            self._job.run([images[n] for n in chosen], _SHARD_ROWS, write, advance)
-        advance(len(entries) - len(tried))
+    def add(self, keys: np.ndarray, rows: np.ndarray) -> None:
+        self.journal.add(Shard(np.ascontiguousarray(rows), {"keys": keys}))
+        new = np.unique(keys)
+        self._keys = np.insert(self._keys, self._keys.searchsorted(new), new)
+        self.n_described += len(new)
 
     def finish(self, keys: np.ndarray) -> tuple[Store, np.ndarray]:
         """The store of these keys' rows, and which of all the rows it has."""
@@ -265,6 +245,14 @@ class _RowSet:
     def _all_rows(self) -> Store:
         shards = [*self.earlier.shards, *self.journal.shards]
         return Store(shards, self.model.record["metric"], self.journal.root)
+
+
+def _rows_by_set(
+    models: dict[str, Model], options: tuple[Any, ...], images: Sequence[ImageLike]
+) -> np.ndarray:
+    """A field for each set. Where two models hold one network, the second finds its rows cached."""
+    rows = {name: model.rows(images, *options) for name, model in models.items()}
+    return np.rec.fromarrays(rows.values(), [(n, r.dtype, r.shape[1:]) for n, r in rows.items()])
 
 
 @dataclass
@@ -290,10 +278,10 @@ class Update:
                 return True
         return (source.root / FORMAT.journal).exists()
 
-    def run(self, models: dict[str, Model], new: dict[str, Any]) -> Changes:
-        """Update the sets that have ``models``, and make a set for each of the ``new`` ones.
+    def run(self, models: dict[str, Model], given: Any, text: bool | str) -> Changes:
+        """Update the sets that have ``models``. The others are made anew, and join those.
 
-        These are fitted if need be, and join ``models``.
+        The main set takes ``given``, which is fitted if need be, and ``text`` asks for the other.
         """
         root, earlier = self.source.root, self.earlier
         with Journal.lock(root):
@@ -306,9 +294,14 @@ class Update:
                     for window in self._windows(draft, self._pending(draft, [])):
                         draft.put(window)
                     self._check_kept(draft)
-                names = sorted([*models, *new], key=IMAGES.__eq__)  # The main set comes last.
-                sets = {n: self._row_set(n, models.get(n), new.get(n), draft) for n in names}
-                self._describe(draft, list(sets.values()))
+                main = models.get(IMAGES) or self._new_model(given, draft)
+                words = models.get(TEXT) or self._new_text_model(text, main)
+                sets = {  # The main set comes last.
+                    name: self._row_set(name, model, name in models)
+                    for name, model in [(TEXT, words), (IMAGES, main)]
+                    if model
+                }
+                self._describe(draft, sets)
                 changes = self._publish(draft, listing, sets)
             except BaseException:
                 if not any(root.glob(f"{FORMAT.journal}/*/0.json")):  # There is nothing to resume.
@@ -325,17 +318,20 @@ class Update:
         """A draft of the catalogue, with the keys of unchanged files, and the source's digest."""
         source, old = self.source, self.earlier.catalogue if self.earlier else Catalogue()
         draft, digest, is_reliable = Catalogue(), hashlib.sha256(), True
+        old_stamps, old_keys = old.keys_by_stamp()
         for block in source.blocks():
             digest.update(_listing(block))
             entries, stamps = [], list(map(_stamp, block))
-            keys = old.keys_by_stamp(set(stamps) - {0})
+            near = old_stamps.searchsorted(stamps)
+            near = near[near < len(old_stamps)]
+            keys = dict(zip(old_stamps[near].tolist(), old_keys[near].tolist(), strict=True))
             for (name, file, status), stamp in zip(block, stamps, strict=True):
                 key = keys.get(stamp)
                 if isinstance(file, Entry):  # Whatever is listed is meant to be an image.
                     entry = Entry(*file[:4], stamp, file.key or key or None)
                 else:
                     is_other = key is None and not _is_image(file)
-                    entry = Entry(None, name, stamp=stamp, key=0 if is_other else key)
+                    entry = Entry(None, name, None, None, stamp, 0 if is_other else key)
                 entries.append(entry)
                 if not stamp and (status or entry.position in source.in_memory):
                     is_reliable = False  # It could change, and its status stay the same.
@@ -375,39 +371,58 @@ class Update:
                 "pass force=True, or --force in a command."
             )
 
-    def _row_set(self, name: str, model: Model | None, given: Any, draft: Catalogue) -> _RowSet:
-        """A set under its ``model``, or else under ``given``, whose interrupted build goes on."""
-        source, sample = self.source, partial(self.source.sample, draft)
-        journal = Journal(source.root, source.root / FORMAT.journal / name)
-        plan = journal.recall("plan")
-        earlier = Store([], "l2")
-        if model and self.earlier and self.earlier.manifest["raster"] == source.raster:
-            earlier = self.earlier.stores[name]
+    def _journal(self, name: str) -> Journal:
+        return Journal(self.source.root, self.source.root / FORMAT.journal / name)
+
+    def _new_model(self, given: Any, draft: Catalogue) -> Model:
+        """``given`` or the default, once fitted, unless an interrupted build has fitted it."""
+        source, journal, sample = (
+            self.source,
+            self._journal(IMAGES),
+            partial(self.source.sample, draft),
+        )
+        plan, model = journal.recall("plan"), None
         # An interrupted first build goes on under its model. A refit needs to be asked for again.
-        if given is None and not model and (self.earlier or not plan):
+        if given is None and (self.earlier or not plan):
             given = distances.DeepDistance(
                 n_jobs=self.n_jobs, device=self.device, verbose=self.verbose
             )
+        if plan and plan["is_new"] and plan["raster"] == source.raster:
+            model = Model.recognise(plan["model"], source.root, given, sample)
+        return model or Model.fit(given, sample, journal)
+
+    def _new_text_model(self, text: bool | str, main: Model) -> Model | None:
+        """The one that ``text`` asks for, or else that whose rows were being added."""
+        journal = self._journal(TEXT)
+        if text:
+            return Model.restore(text_record(text, main.record, self.device, journal), journal.root)
+        return (plan := journal.recall("plan")) and Model.restore(plan["model"], journal.root)
+
+    def _row_set(self, name: str, model: Model, is_kept: bool) -> _RowSet:
+        journal, raster, earlier = self._journal(name), self.source.raster, Store([], "l2")
+        if is_kept and self.earlier and self.earlier.manifest["raster"] == raster:
+            earlier = self.earlier.stores[name]
+        plan, wanted = (
+            journal.recall("plan"),
+            {"model": model.record, "raster": raster, "is_new": not earlier},
+        )
         if plan and plan["is_new"] and earlier:
             message = f"Dropped an unfinished refit to {plan['model']['name']}. The model stays."
             warnings.warn(message, stacklevel=6)
-        elif plan and plan["is_new"] and plan["raster"] == source.raster:
-            model = Model.recognise(plan["model"], source.root, given, sample)
-        model = model or Model.fit(given, sample, journal)
-        wanted = {"model": model.record, "raster": source.raster, "is_new": not earlier}
         if plan != wanted:
             journal.forget()
         journal.note("plan", wanted)
-        n_threads = None if self.n_jobs is None else 1  # For each batch.
-        rows = partial(model.rows, raster=source.raster, n_jobs=n_threads, device=self.device)
-        job = ImageJob(rows, model.record["plain"] is None, self.n_jobs)
-        return _RowSet(model, earlier, journal, job)
+        return _RowSet(model, earlier, journal)
 
-    def _pending(self, draft: Catalogue, sets: list[_RowSet]) -> np.ndarray:
-        """The positions of the images that lack a key or a row."""
-        keys = draft.integers("key", "key IS NOT 0")
-        is_lacking = np.any([keys == 0, *(each.lacks(keys) for each in sets)], axis=0)
-        return draft.integers("position", "key IS NOT 0")[is_lacking]
+    def _pending(self, draft: Catalogue, sets: Collection[_RowSet]) -> np.ndarray:
+        """The positions of the images that lack a key or a row.
+
+        Those that the model was fitted on come first, while their features are still in memory.
+        """
+        keys, positions = (draft.integers(column, "key IS NOT 0") for column in ("key", "position"))
+        lacking = positions[np.any([keys == 0, *(each.lacks(keys) for each in sets)], axis=0)]
+        is_sampled = np.isin(lacking, np.array([entry.position for entry in self.source.sampled]))
+        return np.r_[lacking[is_sampled], lacking[~is_sampled]]
 
     def _windows(self, draft: Catalogue, positions: np.ndarray) -> Iterator[list[Entry]]:
         """These entries, a few at a time, with the keys of those that can be read."""
@@ -419,18 +434,53 @@ class Update:
             keys = iter(ImageJob.keys(images, self.n_jobs))
             yield [entry._replace(key=entry.key or next(keys) or None) for entry in entries]
 
-    def _describe(self, draft: Catalogue, sets: list[_RowSet]) -> None:
-        """Give every image its rows. One that the last set has no row for is skipped."""
-        pending = self._pending(draft, sets)
-        total = len(pending) * len(sets)
-        with progress_bar(None, "Indexing", shown=self.verbose, total=total) as bar:
+    def _describe(self, draft: Catalogue, sets: dict[str, _RowSet]) -> None:
+        """Give every image its rows. One that the main set has no row for is skipped."""
+        pending, n_done = self._pending(draft, sets.values()), 0
+        # The sets go together first. Then each takes what only it lacks, or only it can read.
+        groups = [sets, *({name: sets[name]} for name in sets if len(sets) > 1)]
+        with progress_bar(None, "Indexing", shown=self.verbose, total=len(pending)) as bar:
             for window in self._windows(draft, pending):
-                for each in sets:
-                    each.complete(window, self.source, bar.update)
+                for group in groups:
+                    self._complete(window, group, bar.update)
                 draft.put(
                     entry._replace(stamp=0, key=0) if is_lacking else entry._replace(fault=None)
-                    for entry, is_lacking in zip(window, sets[-1].lacks(_keys(window)), strict=True)
+                    for entry, is_lacking in zip(
+                        window, sets[IMAGES].lacks(_keys(window)), strict=True
+                    )
                 )
+                bar.update((n_done := n_done + len(window)) - bar.n)
+
+    def _complete(
+        self, entries: list[Entry], sets: dict[str, _RowSet], advance: Callable[[int], Any]
+    ) -> None:
+        """Describe the entries that all these sets lack, and give each its key, or its fault."""
+
+        def write(described: Described) -> None:
+            for offset, key in zip(described.positions, described.keys, strict=True):
+                entries[chosen[offset]] = entries[chosen[offset]]._replace(key=key)
+            for offset, fault in described.failures.items():
+                entries[chosen[offset]] = entries[chosen[offset]]._replace(fault=fault)
+            for name in sets if described.keys else ():
+                sets[name].add(np.array(described.keys, np.int64), described.rows[name])
+
+        models = {name: each.model for name, each in sets.items()}
+        n_threads = None if self.n_jobs is None else 1  # For each batch.
+        rows = partial(_rows_by_set, models, (self.source.raster, n_threads, self.device))
+        job = ImageJob(rows, not all(m.record["plain"] for m in models.values()), self.n_jobs)
+        # One file of each content is read first. If it has changed since, its twins follow.
+        images: list[Any] = list(map(self.source.image, entries))
+        tried: set[int] = set()
+        for one_of_each in True, False:
+            is_lacking = np.all([each.lacks(_keys(entries)) for each in sets.values()], axis=0)
+            lacking = [
+                n
+                for n in np.flatnonzero(is_lacking).tolist()
+                if n not in tried and images[n] is not None
+            ]
+            firsts = {entries[n].key if one_of_each else n: n for n in reversed(lacking)}
+            tried.update(chosen := sorted(firsts.values()))
+            job.run([images[n] for n in chosen], _SHARD_ROWS, write, advance)
 
     def _publish(self, draft: Catalogue, listing: str | None, sets: dict[str, _RowSet]) -> Changes:
         source, journal = self.source, sets[IMAGES].journal
@@ -442,6 +492,8 @@ class Update:
             raise ValueError(f"None of the images could be read. The first: {fault}")
         manifest: Json = source.record() | {"listing": listing, "sets": {}}
         for name, each in sets.items():
+            if each.lacks(keys).all():
+                raise ValueError(f"{each.model.record['name']} could read none of the images.")
             store, is_used = each.finish(keys)
             old = self.earlier.sets[name] if self.earlier and each.earlier else {}
             manifest["sets"][name] = {
@@ -449,9 +501,8 @@ class Update:
                 "n_fitted_rows": int(is_used[: old.get("n_fitted_rows")].sum()),
                 "shards": [shard.entry for shard in store.shards],
             }
-            changes = Changes(each.n_described, int(np.sum(~is_used[: len(each.earlier)])))
-            if each.model.plain.ranking_metric:
-                neighbors.prepare(store, n_jobs=self.n_jobs, verbose=self.verbose)
+        if sets[IMAGES].model.plain.ranking_metric:  # A search with words is always exact.
+            neighbors.prepare(store, n_jobs=self.n_jobs, verbose=self.verbose)
         (scratch := journal.folder / "catalogue").unlink(missing_ok=True)
         draft.finish(source.folder, scratch)
         draft.close()
@@ -459,7 +510,8 @@ class Update:
             copy = partial(shutil.copyfileobj, file)
             manifest["catalogue"] = journal.write_file("catalogue-{}.sqlite", copy)
         write_json(source.root / FORMAT.manifest, FORMAT.signed(manifest), scratch=journal.folder)
-        return changes
+        n_described = max(each.n_described for each in sets.values())
+        return Changes(n_described, int(np.sum(~is_used[: len(sets[IMAGES].earlier)])))
 
 
 def _keys(entries: list[Entry]) -> np.ndarray:
