@@ -41,11 +41,7 @@ def add_parser(commands: Commands) -> None:
         choices=METHODS_WITHOUT_POOL,
         help=f"{', '.join(METHODS_WITHOUT_POOL)} (default: the index's own, or else deep-learned)",
     )
-    add(
-        "--text",
-        action="store_true",
-        help="also make it searchable with words (813 MB to download)",
-    )
+    add("--text", action="store_true", help="make it searchable with words too (813 MB download)")
     add("--refit", action="store_true", help="fit the model anew, and describe every image again")
     add("--force", action="store_true", help="let the update drop over half of the images")
     add("--json", action="store_true", help="print JSON, with every skipped image")

@@ -198,7 +198,10 @@ def test_a_row_for_each_box_gives_crops(tmp_path, header, first, second):
         data = load(table(tmp_path, rows))
         assert data.images.tolist() == [Crop(a, (0, 1, 2, 3)), Crop(a, (1, 1, 4, 4)), b]
         assert data.boxes is None  # The crops must not be cut again.
-    assert load_image_table(tmp_path / "labels.csv", labelled=False).images.tolist() == data.images.tolist()
+    assert (
+        load_image_table(tmp_path / "labels.csv", labelled=False).images.tolist()
+        == data.images.tolist()
+    )
     data = load_dataset(table(tmp_path, f"file,class,{header}\na.png,cat,{first}\n"))
     assert (data.images.tolist(), data.boxes.tolist()) == ([a], [[0, 1, 2, 3]])
 
