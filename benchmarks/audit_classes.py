@@ -9,6 +9,7 @@ import numpy as np
 import sklearn_semvis as sv
 
 from . import _audit
+from ._sets import SETS
 
 SEEDS = range(100, 105)
 N_STRAYS = 8
@@ -46,7 +47,7 @@ def row(name, size, clean, found, n_draws):
 
 def run():
     measured, kinds = [], ("wrong_labels", "outliers", "classes_to_merge", "classes_to_split")
-    for name in _audit.SETS:
+    for name in SETS:
         X, y = _audit.deep_rows(name)
         foreign = _audit.deep_rows("grocery" if name == "scenes" else "scenes")[0]
         counts = sv.audit(X, y, model=sv.DeepDistance()).counts()

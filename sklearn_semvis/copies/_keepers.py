@@ -3,18 +3,13 @@
 import io
 import os
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 from PIL import Image
 
 from .._utils import parallel_map
-from ..images import (
-    TIFF_SIGNATURES,
-    EncodedImage,
-    ImageLike,
-    read_once,
-    source_image,
-)
+from ..images import TIFF_SIGNATURES, EncodedImage, ImageLike, read_once, source_image
 from ._copies import is_copy, might_be_copies
 from ._survey import Survey
 from ._versions import Match
@@ -39,8 +34,9 @@ def find_keepers(survey: Survey, families: list[list[Match]]) -> dict[int, Match
 
 def as_copy(survey: Survey, pair: Match) -> Match | None:
     """The pair with the copy first, or None if each image shows something that the other lacks."""
-    both = sorted([pair, pair.reversed], key=lambda each: _merit(survey, each.first))
-    return next((each for each in both if is_copy(survey, each)), None)
+    files = {row: _file(survey, row) for row in (pair.first, pair.second)}
+    both = sorted([pair, pair.reversed], key=lambda p: _merit(survey, p.first, files[p.first]))
+    return next((p for p in both if not _has_pages(files[p.first]) and is_copy(survey, p)), None)
 
 
 def _keepers(survey: Survey, pairs: list[Match]) -> list[Match]:
@@ -66,14 +62,22 @@ def _keepers(survey: Survey, pairs: list[Match]) -> list[Match]:
     return [pair for pair in copies if pair[:2] in verified or is_copy(survey, pair)]
 
 
-def _merit(survey: Survey, row: int) -> tuple[int, bool, bool, int, int]:
+def _file(survey: Survey, row: int) -> bytes:
+    """The image's file. Pixels in memory get one, which is longer if they have more detail."""
+    if isinstance(held := source_image(read_once(survey.images[row])[1]), EncodedImage):
+        return held.content
+    Image.fromarray(survey.small(row)).save(file := io.BytesIO(), "JPEG", quality=90)
+    return file.getvalue()
+
+
+def _merit(survey: Survey, row: int, file: bytes) -> tuple[int, bool, bool, int, int]:
     """The best has the most pixels, is a real file, is the least compressed, and comes first."""
-    image = survey.images[row]
-    held = source_image(read_once(image)[1])
-    if isinstance(held, EncodedImage):
-        content = held.content
-    else:  # Pixels with more detail make a longer file.
-        Image.fromarray(survey.small(row)).save(file := io.BytesIO(), "JPEG", quality=90)
-        content = file.getvalue()
-    is_lossless = content.startswith((b"\x89PNG", b"BM", *TIFF_SIGNATURES))
-    return survey.full(row).size, not is_link(image), is_lossless, len(content), -row
+    is_lossless = file.startswith((b"\x89PNG", b"BM", *TIFF_SIGNATURES))
+    return survey.full(row).size, not is_link(survey.images[row]), is_lossless, len(file), -row
+
+
+def _has_pages(file: bytes) -> bool:
+    """Whether a file may hold more than was compared. A JPEG's further images are previews."""
+    with suppress(OSError), Image.open(io.BytesIO(file)) as opened:
+        return opened.format != "MPO" and getattr(opened, "is_animated", False)
+    return file.startswith(TIFF_SIGNATURES)

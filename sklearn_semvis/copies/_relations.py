@@ -1,5 +1,6 @@
 """From pairs that match to groups: of copies, of versions of a picture, and of near duplicates."""
 
+from itertools import chain
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -18,6 +19,7 @@ from ._versions import Match, match
 # Compression moves the sketch of a nearly empty picture far, so the nearest one has more room.
 _SKETCH_LIMITS = [0.15] + [0.01] * (MIN_SHARING - 1)
 _MIN_CROWD = 4
+_MAX_ERROR = 0.2  # Versions in which more of the detail differs anywhere are no copies.
 _N_TRIED = 20  # Random pairs, to see whether a whole group shares one scene.
 
 
@@ -61,13 +63,11 @@ class Relations:
     def __init__(self, matches: Matches) -> None:
         self._survey, self._candidates, pairs = matches.survey, matches.candidates, matches.pairs
         survey, n_images = matches.survey, len(matches.survey.images)
-        asked = [
-            pair for rows in _crowds(survey, pairs) for pair in closest_pairs(survey, rows.tolist())
-        ] + pairs
-        families = _components(_ends(asked), n_images)[_ends(asked)[:, 0]]
-        self.kept_for = find_keepers(
-            survey, [[asked[i] for i in f] for f in members_of(families, 1)]
-        )
+        crowds = (closest_pairs(survey, rows.tolist()) for rows in _crowds(survey, pairs))
+        likely = (pair for pair in pairs if pair.errors is None or pair.errors.max() < _MAX_ERROR)
+        asked = [*chain(*crowds), *likely]
+        families = members_of(_components(_ends(asked), n_images)[_ends(asked)[:, 0]], 1)
+        self.kept_for = find_keepers(survey, [[asked[i] for i in family] for family in families])
         keepers = np.arange(n_images)
         keepers[list(self.kept_for)] = [pair.second for pair in self.kept_for.values()]
         self.keepers = keepers[survey.twins]

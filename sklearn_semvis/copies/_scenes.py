@@ -23,7 +23,7 @@ _N_CANDIDATES = 16
 _MAX_RATIO = 0.9  # Of a blob's distance to its match and to the runner-up (Lowe, 2004).
 _TOLERANCE = 0.018  # Of a side.
 # A match counts by how far its ratio is below 1, and the spread is 1 if they fill the picture.
-_MIN_SUPPORT, _MIN_SPREAD = 8, 0.2
+_MIN_SUPPORT, _MIN_SPREAD = 10, 0.2
 
 
 class Scenes:

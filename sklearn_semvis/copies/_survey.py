@@ -22,7 +22,7 @@ _READ_SIDE = 160
 _THUMBNAIL_AREA = 56**2
 _BLANK_RANGE = 2  # Levels between the darkest and the lightest pixel.
 _PLAIN_SHARE = 0.45
-_PICTURE_BYTES = 2**27
+_PICTURE_BYTES = 2**28
 # A count sketch (Charikar et al., 2002) keeps the distance between whole pictures in few numbers,
 # even if they differ in only a few pixels.
 _SKETCH_SIDE, _SKETCH_SIZE = 120, 225
@@ -53,11 +53,13 @@ class Survey:
         self.records = np.zeros(len(images), _RECORD)
         self.unreadable: dict[int, str] = {}
         self._pictures = MemoryCache(_PICTURE_BYTES)
+        # Cross-validation surveys the same images for every fit.
+        memory = MEMORY if self.records.nbytes < MEMORY.max_bytes / 2 else MemoryCache(0)
 
         def add(block: slice) -> None:
             for row in range(block.start, block.stop):
                 try:
-                    self.records[row] = _cached_record(images[row])
+                    self.records[row] = _recorded(images[row], memory)
                 except UnreadableImageError as error:
                     if strict:
                         raise
@@ -122,11 +124,10 @@ def _read_small(image: ImageLike) -> np.ndarray:
     return pixels
 
 
-def _cached_record(image: ImageLike) -> np.ndarray:
-    """Cross-validation surveys the same images for every fit."""
-    if (record := MEMORY.find((Survey, known_key(image)))) is None:
+def _recorded(image: ImageLike, memory: MemoryCache) -> np.ndarray:
+    if (record := memory.find((Survey, known_key(image)))) is None:
         key, held = read_once(image)
-        record = MEMORY.get((Survey, key), lambda: _record(key, _read_small(held)))
+        record = memory.get((Survey, key), lambda: _record(key, _read_small(held)))
     return record
 
 
@@ -141,7 +142,8 @@ def _record(key: bytes, pixels: np.ndarray) -> np.ndarray:
     slopes = np.abs(grey[1:, 1:] - grey[:-1, :-1]) + np.abs(grey[1:, :-1] - grey[:-1, 1:])
     record["is_plain"] = np.mean(slopes <= _BLANK_RANGE) > _PLAIN_SHARE
     record["quality"] = grey.max(), _depth(grey), min(_sharpness(grey), _sharpness(grey.T))
-    square = np.asarray(picture.resize((_SKETCH_SIDE, _SKETCH_SIDE)), np.float32)
+    luma = Image.fromarray(pixels).convert("L")  # It is what compression changes least.
+    square = np.asarray(luma.resize((_SKETCH_SIDE, _SKETCH_SIDE)), np.float32)
     record["sketch"] = np.sum((square - square.mean()).reshape(_SIGNS.shape) * _SIGNS, axis=0)
 
     top, bottom, left, right = inner_box(pixels)

@@ -17,6 +17,7 @@ _SIGMAS = 0.8, 1.3, 2.4  # Detail is what lies between the first blur and the la
 # Edited versions agree fairly well everywhere, and marked ones very well in their better half.
 _MAX_UNEXPLAINED, _MAX_MISMATCH, _MAX_MARKED_MISMATCH = 0.8, 1.5, 0.08
 _ENOUGH_DETAIL = 200  # Pixels. With fewer, different pictures often agree by chance.
+_MIN_DETAILED = 0.02  # Of the pixels. A word on a wide ground is only a speck at this size.
 _PULL = 0.03  # The share of a side by which a mark may pull an alignment out of place.
 _GRID = 18, 18
 
@@ -112,6 +113,8 @@ def _errors(
         return blurred(plane, max(2.0, np.sqrt(len(values)) / n_spans))
 
     energy, unexplained = _compare(one, other)
+    if energy.sum() ** 2 < _MIN_DETAILED * len(energy) * np.sum(energy**2):
+        return None
     worst = np.max(local_mean(unexplained, 16) / (local_mean(energy, 16) + energy.mean() / 2))
     local_energy = local_mean(energy, 32)
     errors = local_mean(unexplained, 32) / (local_energy + energy.mean() / 2)

@@ -174,3 +174,11 @@ def test_odd_images(photos, tmp_path):
     for find in sv.find_duplicates, sv.near_duplicate_groups:
         with pytest.raises(sv.images.UnreadableImageError, match="gone"):
             find([photos[0], tmp_path / "gone.jpg"])
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "GIF"])
+def test_files_that_share_only_their_first_page_are_no_copies(photos, kind):
+    files = [io.BytesIO() for _ in range(3)]
+    for file, later in zip(files, [photos[1], photos[2], photos[1]], strict=True):
+        photos[0].save(file, kind, save_all=True, append_images=[later])
+    assert kept_and_copy(files) == [[0, 2]]
