@@ -48,7 +48,9 @@ class Scenes:
             consume=store,
         )
         # The shots of one occasion have the same colours.
-        pairs = nearest_pairs(np.array(histograms), [1] * _N_CANDIDATES, self._n_jobs)
+        pairs = nearest_pairs(
+            np.array(histograms, np.int8).reshape(-1, 512), [1] * _N_CANDIDATES, self._n_jobs
+        )
         self.candidates = np.array(list(self._spans), int)[pairs]
 
     def match(self, pairs: np.ndarray, *, in_place: bool = False) -> np.ndarray:

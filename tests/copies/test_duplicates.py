@@ -180,5 +180,5 @@ def test_odd_images(photos, tmp_path):
 def test_files_that_share_only_their_first_page_are_no_copies(photos, kind):
     files = [io.BytesIO() for _ in range(3)]
     for file, later in zip(files, [photos[1], photos[2], photos[1]], strict=True):
-        photos[0].save(file, kind, save_all=True, append_images=[later])
+        photos[0].copy().save(file, kind, save_all=True, append_images=[later.copy()])
     assert kept_and_copy(files) == [[0, 2]]
