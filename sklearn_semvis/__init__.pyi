@@ -34,6 +34,7 @@ from .distances import LMNN as LMNN
 from .distances import CombinedDistance as CombinedDistance
 from .distances import DeepDistance as DeepDistance
 from .distances import DirectDistance as DirectDistance
+from .distances import ImageNetClassifier as ImageNetClassifier
 from .distances import ImageNetDistance as ImageNetDistance
 from .distances import MaxMarginDistance as MaxMarginDistance
 from .distances import PoolProjection as PoolProjection

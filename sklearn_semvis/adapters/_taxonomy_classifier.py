@@ -1,11 +1,12 @@
 """A classifier whose mistakes stay near the truth in a taxonomy."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
@@ -16,10 +17,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._utils import check_labels, check_number
+from ..distances import BackOff, Climb, imagenet_tree, pretrained_classifier
 from ..images import Samples
 from ..model_selection import Fold
-from ..taxonomy import Taxonomy, check_taxonomy
-from ._back_off import BackOff, Concepts, check_enough_images
+from ..taxonomy import CategoryDistances, Taxonomy, check_taxonomy
 
 
 class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -32,7 +33,8 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     ----------
     estimator : classifier
         Any with ``predict_proba``, also a pipeline that takes images. A clone is fitted. A
-        ``FrozenEstimator`` is used as it is, with no retraining.
+        ``FrozenEstimator`` is used as it is, with no retraining. An :class:`ImageNetClassifier`
+        needs no data: see the notes.
     taxonomy : Taxonomy, default=None
         The hierarchy that the classes are concepts of. By default, WordNet.
     confidence : float, default=None
@@ -55,7 +57,7 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     classes_ : ndarray of shape (n_classes,)
         The classes.
     costs_ : ndarray of shape (n_classes, n_classes)
-        The taxonomy distance between the classes.
+        The taxonomy distance between the classes. For ImageNet's, it is never held, and is None.
     threshold_ : float or None
         With ``confidence``, the calibrated probability that an answer must exceed.
 
@@ -68,6 +70,11 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     With ``confidence``, an answer climbs from the predicted class to the first ancestor whose
     subtree holds more than ``threshold_`` of the probability, after temperature scaling. The
     threshold is the least that gives the confidence, and is at least one half.
+
+    With an :class:`ImageNetClassifier`, answers are names of concepts, and one below an image's
+    label is right too. After ``fit()`` the threshold is the confidence itself, which holds about as
+    far as the images are photos of ImageNet's categories. For the guarantee, give ``fit`` some
+    images and their labels, which may be any WordNet concepts.
 
     Examples
     --------
@@ -89,7 +96,7 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         *,
         confidence: float | None = None,
         measure: str = "lca_height",
-        mapping: Concepts = None,
+        mapping: Mapping[Any, Hashable] | None = None,
         cv: int | BaseCrossValidator | Iterable[Fold] = 5,
     ) -> None:
         self.estimator = estimator
@@ -99,7 +106,7 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.mapping = mapping
         self.cv = cv
 
-    def fit(self, X: Samples, y: ArrayLike, **fit_params: object) -> Self:
+    def fit(self, X: Any = None, y: ArrayLike | None = None, **fit_params: object) -> Self:
         """Fit the classifier, which gets ``fit_params``, and calibrate ``confidence``."""
         taxonomy, confidence = check_taxonomy(self.taxonomy), self.confidence
         if not hasattr(self.estimator, "predict_proba"):
@@ -109,6 +116,11 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
         if not (confidence is None or (isinstance(confidence, Real) and 0 < float(confidence) < 1)):
             raise ValueError(f"confidence must be between 0 and 1, or None; got {confidence!r}.")
+        self._back_off: BackOff | None = None
+        self.threshold_: float | None = None
+        self.costs_: np.ndarray | None = None
+        if pretrained := pretrained_classifier(self.estimator, taxonomy):
+            return self._fit_pretrained(pretrained, X, y)
         y = check_labels(y if y is None else column_or_1d(y, warn=True), np.asarray(y).size)
         check_classification_targets(y)
         is_frozen = isinstance(self.estimator, FrozenEstimator)
@@ -129,42 +141,52 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             fits = cross_validate(self.estimator, X, y, error_score="raise", **options, **returned)
             self.estimators_, held_out = fits["estimator"], fits["indices"]["test"]
         self.costs_ = taxonomy.distance(self.classes_, measure=self.measure, mapping=self.mapping)
-        self._back_off = self.threshold_ = None
         if confidence is not None:
             true = self._positions(y[np.concatenate(held_out)])
-            check_enough_images(len(true), confidence)
             parts = [X] if is_frozen else (_safe_indexing(X, rows) for rows in held_out)
             probabilities = np.vstack(list(map(self._probabilities, self.estimators_, parts)))
-            predicted = np.argmin(probabilities @ self.costs_, axis=1)
-            back_off = BackOff(taxonomy, self.classes_, self.mapping)
-            self._back_off = back_off.fit(probabilities, predicted, true, confidence)
-            self.threshold_ = back_off.threshold
+            self._back_off = back_off = BackOff(taxonomy, self.classes_, self.mapping)
+            back_off.fit_temperature(probabilities, true)
+            climb = back_off.climb(probabilities, self._costs(probabilities).argmin(axis=1))
+            is_right = self._are_right(climb.nodes, self.classes_[true])
+            self.threshold_ = climb.threshold(is_right, confidence)
         return self
 
     def predict(self, X: Samples) -> np.ndarray:
         """The class of least expected cost or, with ``confidence``, perhaps an ancestor's name."""
-        probabilities = self.predict_proba(X)
-        predicted = np.argmin(probabilities @ self.costs_, axis=1)
+        check_is_fitted(self)
         if self._back_off is None:
-            return self.classes_[predicted]
-        return self._back_off.predict(probabilities, predicted)
+            return self.classes_[self._costs(self.predict_proba(X)).argmin(axis=1)]
+        nodes, predicted = self._answers(X)
+        if predicted is None:
+            return self._back_off.names(nodes).astype(str)
+        answers = self._back_off.names(nodes, [*self.classes_.tolist(), *dict(self.mapping or {})])
+        # A class answers by its label. Two may be one concept, and then the predicted one is meant.
+        label_of = dict(zip(self._back_off.nodes.tolist(), self.classes_.tolist(), strict=True))
+        answers[:] = list(map(label_of.get, nodes.tolist(), answers))
+        is_predicted = nodes == self._back_off.nodes[predicted]
+        answers[is_predicted] = self.classes_[predicted[is_predicted]].tolist()
+        are_text = all(isinstance(each, str) for each in (*label_of.values(), *answers))
+        return answers.astype(str) if are_text else answers
 
     def predict_top_k(self, X: Samples, k: int = 5) -> np.ndarray:
         """For each image, the ``k`` classes of least expected cost, the cheapest first."""
         check_number(k, "k", 1)
-        costs = self.predict_proba(X) @ self.costs_
+        costs = self._costs(self.predict_proba(X))
         return self.classes_[np.argsort(costs, axis=1, kind="stable")[:, :k]]
 
     def predict_proba(self, X: Samples) -> np.ndarray:
         """The wrapped classifier's probabilities. The likeliest class need not be the cheapest."""
         check_is_fitted(self)
+        if self.costs_ is None:
+            return self.estimators_[0].predict_proba(X)
         return np.divide(
             sum(self._probabilities(e, X) for e in self.estimators_), len(self.estimators_)
         )
 
     def decision_function(self, X: Samples) -> np.ndarray:
         """Minus each class's expected cost. For two classes, the second's less the first's."""
-        scores = -(self.predict_proba(X) @ self.costs_)
+        scores = -self._costs(self.predict_proba(X))
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def score(self, X: Samples, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -172,9 +194,9 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         if self._back_off is None:
             return super().score(X, y, sample_weight)
-        answers = self.predict(X)
-        is_right = self._back_off.is_right(answers, self._positions(check_labels(y, len(answers))))
-        return float(np.average(is_right, weights=sample_weight))
+        nodes = self._answers(X)[0]
+        is_right = self._are_right(nodes[:, None], check_labels(y, len(nodes)))[:, 0]
+        return float(np.average(is_right, weights=sample_weight))  # type: ignore[arg-type]
 
     def get_metadata_routing(self) -> MetadataRouter:
         """``fit`` passes metadata on to the classifier and to the splitter ``cv``."""
@@ -197,6 +219,48 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         tags.input_tags = inner.input_tags
         return tags
+
+    def _fit_pretrained(self, classifier: Any, X: Samples | None, y: ArrayLike | None) -> Self:
+        self.estimators_, self.classes_ = [classifier], classifier.classes_
+        if self.confidence is not None:
+            self._back_off, self.threshold_ = imagenet_tree(), self.confidence
+        if self.confidence is not None and y is not None:
+            Taxonomy.wordnet().resolve(labels := check_labels(y, np.size(y)), self.mapping)
+            climb: Climb = classifier._climb(X)
+            is_right = self._are_right(climb.nodes, check_labels(labels, len(climb.nodes)))
+            self.threshold_ = climb.threshold(is_right, self.confidence)
+        return self
+
+    def _costs(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each class's expected cost. Of ImageNet's, only the likelier can be the truth."""
+        if self.costs_ is not None:
+            return probabilities @ self.costs_
+        is_likely = probabilities >= probabilities.max(axis=1, keepdims=True) / 100
+        costs = CategoryDistances(Taxonomy.wordnet(), self.classes_.tolist(), self.measure)
+        return costs.towards(sparse.csr_array(probabilities * is_likely), slice(None))
+
+    def _answers(self, X: Samples) -> tuple[np.ndarray, np.ndarray | None]:
+        """The node of each answer, and the position of the class from which it was reached."""
+        assert self._back_off is not None and self.threshold_ is not None
+        if self.costs_ is None:
+            return self.estimators_[0]._climb(X).first_above(self.threshold_), None
+        predicted = self._costs(probabilities := self.predict_proba(X)).argmin(axis=1)
+        return self._back_off.climb(probabilities, predicted).first_above(
+            self.threshold_
+        ), predicted
+
+    def _are_right(self, nodes: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Whether each node in an image's row is its label or above it, or for ImageNet below."""
+        assert self._back_off is not None
+        taxonomy, number = self._back_off.taxonomy, self._back_off.number
+        if self.costs_ is not None:
+            self._positions(y)  # It refuses other labels than the classes.
+        is_right = np.zeros(nodes.shape, bool)
+        for label in np.unique(y).tolist():
+            kin = taxonomy.resolve([label], self.mapping) + taxonomy.ancestors(label, self.mapping)
+            kin += taxonomy.descendants(label, self.mapping) if self.costs_ is None else []
+            is_right[y == label] = np.isin(nodes[y == label], [number.get(c, -1) for c in kin])
+        return is_right
 
     def _probabilities(self, estimator: BaseEstimator, X: Samples) -> np.ndarray:
         """A column for every class, although a fold may have lacked one."""

@@ -12,23 +12,23 @@ from typing import TYPE_CHECKING, Any
 
 import sklearn_semvis as sv
 
-from .._utils import check_output_path, import_extra, printable, sample_for_pairs, write_output
+from .._utils import check_output_path, import_extra, sample_for_pairs, write_output
 from ._background import add_background_options, read_mapping
+from ._explain import reasons, reasons_as_text
 from ._images import add_label_option, add_raster_options, raster_options, skipping_unreadable
 from ._options import Commands, add_running_options
-from ._table import format_distance, format_table
+from ._table import format_distance
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
     from ..images import ImageArray
 
-_DIRECT_METHODS = ("gist", "color", "deep", "deep-learned")
-_METHODS = (*_DIRECT_METHODS, "imagenet-jc", "imagenet-ch", "imagenet-soft", "combined", "best")
+_DIRECT_METHODS = sv.recipes.methods_needing("nothing", "network")
+_METHODS = (*_DIRECT_METHODS, *sv.recipes.methods_needing("pool"))
 _VERDICTS = {"same": "same category", "different": "different categories", "unsure": "unsure"}
 _GIVE_EXAMPLES = "Give --examples with your own images of this kind"
 _PLOT_SUFFIXES = ".png", ".pdf", ".svg"
-_N_SHOWN = 5
 
 
 @dataclass
@@ -42,7 +42,7 @@ class _Answer:
     verdict: str | None = None
     probability: float | None = None
     notes: list[str] = field(default_factory=list)
-    reasons: dict[str, list[dict[str, Any]]] | None = None
+    reasons: dict[str, Any] | None = None
 
 
 def add_parser(commands: Commands) -> None:
@@ -169,7 +169,7 @@ def _answer(
         notes.append(f"{_GIVE_EXAMPLES}, or leave out --background and --method.")
     elif not has_examples and point is None:
         notes.append(
-            "No verdict: a threshold needs a --background with images of two classes or more."
+            "No verdict: a threshold needs --examples, or a --background with two classes or more."
         )
     else:
         _judge(answer, model, pair, arguments)
@@ -179,11 +179,11 @@ def _answer(
             notes.append(_pool_rates(point))
 
     if isinstance(distance, sv.ImageNetDistance):
-        answer.reasons = _reasons(distance.explain(*pair))
+        answer.reasons = reasons(distance.explain(*pair))
     elif pool and is_like_pool and pool.extractor is not None and name not in _DIRECT_METHODS:
         notes.append("The method weighs several cues. For context, each image's pool neighbours:")
         lookup = sv.ImageNetDistance(pool, n_jobs=arguments.jobs).fit(pair)
-        answer.reasons = _reasons(lookup.explain(*pair))
+        answer.reasons = reasons(lookup.explain(*pair))
     return answer
 
 
@@ -209,8 +209,8 @@ def _as_text(answer: _Answer) -> str:
         lines.append(f"Verdict: {_VERDICTS[answer.verdict]}")
     if answer.probability is not None:
         lines.append(_probability(answer.probability, answer.prior))
-    reasons = [] if answer.reasons is None else [_reasons_as_text(answer.reasons)]
-    return "\n".join(lines + answer.notes + reasons)
+    why = [] if answer.reasons is None else [reasons_as_text(answer.reasons)]
+    return "\n".join(lines + answer.notes + why)
 
 
 def _probability(probability: float, prior: float) -> str:
@@ -234,31 +234,3 @@ def _pool_rates(point: sv.metrics.OperatingPoint) -> str:
         f"wrong on {1 - point.true_positive_rate:.0%} of same-category pairs and on "
         f"{point.false_positive_rate:.0%} of different-category pairs."
     )
-
-
-def _reasons(explanation: sv.distances.Explanation) -> dict[str, list[dict[str, Any]]]:
-    def categories(found: list[Any]) -> list[dict[str, Any]]:
-        return [
-            {"category": str(c.name), "a": float(c.count_a), "b": float(c.count_b)} for c in found
-        ]
-
-    shared = [
-        {"category": str(n.name), "image": n.image if isinstance(n.image, str) else f"row {n.row}"}
-        for n in explanation.shared
-    ]
-    return {
-        "together": categories(explanation.together),
-        "apart": categories(explanation.apart),
-        "shared": shared,
-    }
-
-
-def _reasons_as_text(reasons: dict[str, list[dict[str, Any]]]) -> str:
-    parts = []
-    for title, kind in ("Brought together by", "together"), ("Kept apart by", "apart"):
-        rows = [(c["category"], f"{c['a']:.3g}", f"{c['b']:.3g}") for c in reasons[kind][:_N_SHOWN]]
-        table = format_table((title, "Neighbours of A", "Neighbours of B"), rows)
-        parts.append(table if rows else f"{title} no category.")
-    shared = [f"Pool images near both: {len(reasons['shared'])}"]
-    shared += [printable(f"  {n['category']}: {n['image']}") for n in reasons["shared"][:_N_SHOWN]]
-    return "\n" + "\n\n".join([*parts, "\n".join(shared)])

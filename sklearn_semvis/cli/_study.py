@@ -55,7 +55,8 @@ def add_parser(commands: Commands) -> None:
         choices=("auto", "deep", "gist", "color", "bovw"),
         default="auto",
         help="what the findings rest on. deep is DINOv2, an 88 MB download (default: auto, which "
-        "is deep if it has been downloaded, and otherwise gist)",
+        "is deep if it has been downloaded, and otherwise gist). With auto, senses are "
+        "guessed by the ImageNet classifier, if that has been downloaded",
     )
     add("--seed", type=int, default=0, metavar="N", help="seeds samples and shuffles (default: 0)")
     add("--json", action="store_true", help="print JSON, with the curves, in place of the summary")
@@ -81,33 +82,21 @@ def run(arguments: argparse.Namespace) -> None:
 
     options: dict[str, Any] = {"descriptor": arguments.descriptor, "verbose": True}
     options |= {"n_jobs": arguments.jobs, "device": arguments.device}
+    options |= {"taxonomy": taxonomy, "mapping": mapping}
 
-    def suggestions(data: "Bunch") -> str:
-        """Classes that look alike are often related, so the images help to choose among senses."""
-        names, visual = data.target_names.tolist(), None
-        if any(len(taxonomy.senses(mapping.get(name, name))) != 1 for name in names):
-            visual = sv.experiments.class_embeddings(data.images, data.target, **options)
-        return taxonomy.synsets_csv(names, mapping, visual=visual)
+    def suggestions(data: "Bunch") -> tuple[str, str]:
+        return sv.experiments.suggest_synsets(data.images, data.target, **options)
 
     def study(data: "Bunch") -> "StudyResult":
-        try:
-            return sv.experiments.study(
-                data.images,
-                data.target,
-                taxonomy=taxonomy,
-                mapping=mapping,
-                boxes=data.boxes,
-                random_state=arguments.seed,
-                **options,
-            )
-        except sv.taxonomy.UnresolvedConceptsError as error:
-            if not arguments.taxonomy:
-                error.synsets_csv = suggestions(data)
-            raise
+        return sv.experiments.study(
+            data.images, data.target, boxes=data.boxes, random_state=arguments.seed, **options
+        )
 
     if arguments.suggest:
-        write_csv(arguments.suggest, skipping_unreadable(suggestions, data)[0])
+        (text, used), _ = skipping_unreadable(suggestions, data)
+        write_csv(arguments.suggest, text)
         print(printable(f"Check the senses in {arguments.suggest}, then pass it as --synsets."))
+        print(used)
         return
     result, notes = skipping_unreadable(study, data)
     result.notes.extend(notes)

@@ -1,3 +1,5 @@
+from ._back_off import BackOff as BackOff
+from ._back_off import Climb as Climb
 from ._background import flattened_shape as flattened_shape
 from ._background import is_flattened as is_flattened
 from ._base import BaseDistance as BaseDistance
@@ -11,7 +13,10 @@ from ._combined import CombinedDistance as CombinedDistance
 from ._direct import DirectDistance as DirectDistance
 from ._export import plain_distance as plain_distance
 from ._imagenet import Explanation as Explanation
+from ._imagenet import ImageNetClassifier as ImageNetClassifier
 from ._imagenet import ImageNetDistance as ImageNetDistance
+from ._imagenet import imagenet_tree as imagenet_tree
+from ._imagenet import pretrained_classifier as pretrained_classifier
 from ._leaks import PoolLeakError as PoolLeakError
 from ._leaks import are_repeats as are_repeats
 from ._leaks import holding_out as holding_out

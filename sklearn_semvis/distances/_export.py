@@ -72,6 +72,8 @@ def _translated(steps: list[Step]) -> list[Step]:
                 leading, last = unwrap(estimator)
                 found += [s for transformer in leading for s in _steps_of(transformer, "transform")]
                 found += _steps_of(last, method)
+            case {"descriptor": network}:
+                found.append(each | {"descriptor": _describing(network)["descriptor"]})
             case {"branches": branches}:
                 found.append(each | {"branches": list(map(_translated, branches))})
             case _:

@@ -128,8 +128,9 @@ _ARITHMETIC: dict[str, Callable[..., Matrix]] = {
     "unit": unit_rows,
 }
 _TAKE_SPARSE_ROWS = "multiply", "project", "remainder"
-_OPERATIONS = (*_ARITHMETIC, "category counts", "describe", "describe each", "join", "sum")
-_COMPARISONS = (*_METRICS, "squared l2", "bilinear", "sum")
+_HISTOGRAMS = "category counts", "likeliest categories"
+_OPERATIONS = (*_ARITHMETIC, *_HISTOGRAMS, "describe", "describe each", "join", "sum")
+_COMPARISONS = (*_METRICS, "squared l2", "bilinear", "likeliest categories", "sum")
 
 
 def run(
@@ -170,6 +171,10 @@ class Pass:
 
                     arguments |= {"n_jobs": self.n_jobs, "verbose": self.verbose}
                     X = category_counts(dense(_matrix(X)), **arguments)
+                case "likeliest categories":
+                    from ._likeliest import likeliest_categories
+
+                    X = likeliest_categories(dense(_matrix(X)), **arguments)
                 case "join":
                     blocks = [_matrix(self.run(each, X)) for each in arguments["branches"]]
                     are_floats = all(type(b) is np.ndarray and b.dtype.kind == "f" for b in blocks)
@@ -234,6 +239,8 @@ def compare(
             distances = _bilinear(comparison["matrix"], X, X if Y is None else Y, paired)
             # The two orders round differently, and clustering refuses an asymmetric matrix.
             return np.minimum(distances, distances.T) if Y is None else distances
+        case "likeliest categories":
+            return _between_likeliest(comparison["method"], X, Y, paired, n_jobs)
         case "sum":
             total: Any = 0
             for term in comparison["terms"]:
@@ -260,6 +267,20 @@ def _bilinear(matrix: Any, X: Any, Y: Any, paired: bool) -> np.ndarray:
         others = others[:, used]
         distances[block] = (others * towards).sum(axis=1) if paired else towards @ others.T
     return distances
+
+
+def _between_likeliest(method: str, X: Any, Y: Any, paired: bool, n_jobs: int | None) -> np.ndarray:
+    """The distance between the histograms in such rows: Hellinger's, eq. 6, or else eq. 5."""
+    from ._likeliest import as_histograms, hellinger, imagenet_distances
+
+    first, second = (None if rows is None else as_histograms(rows, spare=1) for rows in (X, Y))
+    if method == "hellinger":
+        return hellinger(first, first if Y is None else second, paired)
+    if method == "histogram":
+        return compare({"metric": "chi2"}, first, second, paired, n_jobs)
+    bilinear = {"metric": "bilinear", "matrix": imagenet_distances(method)}
+    own = (X[:, -1] if paired else X[:, -1:]) + (X if Y is None else Y)[:, -1]
+    return np.maximum(compare(bilinear, first, second, paired) - own, 0)
 
 
 def check_paired(n_first: int, n_second: int) -> None:

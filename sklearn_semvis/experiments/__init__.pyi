@@ -14,3 +14,4 @@ from ._study import StudyResult as StudyResult
 from ._study import StudySummary as StudySummary
 from ._study import class_embeddings as class_embeddings
 from ._study import study as study
+from ._study import suggest_synsets as suggest_synsets

@@ -64,6 +64,8 @@ class SharedNeighborsDisplay(BaseDisplay):
             )
         pair = np.asarray(apply_steps(steps, [a, b])) if steps else [a, b]
         explanation = replace(distance.explain(*pair), a=a, b=b)
+        if explanation.text:
+            raise ValueError("An ImageNetClassifier has no neighbours to show. Use explain.")
         return cls(explanation, n_images=n_images).plot(ax)
 
     @property

@@ -64,6 +64,9 @@ def make_method(
         return distances.DeepDistance(**running)
     if name == "deep-fused":
         return distances.DeepDistance(**running).set_params(model=list(_FUSED_MODELS))
+    if name == "imagenet-21k":
+        classifier = distances.ImageNetClassifier(device=device)
+        return distances.ImageNetDistance(classifier=classifier, n_jobs=n_jobs, verbose=verbose)
     if name == "deep":
         network = descriptors.EmbeddingTransformer(device=device, n_jobs=n_jobs)
         return make_pipeline(network, distances.DirectDistance(n_jobs=n_jobs))

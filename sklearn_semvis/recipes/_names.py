@@ -21,6 +21,7 @@ _RECORDS: dict[str, tuple[Need, str]] = {
     "deep-learned": ("network", "DINOv2-small, whitened layers"),
     "deep-fused": ("network", "DINOv2-small and SigLIP, whitened layers"),
     "deep": ("network", "DINOv2-small, cosine"),
+    "imagenet-21k": ("network", "ImageNet distance, a network's 21,843 categories"),
 }
 METHODS = {name: description for name, (_, description) in _RECORDS.items()}
 

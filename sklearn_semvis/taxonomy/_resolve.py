@@ -118,7 +118,7 @@ class Resolver:
             elif (reading := read_loosely(self.graph, self.lexicon, name)).senses:
                 readings[name] = i, reading
         kept = [i for i, _ in readings.values()]
-        visual = None if visual is None else visual[np.ix_(kept, kept)]
+        visual = None if visual is None else visual[kept]
         choices = choose_senses(self.graph, self.lexicon, [r for _, r in readings.values()], visual)
         found = Suggestions()
         for (name, (_, reading)), (best, *rivals) in zip(readings.items(), choices, strict=True):

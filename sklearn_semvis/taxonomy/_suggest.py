@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import in_label_order
+from .._utils import in_label_order, unit_rows
 from ._graph import Graph
 from ._information import intrinsic
 from ._lexicon import Lexicon
 from ._measures import Request, semantic_matrix
 from ._readings import Reading
-from ._wordnet import WordNetLexicon
+from ._wordnet import WordNetLexicon, imagenet_categories
 
 # Scores are on the scale of Lin's similarity, 0 to 1. The weights make being a physical object
 # count most, then similarity to the other classes, and then the word's own habits.
@@ -31,6 +31,7 @@ _LOG_COUNT_WEIGHT = 0.05
 _FIRST_WORD_WEIGHT = 0.35  # A class of walruses would be called "walrus", and not "sea horse".
 _CONTEXT_WEIGHT = 1.5
 _VISUAL_WEIGHT = 0.75
+_SHOWN_WEIGHT, _N_SHOWN = 4.0, 20
 _N_NEAREST = 3
 _N_VISUAL_NEIGHBORS = 5
 _MAX_CONTEXT = 500
@@ -47,8 +48,8 @@ class Suggestions(dict[Any, Any]):
         self.unsure: dict[Any, list[Any]] = {}
 
 
-def visual_similarity(means: Any, names: list[Hashable]) -> np.ndarray | None:
-    """The cosine between the classes' centred mean embeddings."""
+def check_visual(means: Any, names: list[Hashable]) -> np.ndarray | None:
+    """The classes' mean embeddings, in the order of their names."""
     if means is None:
         return None
     if hasattr(means, "columns"):  # As from groupby(y).mean(), whose rows are in sorted order.
@@ -59,9 +60,7 @@ def visual_similarity(means: Any, names: list[Hashable]) -> np.ndarray | None:
             f"visual must hold a row of finite numbers for each of the {len(names):,} names: the "
             f"mean embedding of its images. It has the shape {rows.shape}."
         )
-    rows = rows - rows.mean(axis=0)
-    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.finfo(np.float32).tiny)
-    return rows @ rows.T
+    return rows
 
 
 def choose_senses(
@@ -75,6 +74,9 @@ def choose_senses(
     owners = np.repeat(np.arange(len(sizes)), sizes)
     ranks = np.arange(len(nodes)) - starts[owners]
     prior = _LOG_RANK_WEIGHT * np.log1p(ranks) + _prior(graph, lexicon, readings, nodes)
+    if visual is not None and visual.shape[1] == len(imagenet_categories()):
+        shown = (_nearness(graph, lexicon, *pair) for pair in zip(readings, visual, strict=True))
+        prior, visual = prior + _SHOWN_WEIGHT * np.concatenate([*shown]), np.abs(visual) ** 0.5
 
     # The context is a sample of the classes, sorted by node so that the names' order is irrelevant.
     context = np.argsort(nodes[starts], kind="stable")[:: -(-len(sizes) // _MAX_CONTEXT)]
@@ -101,9 +103,23 @@ def choose_senses(
     return [nodes[order[span]][is_close[span]][: 1 + _MAX_RIVALS].tolist() for span in spans]
 
 
-def _neighbor_weights(visual: np.ndarray, context: np.ndarray) -> np.ndarray:
+def _nearness(graph: Graph, lexicon: Lexicon, reading: Reading, shown: np.ndarray) -> np.ndarray:
+    """Each sense's expected similarity to the category that its class's images show.
+
+    Unlike a sense's own probability, this also serves for a sense that ImageNet lacks.
+    """
+    likeliest = np.argpartition(shown, -_N_SHOWN)[-_N_SHOWN:]
+    nodes = np.array([lexicon.exact.get(imagenet_categories()[i], -1) for i in likeliest])
+    sides = np.array(reading.senses), nodes[nodes >= 0]
+    request = Request(graph, *sides, partial(intrinsic, graph), lexicon.unique_names)
+    similarity = semantic_matrix(request, "lin", as_distance=False, dtype=None)
+    return similarity @ shown[likeliest[nodes >= 0]]
+
+
+def _neighbor_weights(means: np.ndarray, context: np.ndarray) -> np.ndarray:
     """Each class's weights over the context: its most similar classes share a total of 1."""
-    weights = np.maximum(visual[:, context], 0)
+    directions = unit_rows(means - means.mean(axis=0))
+    weights = np.maximum(directions @ directions[context].T, 0)
     weights[context, np.arange(len(context))] = 0
     least = np.sort(weights, axis=1)[:, -_N_VISUAL_NEIGHBORS:][:, :1]
     weights[weights < least] = 0

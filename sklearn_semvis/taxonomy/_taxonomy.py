@@ -14,7 +14,7 @@ from ._information import information_content
 from ._lexicon import Lexicon
 from ._measures import Request, semantic_matrix
 from ._resolve import Resolver, as_list
-from ._suggest import Suggestions, visual_similarity
+from ._suggest import Suggestions, check_visual
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -208,7 +208,8 @@ class Taxonomy:
             Names that keep their concept.
         visual : array-like of shape (n_names, n_features), optional
             The mean embedding of each class's images. A sense then counts for more if it is near
-            those of the classes that look most alike.
+            those of the classes that look most alike. If the rows are the mean probabilities of an
+            :class:`ImageNetClassifier`, it also counts for more if it is near what they show.
 
         Returns
         -------
@@ -224,7 +225,7 @@ class Taxonomy:
         'crane.n.04'
         """
         names = as_list(names)
-        return self._resolver(mapping).suggest(names, visual_similarity(visual, names))
+        return self._resolver(mapping).suggest(names, check_visual(visual, names))
 
     def synsets_csv(
         self, names: Concepts, mapping: Names = None, *, visual: ArrayLike | None = None
@@ -234,7 +235,7 @@ class Taxonomy:
         Each name has its concept, that concept's parent and definition, and "unsure" if it is.
         """
         names = as_list(names)
-        return self._resolver(mapping).synsets_csv(names, visual_similarity(visual, names))
+        return self._resolver(mapping).synsets_csv(names, check_visual(visual, names))
 
     def definition(self, concept: Hashable, mapping: Names = None) -> str:
         """The beginning of WordNet's definition. Outside WordNet, it is empty."""

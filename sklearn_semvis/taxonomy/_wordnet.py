@@ -243,6 +243,12 @@ def read_nltk(reader: Any, lang: str) -> tuple[Graph, WordNetLexicon]:
 
 
 @cache
+def imagenet_categories() -> tuple[str, ...]:
+    """The 21,843 ids of ImageNet's release of autumn 2011, sorted, as in timm's classifiers."""
+    return tuple(SHIPPED.with_name("imagenet21k-wnids.txt").read_text("ascii").split())
+
+
+@cache
 def _shipped_definitions() -> dict[int, str]:
     with np.load(SHIPPED) as file:
         offsets = np.cumsum(file["offset_steps"]).tolist()

@@ -21,6 +21,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sklearn_semvis as sv
 from sklearn_semvis.metrics import all_pairs
+from tests.networks import save_timm_vit
 
 
 class DeepDistanceOfAnyWidth(sv.DeepDistance):
@@ -45,8 +46,18 @@ class DeepDistanceOfAnyWidth(sv.DeepDistance):
         return tags
 
 
+class ImageNetDistanceOfAnyWidth(sv.ImageNetDistance):
+    """The same for an ImageNetClassifier. test_pretrained.py gives it images."""
+
+    def _validate(self, X, *, reset):
+        X = super()._validate(X, reset=reset)
+        width = sum(self.classifier.descriptor().block_sizes())
+        return X[:, np.arange(width) % X.shape[1]]
+
+
 @pytest.fixture(autouse=True, scope="module")
-def _give_it_a_network(tiny_dinov2):
+def _give_it_a_network(tiny_dinov2, tmp_path_factory):
+    CLASSIFIER.model = save_timm_vit(tmp_path_factory.mktemp("vit"), n_classes=21843)
     DeepDistanceOfAnyWidth.model = tiny_dinov2
 
 
@@ -79,12 +90,14 @@ TREE = sv.Taxonomy.from_edges(
     [(name, f"group {k // 3}") for k, name in enumerate(POOL.classes.tolist())]
     + [(f"group {k}", "all") for k in range(20)]
 )
+CLASSIFIER = sv.ImageNetClassifier(precision="float32")
 # These take features of one width, or are not zero from an image to itself.
 SPECIAL = {
     "pool": sv.ImageNetDistance(POOL),
     "jcn": sv.ImageNetDistance(POOL, method="jcn", taxonomy=TREE),
     "energy": sv.ImageNetDistance(POOL, method="lca_height", taxonomy=TREE, zero_diagonal=True),
     "soft": sv.ImageNetDistance(POOL, classifier=LinearDiscriminantAnalysis()),
+    "network": ImageNetDistanceOfAnyWidth(n_neighbors=50, classifier=CLASSIFIER),
     "semantic": sv.distances.SemanticDistance(POOL),
 }
 every_model = pytest.mark.parametrize(

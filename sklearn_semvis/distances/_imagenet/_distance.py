@@ -1,4 +1,4 @@
-"""The estimator: describe an image, find its neighbours in the pool, and count their categories."""
+"""The estimator: from an image to a histogram of categories, by a pool or by a network."""
 
 from collections.abc import Hashable, Mapping
 from copy import deepcopy
@@ -9,7 +9,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._utils import (
@@ -18,12 +20,21 @@ from ..._utils import (
     check_number,
     sample_for_pairs,
     sample_rows,
+    unfreeze,
     with_options,
 )
 from ...copies import IDENTICAL, LIKELY
-from ...images import ImageArray, ImageLike, Samples, are_images, image_array, is_image
+from ...images import (
+    ImageArray,
+    ImageLike,
+    Samples,
+    are_images,
+    image_array,
+    is_image,
+    validate_input,
+)
 from ...model_selection import ClassLabels, PairLabels, Target, as_labels, class_folds
-from ...taxonomy import MEASURES, Taxonomy
+from ...taxonomy import MEASURES, Taxonomy, imagenet_categories
 from .._background import Background, BackgroundMixin, describe_queries, is_flattened
 from .._base import BaseDistance
 from .._calibration import (
@@ -37,8 +48,11 @@ from .._calibration import (
 )
 from .._histograms import counted_neighbors, suitable_n_neighbors
 from .._leaks import are_repeats, learned_copies
-from .._plain import Comparison, Embedding, Matrix, PlainDistance, Step, own_step, run, step
-from ._explanation import Explanation, readable_names, sort_neighbors, weigh_categories
+from .._likeliest import as_histograms, imagenet_distances
+from .._plain import Comparison, Embedding, Matrix, PlainDistance, Step, dense, own_step, run, step
+from ._classifier import ImageNetClassifier, pretrained_classifier
+from ._explanation import Explanation, in_words, sort_neighbors, weigh_categories
+from ._pretrained import adapted_distance, histogram_distance
 from ._probabilities import (
     MAX_POOL_ROWS,
     adapted_steps,
@@ -49,13 +63,19 @@ from ._probabilities import (
 )
 from ._semantic_sum import SemanticSum
 
+_POOL_PARAMETERS = "background", "extractor", "mapping", "projection"
+
 
 class ImageNetDistance(BackgroundMixin, BaseDistance):
-    """Compare two images by the categories of their nearest neighbours in a labelled pool.
+    """Compare two images by their histograms over many labelled categories.
 
-    ``X`` holds images, or features from the pool's extractor. ``transform`` gives the category
-    histograms: the number of an image's neighbours in each of ``pool_.classes``. A row sums to
-    ``n_neighbors_``, or with a ``classifier`` to one.
+    With ``classifier=ImageNetClassifier()``, a histogram holds the probabilities of the likeliest
+    of ImageNet's 21,843 categories. No pool is needed, and ``y`` is optional. Otherwise it counts
+    the categories of the image's nearest neighbours in a labelled pool, as in the paper.
+
+    ``X`` holds images, or features from the pool's extractor or the classifier's ``descriptor()``.
+    ``transform`` gives the histograms, which for ImageNet's categories are a sparse array. A row
+    sums to ``n_neighbors_``, or with a ``classifier`` to one.
 
     Parameters
     ----------
@@ -66,6 +86,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         if the training images are the pool. ``extractor__image_size`` and the like vary that.
     n_neighbors : int or "auto", default="auto"
         The paper's k. ``"auto"`` grows with the pool's size and number of categories, up to 400.
+        Of an :class:`ImageNetClassifier`'s categories, k are kept: 400, or 100 for eq. 5.
     method : str, default="histogram"
         ``"histogram"`` is χ² between the histograms (eq. 6). ``"jcn"``, or any other measure of
         :class:`Taxonomy`, sums the semantic distance over all pairs of neighbours (eq. 5), and is
@@ -77,9 +98,10 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     projection : transformer or None, default=None
         Search in this transformer's output, by cosine. A :class:`PoolProjection` is given the pool.
     classifier : classifier or None, default=None
-        A clone is fitted on the pool, on square roots if its features are histograms. Its
-        probabilities then take the place of neighbour counts. Where the training images are of
-        other categories than the pool's, its scores are first centred and whitened on them.
+        Its probabilities take the place of neighbour counts. Any but an :class:`ImageNetClassifier`
+        is cloned and fitted on the pool, on square roots if its features are histograms.
+    adapt : bool, default=True
+        Adapt a ``classifier``'s distance to the training images: see the notes.
     zero_diagonal : bool, default=False
         For a semantic ``method``, subtract half of each image's sum with itself. The distance is
         then zero from an image to itself, and its kernel is positive definite.
@@ -101,13 +123,16 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     Attributes
     ----------
     pool_ : BackgroundPool
-        The pool in use. Its ``extractor`` describes the queries.
+        The pool in use, unless there is an :class:`ImageNetClassifier`.
+        Its ``extractor`` describes the queries.
     projection_ : transformer or None
         The fitted projection.
     classifier_ : classifier or None
         The fitted classifier.
     adapted_ : bool
-        Whether its scores are adapted to other categories than the pool's.
+        Whether the distance is adapted to the training images.
+    histogram_share_ : float
+        The share of the distance that the histograms make up.
     n_neighbors_ : int
         The k in use.
     threshold_ : float
@@ -126,10 +151,16 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     evidence: a factor of 0.2 for a copy in the pool, and 0.07 for one among your own images. With
     few features, where a neighbour is often near by chance, both are lower.
 
-    The ``classifier`` is fitted once in a process, on up to 200,000 pool rows. The training images
-    are taken to be of the pool's own categories if their neighbours agree on a category about as
-    well as those of pool images do. Otherwise a few categories would attract every image, which is
-    why the scores are then adapted.
+    With an :class:`ImageNetClassifier` and 20 or more training images, the ``"histogram"`` distance
+    is adapted to ``s h + (1 - s) c``. Here ``h`` is the squared Hellinger distance between the
+    histograms, which is a quarter to a half of χ², and ``c`` is the cosine distance between the
+    network's layers, whitened as in :class:`DeepDistance`. The share ``s`` is chosen on held-out
+    classes, or else is a quarter. The histograms themselves never change, and nor does eq. 5.
+
+    Another ``classifier`` is fitted once in a process, on up to 200,000 pool rows. The training
+    images are taken to be of the pool's own categories if their neighbours agree on a category
+    about as well as those of pool images do. Otherwise a few categories would attract every image,
+    so the scores are then centred and whitened on the training images.
 
     Examples
     --------
@@ -146,6 +177,9 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     metric_ = "chi2"  # Between histograms. The pool has the metric between descriptors.
 
     _open_set = True
+    _pretrained: PlainDistance | None = None  # The whole distance, where there is no pool.
+    classifier_: Any
+    _semantic: Any  # The distances between categories, for eq. 5.
 
     def __init__(
         self,
@@ -158,6 +192,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         mapping: Mapping[Any, Hashable] | None = None,
         projection: BaseEstimator | None = None,
         classifier: BaseEstimator | None = None,
+        adapt: bool = True,
         zero_diagonal: bool = False,
         held_out: Samples | None = None,
         exclude_copies: bool = True,
@@ -174,6 +209,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         self.mapping = mapping
         self.projection = projection
         self.classifier = classifier
+        self.adapt = adapt
         self.zero_diagonal = zero_diagonal
         self.held_out = held_out
         self.exclude_copies = exclude_copies
@@ -183,7 +219,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         self.verbose = verbose
 
     def explain(self, a: ImageLike, b: ImageLike) -> Explanation:
-        """The categories and pool images that bring two images together or keep them apart.
+        """Why two images are near or far: categories, and words or pool images.
 
         Parameters
         ----------
@@ -194,27 +230,30 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         as_images = are_images([a, b]) or is_flattened([a, b], self._image_shape)
         # Two rows of a DataFrame are Series, and their column names are not checked.
         pair = image_array([a, b], self._image_shape) if as_images else np.vstack([a, b])
-        features, search = self._features(pair), self._counting()
+        features, point = self._features(pair), self.operating_point_
+        both, histograms = self._embedding(features), sparse.csr_array(self._histograms(features))
+        share = self.histogram_share_ if self._pretrained and self.adapted_ else None
+        options = self._semantic, self.zero_diagonal, share, point
+        votes = weigh_categories(self._categories().tolist(), histograms, *options)
+        found = a, b, float(both[:1].paired(both[1:])[0]), point, *votes
+        if self._pretrained:
+            return Explanation(*found, [], [], [], **in_words(self.classifier_, features))
+        search = self._counting()
         del search["operation"]
         queries = np.asarray(run(self._projecting(), features))
         neighbors = counted_neighbors(X=queries, n_jobs=self.n_jobs, **search)
-        histograms = sparse.csr_array(self._run(self._transform_steps(), features))
-        both = self._embedding(features)
-        labels, names = self.pool_.classes.tolist(), readable_names(self.pool_, self._semantic)
-        return Explanation(
-            a,
-            b,
-            float(both[:1].paired(both[1:])[0]),
-            self.operating_point_,
-            *weigh_categories(labels, names, histograms, self._semantic, self.operating_point_),
-            *sort_neighbors(self.pool_, names, neighbors),
-        )
+        return Explanation(*found, **sort_neighbors(self.pool_, self._semantic, neighbors))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
-        """The pool's categories, which are the columns of ``transform``."""
+        """The categories, which are the columns of ``transform``."""
         check_is_fitted(self)
         check_input_features(self, input_features)
-        return self.pool_.classes.astype(str).astype(object)
+        return self._categories().astype(str).astype(object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required &= not self._has_network
+        return tags
 
     def __getstate__(self) -> dict[str, Any]:
         if hasattr(self, "pool_"):
@@ -227,15 +266,21 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         return copy
 
     @property
+    def _has_network(self) -> bool:
+        return isinstance(unfreeze(self.classifier), ImageNetClassifier)
+
+    @property
     def _takes_pairs(self) -> bool:  # type: ignore[override]
-        return self.background is not None
+        return self.background is not None or self._has_network
 
     @property
     def _steps(self) -> list[Step]:  # type: ignore[override]
         """They follow ``n_neighbors_``, so that a study can vary that without a new fit."""
-        return self._plain(self._transform_steps()).steps
+        return (self._pretrained or self._plain(self._transform_steps())).steps
 
     def _fit(self, X: np.ndarray, y: Any) -> LabelledPairs | Calibration | None:
+        if self._has_network:
+            return self._fit_steps(X, y)
         if self.background is None:
             distinct = ~are_repeats(X, ClassLabels(y), self.n_jobs)
             self._fit_steps(X[distinct], y[distinct])
@@ -257,7 +302,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
                 "Fit it on other images than the pool's, or with background=None."
             )
         features, pool, classifier = self._features(X), self.pool_, self.classifier_
-        if are_of_pool_categories(pool, features, self.n_jobs):
+        if not self.adapt or are_of_pool_categories(pool, features, self.n_jobs):
             return None
         labels = None if y is None else as_labels(y)
         if labels is not None:
@@ -287,7 +332,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         return fit_classifier(self.classifier, self.pool_, rows)
 
     def _hold_out(self, X: Samples) -> None:
-        self.held_out = None if self.classifier is None else X
+        self.held_out = None if self.classifier is None or self._has_network else X
 
     def _held_out_pairs(self, X: np.ndarray, labels: ClassLabels) -> LabelledPairs | None:
         """Pairs of some training classes, looked up in a pool of the others' features."""
@@ -307,9 +352,32 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
             leaked |= self._copies_learned_from(self._features(X))
         return leaked
 
-    def _fit_steps(self, X: np.ndarray, y: Target | None) -> None:
+    def _fit_pretrained(self, X: np.ndarray, y: Target | None) -> LabelledPairs | None:
+        if given := [name for name in _POOL_PARAMETERS if getattr(self, name) is not None]:
+            raise ValueError(f"An ImageNetClassifier needs no pool, so leave out {given[0]}.")
+        measure = None if self.method == "histogram" else self.method
+        k = (100 if measure else 400) if self.n_neighbors == "auto" else int(self.n_neighbors)
+        check_number(k, "n_neighbors", 1, len(imagenet_categories()))
+        classifier: Any = pretrained_classifier(self.classifier, self.taxonomy)
+        classifier.n_jobs = classifier.n_jobs or self.n_jobs
+        classifier.verbose = classifier.verbose or self.verbose
+        classifier._features(X[:1])  # Unsuitable input fails here.
+        network, pairs = classifier.descriptor(), None
+        distance = histogram_distance(network, k, self.method, self.zero_diagonal)
+        self._classifying = distance.steps
+        self.adapted_ = bool(self.adapt) and not measure and len(X) >= MIN_IMAGES_TO_CENTRE
+        if self.adapted_:
+            distance, self.histogram_share_, pairs = adapted_distance(distance.steps, network, X, y)
+        self.classifier_, self.n_neighbors_ = classifier, k
+        self._pretrained, self._semantic = distance, measure and imagenet_distances(measure)
+        return pairs
+
+    def _fit_steps(self, X: np.ndarray, y: Target | None) -> LabelledPairs | None:
         check_choice(self.method, "method", ("histogram", *MEASURES))
         check_number(self.n_neighbors, "n_neighbors", 1, also=["auto"])
+        self._pretrained, self.histogram_share_ = None, 1.0
+        if self._has_network:
+            return self._fit_pretrained(X, y)
         pool = self._pool(X, y)
         if self.background is not None and self.extractor is not None:
             pool = pool.with_extractor(self.extractor, n_jobs=self.n_jobs, verbose=self.verbose)
@@ -338,6 +406,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
             # This distance looks for leaks itself, and it projects the pool's own rows too.
             self._projection_of_any = with_options(self.projection_, exclude_copies=False)
             self._searched = pool.map_features(self._projection_of_any, metric="cosine")
+        return None
 
     def _fitted_projection(self, X: np.ndarray, y: np.ndarray | None) -> BaseEstimator:
         projection = clone(self.projection)
@@ -352,9 +421,30 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         return plain.embed(self._searched.take(rows), self.n_jobs)
 
     def _extractor(self) -> BaseEstimator | None:
-        return self.pool_.extractor
+        return self.classifier_.descriptor() if self._pretrained else self.pool_.extractor
+
+    def _categories(self) -> np.ndarray:
+        return self.classifier_.classes_ if self._pretrained else self.pool_.classes
+
+    def _validate(self, X: Samples, *, reset: bool) -> np.ndarray:
+        if not self._has_network:
+            return super()._validate(X, reset=reset)
+        shape = self._image_shape = unfreeze(self.classifier).image_shape
+        return validate_input(self, X, reset=reset, image_shape=shape, dtype=np.float32, order="C")
+
+    def _histograms(self, X: np.ndarray) -> Any:
+        rows: Any = self._run(self._transform_steps(), X)
+        return as_histograms(rows) if self._pretrained else rows
+
+    def _transformed(self, X: np.ndarray) -> Any:
+        container = getattr(self, "_sklearn_output_config", {}).get("transform")
+        is_table = (container or get_config()["transform_output"]) != "default"
+        histograms = self._histograms(X)
+        return histograms if self._pretrained and not is_table else dense(histograms)
 
     def _features(self, X: np.ndarray) -> np.ndarray:
+        if self._pretrained:
+            return self.classifier_._features(X)
         if not isinstance(X, ImageArray):
             return self.pool_.check_features(X, check=self.background is not None)
         return describe_queries(self.pool_.extractor, X, self.n_jobs, self.verbose)
@@ -387,7 +477,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         return PlainDistance(steps, self._semantic.comparison(total))
 
     def _comparison(self) -> Comparison:
-        return self._plain([]).comparison
+        return (self._pretrained or self._plain([])).comparison
 
 
 def _one_query(query: Any) -> Any:

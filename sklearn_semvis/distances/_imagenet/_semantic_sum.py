@@ -4,17 +4,15 @@ from collections.abc import Hashable, Mapping
 from copy import copy
 
 import numpy as np
-from scipy import sparse
 
-from ..._utils import row_blocks
 from ...pool import BackgroundPool
-from ...taxonomy import Taxonomy
+from ...taxonomy import CategoryDistances, Taxonomy
 from .._plain import Comparison, Step, step
 
 _MAX_ENERGY_CATEGORIES = 5000
 
 
-class SemanticSum:
+class SemanticSum(CategoryDistances):
     """The matrix ``D`` of the bilinear form ``hᵢᵀ D hⱼ`` on category histograms.
 
     It is made in blocks, for the categories that the histograms use: whole, it would add a
@@ -33,11 +31,11 @@ class SemanticSum:
         mapping: Mapping[Hashable, Hashable] | None,
         zero_diagonal: bool,
     ) -> None:
-        self.measure, self.taxonomy, self.scale = measure, taxonomy, 1.0
-        self.concepts = taxonomy.resolve(pool.classes.tolist(), mapping=mapping)
-        self.counts = dict.fromkeys(self.concepts, 0)  # For eq. 3.
-        for concept, count in zip(self.concepts, pool.class_counts.tolist(), strict=True):
-            self.counts[concept] += count
+        concepts = taxonomy.resolve(pool.classes.tolist(), mapping=mapping)
+        counts = dict.fromkeys(concepts, 0)  # For eq. 3.
+        for concept, count in zip(concepts, pool.class_counts.tolist(), strict=True):
+            counts[concept] += count
+        super().__init__(taxonomy, concepts, measure, counts)
         self.axes = self._energy_axes() if zero_diagonal else None
 
     def steps(self, total: float) -> list[Step]:
@@ -53,24 +51,6 @@ class SemanticSum:
         matrix = copy(self)
         matrix.scale = total**2
         return {"metric": "bilinear", "matrix": matrix}
-
-    def towards(
-        self, histograms: np.ndarray | sparse.csr_array, categories: np.ndarray | slice
-    ) -> np.ndarray:
-        """``histograms @ D[:, categories]``."""
-        codes = np.arange(len(self.concepts))
-        used = codes if isinstance(histograms, np.ndarray) else np.unique(histograms.indices)
-        targets = [self.concepts[code] for code in codes[categories]]
-        total = np.zeros((histograms.shape[0], len(targets)))
-        for block in row_blocks(len(used), 16 * len(targets), max_rows=2048):
-            sources = [self.concepts[code] for code in used[block]]
-            between = self.taxonomy.distance(sources, targets, measure=self.measure, ic=self.counts)
-            total += histograms[:, used[block]].astype(np.float64) @ between
-        return total * self.scale
-
-    def toarray(self) -> np.ndarray:
-        matrix = self.taxonomy.distance(self.concepts, measure=self.measure, ic=self.counts)
-        return (matrix * self.scale).astype(np.float32)
 
     def _energy_axes(self) -> np.ndarray:
         if len(self.concepts) > _MAX_ENERGY_CATEGORIES:

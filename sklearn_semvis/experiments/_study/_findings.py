@@ -4,16 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ._rows import DESCRIPTOR_WORDS
 from ._summary import StudySummary
 
-DESCRIPTOR_WORDS = {
-    "deep": "DINOv2",
-    "gist": "GIST",
-    "color": "colour",
-    "bovw": "visual words",
-    "custom": "your descriptor",
-    "features": "the features",
-}
 _QUESTIONS = {
     "h1": "Do classes that are close in meaning look alike?",
     "h2": "Does a classifier confuse classes that look alike?",

@@ -1,5 +1,6 @@
 """The rows that a study's findings rest on: those of the best descriptor at hand."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,22 @@ from sklearn.preprocessing import StandardScaler
 
 from ..._utils import check_choice, class_means, unit_rows
 from ...descriptors import EmbeddingTransformer, as_rows
+from ...distances import ImageNetClassifier
 from ...networks import local_files
+from ...taxonomy import Taxonomy
 from .._hierarchy import Data
 from ._data import Sample, class_cap, sample_evenly, shuffled_by_class
 from ._descriptors import make_descriptors
 
 DESCRIPTORS = ("auto", "deep", "gist", "color", "bovw")
+DESCRIPTOR_WORDS = {
+    "deep": "DINOv2",
+    "gist": "GIST",
+    "color": "colour",
+    "bovw": "visual words",
+    "custom": "your descriptor",
+    "features": "the features",
+}
 # A network is slow beside the rest of a study, so it sees a sample of a large data set.
 _MAX_NETWORK_IMAGES = 1200
 _MIN_NETWORK_IMAGES_PER_CLASS = 6
@@ -82,16 +93,46 @@ def class_embeddings(
     Parameters
     ----------
     X, y, descriptor, device, n_jobs, verbose
-        Images and their classes, as in :func:`study`.
+        Images and their classes, as in :func:`study`. Here ``descriptor`` may also be an
+        :class:`ImageNetClassifier`, whose probabilities are then the rows. ``"auto"`` prefers that
+        if it has been downloaded.
 
     Returns
     -------
     ndarray of shape (n_classes, n_features)
         The classes are in sorted order.
     """
-    data, rng = Sample.of(X, y), np.random.default_rng(0)
+    return _embeddings(Sample.of(X, y), descriptor, device, n_jobs=n_jobs, verbose=verbose)[1]
+
+
+def suggest_synsets(
+    X: Data,
+    y: ArrayLike | None,
+    taxonomy: Taxonomy,
+    mapping: Mapping[Any, Any] | None,
+    **options: Any,
+) -> tuple[str, str]:
+    """:meth:`Taxonomy.synsets_csv` with the help of the images, and a sentence on what it used."""
+    data, used, visual = Sample.of(X, y), "the names alone", None
+    names, mapping = data.classes.tolist(), mapping or {}
+    if any(len(taxonomy.senses(mapping.get(name, name))) != 1 for name in names):
+        words, visual = _embeddings(data, **options)
+        used = f"the names, and from the images as seen by {words}"
+    return taxonomy.synsets_csv(names, mapping, visual=visual), f"They are guessed from {used}."
+
+
+def _embeddings(
+    data: Sample, descriptor: str | BaseEstimator, device: str | None, **options: Any
+) -> tuple[str, np.ndarray]:
+    """What described the images, in words, and each class's mean row."""
+    rng, classifier = np.random.default_rng(0), ImageNetClassifier(device=device, **options)
     sample = data[sample_evenly(data.codes, _IMAGES_PER_MEAN * len(data.classes), rng)]
-    _, transformer = choose_descriptor(
-        descriptor, len(sample), 0, device, n_jobs=n_jobs, verbose=verbose
-    )
-    return class_means(comparable(describe(transformer, sample)), sample.codes).astype(np.float64)
+    if descriptor == "auto" and not data.features and classifier.is_downloaded():
+        descriptor = classifier
+    if isinstance(descriptor, ImageNetClassifier):
+        words, rows = "the ImageNet classifier", descriptor.predict_proba(sample.items())
+    else:
+        name, transformer = choose_descriptor(descriptor, len(sample), 0, device, **options)
+        words = DESCRIPTOR_WORDS["features" if data.features else name]
+        rows = comparable(describe(transformer, sample))
+    return words, class_means(rows, sample.codes).astype(np.float64)

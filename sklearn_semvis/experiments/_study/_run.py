@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 
 from ..._utils import check_number
 from ...descriptors import GISTTransformer
-from ...taxonomy import Taxonomy, check_taxonomy
+from ...taxonomy import Taxonomy, UnresolvedConceptsError, check_taxonomy
 from .._correlation import Seed, agreement
 from .._hierarchy import Data, analyze_hierarchy
 from .._ssim_kernel import WINDOW
@@ -149,7 +149,17 @@ def study(
     'supported'
     """
     data = Sample.of(X, y)
-    taxonomy = check_taxonomy(taxonomy).subgraph(data.classes, mapping)  # The paper's graph.
+    options: dict[str, Any] = {"n_jobs": n_jobs, "verbose": verbose}
+    try:
+        taxonomy = (whole := check_taxonomy(taxonomy)).subgraph(
+            data.classes, mapping
+        )  # The paper's.
+    except UnresolvedConceptsError as error:
+        if whole is Taxonomy.wordnet():
+            options |= {"descriptor": descriptor, "device": device}
+            error.synsets_csv, used = _rows.suggest_synsets(X, y, whole, mapping, **options)
+            error.args = (f"{error.args[0].removesuffix(':')}.\n{used}",)
+        raise
     boxes = _data.check_boxes(boxes, data)
     measures = _check_measures(measures)
     if confusions is not None:
@@ -168,7 +178,6 @@ def study(
     check_number(n_permutations, "n_permutations", 1)
     seed = int(check_random_state(random_state).randint(2**31 - 1))
     own_descriptors = isinstance(descriptors, Mapping)
-    options: dict[str, Any] = {"n_jobs": n_jobs, "verbose": verbose}
     descriptors = _descriptors.make_descriptors(descriptors, len(data), seed, **options)
     best, transformer = _rows.choose_descriptor(descriptor, len(data), seed, device, **options)
 

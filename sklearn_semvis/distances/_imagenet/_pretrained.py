@@ -1,0 +1,56 @@
+"""The distance between the histograms of a pretrained classifier, and its adaptation."""
+
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from ..._utils import one_blas_thread
+from ...descriptors import LayerTransformer
+from ...metrics import pair_auc
+from ...model_selection import Target
+from .._calibration import LabelledPairs, held_out_pairs
+from .._plain import COSINE, Embedding, PlainDistance, Step, run, step, weighted_sum
+from .._whitened import DeepDistance
+
+# The shares that the histograms may have in an adapted distance. Without held-out classes to choose
+# by, they have the first.
+_SHARES = 0.25, 0.05, 0.5, 1.0
+# χ² counts a shared category by about the smaller probability, and so misses a faint likeness.
+_HELLINGER = {"metric": "likeliest categories", "method": "hellinger"}
+
+
+def histogram_distance(
+    network: LayerTransformer, k: int, method: str, zero_diagonal: bool
+) -> PlainDistance:
+    """Eq. 6, or eq. 5 by a semantic ``method``, on each image's ``k`` likeliest categories."""
+    own = method if zero_diagonal and method != "histogram" else None
+    likeliest = step("likeliest categories", descriptor=network, k=k, own_measure=own)
+    return PlainDistance([likeliest], {"metric": "likeliest categories", "method": method})
+
+
+@one_blas_thread()
+def adapted_distance(
+    histograms: list[Step], network: LayerTransformer, X: np.ndarray, y: Target | None
+) -> tuple[PlainDistance, float, LabelledPairs | None]:
+    """The histograms' distance plus that of whitened layers; the former's share; held-out pairs.
+
+    The network's categories hardly tell letters or satellite tiles apart, but its layers do.
+    """
+    options = {name: getattr(network, name) for name in ("model", "device", "n_jobs", "verbose")}
+    deep = DeepDistance(precision=network.precision_, **options)
+    training, share, pairs = deep._fit_steps(X, y), _SHARES[0], None
+    if training.labels is not None and (folds := list(chain(*training.rounds))):
+        fits = (training.steps(train, deep.shrinkage_, deep.weights_) for train, _ in folds)
+        models = (partial(_embeddings, histograms, fit) for fit in fits)
+        both = held_out_pairs(training.X, training.labels, folds, models)
+        share = max(_SHARES, key=lambda s: pair_auc(both.same, both.distances @ [s, 1 - s]))
+        pairs = both.weighted([share, 1 - share])
+    branches = [histograms, deep._steps]
+    sizes = [run(branch, training.X[:1]).shape[1] for branch in branches]
+    comparison = weighted_sum(sizes, [_HELLINGER, COSINE], [share, 1 - share])
+    return PlainDistance([step("join", branches=branches)], comparison), share, pairs
+
+
+def _embeddings(histograms: list[Step], whitening: list[Step], X: np.ndarray) -> list[Embedding]:
+    return [Embedding(run(histograms, X), _HELLINGER), Embedding(run(whitening, X), COSINE)]
