@@ -23,6 +23,7 @@ _SIGMA, _CELL, _BAND_CELLS = 0.8, 8, 2**17
 _PLAIN_ERROR, _EDGE_ERROR = 5, 1.4
 _OUTLYING = 3  # A change stands out from the errors elsewhere in the pair by this factor.
 _MAX_SHARE = 0.2  # Of the greatest contrast. Faint pictures would otherwise all be alike.
+_TINY_SIDE = 64  # Different pictures that are smaller than this come closer by chance.
 _MAX_SHARPENING = 0.4  # A copy whose edges are stronger by more than this has detail of its own.
 
 
@@ -140,6 +141,7 @@ def _planes_agree(copy: Image.Image, kept: Image.Image, *, are_colours: bool) ->
         usual = np.quantile(errors[contrasts >= contrasts.max() / 4], 0.9)
         allowed = allowed.clip(0, _PLAIN_ERROR + _OUTLYING * usual)
         allowed = allowed.clip(0, _MAX_SHARE * contrasts.max())
+        allowed *= min(1, np.sqrt(copy.width * copy.height) / _TINY_SIDE)
     return bool(np.all(errors <= allowed))
 
 

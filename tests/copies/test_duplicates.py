@@ -182,3 +182,12 @@ def test_files_that_share_only_their_first_page_are_no_copies(photos, kind):
     for file, later in zip(files, [photos[1], photos[2], photos[1]], strict=True):
         photos[0].copy().save(file, kind, save_all=True, append_images=[later.copy()])
     assert kept_and_copy(files) == [[0, 2]]
+
+
+def test_tiny_pictures_that_differ_in_a_fine_pattern_are_no_copies():
+    sample = sv.datasets.load_fashion_sample()
+    shirt = sample.images[sample.target == "coat"][0] // 2
+    checks = 30 * (np.indices(shirt.shape) // 2).sum(axis=0) % 60 * (shirt > 20)
+    patterned = [(shirt + pattern).astype(np.uint8) for pattern in (checks, 15 * (shirt > 20))]
+    assert not kept_and_copy(patterned)
+    assert len(kept_and_copy([shirt, jpeg(Image.fromarray(shirt), 90)])) == 1
