@@ -35,8 +35,8 @@ class Projection(NamedTuple):
     centre: np.ndarray
     basis: np.ndarray  # As int16, which halves the time to read and to multiply it.
     residual_axis: np.ndarray
-    # The factor that gives a typical row unit length, that row's residual, and the relative error
-    # with which squared distances between projected rows follow the metric.
+    # The factor that gives a typical row unit length, that row's residual, the relative error with
+    # which squared distances between projected rows follow the metric, and the residuals' spread.
     constants: np.ndarray
 
     @classmethod
@@ -57,14 +57,14 @@ class Projection(NamedTuple):
         inside = rows @ axes
         residuals = np.sqrt((np.vecdot(rows, rows) - np.vecdot(inside, inside)).clip(0))
         error = _relative_error(sample, inside, residuals, metric)
-        constants = np.array([1 / typical, np.median(residuals), error])
+        constants = np.array([1 / typical, np.median(residuals), error, residuals.std()])
         arrays = centre.astype(np.float32), basis, rotation[-1].astype(np.float32), constants
         return cls(*map(read_only, arrays))
 
     def apply(self, X: np.ndarray, metric: int, as_queries: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's int8 vector, and its terms in `score_panel`. No row's depends on another's."""
+        """Each row's int8 vector, and its terms in a score. No row's depends on another's."""
         width, n_features = self.basis.shape
-        vectors, terms = np.empty((len(X), width), np.int8), np.empty((len(X), 3), np.float32)
+        vectors, terms = np.empty((len(X), width), np.int8), np.empty((len(X), 4), np.float32)
         scratch = np.empty(max(n_features, width), np.float32), np.empty(n_features, np.int16)
         _project(metric, as_queries, X, tuple(self), scratch, vectors, terms)
         return vectors, terms
@@ -150,6 +150,8 @@ def _project(
             vectors[i, j], total, squares = np.int32(value), total + value, squares + value * value
         terms[i, 0] = (squares * step * step + whole * whole - parallel * parallel) / 2
         terms[i, 1], terms[i, 2] = step, _MIDDLE * total
+        # The excess of an unusual residual may be orthogonal after all, which makes scores unsure.
+        terms[i, 3] = max(whole - 1.1 * constants[1], 0.0) * constants[3]
 
 
 @subroutine()

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .._utils import parallel_map, row_blocks
-from ..pairwise import pairwise_distances
+from ..pairwise import check_features, pairwise_distances
 from ._rows import MatrixRows
 from ._search import EMPTY, keep_nearest, smallest, unpacked
 
@@ -29,6 +29,8 @@ def neighbor_graph(
     ``n_probes`` cells of an inverted file, which bounds its time.
     """
     rows, numbers = MatrixRows(X, metric), np.arange(len(X), dtype=np.int32)
+    if len(X) and rows.X.dtype == np.float32:
+        check_features(rows.X, metric)
     owners = numbers if groups is None else groups.astype(np.int32)
     distances = np.empty((len(X), n_neighbors), np.float32)
     indices = np.empty((len(X), n_neighbors), np.int32)

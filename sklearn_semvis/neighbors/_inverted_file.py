@@ -5,7 +5,9 @@ It is built on first use, kept in the rows' cache, and held ready between search
 
 import math
 import os
-from functools import partial
+from functools import lru_cache, partial
+from threading import get_ident
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -77,25 +79,39 @@ class InvertedFile:
         min_cells = _MAX_CELLS if every_cell else int(4 * math.log10(1 - recall) ** 2 + 0.5)
         rule = count, 1.0 - recall, *self._errors, min_cells, max_cells
         vectors, terms = self.projection.apply(X, self.metric, True)
-        cell_scores = np.empty((n + 1, len(self.cells[0])), np.float32)  # One row is spare.
+        # For a single query, making these arrays would take a tenth of the time.
+        cell_scores, found, work = (_kept_arrays if n == 1 else _arrays)(
+            n, room, len(self.cells[0]), get_ident()
+        )
         score_centres(vectors, terms, self.centres, cell_scores)
-
-        scores, states = np.empty((n, room + 2 * LINE), np.float32), np.zeros((n, PRODUCTS + 1))
-        found = scores, np.empty(scores.shape, np.uint32), states
-        # A round's work: each query's scores and numbers, where they end, and room to sort them.
-        size = max(cell_scores.size, scores.size)
-        lists, ends = (np.empty(size, np.float32), np.empty(size, np.uint32)), np.zeros(n + 1, int)
-        work = lists, ends, np.empty(size, np.uint32), np.empty((size, 3), np.uint32)
         allowed = _NO_MASK if among is None else read_only(among), *groups
         scan_cells((vectors, terms, cell_scores), self.cells, allowed, rule, found, work)
 
         if n > LINE:  # Each query is then read many times.
             aligned = _utils.aligned_empty(X.shape, X.dtype)
             aligned[:], X = X, read_only(aligned)
-        keys, rows = np.empty(scores.shape, np.int64), (self.metric, X, *self._runs)
+        keys, rows = np.empty(found[0].shape, np.int64), (self.metric, X, *self._runs)
         width, n_unsure = measure_candidates(rows, rule, found, work, keys, keys.view(np.float32))
-        unsure = np.flatnonzero(states[:, LIMIT] > states[:, REACH]) if n_unsure else None
+        unsure = np.flatnonzero(found[2][:, LIMIT] > found[2][:, REACH]) if n_unsure else None
         return keys[:, :width], unsure
+
+
+def _arrays(n: int, room: int, n_cells: int, thread: int) -> tuple[Any, ...]:
+    """What the kernels write to, in a search of n queries on one thread."""
+    cell_scores = np.empty((n + 1, n_cells), np.float32)  # One row is spare.
+    scores = np.empty((n, room + 2 * LINE), np.float32)
+    found = scores, np.empty(scores.shape, np.uint32), np.empty((n, PRODUCTS + 1))
+    # A round's work: each query's scores and numbers, where they end, and room to sort them.
+    size = max(cell_scores.size, scores.size)
+    lists, ends = (np.empty(size, np.float32), np.empty(size, np.uint32)), np.zeros(n + 1, int)
+    return (
+        cell_scores,
+        found,
+        (lists, ends, np.empty(size, np.uint32), np.empty((size, 3), np.uint32)),
+    )
+
+
+_kept_arrays = lru_cache(8)(_arrays)
 
 
 def _fits(stored: Arrays, n_rows: int, n_features: int) -> bool:
@@ -105,7 +121,7 @@ def _fits(stored: Arrays, n_rows: int, n_features: int) -> bool:
     shapes = {
         "centre": (n_features,),
         "basis": (width, n_features),
-        "constants": (3,),
+        "constants": (4,),
         "centres": (n_cells // LINE, width // 8 + 3, LINE),
         "radii": (n_cells,),
         "starts": (n_cells + 1,),
@@ -170,7 +186,7 @@ def _build(rows: Rows, span: range, n_jobs: int | None, n_cells: int) -> Arrays:
     projection = Projection.fit(rows.take(span.start + sampled), rows.metric)
     rows.release(span)
     n_rows, width, metric = len(span), len(projection.basis), METRICS.index(rows.metric)
-    vectors, terms = np.empty((n_rows, width), np.int8), np.empty((n_rows, 3), np.float32)
+    vectors, terms = np.empty((n_rows, width), np.int8), np.empty((n_rows, 4), np.float32)
     parallel_map(project, _blocks(n_rows, 4096), n_jobs=n_jobs)
 
     means = _cell_means(vectors, terms[:, 1:2], n_cells, n_jobs)

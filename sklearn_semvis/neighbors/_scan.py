@@ -20,8 +20,8 @@ from ..pairwise import distance
 from ._codes import power_of
 
 # A query's state. Of its candidates: their number; the scores up to which all are listed, and are
-# to be measured; the last neighbour's score; and the noise from rounding. Then a step's outcomes:
-# their number, and their sums. The second step also sums the scores, x, that estimated them.
+# to be measured; the last neighbour's score; and the noise in a score. Then a step's outcomes:
+# their number, and their sums. An x goes with each: a cell's radius, and then a row's score.
 SIZE, REACH, LIMIT, LAST, NOISE, N, SUM, SQUARES, X_SUM, X_SQUARES, PRODUCTS = range(11)
 _MIN_MEASURED = 16  # Fewer would give too rough a standard deviation.
 # Cells are scanned as if for this many neighbours at least. The very nearest may be a lone row in a
@@ -106,6 +106,10 @@ def scan_cells(queries: Any, cells: Any, allowed: Any, rule: Any, found: Any, wo
     (vectors, terms, cell_scores), (radii, starts, panels, cell_numbers) = queries, cells
     (mask, groups, own_groups), (scores, numbers, states) = allowed, found
     (lists, ends, _, jobs), spare = work, cell_scores[-1]
+    for i in range(len(vectors)):
+        for field in range(states.shape[1]):
+            states[i, field] = 0
+        states[i, REACH], states[i, NOISE] = _LARGEST, terms[i, 3]
     while True:
         for i in range(len(vectors)):
             ends[i + 1] = ends[i]
@@ -139,7 +143,7 @@ def scan_cells(queries: Any, cells: Any, allowed: Any, rule: Any, found: Any, wo
             # The outcome is the cosine between the query and the cell's best row, about its centre.
             radius = radii[cell]
             _note(state, (centre + radius - least) / (2 * math.sqrt(centre * radius) + 1e-30))
-            state[SIZE], state[NOISE], cell_scores[i, cell] = n, state[NOISE] + radius, np.inf
+            state[SIZE], state[X_SUM], cell_scores[i, cell] = n, state[X_SUM] + radius, np.inf
 
 
 @subroutine(inline="always")
@@ -167,11 +171,10 @@ def _next_cells(
     """Copy to ``left`` the cells that may hold a neighbour, and give the score to go up to."""
     (count, miss_rate, error, rounding, min_cells, max_cells), single = rule, np.float32
     size, n, depth = int(state[SIZE]), max(state[N], 1), max(count, _MIN_COUNT)
-    state[REACH] = state[REACH] if state[N] else _LARGEST
     last = state[LAST] = _nth(scores[:size], depth, depth // 32, state[LAST] if state[N] else 0.5)
     deviation = math.sqrt(max(state[SQUARES] / n - (state[SUM] / n) ** 2, 1e-6))
     twice_cosine = single(2 * (state[SUM] / n + _margin(n, miss_rate * depth) * deviation))
-    reach, n_left = single(min(last * (1 + 1.5 * error), _LARGEST)), np.int32(0)
+    reach, n_left = single(min(last + 1.5 * (error * last + state[NOISE]), _LARGEST)), np.int32(0)
     wanted = int(min(max(7 * state[N], min_cells), max_cells - state[N]))
     for c in range(len(radii) if wanted > 0 else 0):
         score = cell_scores[c]
@@ -180,15 +183,17 @@ def _next_cells(
     if n_left:
         return _nth(left, wanted, wanted // 4, last) if n_left > wanted else _LARGEST
     # The scan has ended. The first rows to measure are those within the errors that are foreseen.
-    radius = state[NOISE] / n  # Even a copy of a row scores about a hundredth of this.
-    noise = state[NOISE] = math.sqrt(rounding * last * radius + (radius / 100) ** 2)
+    radius = state[X_SUM] / n  # Even a copy of a row scores about a hundredth of this.
+    noise = state[NOISE] = math.sqrt(
+        rounding * last * radius + (radius / 100) ** 2 + state[NOISE] ** 2
+    )
     last, margin = (
         _nth(scores[:size], count, count // 32, last),
         _margin(2.0 * depth, miss_rate * count),
     )
     limit = last + 1.05 * margin * math.sqrt(noise * noise + (error * last) ** 2)
     state[LIMIT] = min(max(limit, _nth(scores[:size], _MIN_MEASURED, 2, last), 1e-30), _LARGEST)
-    state[N] = state[SUM] = state[SQUARES] = 0
+    state[N] = state[SUM] = state[SQUARES] = state[X_SUM] = 0
     for c in range(size, size + LINE):
         scores[c] = np.inf
     return -1.0

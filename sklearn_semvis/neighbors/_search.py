@@ -5,11 +5,13 @@ index in its low half. Floats from zero up order like their bits, so a plain sor
 distance and then by index.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
 from itertools import pairwise, product
 from math import gcd
 from operator import call
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -76,9 +78,13 @@ def kneighbors(
 def prepare(rows: Rows, *, n_jobs: int | None = None, verbose: bool = False) -> None:
     """Build now the index that ``"auto"`` would build in its first search, if it needs one."""
     if len(rows) >= SMALL_POOL:
-        from ._inverted_file import build_parts
+        _inverted_file().build_parts(rows, _parts(len(rows)), n_jobs, verbose)
 
-        build_parts(rows, _parts(len(rows)), n_jobs, verbose)
+
+@cache
+def _inverted_file() -> ModuleType:
+    """That module imports numba, which exact search may not need."""
+    return import_module("._inverted_file", __package__)
 
 
 def _first_room(count: int) -> int:
@@ -118,9 +124,7 @@ class _Search(NamedTuple):
             # Planning would take as long.
             return self.exactly(X) if is_exact else self.by_cells(X, n_jobs=n_jobs)
         if not is_exact:
-            from ._inverted_file import build_parts
-
-            build_parts(rows, _parts(n_rows), n_jobs, verbose)
+            _inverted_file().build_parts(rows, _parts(n_rows), n_jobs, verbose)
 
         # Few tasks are cut further, so that each worker gets an equal share. An index is not cut.
         workers, n_blocks = max(1, min(n_workers(n_jobs), n_worthwhile)), -(-len(X) // height)
@@ -147,14 +151,12 @@ class _Search(NamedTuple):
 
     def by_cells(self, X: np.ndarray, room: int = 0, n_jobs: int | None = None) -> np.ndarray:
         """Queries that need more candidates are searched with more room, and at last exactly."""
-        from ._inverted_file import open_part  # It imports numba, which exact search may not need.
-
         count, room = self.n_neighbors, room or _first_room(self.n_neighbors)
         if room > _MOST_CANDIDATES * len(self.span):
             return self.exactly(X)
         # Cells are Euclidean, and L1 departs too far from that for a search to leave any out.
         every_cell = self.algorithm != "ivf" or self.rows.metric == "l1"
-        part = open_part(self.rows, self.span, n_jobs)
+        part = _inverted_file().open_part(self.rows, self.span, n_jobs)
         keys, unsure = part.search(X, count, room, self.recall, every_cell, self.among)
         keys = smallest(keys, count)
         if unsure is not None:
@@ -168,42 +170,40 @@ class _Search(NamedTuple):
         So a query's result has the same bits in any batch, and in any other search.
         """
         count, n_screened = self.n_neighbors, self.n_neighbors * 17 // 16 + 8
+        if self.measure or len(X) < FEW_ROWS:
+            return self._stream(X, count, defined=True)
+        # The definition alone is also quicker where many rows would remain anyway.
         n_rows = len(self.span) if self.among is None else np.count_nonzero(self.among)
-        # The definition alone is quicker for few queries, or where many rows would remain anyway.
-        pays = _SCREENING_PAYS.get(self.rows.metric, 2) * n_screened <= n_rows
-        if self.measure or len(X) < FEW_ROWS or not pays:
+        if _SCREENING_PAYS.get(self.rows.metric, 2) * n_screened > n_rows:
             return self._stream(X, count, defined=True)
         screened, candidates = unpacked(self._stream(X, n_screened, defined=False))
         keys = measured_keys(self.rows, X, candidates)[:, :count]
         # A dropped row may belong in the result only if the spare ones all but tie with it.
-        unsure = screened[:, -1] * np.float32(1 - _SCREENING_ERROR) < unpacked(keys[:, -1])[0]
+        unsure = screened[:, -1] * np.float32(1 - _SCREENING_ERROR) < unpacked(keys)[0][:, -1]
         if unsure.any():
             keys[unsure] = self._stream(X[unsure], count, defined=True)
         return keys
 
     def _stream(self, X: np.ndarray, count: int, *, defined: bool) -> np.ndarray:
         best, width = np.full((len(X), count), EMPTY), max(2**17 // len(X), 2048, 2 * count)
-        if self.measure or self.among is not None or not defined:  # These copy a tile's rows.
-            width = min(width, max(64, 2**22 // X.shape[1]))
-        fill = distances_from(X, self.rows.metric, defined=defined)
-        for indices, Y in self._tiles(width):
-            if self.measure:  # Adding zero turns -0.0 into 0.0, with which it ties.
-                tile = _ordered(self.measure(X, Y.astype(np.float32, copy=False)) + 0.0)
-            else:
-                fill(Y, tile := np.empty((len(X), len(Y)), np.float32), 0, 0)
-            best = keep_nearest(best, tile, indices)
-        return best
-
-    def _tiles(self, width: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The indices and values of the allowed rows, at most ``width`` at a time."""
+        metric, is_listed = self.rows.metric, self.among is not None and len(X) == 1
+        if self.measure or not (is_listed or (defined and self.among is None)):  # Rows are copied.
+            width = min(width, max(4 * len(X), 64, 2**19 // X.shape[1]))
+        fill = distances_from(X, metric, defined=defined)
         for start, run in self.rows.read(self.span):
-            if self.among is None:
-                for n in range(0, len(run), width):
-                    yield start + np.arange(n, min(n + width, len(run))), run[n : n + width]
-            else:
-                picked = np.flatnonzero(self.among[start - self.span.start :][: len(run)])
-                for n in range(0, len(picked), width):
-                    yield start + picked[n : n + width], run[picked[n : n + width]]
+            here = np.s_[start - self.span.start : start - self.span.start + len(run)]
+            allowed = np.arange(len(run)) if self.among is None else self.among[here].nonzero()[0]
+            for first in range(0, len(allowed), width):
+                some = allowed[first : first + width]
+                picked = np.s_[first : first + width] if self.among is None else some
+                if self.measure:  # Adding zero turns -0.0 into 0.0, with which it ties.
+                    tile = _ordered(self.measure(X, run[picked].astype("f4", copy=False)) + 0.0)
+                elif is_listed:
+                    tile = listed_distances(metric, X, np.zeros_like(some), run, some)[None]
+                else:
+                    fill(run[picked], tile := np.empty((len(X), len(some)), np.float32), 0, 0)
+                best = keep_nearest(best, tile, start + some)
+        return best
 
 
 def measured_keys(rows: Rows, X: np.ndarray, candidates: np.ndarray) -> np.ndarray:
@@ -253,7 +253,7 @@ def _packed(distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 def unpacked(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distances and indices in these keys."""
-    return (keys >> 32).astype(np.int32).view(np.float32), keys & 0xFFFFFFFF
+    return keys.view(np.float32)[:, int(np.little_endian) :: 2].copy(), keys & 0xFFFFFFFF
 
 
 def _ordered(distances: np.ndarray) -> np.ndarray:

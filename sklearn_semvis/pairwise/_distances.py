@@ -1,6 +1,6 @@
 """The public functions: the metrics' names, the check of features, and whole matrices."""
 
-from math import ceil
+from math import ceil, isfinite
 from typing import Any
 
 import numpy as np
@@ -170,8 +170,8 @@ def check_features(X: Any, metric: str) -> Any:
 def _plainly_valid(values: np.ndarray, metric: str) -> bool:
     """Test the values with no large temporary array. Under χ², a harmless -0.0 also gives False."""
     if metric != "chi2":
-        if values.size <= 2**12:  # One call costs less than two.
-            return bool(np.isfinite(values).all())
+        if values.size <= 2**12:  # One call costs less than two. An overflow does no harm here.
+            return isfinite(np.vdot(values, values))
         return bool(np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0)))
     # Read as unsigned integers, NaN and all negative numbers lie above infinity.
     bits = f"u{values.itemsize}"

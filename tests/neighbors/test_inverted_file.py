@@ -304,3 +304,13 @@ def test_an_index_that_does_not_fit_its_rows_is_not_used(fault):
         arrays[fault] = arrays[fault][:-1]
     rows.cached("inverted file", range(4000), lambda: arrays)
     assert_same(kneighbors(rows, X, 5, algorithm="ivf"), kneighbors(rows, X, 5))
+
+
+def test_recall_for_queries_whose_residuals_are_unusual():
+    # Half of the rows have large residuals, and the queries have larger ones in other directions.
+    rng = np.random.default_rng(0)
+    spreads = np.r_[[1] * 10, [0.04] * 1000]
+    rows, X = (rng.normal(size=(n, len(spreads))) * spreads for n in (4000, 300))
+    rows[::2, 10:] *= 1.3
+    X[:, 10:] *= 3
+    assert recall(make_pool(rows, metric="l2"), X, 10, recall=0.99) >= 0.99
