@@ -17,6 +17,7 @@ FEW_ROWS = 6  # With fewer rows on one side, the definition is faster than prepa
 # A difference below this share of its operands is recomputed. The key is the float's size in bytes.
 _CANCELLATION_LIMIT = {4: 0.08, 8: 4e-4}
 _CACHED_FEATURES = 2**16  # So many stay in the L2 cache from one NumPy operation to the next.
+_IN_NUMPY = "l2", "cosine"  # Small jobs under these need no compiled code.
 _numpy_allowance = 2e8  # In nanoseconds: roughly what it takes to load numba and a kernel.
 
 
@@ -31,10 +32,8 @@ def tile_shape(metric: str, row_bytes: int) -> tuple[int, int]:
 def distances_from(X: np.ndarray, metric: str, *, defined: bool = False) -> Fill:
     """Prepare ``X`` once for any number of blocks. ``defined`` asks for the definition's bits."""
     defined = defined or len(X) < FEW_ROWS
-    if defined and metric == "cosine":
-        return partial(_defined_cosines, X)
-    if not defined and metric in ("l2", "cosine"):
-        return _GramForm(X, metric).fill
+    if metric in _IN_NUMPY:
+        return partial(_fill_by_definition, metric, X) if defined else _GramForm(X, metric).fill
     from ._kernels import compiled_tiles
 
     return compiled_tiles(X, METRICS.index(metric), defined)
@@ -45,10 +44,10 @@ def listed_distances(
 ) -> np.ndarray:
     """The distance from ``X[left[p]]`` to ``Y[right[p]]`` for each p, by the definition."""
     out = np.empty(len(left), X.dtype)
-    if metric == "cosine" and _stays_in_numpy(4.0 * len(out) * X.shape[1]):
+    if metric in _IN_NUMPY and _stays_in_numpy(4.0 * len(out) * X.shape[1]):
         step = 1 + _CACHED_FEATURES // X.shape[1]
         for pairs in (slice(start, start + step) for start in range(0, len(out), step)):
-            out[pairs] = _paired_cosines(X[left[pairs]], Y[right[pairs]])
+            out[pairs] = _paired(metric, X[left[pairs]], Y[right[pairs]])
     else:
         from ._kernels import fill_listed, read_only
 
@@ -57,13 +56,14 @@ def listed_distances(
 
 
 def _stays_in_numpy(nanoseconds: float) -> bool:
-    """NumPy gives the kernels' cosines, more slowly. They are loaded once that has cost as much."""
+    """NumPy gives the kernels' bits, more slowly. They are loaded once that has cost as much."""
     global _numpy_allowance
     _numpy_allowance -= nanoseconds
     return _numpy_allowance > 0
 
 
-def _paired_cosines(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
+@np.errstate(all="ignore")
+def _paired(metric: str, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     """The compiled definition, with each sum taken in its order."""
     whole = X.shape[1] // 16 * 16
 
@@ -74,40 +74,50 @@ def _paired_cosines(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
             lanes = lanes[:, :half] + lanes[:, half:]
         return lanes[:, 0] + sum(terms[:, whole:].T)
 
-    with np.errstate(all="ignore"):
-        xx, yy = dot(X, X), dot(Y, Y)
-        cosines = 1 - dot(X, Y) / (np.sqrt(xx) * np.sqrt(yy))
+    if metric == "l2":
+        return np.sqrt(dot(difference := X - Y, difference))
+    xx, yy = dot(X, X), dot(Y, Y)
+    cosines = 1 - dot(X, Y) / (np.sqrt(xx) * np.sqrt(yy))
     return np.where((xx == 0) | (yy == 0), xx != yy, np.where(cosines > 1e-14, cosines, 0))
 
 
-def _defined_cosines(X: np.ndarray, Y: np.ndarray, out: np.ndarray, top: int, left: int) -> None:
-    """BLAS in float64 nearly always rounds to the definition's float32. The rest is recomputed."""
-    is_single = X.dtype == np.float32
-    cost = Y.size * (0.5 if is_single else 4.0 * len(X))
-    if not ((is_single and len(X) >= 2 * FEW_ROWS and len(Y) >= FEW_ROWS) or _stays_in_numpy(cost)):
-        from ._kernels import COSINE, compiled_tiles
+def _fill_by_definition(
+    metric: str, X: np.ndarray, Y: np.ndarray, out: np.ndarray, top: int, left: int
+) -> None:
+    by_blas, n_pairs = metric == "cosine" and X.dtype == np.float32, len(X) * len(Y)
+    is_large = by_blas and len(X) >= 2 * FEW_ROWS and len(Y) >= FEW_ROWS
+    if not (is_large or _stays_in_numpy(Y.size * 0.5 if by_blas else 4.0 * n_pairs * X.shape[1])):
+        from ._kernels import compiled_tiles
 
-        return compiled_tiles(X, COSINE, True)(Y, out, top, left)
+        return compiled_tiles(X, METRICS.index(metric), True)(Y, out, top, left)
+    tile, unsure = out[top : top + len(X), left : left + len(Y)], np.ones((len(X), len(Y)), bool)
+    if by_blas:
+        _round_cosines(X, Y, tile, unsure)
+    return _recompute(metric, X, Y, tile, unsure)
+
+
+@np.errstate(all="ignore")  # A zero row gives NaN, and so is unsure.
+def _round_cosines(X: np.ndarray, Y: np.ndarray, tile: np.ndarray, unsure: np.ndarray) -> None:
+    """BLAS in float64 rounds to the definition's float32, but for the pairs that it marks."""
     error = (X.shape[1] + 32) * 2.0**-51  # Bounds the gap between any two orders of summation.
     step = max(len(X), _CACHED_FEATURES // X.shape[1])
-    tile, unsure = out[top : top + len(X), left : left + len(Y)], np.empty((len(X), len(Y)), bool)
-    with np.errstate(all="ignore"):  # A zero row gives NaN, and so is recomputed.
-        units = X.astype(np.float64)
-        units /= np.sqrt(np.vecdot(units, units))[:, None]
-        for block in (slice(start, start + step) for start in range(0, len(Y), step)):
-            others = Y[block].astype(np.float64)
-            cosines = units @ others.T
-            cosines *= 1 / np.sqrt(np.vecdot(others, others))
-            np.subtract(1 + error, cosines, out=tile[:, block])
-            lowest = np.subtract(1 - error, cosines, out=cosines).astype(X.dtype)
-            np.not_equal(lowest, tile[:, block], out=unsure[:, block])
-    return _recompute(X, Y, tile, unsure)
+    units = X.astype(np.float64)
+    units /= np.sqrt(np.vecdot(units, units))[:, None]
+    for block in (slice(start, start + step) for start in range(0, len(Y), step)):
+        others = Y[block].astype(np.float64)
+        cosines = units @ others.T
+        cosines *= 1 / np.sqrt(np.vecdot(others, others))
+        np.subtract(1 + error, cosines, out=tile[:, block])
+        lowest = np.subtract(1 - error, cosines, out=cosines).astype(X.dtype)
+        np.not_equal(lowest, tile[:, block], out=unsure[:, block])
 
 
-def _recompute(X: np.ndarray, Y: np.ndarray, tile: np.ndarray, unsure: np.ndarray) -> None:
+def _recompute(
+    metric: str, X: np.ndarray, Y: np.ndarray, tile: np.ndarray, unsure: np.ndarray
+) -> None:
     if len(places := np.flatnonzero(unsure)):
         rows, columns = np.divmod(places, len(Y))
-        tile[rows, columns] = listed_distances("cosine", X, rows, Y, columns)
+        tile[rows, columns] = listed_distances(metric, X, rows, Y, columns)
 
 
 class _GramForm:
@@ -142,7 +152,7 @@ class _GramForm:
                 scales[:] = np.where(
                     (squares > 1e-30) & (squares < 1e30), 1 / np.sqrt(squares), np.nan
                 )
-            if self.metric == "cosine" and _stays_in_numpy(0.3 * given.size):
+            if _stays_in_numpy(0.3 * given.size):
                 np.subtract(given * scales[:, None], self.centre, out=extended[block, :-2])
             else:
                 from ._kernels import read_only, shift
@@ -157,8 +167,11 @@ class _GramForm:
         tile, right = out[top : top + len(self.X), left : left + len(Y)], self._extended(Y)
         np.matmul(self.left, right.T, out=tile)
         limits = self.limits, self.share * right[:, -2]
-        if self.metric == "cosine" and _stays_in_numpy(0.3 * tile.size):
-            return _recompute(self.X, Y, tile, ~(tile > np.add.outer(*limits)))
+        if _stays_in_numpy(0.3 * tile.size):
+            unsure = ~(tile > np.add.outer(*limits))
+            if self.metric == "l2":
+                np.sqrt(tile, out=tile)
+            return _recompute(self.metric, self.X, Y, tile, unsure)
         from ._kernels import finish_gram, read_only
 
         metric = METRICS.index(self.metric)

@@ -126,7 +126,8 @@ def test_shapes_must_agree():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("width", [3, 32, 203])
-def test_numpy_gives_the_cosines_of_the_kernels_bit_for_bit(monkeypatch, dtype, width):
+@pytest.mark.parametrize("metric", ["l2", "cosine"])
+def test_numpy_gives_the_bits_of_the_kernels(monkeypatch, dtype, width, metric):
     rng = np.random.default_rng(0)
     spreads = 10 ** rng.uniform(-8, 1, (90, 1))  # From rounding errors to unrelated rows.
     X = ((1 + spreads * rng.normal(size=(90, width))) * 10 ** rng.uniform(-20, 20, (90, 1))).astype(
@@ -136,6 +137,6 @@ def test_numpy_gives_the_cosines_of_the_kernels_bit_for_bit(monkeypatch, dtype, 
     for allowance in np.inf, 0:
         monkeypatch.setattr(_tiles, "_numpy_allowance", allowance)
         pairs = [(X[:n], X) for n in (1, 5, 90)] + [(X, X[:2]), (features(50, width) + 1, X)]
-        results.append([pairwise_distances(*pair, metric="cosine").ravel() for pair in pairs])
-        results[-1].append(paired_distances(X, X[::-1], metric="cosine"))
+        results.append([pairwise_distances(*pair, metric=metric).ravel() for pair in pairs])
+        results[-1].append(paired_distances(X, X[::-1], metric=metric))
     assert_array_equal(*map(np.concatenate, results))
