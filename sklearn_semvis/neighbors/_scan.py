@@ -277,4 +277,6 @@ def _limit(halves: np.ndarray, state: np.ndarray, rule: Any, power: int) -> floa
     fitted = x + (last * 1.0001 + _margin(n, miss_rate * count) * deviation - y) / slope
     # Copies of one row agree in their errors, and so mislead the line. They are also missed
     # together. So the error that was measured in the build sets a floor, as for a few neighbours.
-    return max(fitted, last * math.exp(_margin(16.0, 4 * miss_rate) * error) * x / y)
+    limit = max(fitted, last * math.exp(_margin(16.0, 4 * miss_rate) * error) * x / y)
+    # A round reads its rows from memory anew, which does not pay for a small step further.
+    return limit if limit > state[LIMIT] + deviation / slope / 4 else state[LIMIT]
