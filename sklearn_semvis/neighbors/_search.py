@@ -21,6 +21,7 @@ from ..pairwise import FEW_ROWS, distances_from, listed_distances, tile_shape
 from ._rows import Rows
 
 Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]
+_Plan = list[tuple[range, slice | np.ndarray]]  # Each task's span of rows, and its queries.
 
 SMALL_POOL = 50_000  # Below this, building an index takes longer than a typical exact search.
 PART_ROWS = 2**18  # Each part of so many rows has its own index, and no task crosses its ends.
@@ -133,21 +134,56 @@ class _Search(NamedTuple):
         cuts, n_blocks = (cuts, n_blocks) if is_exact else (1, n_blocks * cuts)
         spans = [part[piece] for part in _parts(n_rows) for piece in _even_slices(len(part), cuts)]
         # The tasks go span by span, so that rows larger than memory are read from disk once.
-        plan, tasks = list(product(spans, _even_slices(len(X), n_blocks))), []
-        for span, block in plan:
+        plan: _Plan = list(product(spans, _even_slices(len(X), n_blocks)))
+        best, title = np.full((len(X), count), EMPTY), "Searching" if verbose else None
+        # An index is first asked for a little over its share of the neighbours, and then for all of
+        # them by the queries for which it may have more.
+        share = count * PART_ROWS / n_rows
+        first = (
+            count if is_exact or 2 * share > count else min(int(share + 4 * share**0.5) + 4, count)
+        )
+        lasts = self._replace(n_neighbors=first)._merge(plan, X, best, workers, title)
+        if first < count:
+            more = (
+                np.r_[block][last < best[block, -1]]
+                for (_, block), last in zip(plan, lasts, strict=True)
+            )
+            plan = [
+                (span, queries)
+                for (span, _), queries in zip(plan, more, strict=True)
+                if len(queries)
+            ]
+            for span, queries in plan:
+                indices = unpacked(best[queries])[1]
+                is_own = (span.start <= indices) & (indices < span.stop)
+                best[queries] = np.where(is_own, EMPTY, best[queries])
+            self._merge(plan, X, best, workers, title)
+        return best
+
+    def _merge(
+        self, plan: _Plan, X: np.ndarray, best: np.ndarray, workers: int, title: str | None
+    ) -> list[np.ndarray]:
+        """Run the tasks, and merge their keys into ``best``. Give the last keys of each."""
+        tasks, finished, lasts = [], iter(plan), []
+        for span, queries in plan:
             among = None if self.among is None else self.among[span.start : span.stop]
             own = self._replace(span=span, among=among)
             # Arrays are bound to their task, since Dask loses scattered ones when a worker dies.
-            tasks.append(partial(own.exactly if is_exact else own.by_cells, X[block]))
-        best, finished = np.empty((len(X), count), np.int64), iter(plan)
+            tasks.append(
+                partial(own.exactly if self.algorithm == "exact" else own.by_cells, X[queries])
+            )
 
         def merge(keys: np.ndarray) -> None:
-            span, block = next(finished)
-            best[block] = smallest(np.hstack([best[block], keys]), count) if span.start else keys
+            span, queries = next(finished)
+            lasts.append(keys[:, -1].copy())
+            is_all = span == self.span
+            best[queries] = (
+                keys if is_all else smallest(np.hstack([best[queries], keys]), best.shape[1])
+            )
 
-        remote, title = rows.root is not None, "Searching" if verbose else None
+        remote = self.rows.root is not None
         parallel_map(call, tasks, n_jobs=workers, remote=remote, progress=title, consume=merge)
-        return best
+        return lasts
 
     def by_cells(self, X: np.ndarray, room: int = 0, n_jobs: int | None = None) -> np.ndarray:
         """Queries that need more candidates are searched with more room, and at last exactly."""

@@ -34,6 +34,7 @@ def distances_from(X: np.ndarray, metric: str, *, defined: bool = False) -> Fill
     defined = defined or len(X) < FEW_ROWS
     if metric in _IN_NUMPY:
         return partial(_fill_by_definition, metric, X) if defined else _GramForm(X, metric).fill
+    _stays_in_numpy(np.inf)  # With the kernels loaded, NumPy has nothing more to save.
     from ._kernels import compiled_tiles
 
     return compiled_tiles(X, METRICS.index(metric), defined)

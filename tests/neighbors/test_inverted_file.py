@@ -314,3 +314,14 @@ def test_recall_for_queries_whose_residuals_are_unusual():
     rows[::2, 10:] *= 1.3
     X[:, 10:] *= 3
     assert recall(make_pool(rows, metric="l2"), X, 10, recall=0.99) >= 0.99
+
+
+@pytest.mark.parametrize("order", ["random", "sorted"])
+def test_each_part_gives_as_many_neighbours_as_it_has(order, monkeypatch):
+    monkeypatch.setattr(_search, "PART_ROWS", 2048)
+    rows, X = features(10_000, metric="l2"), features(60, seed=1, metric="l2")
+    rows = MatrixRows(rows[rows[:, 0].argsort()] if order == "sorted" else rows, "l2")
+    found = kneighbors(rows, X, 80, algorithm="ivf", n_jobs=2)
+    assert share_found(found[1], kneighbors(rows, X, 80)[1]) >= 0.999
+    assert np.diff(np.sort(found[1])).all()
+    assert_same(kneighbors(rows, X[7:8], 80, algorithm="ivf"), [each[7:8] for each in found])
