@@ -200,6 +200,9 @@ class LayerTransformer(PretrainedTransformer):
     n_patches : int, default=176
         The most patches of an image that DINOv2 sees. Its time is about proportional. The others
         see the number that they were trained on.
+    skip_ground : bool, default=False
+        Where over half of an image is a plain ground, as in a drawing, spend DINOv2's patches on
+        the rest. :class:`DeepDistance` does.
     device : str, optional
         A PyTorch device. By default a GPU where PyTorch finds one, and otherwise ONNX Runtime.
     precision : {"int8", "float16", "float32"}, optional
@@ -228,6 +231,7 @@ class LayerTransformer(PretrainedTransformer):
         model: Model = "facebook/dinov2-small",
         *,
         n_patches: int = 176,
+        skip_ground: bool = False,
         device: str | None = None,
         precision: str | None = None,
         image_shape: Sequence[int] | None = None,
@@ -236,6 +240,7 @@ class LayerTransformer(PretrainedTransformer):
     ) -> None:
         self.model = model
         self.n_patches = n_patches
+        self.skip_ground = skip_ground
         self.device = device
         self.precision = precision
         self.image_shape = image_shape
@@ -245,10 +250,6 @@ class LayerTransformer(PretrainedTransformer):
     def block_sizes(self) -> list[int]:
         """The number of columns in each block. The pooled output comes first."""
         return self._layers("layers").family.block_sizes
-
-    def block_weights(self) -> list[float]:
-        """The share of a distance that suits each block, before any images have been seen."""
-        return list(self._layers("layers").family.block_weights)
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
         """A classifier's logits, from the rows of :meth:`transform` or from their first block."""

@@ -32,6 +32,7 @@ class NetworkRunner:
 
     model: Model
     n_patches: int
+    skip_ground: bool = False
     device: str | None
     precision: str | None
     image_shape: Sequence[int] | None
@@ -67,9 +68,13 @@ class NetworkRunner:
 
     def _layers(self, output: "networks.Output") -> Network:
         check_number(self.n_patches, "n_patches", 36, 1024)
-        files, precision = self._files(), self._precision()
         return Network(
-            files, output, n_patches=self.n_patches, device=self.device, precision=precision
+            self._files(),
+            output,
+            n_patches=self.n_patches,
+            skip_ground=bool(self.skip_ground),
+            device=self.device,
+            precision=self._precision(),
         )
 
     def _recorded_weights(self) -> tuple[str | None, str | None]:
@@ -104,6 +109,7 @@ class StoredLayers(NetworkRunner):
     checksum_: str | None = None
     revision_: str | None = None
     n_patches: int = 176
+    skip_ground: bool = False
     precision: str | None = None
     image_shape: Sequence[int] | None = None
     device: str | None = None

@@ -2,19 +2,17 @@
 
 With ``W`` the within-class covariance, rows are multiplied by ``(I + W / ridge) ** -0.5``. That
 matrix is ``I - DᵀD``, where ``D`` has a row for each leading eigenvector of ``W``, so that it suits
-wide rows. Rows may consist of blocks of columns, such as the layers of one network or of several.
-Each block is whitened by itself, and gets a weight.
+wide rows. Rows may consist of blocks of columns: the layers of one network, or of several. Each
+block is whitened by itself, and gets a weight.
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.spatial.distance import squareform
-from scipy.special import expit
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.linear_model import LinearRegression
 from sklearn.utils import Tags
 
 from .._utils import (
@@ -23,6 +21,7 @@ from .._utils import (
     estimator_state,
     leading_axes,
     one_blas_thread,
+    sample_rows,
     unit_rows,
     with_options,
 )
@@ -30,32 +29,25 @@ from ..descriptors import FusedTransformer, LayerTransformer
 from ..images import ImageArray, Samples, validate_input
 from ..metrics import pair_auc
 from ..model_selection import Fold, Labels, Target, class_folds, count_classes
-from ..neighbors import ward_clusters
 from ..networks import Model
 from ._base import BaseDistance
 from ._calibration import LabelledPairs, held_out_pairs
 from ._leaks import training_sample, without_copies_or_outliers
 from ._plain import COSINE, Matrix, PlainDistance, Step, by_block, run, step
 
-_MAX_COLUMNS = 768  # At 3 KB a row, a large collection can be stored and searched.
-_ROWS_PER_CLUSTER = 8
-_PRIOR_CLASSES = 4  # Beside weights that are fitted to real classes, the prior is worth so many.
+# These bound the size of a model and of its rows, and the time of a fit.
+_MAX_RANK, _N_COMPONENTS, _MAX_COMPONENT_ROWS, _MAX_PAIRS = 96, 384, 768, 50_000
 _SHRINKAGES = 1.0, 0.1, 0.01
 _CLEAR_GAIN = 0.85  # A lower shrinkage must cut the held-out error to this share, or it is chance.
-_MAX_WITHIN_RANK, _MAX_BETWEEN_RANK = 96, 64
-# The ridge is this many mean eigenvalues, and more where the covariance rests on few rows.
-_RIDGE, _RIDGE_ROWS = 0.4, 0.6
-_MEAN_SHRINKAGE, _FEW_ROWS = 0.3, 10
-# Variance along a direction between classes grows by up to this multiple, and by half of that
-# where the classes' variance is the given multiple of the variance within them.
-# It needs more than a few rows beyond the first of each class, or the class means are mostly noise.
-_BETWEEN_GAIN, _HALF_GAIN_RATIO, _FEW_FREE_ROWS = 1.75, 3, 50
-_PRIOR_ROWS = 60  # In choosing components, equal variance in all directions is worth so many rows.
-_N_NEIGHBOURS = 3
-# A block keeps 1 / e of its weight when, on average, this share of the rows lie nearer in it than
-# the first block's nearest neighbours do.
-_TOLERATED_RANK = 0.09
-_TEMPERATURE = 1 / 30  # Of cosines, at weights that sum to one. The fit scales the weights too.
+_FEW_ROWS = 10  # Centred on their own mean, two rows would be opposites. So few are hardly moved.
+
+# The script whitening_constants.py tries other values of these, on four of the seven sets.
+_MEAN_SHRINKAGE = 0.3
+_N_NEIGHBOURS, _N_ROUNDS = 7, 3
+_POOLED_PRIOR = 3  # A network's pooled output starts with the weight of so many other blocks.
+_AGREEMENT_POWER, _TRANSITIVITY_POWER = 3, 8
+_BETWEEN_GAIN = 0.5
+_PRIOR_CLASSES = 6  # What labels teach about other classes counts by half with so many.
 
 
 class BaseWhitenedDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
@@ -74,32 +66,21 @@ class BaseWhitenedDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         self,
         X: np.ndarray,
         labels: Labels | None,
-        sizes: list[int],
-        priors: Sequence[Sequence[float]],
+        networks: list[list[int]],
         shrinkages: Sequence[float],
-        max_columns: int | None = None,
         images: np.ndarray | None = None,
     ) -> "_TrainingSet":
-        """Fit to rows of blocks of these ``sizes``. Each network has a prior for its blocks."""
-        if labels is not None and not labels.counts()[0]:
-            labels = None  # Classes of one image show nothing of how a class varies.
-        if labels is not None:
+        """Fit to rows that hold blocks of these sizes, for each of the ``networks``."""
+        if labels is not None and labels.counts()[0]:
             X, labels = without_copies_or_outliers(X, labels, self.n_jobs, images)
-        blocks = iter(split(X, sizes))
-        trusted = [trusted_weights([*islice(blocks, len(p))], np.array(p)) for p in priors]
-        weights = np.hstack(trusted) / len(priors)
-        codes = _clusters(split(X, sizes), weights) if labels is None else labels.codes
-        training = _TrainingSet(X, sizes, codes, labels, max_columns)
+        training = _TrainingSet(X, networks, labels)
+        weights = training.weights()
 
         shrinkage, folds = shrinkages[0], training.rounds[0] if training.rounds else []
         if folds and len(shrinkages) > 1:
             tried = (training.held_out_pairs(folds, value, weights) for value in shrinkages)
             errors = np.array([1 - pair_auc(pairs.same, pairs.distances) for pairs in tried])
             shrinkage = shrinkages[int(np.argmin(errors / _CLEAR_GAIN ** np.arange(len(errors))))]
-        if labels is not None and folds and len(sizes) > 1:
-            held = ((training.whitened(b, a, shrinkage), codes[b]) for a, b in folds)
-            shares = _PRIOR_CLASSES, count_classes(labels)
-            weights = np.average([weights, fitted_weights(held, weights)], axis=0, weights=shares)
 
         self.shrinkage_, self.weights_ = shrinkage, weights
         self._steps = training.steps(np.arange(len(X)), shrinkage, weights)
@@ -111,8 +92,8 @@ class WhitenedDistance(BaseWhitenedDistance):
     """The cosine between feature rows, after whitening them within classes.
 
     Directions in which one class varies count for less, and those in which classes differ count
-    for more. Without ``y``, small clusters stand in for the classes. It learns from at most 1,500
-    rows, of any width.
+    for more. Without ``y``, each row's nearest neighbours stand in for its class. It learns from at
+    most 1,500 rows, of any width.
 
     Parameters
     ----------
@@ -160,7 +141,7 @@ class WhitenedDistance(BaseWhitenedDistance):
     def _fit_steps(self, X: np.ndarray, y: Target | None) -> "_TrainingSet":
         check_number(self.shrinkage, "shrinkage", 1e-6, also=["auto"])
         shrinkages = _SHRINKAGES if isinstance(self.shrinkage, str) else [self.shrinkage]
-        return self._learn(*training_sample(X, y), [X.shape[1]], [[1]], shrinkages)
+        return self._learn(*training_sample(X, y), [[X.shape[1]]], shrinkages)
 
 
 class DeepDistance(BaseWhitenedDistance):
@@ -247,12 +228,10 @@ class DeepDistance(BaseWhitenedDistance):
         return [with_options(network, model=model) for model, network in networks]
 
     def _new_parts(self) -> list[LayerTransformer]:
-        return [
-            LayerTransformer(
-                model, n_patches=self.n_patches, device=self.device, precision=self.precision
-            )
-            for model in self._models()
-        ]
+        first = LayerTransformer(
+            n_patches=self.n_patches, skip_ground=True, device=self.device, precision=self.precision
+        )
+        return [with_options(first, model=model) for model in self._models()]
 
     def _models(self) -> list[Any]:
         models = list(self.model) if isinstance(self.model, list | tuple) else [self.model]
@@ -266,12 +245,9 @@ class DeepDistance(BaseWhitenedDistance):
 
     def _fit_steps(self, X: np.ndarray, y: Target | None) -> "_TrainingSet":
         networks = [network.pinned() for network in self._new_parts()]
-        sizes = [size for network in networks for size in network.block_sizes()]
-        priors = [network.block_weights() for network in networks]
         X, labels = training_sample(X, y)
-        max_columns = max(_MAX_COLUMNS, 2 * max(sizes))  # A wider model needs room for its layers.
-        rows = self._features(X, networks)
-        training = self._learn(rows, labels, sizes, priors, [1.0], max_columns, X)
+        sizes = [network.block_sizes() for network in networks]
+        training = self._learn(self._features(X, networks), labels, sizes, [1.0], X)
         records = [(each.checksum_, each.revision_, each.precision_) for each in networks]
         is_list = isinstance(self.model, list | tuple)
         recorded: Any = map(list, zip(*records, strict=True)) if is_list else records[0]
@@ -312,42 +288,60 @@ class DeepDistance(BaseWhitenedDistance):
 
 
 class _TrainingSet:
-    """Rows and their classes, or else clusters, and the steps that any part of them teaches."""
+    """Rows and any labels, and the weights and the steps that they teach."""
 
-    def __init__(
-        self,
-        X: np.ndarray,
-        sizes: list[int],
-        codes: np.ndarray,
-        labels: Labels | None,
-        max_columns: int | None,
-    ) -> None:
-        self.X, self.sizes, self.codes, self.labels = X, sizes, codes, labels
-        self.max_columns, self.rounds = max_columns, [] if labels is None else class_folds(labels)
-        self._whitenings: dict[tuple[bytes, float], list[list[Step]]] = {}
+    def __init__(self, X: np.ndarray, networks: list[list[int]], labels: Labels | None) -> None:
+        self.X, self.networks, self.sizes = X, networks, list(chain(*networks))
+        self.has_singletons = labels is not None and not labels.counts()[0]
+        self.labels = None if self.has_singletons else labels
+        self.rounds = [] if self.labels is None else class_folds(self.labels)
 
-    def whitenings(self, train: np.ndarray, shrinkage: float) -> list[list[Step]]:
-        """The steps for each block. They are kept, since a fold may serve more than once."""
-        if (key := (train.tobytes(), shrinkage)) not in self._whitenings:
-            codes = np.unique(self.codes[train], return_inverse=True)[1]
-            self._whitenings[key] = [
-                _block_steps(block, codes, shrinkage, are_classes=self.labels is not None)
-                for block in split(self.X[train], self.sizes)
-            ]
-        return self._whitenings[key]
-
-    def whitened(self, rows: np.ndarray, train: np.ndarray, shrinkage: float) -> list[np.ndarray]:
-        """Each block of ``rows`` as unit rows, whitened as ``train`` teaches."""
-        return list(map(run, self.whitenings(train, shrinkage), split(self.X[rows], self.sizes)))
+    def weights(self) -> np.ndarray:
+        """The share of each block in the cosine."""
+        if len(self.sizes) == 1:
+            return np.ones(1)
+        cosines = np.empty((len(self.sizes), len(self.X), len(self.X)), np.float32)
+        for block, matrix in zip(split(self.X, self.sizes), cosines, strict=True):
+            rows = run(_centring(block), block).astype(np.float32)
+            np.matmul(rows, rows.T, out=matrix)
+        networks = np.split(cosines, np.cumsum(list(map(len, self.networks)))[:-1])
+        weights = unlabelled_weights(networks, [sizes[0] for sizes in self.networks])
+        if self.labels is None or not all(self.labels.counts()):
+            return weights
+        trust = _trust(self.labels)
+        weights = (1 - trust) * weights + trust * fitted_weights(cosines, self.labels)
+        return weights / weights.sum()
 
     def steps(self, train: np.ndarray, shrinkage: float, weights: np.ndarray) -> list[Step]:
-        """Whiten each block, reduce it, and give it its weight as squared length."""
-        branches = self.whitenings(train, shrinkage)
-        if self.max_columns is not None and sum(self.sizes) > self.max_columns:
-            blocks = self.whitened(train, train, shrinkage)
-            axes = _principal_axes(blocks, weights, self.max_columns)
-            branches = [[*b, step("project", axes=a)] for b, a in zip(branches, axes, strict=True)]
-        return [weighted_blocks(self.sizes, branches, weights), step("unit")]
+        """The steps that the rows ``train`` teach."""
+        X, labels = self.X[train], self.labels and self.labels.subset(train)
+        centrings = list(map(_centring, split(X, self.sizes)))
+        rows = run([by_block(self.sizes, centrings)], X).astype(np.float32)
+
+        def whitening(means: np.ndarray, n_free: int) -> list[Step]:
+            blocks = zip(centrings, split(rows - means, self.sizes), strict=True)
+            branches = [[*c, _whitening(b, n_free, shrinkage), step("unit")] for c, b in blocks]
+            return [weighted_blocks(self.sizes, branches, weights)]
+
+        if labels is not None or self.has_singletons:
+            # Classes of one image show nothing of how a class varies. They are whitened as one
+            # class, which tells the most alike of them apart.
+            codes = np.zeros(len(X), int) if labels is None else labels.codes
+            steps = whitening(class_means(rows, codes)[codes], len(X) - codes.max() - 1)
+        else:
+            # Each round finds truer neighbours. The first may be chosen by what varies most within
+            # classes, so the early rounds leave some of their mean in the residual, to be damped.
+            steps = [weighted_blocks(self.sizes, centrings, weights)]
+            for share in np.arange(1, _N_ROUNDS + 1, dtype=np.float32) / _N_ROUNDS:
+                whitened = run(steps, X)
+                nearest = _neighbourhoods(whitened @ whitened.T).T
+                steps = whitening(share / len(nearest) * sum(rows[n] for n in nearest), len(X))
+        rows = run(steps, X)
+        if len(self.sizes) > 1:
+            steps.append(_reduction(rows, self.networks))
+        if labels is not None:
+            steps.append(_stretch_between(run(steps[1:], rows), labels))
+        return [*steps, step("unit")]
 
     @one_blas_thread()
     def held_out_pairs(
@@ -390,127 +384,88 @@ def learn_whitening(X: np.ndarray, codes: np.ndarray, shrinkage: float, max_rank
     return step("stretch", axes=factor, gain=-1)
 
 
-def _block_steps(
-    X: np.ndarray, codes: np.ndarray, shrinkage: float, are_classes: bool
-) -> list[Step]:
-    """Centre one block, whiten it within classes, and stretch it between them."""
-    steps = [step("add", values=-_shrunk_mean(X)), step("unit")]
-    rows, n_free = run(steps, X).astype(np.float32), max(1, len(X) - codes.max() - 1)
-    ridge = shrinkage * len(X) * (_RIDGE / X.shape[1] + _RIDGE_ROWS / n_free)
-    steps.append(learn_whitening(rows, codes, ridge, _MAX_WITHIN_RANK))
-    if are_classes:  # Directions between clusters are only the principal ones, and gain nothing.
-        steps.append(step("stretch", axes=_between_factor(run(steps[-1:], rows), codes), gain=1))
-    return [*steps, step("unit")]
+def _whitening(residuals: np.ndarray, n_free: int, shrinkage: float) -> Step:
+    """The same from residuals. The ridge is the mean eigenvalue, and more if there are few rows."""
+    ridge = float(np.vdot(residuals, residuals)) * (1 / residuals.shape[1] + 1 / max(n_free, 1)) / 2
+    factor = whitening_factor(*leading_axes(residuals.T, _MAX_RANK), shrinkage * ridge)
+    return step("stretch", axes=factor, gain=-1)
 
 
-def _principal_axes(
-    blocks: list[np.ndarray], weights: np.ndarray, n_columns: int
-) -> list[np.ndarray]:
-    """Each block's part of the principal axes that carry the most weighted variance."""
-    variances, axes = [], []
-    for block, weight in zip(blocks, weights, strict=True):
-        values, vectors = np.linalg.eigh((block.T @ block).astype(np.float64))
-        variances.append(weight * (values[::-1] + _PRIOR_ROWS / len(values)))
-        axes.append(vectors.T[::-1])
-    owners = np.arange(len(axes)).repeat(list(map(len, axes)))
-    best = np.argsort(-np.hstack(variances), kind="stable")[:n_columns]
-    counts = np.bincount(owners[best], minlength=len(axes))
-    return [a[:count].astype(np.float32, "C") for a, count in zip(axes, counts, strict=True)]
+def _neighbourhoods(cosines: np.ndarray) -> np.ndarray:
+    """Each row and its nearest neighbours, in any order. They stand in for its class."""
+    size = min(1 + _N_NEIGHBOURS, len(cosines))
+    return np.argpartition(cosines, -size, axis=1)[:, -size:]
 
 
-def _trust(n_rows: int) -> float:
-    """From 0 to 1. Centred on their own mean, any two rows would be opposites."""
-    return 1 - np.exp(-((n_rows / _FEW_ROWS) ** 2))
+def _trust(labels: Labels) -> float:
+    """From 0 to 1: how far what tells these classes apart will do so for others."""
+    return count_classes(labels) / (count_classes(labels) + _PRIOR_CLASSES)
 
 
-def _shrunk_mean(X: np.ndarray) -> np.ndarray:
-    """The mean, drawn to zero as far as it is short beside the rows' spread about it.
+def _stretch_between(rows: np.ndarray, labels: Labels) -> Step:
+    """The step that lengthens the directions in which the class means differ."""
+    means = class_means(rows, labels.codes)
+    axes = leading_axes((means - means.mean(axis=0)).T, _MAX_RANK)[1].T.astype(np.float32, "C")
+    return step("stretch", axes=axes, gain=_BETWEEN_GAIN * _trust(labels))
+
+
+def _centring(X: np.ndarray) -> list[Step]:
+    """To unit rows about the mean, which is drawn to zero as far as it is short beside the spread.
 
     A short mean says more about the classes at hand than about new ones.
     """
     mean = X.mean(axis=0, dtype=np.float64)
     length, variance = mean @ mean, X.var(axis=0, dtype=np.float64).sum()
-    share = _trust(len(X)) * length / (length + _MEAN_SHRINKAGE * variance or 1)
-    return (share * mean).astype(X.dtype)
+    share = length / (length + _MEAN_SHRINKAGE * variance or 1)
+    share *= 1 - np.exp(-((len(X) / _FEW_ROWS) ** 2))
+    return [step("add", values=(-share * mean).astype(X.dtype)), step("unit")]
 
 
-def _between_factor(X: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """``E``, such that ``I + EᵀE`` stretches the directions in which the class means differ."""
-    means = class_means(X, codes)
-    within = float(np.mean((X - means[codes]) ** 2))
-    scatter, axes = leading_axes((means - means.mean(axis=0)).T, _MAX_BETWEEN_RANK)
-    shares = scatter / (scatter + _HALF_GAIN_RATIO * within * len(means))
-    gain = _BETWEEN_GAIN * (len(X) - len(means)) / (len(X) - len(means) + _FEW_FREE_ROWS)
-    return (axes * np.sqrt(np.sqrt(1 + gain * shares) - 1)).T.astype(np.float32)
+def _reduction(X: np.ndarray, networks: list[list[int]]) -> Step:
+    """Keeps each network's pooled output whole, and the principal components of the rest."""
+    is_pooled = np.hstack([np.arange(sum(sizes)) < sizes[0] for sizes in networks])
+    pooled, rest = np.flatnonzero(is_pooled), np.flatnonzero(~is_pooled)
+    sample = X[sample_rows(len(X), _MAX_COMPONENT_ROWS)]
+    axes = leading_axes(sample[:, rest].T, _N_COMPONENTS)[1].T.astype(np.float32, "C")
+    components = [
+        step("gather", columns=rest),
+        step("project", axes=axes),
+        step("scatter", columns=np.arange(len(axes)), n_columns=_N_COMPONENTS),  # Always as wide.
+    ]
+    return step("join", branches=[[step("gather", columns=pooled)], components])
 
 
-def _clusters(blocks: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
-    """Small clusters by Ward's method, to stand in for classes."""
-    n_rows = len(blocks[0])
-    if n_rows < 2 * _ROWS_PER_CLUSTER:
-        return np.arange(n_rows)
-    centred = (unit_rows(block - block.mean(axis=0)) for block in blocks)
-    cosines = sum(weight * rows @ rows.T for rows, weight in zip(centred, weights, strict=True))
-    distances = np.sqrt(np.maximum(1 - squareform(cosines, checks=False), 0))
-    return ward_clusters(distances, [n_rows // _ROWS_PER_CLUSTER])[0]
+def unlabelled_weights(networks: Sequence[np.ndarray], widths: Sequence[int]) -> np.ndarray:
+    """The blocks' weights, from their matrices of cosines, of which each network has a stack.
 
-
-def trusted_weights(blocks: Sequence[np.ndarray], prior: np.ndarray) -> np.ndarray:
-    """The prior, lowered for each block as far as it disagrees with the first about neighbours.
-
-    Texture and colour help where they follow the subject, as on drawings or groceries. Where they
-    follow the background, as on birds, they disagree with the class token and only add noise.
+    A block counts as far as it agrees with its network's pooled output. Texture and colour do where
+    they follow the subject, as on drawings, but not where they follow the background, as on birds.
+    A network counts by its width, and by how clearly it sorts these images into groups.
     """
-
-    def cosines(block: np.ndarray) -> np.ndarray:
-        rows = unit_rows(block - block.mean(axis=0))
-        return rows @ rows.T - 3 * np.eye(len(rows), dtype=rows.dtype)  # Not its own neighbour.
-
-    if len(blocks) == 1:
-        return np.ones(1)
-    nearest = np.argsort(-cosines(blocks[0]), axis=1, kind="stable")[:, :_N_NEIGHBOURS]
-    ranks = np.zeros(len(blocks))
-    for index, matrix in enumerate(map(cosines, blocks[1:]), start=1):
-        theirs = np.take_along_axis(matrix, nearest, axis=1)
-        ranks[index] = np.mean([np.mean(matrix > column[:, None]) for column in theirs.T])
-    weights = prior * np.exp(-((ranks / _TOLERATED_RANK) ** 2))
-    return weights / weights.sum()
+    weights = []
+    for cosines, width in zip(networks, widths, strict=True):
+        is_pair = np.tri(cosines.shape[1], k=-1, dtype=bool)
+        pairs = np.array([matrix[is_pair] for matrix in cosines])
+        pairs = unit_rows(pairs - pairs.sum(axis=1, keepdims=True) / max(pairs.shape[1], 1))
+        shares = np.r_[_POOLED_PRIOR, (pairs[1:] @ pairs[0]).clip(0) ** _AGREEMENT_POWER]
+        clarity = _transitivity(np.tensordot(shares.astype(np.float32), cosines, 1))
+        weights.append(shares / shares.sum() * width * clarity**_TRANSITIVITY_POWER)
+    return np.hstack(weights) / np.hstack(weights).sum()
 
 
-def fitted_weights(
-    folds: Iterable[tuple[Sequence[np.ndarray], np.ndarray]], start: np.ndarray
-) -> np.ndarray:
-    """The weights under which each positive pair best outscores its image's negative pairs.
+def _transitivity(cosines: np.ndarray) -> float:
+    """The share of the neighbours of a row's neighbours that are also its own, or itself."""
+    nearest = _neighbourhoods(cosines)
+    return float((nearest[nearest][..., None] == nearest[:, None, None]).any(axis=3).mean())
 
-    A fold holds the unit rows of each block, and their classes. This is a soft nearest-neighbour
-    loss with one term for each positive pair (Sohn, 2016), which is convex in the weights.
+
+def fitted_weights(cosines: np.ndarray, labels: Labels) -> np.ndarray:
+    """Fisher's discriminant of positive and negative pairs, by the blocks' ``cosines``.
+
+    It is a least-squares fit in which both kinds count alike, here with no negative weight.
     """
-    problems = []
-    for blocks, codes in folds:
-        same = codes[:, None] == codes
-        positive = same & ~np.eye(len(codes), dtype=bool)
-        anchors = positive.any(axis=1)
-        cosines = np.stack([block[anchors] @ block.T for block in blocks]) / _TEMPERATURE
-        rows, columns = np.nonzero(positive[anchors])
-        problems.append((cosines, ~same[anchors], rows, columns, 1 / np.bincount(rows)[rows]))
-    n_anchors = sum(len(negative) for _, negative, *_ in problems)
-
-    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, gradient = 0.0, np.zeros(len(weights))
-        for cosines, negative, rows, columns, shares in problems:
-            logits = np.tensordot(weights.astype(np.float32), cosines, 1)
-            highest = logits.max(axis=1, where=negative, initial=-np.inf, keepdims=True)
-            # The floor keeps out subnormal numbers, which are slow.
-            odds = np.exp(np.clip(logits - highest, -50, 0)) * negative
-            totals = odds.sum(axis=1)
-            margins = (highest[:, 0] + np.log(totals))[rows] - logits[rows, columns]
-            loss += shares @ np.logaddexp(0, margins)
-            errors = shares * expit(margins)
-            odds *= (np.bincount(rows, errors) / totals)[:, None]
-            odds[rows, columns] = -errors
-            gradient += cosines.reshape(len(weights), -1) @ odds.ravel()
-        return loss / n_anchors, gradient / n_anchors
-
-    bounds, options = [(0, 2)] * len(start), {"maxiter": 60, "ftol": 1e-6}
-    weights = minimize(loss_and_gradient, start / 2, jac=True, bounds=bounds, options=options).x
-    return weights / weights.sum() if weights.any() else start
+    pairs = labels.pairs(_MAX_PAIRS, np.random.default_rng(0))
+    balance = 1 / np.bincount(pairs.same)[pairs.same.astype(int)]
+    X = cosines[:, pairs.left, pairs.right].T.astype(np.float64)
+    weights = LinearRegression(positive=True).fit(X, pairs.same, balance).coef_
+    return np.asarray(weights / (weights.sum() or 1))

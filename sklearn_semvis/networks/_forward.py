@@ -108,8 +108,6 @@ class Family:
         The model's own, or None if only transformers can carry it out.
     whole_image
         How its layers see an image. With None, the model takes any grid of patches.
-    block_weights
-        The share of each of `LayerTransformer`'s blocks, before any images have been seen.
     float_layers
         A regular expression for the dense layers that int8 would harm most. A blank patch enters as
         a very short token, which the first block's rounding would swamp.
@@ -125,7 +123,6 @@ class Family:
     normalisation: tuple[Sequence[float], Sequence[float]]
     preprocessing: Preprocessing | None
     whole_image: Preprocessing | None
-    block_weights: tuple[float, ...] = (0.5, 0.125, 0.1, 0.075, 0.1, 0.05, 0.05)
     float_layers: str = r"blocks\.0\."
     scales_by_token: bool = True
     pooling: Callable[[Operations[Any], Any], Any] | None = None

@@ -83,6 +83,7 @@ class Network:
         output: Output,
         *,
         n_patches: int = 0,
+        skip_ground: bool = False,
         device: str | None = None,
         precision: str | None = None,
         batch_size: int | None = None,
@@ -97,7 +98,9 @@ class Network:
         self.files, self.family, self.output = files, family, output
         self._n_threads = self._n_processes = 1
         square = family.preprocessing if output == "pooled" else family.whole_image
-        self.view = View(family.patch_size, square, 0 if square else n_patches, output)
+        if square:  # Then neither applies, and neither may change the key.
+            n_patches, skip_ground = 0, False
+        self.view = View(family.patch_size, square, n_patches, output, skip_ground)
 
         if precision == "int8":
             _check_int8(device)

@@ -2,7 +2,8 @@
 
 A model that takes any grid sees the whole image, in its shape. A small image is an even grid of
 patches. A larger one has more detail than that grid would hold, so it gets smaller patches in the
-middle, where subjects mostly are, and larger ones towards the edges.
+middle, where subjects mostly are, and larger ones towards the edges. If it is mostly plain ground,
+as a drawing is, they can instead be spent wherever there is something to see.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,6 +20,7 @@ _FINE, _COARSE = 1.64, 0.2
 _FINE_SHARE = 0.91  # Of the patches allowed, about this many are fine ones.
 _LEAST_DETAIL = 1.4  # Below this many times the pixels of an even grid, fine patches show no more.
 _MAX_ASPECT = 4
+_GROUND_TOLERANCE = 16  # A pixel of a plain ground is this near its colour, in spite of JPEG.
 _USUAL_MAX_SIDE = 476  # That of DINOv2 with the default number of patches.
 _CENTRE_SIGMA = 0.25  # Of the Gaussian that weights the patches, in sides of the image.
 COLOUR_BINS = 7
@@ -64,6 +66,7 @@ class View(NamedTuple):
     square: Preprocessing | None
     n_patches: int
     output: str
+    skip_ground: bool = False
 
     @property
     def max_side(self) -> int:
@@ -84,8 +87,9 @@ class View(NamedTuple):
                 grids = (even_grid(whole.height, whole.width, self.n_patches),)
             else:
                 grids = choose_patches(whole.height, whole.width, size, self.n_patches)
-            shapes = [(grid.n_columns * size, grid.n_rows * size) for grid in grids]
-            pictures = [np.asarray(whole.resize(each, Image.Resampling.BICUBIC)) for each in shapes]
+            if self.skip_ground and len(grids) > 1:
+                grids = _over_the_subject(whole, size, self.n_patches) or grids
+            pictures = [_resized(whole, grid, size) for grid in grids]
         patches = np.vstack([_cut(*pair, size) for pair in zip(pictures, grids, strict=True)])
         colours = _colour_histogram(patches, grids) if self.output == "layers" else np.empty(0)
         return Patches(patches.reshape(len(patches), -1), grids, colours)
@@ -100,6 +104,26 @@ class View(NamedTuple):
         shape = [int(shorter * n / min(picture.size)) if shorter else side for n in picture.size]
         left, top = (round((n - side) / 2) if rounds_margins else (n - side) // 2 for n in shape)
         return np.asarray(picture.resize(shape, resample))[top : top + side, left : left + side]
+
+
+def _resized(whole: Image.Image, grid: Grid, size: int) -> np.ndarray:
+    shape = grid.n_columns * size, grid.n_rows * size
+    return np.asarray(whole.resize(shape, Image.Resampling.BICUBIC))
+
+
+def _over_the_subject(whole: Image.Image, size: int, n_patches: int) -> tuple[Grid] | None:
+    """Half of a grid of twice ``n_patches``, if the other half would show only a plain ground."""
+    sample = np.asarray(whole.resize((16, 16), Image.Resampling.NEAREST)).reshape(-1, 3)
+    ground = np.median(sample, axis=0).astype(np.int16)
+    if np.median(np.abs(sample - ground).max(axis=1)) > _GROUND_TOLERANCE:
+        return None
+    grid = even_grid(whole.height, whole.width, 2 * n_patches)
+    patches = _cut(_resized(whole, grid, size), grid, size)
+    is_ground = np.abs(patches - ground).max(axis=(1, 2, 3)) <= _GROUND_TOLERANCE
+    # The network needs some ground too, and gets that nearest the centre.
+    order = np.lexsort(((grid.centres**2).sum(axis=1).round(9), is_ground))
+    kept = grid._replace(kept=tuple(order[:n_patches].tolist()))
+    return (kept,) if is_ground[order[n_patches:]].all() else None
 
 
 def _cut(pixels: np.ndarray, grid: Grid, size: int) -> np.ndarray:

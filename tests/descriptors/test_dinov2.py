@@ -14,7 +14,7 @@ import sklearn_semvis as sv
 from sklearn_semvis import networks
 from sklearn_semvis._utils import MEMORY, unit_rows
 from sklearn_semvis.descriptors import LayerTransformer, describe
-from sklearn_semvis.networks._patches import choose_patches
+from sklearn_semvis.networks._patches import View, choose_patches
 from tests.images.forms import picture
 from tests.networks import save_dinov2
 
@@ -145,3 +145,18 @@ def test_showing_a_pipeline_neither_downloads_nor_loads_its_model(kind, tiny_din
         pipeline = make_pipeline(kind(model))
         assert kind.__name__ in pipeline._repr_html_() and "transform" in dir(pipeline[0])
     assert calls == []
+
+
+@pytest.mark.parametrize("ground", [(255, 255, 255), (20, 90, 160)])
+def test_the_patches_of_a_drawing_can_cover_all_of_its_lines(ground):
+    drawing = np.full((266, 266, 3), ground, np.uint8)
+    drawing[3:6] = drawing[:, 257:260] = 0  # At the edges, where patches would be coarse.
+    view = View(14, None, 176, "layers", skip_ground=True)
+    (grid,) = view.cut(drawing).grids
+    rows, columns = np.divmod(grid.kept, grid.n_columns)
+    assert len(grid.kept) == 176 and grid.n_columns >= 18
+    assert sum(rows == 0) == grid.n_columns and sum(columns == grid.n_columns - 1) == grid.n_rows
+    # With lines all over it, or with no plain ground, an image is cut as usual.
+    drawing[::14] = 0
+    for image in drawing, np.random.default_rng(0).random((266, 266, 3)):
+        assert view.cut(image).grids == view._replace(skip_ground=False).cut(image).grids

@@ -178,7 +178,5 @@ def test_the_blocks_are_described(save, tmp_path):
     layers = LayerTransformer(save(tmp_path))
     rows, sizes = layers.transform(IMAGES), layers.block_sizes()
     assert rows.shape == (4, sum(sizes)) == (4, len(layers.get_feature_names_out()))
-    assert len(layers.block_weights()) == len(sizes)
-    assert sum(layers.block_weights()) == pytest.approx(1)
     for block in np.split(rows, np.cumsum(sizes)[:-1], axis=1)[1:]:
         assert_allclose(np.linalg.norm(block, axis=1), 1, atol=1e-5)

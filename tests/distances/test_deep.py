@@ -15,6 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import sklearn_semvis as sv
+from sklearn_semvis import copies
 from sklearn_semvis._utils import content_key
 from sklearn_semvis.cli import main
 from sklearn_semvis.descriptors import LayerTransformer
@@ -66,13 +67,16 @@ def test_a_processor_without_int8_gives_nearly_the_same_distances(characters, mo
 
 
 def test_images_flattened_images_and_its_own_rows_give_one_model(model):
-    expected = model.fit(IMAGES, y).pairwise_distances(IMAGES)
-    rows, flat = model.descriptor().transform(IMAGES), np.reshape(IMAGES, (48, -1))
-    assert_allclose(model.fit(rows, y).pairwise_distances(iter(IMAGES)), expected, atol=1e-6)
+    # Without their pixels, a few of this network's rows would pass for copies, and be left out.
+    kept = ~copies.repeated_rows(model.descriptor().transform(IMAGES), y)
+    images, labels = np.array(IMAGES)[kept], y[kept]
+    expected = model.fit(images, labels).pairwise_distances(images)
+    rows, flat = model.descriptor().transform(images), images.reshape(len(images), -1)
+    assert_allclose(model.fit(rows, labels).pairwise_distances(iter(images)), expected, atol=1e-6)
     with pytest.raises(ValueError, match=r"set image_shape.*WhitenedDistance"):
-        model.fit(flat, y)
+        model.fit(flat, labels)
     model.set_params(image_shape=(36, 40, 3))
-    assert_allclose(model.fit(flat, y).pairwise_distances(flat), expected, atol=1e-6)
+    assert_allclose(model.fit(flat, labels).pairwise_distances(flat), expected, atol=1e-6)
 
 
 def test_it_refuses_other_weights_and_accepts_its_own_from_elsewhere(tmp_path):

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, Normalizer, StandardScaler
 
 import sklearn_semvis as sv
-from sklearn_semvis.distances import PlainDistance, _whitened, embed, plain_distance
+from sklearn_semvis.distances import PlainDistance, embed, plain_distance
 from sklearn_semvis.pairwise import pairwise_distances
 from tests.distances.test_contract import MODELS, POOL, SPECIAL, TREE, X, labelled, y
 from tests.networks import python
@@ -103,9 +103,7 @@ def test_a_stored_model_gives_the_same_distances(name):
         assert restored(model).ranking_metric
 
 
-@pytest.mark.parametrize("columns", [100, 768])
-def test_a_stored_deep_distance(tiny_dinov2, monkeypatch, columns):
-    monkeypatch.setattr(_whitened, "_MAX_COLUMNS", columns)
+def test_a_stored_deep_distance(tiny_dinov2):
     images, labels = pictures(60)
     model = sv.DeepDistance(model=tiny_dinov2, n_patches=36).fit(images[20:], labels[20:])
     assert_agree(restored(model), model.pairwise_distances(images[:20], images), images)

@@ -2,17 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import fractional_matrix_power
-from scipy.optimize import minimize_scalar
 
 import sklearn_semvis as sv
 from sklearn_semvis._utils import unit_rows
+from sklearn_semvis.distances import _whitened
 from sklearn_semvis.distances._plain import run
-from sklearn_semvis.distances._whitened import (
-    _block_steps,
-    _TrainingSet,
-    fitted_weights,
-    trusted_weights,
-)
+from sklearn_semvis.distances._whitened import _TrainingSet, fitted_weights
 from sklearn_semvis.model_selection import ClassLabels
 
 
@@ -26,13 +21,11 @@ def with_nuisance(width, n_classes=60, per_class=8, seed=0):
 
 def test_the_whitening_is_the_inverse_root_of_the_regularised_covariance():
     X, y = with_nuisance(20)
-    steps = _block_steps(X, y, 1.0, are_classes=False)
-    rows = unit_rows(X + steps[0]["values"])
-    residuals = rows - rows.reshape(60, 8, 20).mean(axis=1)[y]
+    residuals = X - X.reshape(60, 8, 20).mean(axis=1)[y]
     scatter = residuals.T @ residuals
-    ridge = np.trace(scatter) / 20 * (0.4 + 0.6 * 20 / (480 - 60))
-    expected = unit_rows(rows @ fractional_matrix_power(scatter + ridge * np.eye(20), -0.5))
-    assert_allclose(run(steps, X), expected, atol=1e-5)
+    ridge = np.trace(scatter) * (1 / 20 + 1 / (480 - 60)) / 2
+    expected = X @ fractional_matrix_power(np.eye(20) + scatter / ridge, -0.5)
+    assert_allclose(run([_whitened._whitening(residuals, 480 - 60, 1.0)], X), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("width", [20, 5000])
@@ -94,43 +87,57 @@ def test_labelled_pairs_teach_it_too():
     )
 
 
-def test_fitted_weights_minimise_the_loss():
-    rng, y = np.random.default_rng(0), np.arange(60) // 4
-    blocks = [
-        unit_rows(rng.normal(size=(15, 20))[y] + s * rng.normal(size=(60, 20))) for s in (1, 2)
-    ]
+def blocks(*noises, per_class=8, width=30):
+    """Unit rows with these amounts of noise about their classes' means, and the classes."""
+    rng, y = np.random.default_rng(0), np.arange(20 * per_class) // per_class
+    means = rng.normal(size=(20, width))[y]
+    return [unit_rows(means + noise * rng.normal(size=means.shape)) for noise in noises], y
 
-    def loss(share, scale):
-        odds = np.exp(
-            scale * (share * blocks[0] @ blocks[0].T + (1 - share) * blocks[1] @ blocks[1].T)
-        )
-        pairs = [(i, j) for i in range(60) for j in np.flatnonzero(y == y[i]) if i != j]
-        return sum(np.log1p(odds[i, y != y[i]].sum() / odds[i, j]) for i, j in pairs)
 
-    def best(function, high):
-        return minimize_scalar(function, bounds=(0, high), options={"xatol": 2e-3 * high})
-
-    expected = best(lambda share: best(lambda scale: loss(share, scale), 40).fun, 1).x
-    assert fitted_weights([(blocks, y)], np.array([0.5, 0.5]))[0] == pytest.approx(
-        expected, abs=0.01
-    )
+def test_fitted_weights_are_fishers_discriminant():
+    rows, y = blocks(1, 1.3, 2)
+    cosines, (left, right) = np.stack([b @ b.T for b in rows]), np.triu_indices(len(y), 1)
+    pairs, same = cosines[:, left, right], y[left] == y[right]
+    scatter = np.cov(pairs[:, same], ddof=0) + np.cov(pairs[:, ~same], ddof=0)
+    expected = np.linalg.solve(scatter, pairs[:, same].mean(1) - pairs[:, ~same].mean(1))
+    assert_allclose(fitted_weights(cosines, ClassLabels(y)), expected / expected.sum(), atol=1e-6)
 
 
 def test_without_labels_a_block_that_disagrees_with_the_first_loses_its_weight():
-    rng, y = np.random.default_rng(0), np.arange(120) // 6
-    first, alike = (rng.normal(size=(20, 30))[y] + 0.5 * rng.normal(size=(120, 30)) for _ in "ab")
-    weights = trusted_weights([first, alike, rng.normal(size=(120, 30))], np.ones(3))
-    assert_allclose(weights, [0.5, 0.5, 0], atol=0.02)
+    weights = _TrainingSet(np.hstack(blocks(0.2, 0.2, 50)[0]), [[30] * 3], None).weights()
+    assert_allclose(weights, [0.76, 0.24, 0], atol=0.02)
 
 
-def test_fewer_columns_keep_the_cosines_of_new_rows():
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize("better", [0, 1])
+def test_the_network_that_sorts_the_images_better_counts_for_more(labelled, better):
+    rows, y = blocks(*np.roll([0.7, 0.7, 2, 2], 2 * better))
+    training = _TrainingSet(np.hstack(rows), [[30, 30]] * 2, ClassLabels(y) if labelled else None)
+    assert training.weights().reshape(2, 2)[better].sum() > 0.8
+
+
+def test_fewer_columns_keep_the_cosines_of_new_rows(monkeypatch):
     X, y = with_nuisance(200)
-    sets = (_TrainingSet(X, [120, 80], y, ClassLabels(y), n) for n in (None, 60))
-    whole, reduced = (
-        run(s.steps(np.arange(240), 1.0, np.array([0.7, 0.3])), X[240:]) for s in sets
+    training, found = _TrainingSet(X, [[40, 80, 80]], ClassLabels(y)), []
+    for n_components in 160, 20:
+        monkeypatch.setattr(_whitened, "_N_COMPONENTS", n_components)
+        rows = run(training.steps(np.arange(240), 1.0, np.array([0.4, 0.3, 0.3])), X[240:])
+        assert rows.shape[1] == 40 + n_components
+        found.append((rows @ rows.T).ravel())
+    assert np.corrcoef(found)[0, 1] > 0.99
+
+
+def test_one_example_of_each_class_tells_the_most_alike_apart():
+    """Most of a row is shared by its family of classes, and varies from image to image."""
+    rng, y = np.random.default_rng(0), np.arange(800) % 40
+    families = rng.normal(size=(4, 100))
+    shares = np.eye(4)[y % 4] + 0.4 * rng.normal(size=(800, 4))
+    X = shares @ families + 0.25 * rng.normal(size=(40, 100))[y]
+    plain, ours = (
+        1 - sv.FewShotClassifier(model).fit(X[:40], y[:40]).score(X[40:], y[40:])
+        for model in (sv.DirectDistance("cosine"), sv.WhitenedDistance())
     )
-    assert (whole.shape[1], reduced.shape[1]) == (200, 60)
-    assert np.corrcoef((whole @ whole.T).ravel(), (reduced @ reduced.T).ravel())[0, 1] > 0.99
+    assert ours < plain / 2
 
 
 def test_rows_of_an_unfamiliar_kind_are_not_drawn_together():
