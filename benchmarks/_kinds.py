@@ -1,5 +1,6 @@
 """Five more kinds of image, on which nothing is tuned, and ways to spoil an image."""
 
+from functools import cache
 from pathlib import Path
 from string import ascii_letters, digits
 
@@ -38,12 +39,58 @@ def load_kind(name):
         images, target = data.background_images, data.background_target
     codes = np.unique(target, return_inverse=True)[1]
     rows = sample_per_class(codes, 60 if name == "fashion" else 12, np.random.default_rng(0))
-    rows = rows[np.isin(codes[rows], np.random.default_rng(0).permutation(codes.max() + 1)[:60])]
+    rows = rows[np.isin(codes[rows], _kept_classes(codes.max() + 1))]
     images = [
         sv.images.Crop(images[row], tuple(data.boxes[row])) if name == "tiny" else images[row]
         for row in rows
     ]
     return sv.images.image_array(images), np.unique(codes[rows], return_inverse=True)[1]
+
+
+@cache
+def described(name):
+    """The images, the rows that `DeepDistance` takes in their place, and the classes."""
+    images, y = load_kind(name)
+    return images, sv.DeepDistance().descriptor().transform(images), y
+
+
+def some_classes(y, n_classes, seed):
+    """A mask of the images of random classes, or None if under three others would be left."""
+    chosen = np.random.default_rng([seed, n_classes]).permutation(y.max() + 1)[:n_classes]
+    return np.isin(y, chosen) if n_classes + 3 <= y.max() + 1 else None
+
+
+@cache
+def whole_class(name, label):
+    """All images of a class of CIFAR-100 (100) or Fashion-MNIST (270), and their rows."""
+    if name == "fashion":
+        data = sv.datasets.load_fashion_sample()
+        images, target = data.background_images, data.background_target
+    else:
+        data = sv.datasets.load_cifar100(real_data.cifar100())
+        images, target = data.images, data.target
+    classes = np.unique(target)[_kept_classes(len(np.unique(target)))]
+    images = sv.images.image_array(images[target == classes[label]])
+    return images, sv.DeepDistance().descriptor().transform(images)
+
+
+def uneven_classes(name, seed, as_rows, with_known=False):
+    """A draw of one large class and up to nine of two images, and the images to measure on.
+
+    The large one has all of its images, which for most sets are only 10 to 40.
+    """
+    (*forms, y), rng = described(name), np.random.default_rng(seed)
+    large = seed % 2 if name in ("cifar", "fashion") else rng.integers(y.max() + 1)
+    small = rng.permutation(np.setdiff1d(y, large))[: min(9, y.max() - 3)]
+    X, rows = forms[as_rows], [rng.permutation(np.flatnonzero(y == c))[:2] for c in small]
+    many = whole_class(name, large)[as_rows] if name in ("cifar", "fashion") else X[y == large]
+    rows, new = np.hstack(rows), (y != large) & (with_known | ~np.isin(y, small))
+    new[rows] = False
+    yield np.concatenate([many, X[rows]]), np.r_[[large] * len(many), y[rows]], X[new], y[new]
+
+
+def _kept_classes(n_classes):
+    return np.sort(np.random.default_rng(0).permutation(n_classes)[:60])
 
 
 def glyph(number, rng):

@@ -3,10 +3,13 @@
 import numpy as np
 
 import sklearn_semvis as sv
+from sklearn_semvis._utils import sample_for_pairs
 from sklearn_semvis.model_selection import ClassLabels
-from tests import real_data
 
-N_PAIRS = 4000
+from ._kinds import UNTUNED, load_kind
+from ._sets import SETS
+
+N_PAIRS = 2000
 
 
 def cells(title, model, images, target):
@@ -18,15 +21,15 @@ def cells(title, model, images, target):
     return {
         f"{title}: answered %": f"{100 * answered.mean():.1f}",
         f"{title}: right %": f"{100 * right.mean():.1f}" if len(right) else "",
-        f"{title}: calibration error": f"{error:.3f}",
+        f"{title}: calibration error": f"{error:.2f}",
     }
 
 
 def run():
-    for folder in [real_data.caltech(), *sorted(real_data.domains().iterdir())]:
-        data = sv.datasets.load_image_folder(folder)
-        row = {"Images": "Caltech-101" if folder == real_data.caltech() else folder.name}
-        row |= cells("Alone", None, data.images, data.target)
-        train = np.isin(data.target, data.target_names[::2])
-        model = sv.DeepDistance().fit(data.images[train], data.target[train])
-        yield row | cells("Fitted", model, data.images[~train], data.target[~train])
+    for name in SETS + UNTUNED:
+        images, y = load_kind(name)
+        rows = sample_for_pairs(y, 300, seed=1)
+        row = {"Images": name + " (left out)" * (name in UNTUNED)}
+        row |= cells("Alone", None, images[rows], y[rows])
+        model = sv.DeepDistance().fit(images[y % 2 == 0], y[y % 2 == 0])
+        yield row | cells("Fitted", model, images[y % 2 == 1], y[y % 2 == 1])

@@ -1,90 +1,78 @@
-"""Whether stated false-positive rates hold on unseen classes of each domain.
+"""Whether a false-positive rate of 5% holds on unseen classes.
 
-Each model is fitted on random classes of a domain, three times over, and measured on all pairs of
-the other classes. The pool is the Tiny ImageNet sample.
+Each model is fitted on random classes of a set, and measured on all pairs of the other classes. The
+calibration's constants come from the seven sets, and never saw the five other kinds. The pool is
+the Tiny ImageNet sample, so its crops are left out for the methods that use it.
 """
+
+from itertools import product
 
 import numpy as np
 from sklearn.base import clone
 
 import sklearn_semvis as sv
+from sklearn_semvis._utils import sample_for_pairs, sample_per_class
 from sklearn_semvis.recipes import make_method
-from tests import real_data
 
+from ._kinds import UNTUNED, described, some_classes, uneven_classes
 from ._protocol import background
+from ._sets import SETS
 
-METHODS = ("imagenet-ch", "best", "deep-learned")
-ASKED, DRAWS = 0.05, 3
-# The number of training classes (None is half of them), and whether the model sees their labels.
-CASES = {
-    "Half of the classes (25 to 40)": (None, True),
-    "The same, no labels": (None, False),
-    "Ten classes": (10, True),
-    "Ten classes, no labels": (10, False),
-    "Four classes": (4, True),
-    "Two classes": (2, True),
-    "Two classes, no labels": (2, False),
-    "Two images": (0, False),
-}
+ASKED = 0.05
+DRAWS = {"deep-learned": 5, "best": 2, "imagenet-ch": 2}
+CASES = "Half, 24 or more", "Ten", "Ten, uneven", "Four"
 
 
-def splits(n_classes):
-    for folder in sorted(real_data.domains().iterdir()):
-        data = sv.datasets.load_image_folder(folder)
-        count = len(data.target_names) // 2 if n_classes is None else n_classes
-        if len(data.target_names) < count + 3 or (n_classes is None and count < 10):
-            continue
-        for seed in range(100, 100 + DRAWS):
-            rng = np.random.default_rng(seed)
-            train = np.isin(data.target, rng.permutation(data.target_names)[:count])
-            rows = np.flatnonzero(train) if count else rng.choice(len(train), 2, replace=False)
-            yield data.images[rows], data.target[rows], data.images[~train], data.target[~train]
-
-
-def calibration_error(model, same, distances):
-    probability = model._calibration.probability(distances, 0.5)
-    return sv.plotting.ReliabilityDisplay(same, probability).calibration_error
+def splits(name, case, method):
+    images, rows, y = described(name)
+    X = rows if method == "deep-learned" else images
+    n_classes = {"Half": (y.max() + 1) // 2, "Ten": 10, "Four": 4}[case.partition(",")[0]]
+    for seed in range(100, 100 + DRAWS[method]):
+        if case == "Ten, uneven":
+            yield from uneven_classes(name, seed, as_rows=method == "deep-learned")
+        elif (known := some_classes(y, n_classes, seed)) is not None:
+            train = np.flatnonzero(known)[sample_per_class(y[known], 20, np.random.default_rng(0))]
+            if case != CASES[0] or n_classes > 10:
+                yield X[train], y[train], X[~known], y[~known]
 
 
 def trial(model, X, y, X_new, y_new):
-    """The real rate, whether each of two intervals covers its rate, and the calibration error."""
-    strict = clone(model).set_params(false_positive_rate=ASKED).fit(X, y)
-    if strict.operating_point_ is None:
-        return None
-    same, distances = sv.metrics.all_pairs(strict.pairwise_distances(X_new), y_new)
-    points = strict.operating_point_, clone(model).fit(X, y).operating_point_
-    rates = [np.mean(distances[~same] <= point.threshold) for point in points]
-    intervals = [point.false_positive_interval for point in points]
-    covered = [low <= rate <= high for rate, (low, high) in zip(rates, intervals, strict=True)]
-    return (
-        rates[0],
-        np.mean(covered),
-        np.nan if y is None else calibration_error(strict, same, distances),
-    )
+    """Whether it answers, the two real rates, and whether the interval covers the real one."""
+    model, rows = clone(model).set_params(false_positive_rate=ASKED), sample_for_pairs(y_new, 400)
+    X_new, y_new = X_new[rows], y_new[rows]
+    try:
+        model.fit(X, y).predict_pairs(X_new, X_new[::-1])
+    except sv.distances.NoVerdictError:
+        return False, np.nan, np.nan, np.nan
+    same, distances = sv.metrics.all_pairs(model.pairwise_distances(X_new), y_new)
+    real, found = (np.mean(distances[kind] <= model.threshold_) for kind in (~same, same))
+    low, high = model.operating_point_.false_positive_interval
+    return True, real, found, low <= real <= high
 
 
-def rows(name):
-    model = make_method(name, background(), n_jobs=-1)
-    for case, (n_classes, labelled) in CASES.items():
-        trials = [
-            trial(model, X, y if labelled else None, *new) for X, y, *new in splits(n_classes)
-        ]
-        answered = np.array([found for found in trials if found])
-        row = {
-            "Method": f"`{name}`",
-            "Fitted on": case,
-            "Answers": f"{len(answered)} of {len(trials)}",
-        }
-        if len(answered):
-            rates, covered, errors = answered.T
-            low, middle, high = 100 * np.quantile(rates, [0, 0.5, 1])
-            row["Real rate %: median (range)"] = f"{middle:.1f} ({low:.1f} to {high:.1f})"
-            row["Interval covers"] = f"{covered.mean():.0%}"
-            if labelled:
-                row["Calibration error: mean (worst)"] = f"{errors.mean():.3f} ({errors.max():.3f})"
-        yield row
+def cells(title, trials, is_few):
+    answers, real, found, covered = np.array(trials)[[trial[0] for trial in trials]].T
+    within = real <= 0.15 if is_few else (real >= 0.005) & (real <= 0.1)
+    low, middle, high = 100 * np.quantile(real, [0, 0.5, 1])
+    print(title, "intervals cover", covered.mean(), (100 * np.sort(real)).round(1))
+    return {
+        f"{title}: answered, in range, of draws": f"{len(answers)}, {within.sum()}, {len(trials)}",
+        f"{title}: false % (range)": f"{middle:.1f} ({low:.1f} to {high:.1f})",
+        f"{title}: true %": f"{100 * found.mean():.0f}",
+    }
 
 
 def run():
-    for name in METHODS:
-        yield from rows(name)
+    for method, case, labelled in product(DRAWS, CASES, (True, False)):
+        is_deep = method == "deep-learned"
+        model = make_method(method, None if is_deep else background(), n_jobs=-1)
+        row = {"Method": f"`{method}`", "Classes": case + ", no labels" * (not labelled)}
+        for title, names in ("Seven sets", SETS), ("Other kinds", UNTUNED[: 4 + is_deep]):
+            trials = [
+                trial(model, X, y if labelled else None, *new)
+                for name in names
+                for X, y, *new in splits(name, case, method)
+            ]
+            if any(answers for answers, *_ in trials):
+                row |= cells(title, trials, case == "Four")
+        yield row

@@ -44,6 +44,7 @@ from .experiments import ResNet32Classifier as ResNet32Classifier
 from .model_selection import ClassDisjointKFold as ClassDisjointKFold
 from .pool import BackgroundPool as BackgroundPool
 from .recipes import make_semantic_distance as make_semantic_distance
+from .tasks import DriftDetector as DriftDetector
 from .tasks import FewShotClassifier as FewShotClassifier
 from .tasks import ImageIndex as ImageIndex
 from .tasks import audit as audit

@@ -12,7 +12,7 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils import Seed, as_generator
-from ..distances import embed, fit_model, refuse_leaks, unwrap_distance
+from ..distances import check_kind, embed, fit_model, refuse_leaks, unwrap_distance
 from ..images import Samples, are_images, image_array, image_key
 from ..metrics import operating_point
 from ..model_selection import DisjointKFold, Fold, PairLabels, disjoint_folds
@@ -73,18 +73,23 @@ class PairClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         else:
             threshold = distance.threshold_
         self.model_, self.classes_, self.threshold_ = fitted.model, classes, threshold
+        self._is_frozen = isinstance(last, FrozenEstimator)
         return self
 
     def decision_function(self, X: Pairs) -> np.ndarray:
         """How far each pair's distance is under the threshold."""
-        distances = self._distances(X)
+        distances = self._distances(*index_pairs(X))
         # A threshold that accepts nothing is -inf, which would leave no ranking.
         threshold = self.threshold_ if np.isfinite(self.threshold_) else -1.0
         return np.nextafter(threshold, np.inf) - distances
 
     def predict(self, X: Pairs) -> np.ndarray:
-        """Each pair's label."""
-        same = self._distances(X) <= self.threshold_
+        """Each pair's label. Images of another kind than the training ones are refused."""
+        items, left, right = index_pairs(X)
+        same = self._distances(items, left, right) <= self.threshold_
+        # A frozen model knows only its own training images, on which this threshold was not placed.
+        for side in () if self._is_frozen else (left, right):
+            check_kind(self.model_, items[np.unique(side)])
         return self.classes_[same.astype(int)]
 
     def __sklearn_tags__(self) -> Tags:
@@ -94,9 +99,8 @@ class PairClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags.input_tags.three_d_array = tags.input_tags.string = True
         return tags
 
-    def _distances(self, X: Pairs) -> np.ndarray:
+    def _distances(self, items: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         check_is_fitted(self)
-        items, left, right = index_pairs(X)
         refuse_leaks(self.model_, items)
         return embed(self.model_, items).listed(left, right).astype(np.float64)
 

@@ -96,11 +96,13 @@ def run(arguments: argparse.Namespace) -> None:
         )
         default = "best" if sv.pool.has_images(pool) else "imagenet-ch"
     name = arguments.method or default
-    if arguments.plot and name != "deep-learned":
-        raise ValueError(f"--plot needs the method deep-learned, not {name}.")
+    if arguments.plot and name not in ("deep-learned", "deep-fused"):
+        raise ValueError(f"--plot needs the method deep-learned or deep-fused, not {name}.")
 
     if name == "deep-learned" and pool is None and arguments.examples is None:
-        model, answer = None, _answer_alone(pair, arguments)
+        description = "DINOv2-small, on these two images alone"
+        model, answer = None, _Answer(name, description, math.nan, arguments.prior)
+        _judge(answer, None, pair, arguments)
     else:
         model = _fitted(name, pair, pool, arguments)
         answer = _answer(name, model, pair, pool, arguments)
@@ -140,15 +142,6 @@ def _fitted(
     return model.fit(pair)
 
 
-def _answer_alone(pair: ImageArray, arguments: argparse.Namespace) -> _Answer:
-    description = "DINOv2-small, on these two images alone"
-    answer = _Answer("deep-learned", description, math.nan, arguments.prior)
-    _judge(answer, None, pair, arguments)
-    if answer.verdict == "unsure":
-        answer.notes.append(f"{_GIVE_EXAMPLES} for a surer verdict.")
-    return answer
-
-
 def _answer(
     name: str,
     model: BaseEstimator,
@@ -161,7 +154,7 @@ def _answer(
     answer = _Answer(name, f"{name} ({sv.recipes.METHODS[name]})", value, arguments.prior)
     point, notes = distance.operating_point_, answer.notes
     has_examples = arguments.examples is not None
-    is_like_pool = pool is not None and sv.distances.Resemblance(pool).holds_for(pair)
+    is_like_pool = pool is not None and sv.distances.PoolReference(pool).resembles(pair)
     if not has_examples and pool is not None and not is_like_pool:
         notes.append(
             "No verdict: these images are unlike the pool's, so its threshold would not hold."
@@ -201,6 +194,8 @@ def _judge(
         ) from error
     answer.distance, answer.verdict = float(result.distance[0]), str(result.verdict[0])
     answer.probability = None if math.isnan(result.probability[0]) else float(result.probability[0])
+    if answer.verdict == "unsure":
+        answer.notes += [str(result.reason[0]), f"{_GIVE_EXAMPLES} for a surer verdict."]
 
 
 def _as_text(answer: _Answer) -> str:

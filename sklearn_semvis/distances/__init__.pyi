@@ -5,7 +5,10 @@ from ._background import is_flattened as is_flattened
 from ._base import BaseDistance as BaseDistance
 from ._calibration import MIN_CLASSES as MIN_CLASSES
 from ._calibration import NoVerdictError as NoVerdictError
-from ._calibration import Resemblance as Resemblance
+from ._calibration import PoolReference as PoolReference
+from ._calibration import appearance_weights as appearance_weights
+from ._calibration import between as between
+from ._calibration import compact as compact
 from ._calibration import fit_temperature as fit_temperature
 from ._calibration import nearest_class_threshold as nearest_class_threshold
 from ._calibration import two_image_probabilities as two_image_probabilities
@@ -24,10 +27,12 @@ from ._leaks import leaked_images as leaked_images
 from ._leaks import refuse_leaks as refuse_leaks
 from ._lmnn import LMNN as LMNN
 from ._max_margin import MaxMarginDistance as MaxMarginDistance
+from ._pipelines import check_kind as check_kind
 from ._pipelines import embed as embed
 from ._pipelines import embed_to_score as embed_to_score
 from ._pipelines import fit_model as fit_model
-from ._pipelines import pair_probabilities as pair_probabilities
+from ._pipelines import judge_pairs as judge_pairs
+from ._pipelines import model_traits as model_traits
 from ._pipelines import running_on as running_on
 from ._pipelines import split_descriptor as split_descriptor
 from ._pipelines import unwrap_distance as unwrap_distance

@@ -10,12 +10,17 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 
-from .._utils import check_labels, unfreeze
+from .._utils import check_labels, sample_rows, unfreeze
 from ..descriptors import GISTTransformer, describe
 from ..images import ImageArray, Samples, UnreadableImageError, validate_input
-from ..pool import BackgroundPool, find_copies, open_pool
+from ..pool import BackgroundPool, cached_neighbors, count_copies, find_copies, open_pool
 
 Background = BackgroundPool | str | os.PathLike[str]
+
+_N_NEIGHBORS, _N_SAMPLED = 10, 300
+# The share of a pool image's neighbours that must agree for its category to count as recognisable.
+# Images of the pool's categories come at least this far from the agreement of others to that.
+_RECOGNISABLE, _FAMILIAR = 0.45, 0.7
 
 
 class BackgroundMixin:
@@ -129,3 +134,24 @@ def describe_queries(
             "like the pool's, or make the pool with BackgroundPool.build."
         )
     return describe(extractor, images, n_jobs=n_jobs, verbose=verbose)
+
+
+def are_of_pool_categories(pool: BackgroundPool, features: np.ndarray, n_jobs: int | None) -> bool:
+    """Whether the images' neighbours agree on a category as those of the pool's own images do."""
+    k = int(np.clip(np.median(pool.class_counts) - 1, 1, _N_NEIGHBORS))
+
+    def agreement(rows: np.ndarray, own: np.ndarray | None = None) -> float:
+        distances, indices = cached_neighbors(pool, rows, k, n_jobs=n_jobs)
+        counted = np.arange(indices.shape[1]) >= count_copies(pool, distances, indices)[:, None]
+        if own is not None:  # As for an image whose category the pool lacks.
+            counted &= pool.codes[indices] != own[:, None]
+        nearest = (pool.codes[row[kept][:k]] for row, kept in zip(indices, counted, strict=True))
+        return float(np.mean([np.bincount(codes, minlength=1).max() / k for codes in nearest]))
+
+    sample = sample_rows(len(pool), _N_SAMPLED)
+    rows = pool.take(sample)
+    if (familiar := agreement(rows)) < _RECOGNISABLE:
+        return False
+    foreign = min(agreement(rows, pool.codes[sample]), familiar - 0.25)
+    found = agreement(features[sample_rows(len(features), _N_SAMPLED)])
+    return found >= foreign + _FAMILIAR * (familiar - foreign)

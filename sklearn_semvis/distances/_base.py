@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils import Tags, _safe_indexing, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils import check_labels, row_blocks
@@ -20,13 +20,21 @@ from ..metrics import all_pairs_auc, check_false_positive_rate
 from ..model_selection import ClassLabels, PairLabels, Target, as_labels
 from ._calibration import (
     MAX_IMAGES,
+    MIN_CLASSES,
+    N_REFERENCES,
     Calibration,
     LabelledPairs,
     NoVerdictError,
+    PoolReference,
+    Reference,
+    Traits,
+    are_odd,
     calibrate,
+    distinct_sample,
     measured_pairs,
+    reference_sample,
 )
-from ._leaks import are_repeats, check_leaks, leaked_images, refuse_leaks
+from ._leaks import are_repeats, check_leaks, leaked_images, refuse_leaks, training_sample
 from ._plain import Comparison, Embedding, Matrix, Step, compare, dense, own_comparison, run
 
 
@@ -47,9 +55,9 @@ class StepTransformer(TransformerMixin, BaseEstimator):
         Images are refused if the model learned from a pool's copies of them, since a later step of
         a pipeline would look better on them than it is.
         """
-        X = self._checked(X)
-        refuse_leaks(self, X)
-        return self._transformed(X)
+        checked = self._checked(X)
+        refuse_leaks(self, checked if isinstance(checked, ImageArray) else X)
+        return self._transformed(checked)
 
     def fit_transform(self, X: Samples, y: ArrayLike | None = None) -> np.ndarray:
         """Fit to ``X`` and its classes ``y``, then transform ``X``."""
@@ -139,6 +147,8 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
             pairs = None if target is None else self._training_pairs(X, target)
         self._calibration = calibrate(X, target, pairs, self._embedding, rate, self._open_set)
         self.operating_point_ = self._calibration.point
+        if self.operating_point_ is not None:
+            self._reference = self._calibration.reference or self._own_reference(X, target)
         return self
 
     def pairwise_distances(self, X: Samples, Y: Samples | None = None) -> np.ndarray:
@@ -151,7 +161,10 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
         return first.paired(second)
 
     def predict_pairs(self, X: Samples, Y: Samples) -> np.ndarray:
-        """Whether each row of ``X`` shows the same category as its partner in ``Y``."""
+        """Whether each row of ``X`` shows the same category as its partner in ``Y``.
+
+        New classes get an answer. Another kind of image raises a ``ValueError``.
+        """
         return self._calibrated_distances(X, Y) <= np.float64(self.threshold_)
 
     def predict_pairs_proba(self, X: Samples, Y: Samples, *, prior: float = 0.5) -> np.ndarray:
@@ -240,20 +253,57 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
         X = self._checked(X)
         y = check_labels(y, len(X))
         check_leaks(leaked := leaked_images(model, images), images)
-        originals = image_array(images) if are_images(images) else X  # Pixels show edited copies.
+        # Pixels show edited copies. A table may hold other columns beside its images.
+        originals = (
+            image_array(images) if not hasattr(images, "columns") and are_images(images) else X
+        )
         return self._embedding(X), y, leaked | are_repeats(originals, ClassLabels(y), self.n_jobs)
 
     def _calibrated_distances(self, X: Samples, Y: Samples) -> np.ndarray:
         """The pairs' distances, unless the calibration does not hold for these images."""
         self.threshold_  # noqa: B018  (It raises if there is none.)
-        distances = self.paired_distances(X, Y)
-        if self._calibration.resemblance is not None:
-            sides = [self._checked(side) for side in (X, Y)]
-            if isinstance(sides[0], ImageArray) == isinstance(sides[1], ImageArray):
-                sides = [np.concatenate(sides).view(type(np.asanyarray(sides[0])))]
-            for side in sides:
-                self._calibration.check_queries(side, self._embedding)
+        sides = self._checked(X), self._checked(Y)
+        distances = self._embedding(sides[0]).paired(self._embedding(sides[1]))
+        for side in sides:
+            self._check_kind(side)
         return distances
+
+    def _check_kind(self, X: np.ndarray) -> None:
+        """Refuse validated images if, taken together, they are of another kind."""
+        if not self._threshold_holds(X):
+            raise NoVerdictError(
+                f"{self._reference.doubt} Distances still work. For verdicts, fit it on images of "
+                f"this kind, of {MIN_CLASSES} or more classes."
+            )
+
+    def _doubts(self, X: np.ndarray) -> np.ndarray:
+        """Why each image may be of another kind, or "". If all together are, each one is."""
+        if not self._threshold_holds(X):
+            return np.full(len(X), self._reference.doubt)
+        blocks = (_safe_indexing(X, block) for block in gen_batches(len(X), N_REFERENCES))
+        novelty = [self._reference.measure(self._query_traits(images))[0] for images in blocks]
+        return np.where(are_odd(np.concatenate(novelty)), self._reference.doubt, "")
+
+    def _threshold_holds(self, X: np.ndarray) -> bool:
+        assert self.operating_point_ is not None
+        accepted = np.eye(len(X := distinct_sample(X)), dtype=bool)
+        if len(X) > 1:
+            accepted |= self._embedding(X).pairwise() <= self.threshold_
+        return self._reference.holds_for(self._query_traits(X), accepted, self.operating_point_)
+
+    def _own_reference(self, X: np.ndarray, y: Target | None) -> Reference:
+        """A sample of the training images, from among those that a fit has described."""
+        described, labels = training_sample(np.arange(len(X)), y)
+        rows, codes = reference_sample(len(described), labels)
+        return Reference(self._traits(_safe_indexing(X, described[rows])), codes)
+
+    def _query_traits(self, X: np.ndarray) -> Traits:
+        reference = self._reference
+        return reference.traits(X) if isinstance(reference, PoolReference) else self._traits(X)
+
+    def _traits(self, X: np.ndarray) -> Traits:
+        """What shows the kind of validated images. A fit has no part in it."""
+        return Traits.of(X, self._features(X), self.n_jobs)
 
     def _comparison(self) -> Comparison:
         """How two rows are compared, in the form that an index stores."""

@@ -26,11 +26,20 @@ from ..images import ImageArray, Samples, image_array, validate_inner_input
 from ..model_selection import ClassLabels, Labels, PairLabels, Target, as_labels, disjoint_folds
 from ..pool import BackgroundPool, has_images
 from ._base import BaseDistance
-from ._calibration import Embed, LabelledPairs, Resemblance, measured_pairs, rescaled_pairs
+from ._calibration import (
+    Embed,
+    LabelledPairs,
+    PoolReference,
+    Reference,
+    Traits,
+    measured_pairs,
+    reference_sample,
+    rescaled_pairs,
+)
 from ._leaks import PoolLeakError, holding_out, learned_copies, without_copies_or_outliers
 from ._learned import OptionalTransformMixin, require_pairs
 from ._max_margin import solve_pair_svm
-from ._pipelines import embed_each, fit_each, model_steps, unwrap_distance
+from ._pipelines import embed_each, fit_each, model_steps, model_traits, unwrap_distance
 from ._plain import Comparison, Embedding, Matrix, Step, run, step, weighted_sum
 
 _MAX_SVM_PAIRS = 40_000
@@ -194,6 +203,7 @@ class CombinedDistance(OptionalTransformMixin, BaseDistance):
             folds = [] if self.cv is None else disjoint_folds(labels, self.cv, rng)
             models = (members.refit(train, labels) for train, _ in folds)
             pairs = rescaled_pairs(np.arange(len(X)), labels, folds, models, members.embed, rng)
+            pairs = pairs._replace(reference=members.reference(labels))
         else:
             pairs = members.pool_pairs(rng)
 
@@ -221,6 +231,9 @@ class CombinedDistance(OptionalTransformMixin, BaseDistance):
 
     def _leaked(self, X: np.ndarray) -> np.ndarray:
         return reduce(np.logical_or, (learned_copies(model, X) for _, model in self.members_))
+
+    def _traits(self, X: np.ndarray) -> Traits:
+        return model_traits(self.members_[0][1], X, self.n_jobs)
 
     def _checked_members(self) -> tuple[dict[str, BaseEstimator], np.ndarray | None]:
         """The members that are not dropped, and their fixed weights if there are any."""
@@ -298,7 +311,7 @@ class Members:
     ) -> None:
         self._X, self._n_jobs = X, n_jobs
         fitted = fit_each(templates, [X] * len(templates), labels, n_jobs, as_fold=False)
-        self.models = [each.model for each in fitted]
+        self.models, self._first = [each.model for each in fitted], fitted[0]
         self.embeddings = [each.embedding(n_jobs) for each in fitted]
         # A fold repeats only the tail of a member, from its first step that might use labels.
         self._tails, self._inputs = [], []
@@ -326,6 +339,17 @@ class Members:
             ) from error
         return partial(self._embed_by, [each.model for each in fitted])
 
+    def reference(self, labels: Labels) -> Reference:
+        """The training images by the first member's features, which are not computed again."""
+        rows, codes = reference_sample(labels.n_images, labels)
+        last = (
+            self._first.model[-1] if isinstance(self._first.model, Pipeline) else self._first.model
+        )
+        features = model_traits(
+            last, _safe_indexing(self._first.inputs[-1], rows), self._n_jobs
+        ).rows
+        return Reference(Traits.of(_safe_indexing(self._X, rows), features, self._n_jobs), codes)
+
     def training_distances(self, rng: np.random.Generator) -> np.ndarray:
         """Each member's distances within a random sample of the training rows."""
         rows = np.sort(rng.permutation(len(self._X))[: _SAMPLE["max_images"]])
@@ -348,7 +372,7 @@ class Members:
             pairs = measured_pairs(rows, labels, embed, rng=rng, **_SAMPLE)
         except (OSError, PoolLeakError):  # Its images are gone, or a member learned from them.
             return None
-        return pairs._replace(resemblance=Resemblance(pool))
+        return pairs._replace(reference=PoolReference(pool))
 
     def _embed_by(self, models: list[BaseEstimator], rows: np.ndarray) -> list[Embedding]:
         return embed_each(models, self._inputs_at(rows), self._n_jobs)

@@ -3,9 +3,11 @@
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
+from .._utils import unit_rows
 from ..model_selection import Target
 from ..pairwise import check_features, resolve_metric
 from ._base import BaseDistance
+from ._calibration import Traits
 
 
 class DirectDistance(OneToOneFeatureMixin, BaseDistance):
@@ -55,3 +57,6 @@ class DirectDistance(OneToOneFeatureMixin, BaseDistance):
 
     def _features(self, X: np.ndarray) -> np.ndarray:
         return check_features(X, self.metric_)
+
+    def _traits(self, X: np.ndarray) -> Traits:
+        return super()._traits(unit_rows(X) if self.metric_ == "cosine" else X)

@@ -15,7 +15,8 @@ from ..descriptors import ImageTransformer, describe
 from ..images import Samples
 from ..model_selection import Labels, PairLabels
 from ._base import BaseDistance, is_built_in
-from ._plain import Embedding, Pass, Step, own_comparison, own_step
+from ._calibration import Traits, distinct_sample
+from ._plain import Embedding, Pass, Step, own_comparison, own_step, run
 
 
 class Fitted(NamedTuple):
@@ -94,19 +95,39 @@ def running_on(estimator: BaseEstimator, device: str | None, n_jobs: int | None)
     return with_options(estimator, **given) if given and "device" in vars(estimator) else estimator
 
 
-def pair_probabilities(
+def model_traits(model: BaseEstimator, X: np.ndarray, n_jobs: int | None) -> Traits:
+    """What shows the kind of validated images to a fitted model, with their pixels."""
+    distance, steps = unwrap_distance(model)[1], model_steps(model)[:-1]
+    if not steps:
+        return distance._traits(distance._checked(X))
+    return Traits.of(X, distance._traits(distance._checked(run(steps, X, n_jobs))).rows, n_jobs)
+
+
+def judge_pairs(
     model: BaseEstimator,
     X: Samples,
     Y: Samples,
     prior: float,
     device: str | None,
     n_jobs: int | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The distance of each pair under a fitted model, and the probability of "same"."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair's distance, its probability of "same", and any reason to trust neither."""
     steps, distance = unwrap_distance(model)
+    distance.threshold_  # noqa: B018  (It raises if there is none.)
     *steps, distance = (running_on(each, device, n_jobs) for each in [*steps, distance])
-    distances = distance._calibrated_distances(apply_steps(steps, X), apply_steps(steps, Y))
-    return distances, distance._calibration.probability(distances, prior)
+    first, second = (distance._checked(apply_steps(steps, side)) for side in (X, Y))
+    distances = distance._embedding(first).paired(distance._embedding(second))
+    doubts, others = distance._doubts(first), distance._doubts(second)
+    doubts = np.where(doubts == "", others, doubts)
+    probability = distance._calibration.probability(distances, prior)
+    probability[(doubts != "") & ~np.isnan(probability)] = prior
+    return distances, probability, doubts
+
+
+def check_kind(model: BaseEstimator, X: np.ndarray) -> None:
+    """Refuse images for which the threshold of a fitted model does not hold."""
+    steps, distance = unwrap_distance(model)
+    distance._check_kind(distance._checked(apply_steps(steps, distinct_sample(X))))
 
 
 def fit_model(

@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .._utils import sample_for_pairs
 
-_MAX_FOLDS, _CLASSES_PER_FOLD = 5, 2.5
+_CLASSES_PER_FOLD = 2.5
 _ENOUGH_CLASS_PAIRS, _MAX_ROUNDS = 60, 5
 
 
@@ -139,13 +139,13 @@ def count_classes(labels: Labels) -> int:
     return int(np.sum(np.bincount(labels.codes) > 1))
 
 
-def class_folds(labels: Labels) -> list[list[Fold]]:
+def class_folds(labels: Labels, max_folds: int = 5) -> list[list[Fold]]:
     """Rounds of as many folds as the classes allow, so that a fold's model is like the final one.
 
     A round compares only the classes that share a fold, so few classes get several rounds.
     """
     n_classes = count_classes(labels)
-    most = min(_MAX_FOLDS, max(2, int(n_classes / _CLASSES_PER_FOLD)))
+    most = min(max_folds, max(2, int(n_classes / _CLASSES_PER_FOLD)))
     attempts = (disjoint_folds(labels, n, np.random.default_rng(0)) for n in range(most, 1, -1))
     first = next(filter(None, attempts), []) if all(labels.counts()) else []
     if not first or labels.classes is None or n_classes < 4:
@@ -174,20 +174,25 @@ def disjoint_folds(
         # Listed pairs can chain most images into one group, and leave too few for the other folds.
         if labels.classes is None and np.bincount(groups).max() > 1.5 * len(groups) / n_splits:
             continue
-        fold_of = _assign_folds(groups, labels.strata(), n_splits, rng)
-        folds = [
-            (np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(n_splits)
-        ]
-        if all(usable(labels.subset(side).counts()) for fold in folds for side in fold):
-            return folds
+        # One large class may fill a fold by itself. Then the folds get equally many classes.
+        sizes = np.bincount(groups)
+        for loads in [sizes] if labels.classes is None else [sizes, sizes.clip(max=2)]:
+            fold_of = _assign_folds(groups, loads, labels.strata(), n_splits, rng)
+            held = (fold_of == k for k in range(n_splits))
+            folds = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in held]
+            if all(usable(labels.subset(side).counts()) for fold in folds for side in fold):
+                return folds
     return []
 
 
 def _assign_folds(
-    groups: np.ndarray, strata: np.ndarray, n_splits: int, rng: np.random.Generator | None
+    groups: np.ndarray,
+    sizes: np.ndarray,
+    strata: np.ndarray,
+    n_splits: int,
+    rng: np.random.Generator | None,
 ) -> np.ndarray:
     """Each image's fold: the largest groups first, each to the fold with the fewest images."""
-    sizes = np.bincount(groups)
     stratum = np.zeros(len(sizes), int)
     np.maximum.at(stratum, groups, strata)
     # Groups of one stratum are assigned one after another, which spreads them over the folds.

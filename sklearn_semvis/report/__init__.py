@@ -1,6 +1,7 @@
 """Results as self-contained HTML pages. Those with plots need the extra ``plot``."""
 
 from ._audit import audit_sections, write_audit_report
+from ._drift import write_drift_report
 from ._evaluation import write_evaluation_report
 from ._page import check_report_path
 from ._search import write_search_report
@@ -10,6 +11,7 @@ __all__ = [
     "audit_sections",
     "check_report_path",
     "write_audit_report",
+    "write_drift_report",
     "write_evaluation_report",
     "write_search_report",
     "write_study_report",

@@ -1,14 +1,20 @@
 """Verdicts on pairs of images, with a fitted distance or with nothing but the two images."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
+from .. import distances  # Its names load on demand, and two images alone need no scikit-learn.
 from .._utils import check_number
-from ..descriptors import LayerTransformer
-from ..distances import pair_probabilities, two_image_probabilities, unwrap_distance
 from ..images import Samples
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+_UNDECIDED = "Neither answer is probable enough."
 
 
 @dataclass(frozen=True)
@@ -25,12 +31,15 @@ class Comparison:
         ``"same"``, ``"different"`` or ``"unsure"``.
     prior : float
         The share of same-category pairs that the probabilities assume.
+    reason : ndarray of str
+        Why a pair is unsure, or ``""``.
     """
 
     distance: np.ndarray
     probability: np.ndarray
     verdict: np.ndarray
     prior: float
+    reason: np.ndarray
 
 
 def compare(
@@ -52,7 +61,9 @@ def compare(
     model : estimator or None, default=None
         A fitted distance, or a pipeline or search that ends in one. With None, each pair is judged
         by itself, with DINOv2, and more pairs are left unsure. A model that was fitted without
-        labels has no probabilities, and answers by its threshold.
+        labels has no probabilities, and answers by its threshold. A pair is unsure, and has the
+        ``prior`` as its probability, if either image is unlike those that the model was fitted on,
+        or if all of ``X`` or of ``Y`` are together.
     prior : float, default=0.5
         The share of same-category pairs among those that you ask about.
     confidence : float, default=0.9
@@ -66,7 +77,7 @@ def compare(
     Returns
     -------
     Comparison
-        The arrays ``distance``, ``probability`` and ``verdict``.
+        The arrays ``distance``, ``probability``, ``verdict`` and ``reason``.
 
     Raises
     ------
@@ -81,17 +92,20 @@ def compare(
     """
     check_number(confidence, "confidence", 0.5, 1.0)
     if model is None:
-        network = LayerTransformer(device=device, n_jobs=n_jobs)
-        distances, probability = two_image_probabilities(X, Y, prior, network)
+        found, probability = distances.two_image_probabilities(X, Y, prior, device, n_jobs)
+        doubts = np.full(len(found), "")
     else:
-        distances, probability = pair_probabilities(model, X, Y, prior, device, n_jobs)
+        found, probability, doubts = distances.judge_pairs(model, X, Y, prior, device, n_jobs)
     same, different = probability >= confidence, probability <= 1 - confidence
     if model is not None:
-        distance = unwrap_distance(model)[1]
-        within = distances <= np.float64(distance.threshold_)
+        distance = distances.unwrap_distance(model)[1]
+        within = found <= np.float64(distance.threshold_)
         if np.isnan(probability).any():
             same, different = within, ~within
         elif distance.false_positive_rate is not None:
             same &= within
-    verdict = np.select([same, different], ["same", "different"], "unsure")
-    return Comparison(distances, probability, verdict, prior)
+    cases = [doubts != "", same, different]
+    verdict = np.select(cases, ["unsure", "same", "different"], "unsure")
+    return Comparison(
+        found, probability, verdict, prior, np.select(cases, [doubts, "", ""], _UNDECIDED)
+    )

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -23,6 +25,13 @@ def test_a_verdict_needs_no_other_argument(semvis, dinov2, tmp_path):
     assert f"Distance: {sv.compare([CAT], [ROCKET]).distance[0]:.4g}\nVerdict: different" in text
     assert "if 20% of such pairs are" in text
     assert Image.open(tmp_path / "pair.png").width > 500
+
+
+def test_two_images_alone_need_no_scikit_learn(dinov2):
+    code = "import sys, sklearn_semvis.cli as c; c.main(sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "compare", CAT, ROCKET]
+    words = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert "Verdict:" in words and not {"sklearn", "scipy", "numba"} & set(words)
 
 
 def test_a_plot_never_replaces_a_photo(semvis, tmp_path):

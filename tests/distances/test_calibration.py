@@ -8,12 +8,13 @@ from scipy.special import expit
 from sklearn.base import clone
 
 import sklearn_semvis as sv
+from sklearn_semvis._utils import sample_per_class
 from sklearn_semvis.distances import NoVerdictError
 from sklearn_semvis.metrics import all_pairs
 from tests import photos
 from tests.pool.helpers import drawings
 
-from .synthetic import error_rates
+from .synthetic import error_rates, pairs_of
 from .test_projection import labelled, pool_of
 
 POOL = pool_of(*labelled(1, n_classes=60))
@@ -27,7 +28,7 @@ open_set = pytest.mark.parametrize("model", OPEN_SET.values(), ids=OPEN_SET)
 
 def elsewhere(X):
     """The same classes in a domain of their own, far from the pool's."""
-    return 0.6 * X + 25 * np.random.default_rng(9).normal(size=X.shape[1]).astype("f4")
+    return 0.6 * X + 25 * np.random.default_rng(9).normal(size=X.shape[-1]).astype("f4")
 
 
 @open_set
@@ -69,6 +70,64 @@ def test_a_pools_threshold_serves_only_for_images_like_the_pools(model):
     assert 0.01 < fitted.predict_pairs(first, second)[NEW[1][:250] != NEW[1][250:]].mean() < 0.1
     with pytest.raises(NoVerdictError, match="unlike the pool's"):
         fitted.predict_pairs(elsewhere(first[:1]), elsewhere(second[:1]))
+
+
+def wide_classes(seed, n_classes, per_class, spread=1.0):
+    rng, y = np.random.default_rng(seed), np.arange(n_classes).repeat(per_class)
+    return spread * (rng.normal(size=(n_classes, 1200))[y] + rng.normal(size=(len(y), 1200))), y
+
+
+def test_a_crowd_in_the_midst_of_the_training_images_is_another_kind():
+    model = sv.DirectDistance("l2").fit(*wide_classes(0, 60, 5))
+    assert len(pickle.dumps(model)) < 600_000
+    one_class, crowd = wide_classes(1, 1, 60)[0], wide_classes(1, 30, 2, spread=0.3)[0]
+    assert model.predict_pairs(one_class[:30], one_class[30:]).all()
+    assert model.predict_pairs(crowd[[0] * 30], crowd[[1] * 30]).all()  # Repeats are no crowd.
+    with pytest.raises(NoVerdictError):
+        model.predict_pairs(crowd[:30], crowd[30:])
+
+
+def test_one_odd_image_leaves_only_its_own_pair_unsure():
+    model, new = sv.DirectDistance("l2").fit(*wide_classes(0, 20, 5)), wide_classes(1, 60, 2)[0]
+    new[0] *= 1000
+    assert model.predict_pairs(new[::2], new[1::2])[1:].all()
+    result = sv.compare(new[::2], new[1::2], model, prior=0.4)
+    assert result.verdict.tolist() == ["unsure", *["same"] * 59]
+    assert result.probability[0] == 0.4 and result.reason[0] and not result.reason[1]
+
+
+def test_a_classifier_of_pairs_refuses_another_kind_too():
+    pairs, same = pairs_of(*labelled(2, 8, 4))
+    classifier = sv.PairClassifier(sv.DirectDistance("l2")).fit(pairs, same)
+    assert classifier.predict(pairs_of(*labelled(3, 8, 4))[0]).any()
+    with pytest.raises(NoVerdictError):
+        classifier.predict(elsewhere(pairs))
+    assert np.isfinite(classifier.decision_function(elsewhere(pairs))).all()
+
+
+@pytest.mark.parametrize("kind", [sv.DirectDistance, sv.WhitenedDistance, sv.MaxMarginDistance])
+def test_the_rate_holds_beside_a_class_a_hundred_times_as_large(kind):
+    rates = []
+    for seed in range(5):
+        X, y = labelled(seed, 12, 300)
+        X[y == 0] += 2 * (X[y == 0].mean(axis=0) - X.mean(axis=0))  # Its pairs are easy ones.
+        kept = (y == 0) | np.isin(
+            np.arange(len(y)), sample_per_class(y, 3, np.random.default_rng(0))
+        )
+        model = kind(false_positive_rate=0.05).fit(X[kept], y[kept])
+        rates.append(error_rates(model, *NEW)[1])
+    assert 0.005 < np.mean(rates) < 0.1
+
+
+def test_a_network_tells_a_catalogue_from_a_shelf(dinov2, data):
+    shelf = sv.datasets.load_image_folder(data.domains() / "grocery")
+    catalogue = sv.datasets.load_image_folder(data.shop() / "catalogue").images[1:30:2]
+    train = np.arange(len(shelf.target)) % 20 < 2
+    model = sv.DeepDistance().fit(shelf.images[train], shelf.target[train])
+    new = shelf.images[10:300:20]
+    assert model.predict_pairs(new[1:], new[:-1]).shape == (14,)
+    with pytest.raises(NoVerdictError):
+        model.predict_pairs(new, catalogue)
 
 
 def test_the_kind_of_an_image_is_told_from_its_pixels():

@@ -188,6 +188,20 @@ def test_copies_inflate_neither_a_score_nor_a_threshold(model):
 
 
 @every_model
+def test_new_classes_get_a_verdict_and_another_kind_does_not(model):
+    model, new = clone(model).fit(X, y), labelled(2, n_classes=30, per_class=2)[0]
+    assert model.predict_pairs(new[:30], new[30:]).shape == (30,)
+    assert all(model.predict_pairs([a], [b]).size for a, b in new[:20].reshape(10, 2, -1))
+    other = new * np.resize([40, 1, 1], 12)
+    for first, second in (other[:30], other[30:]), (new[:1], other[:1]), (other[:1], new[:1]):
+        with pytest.raises(ValueError, match=r"so unlike.*fit it on images of this kind"):
+            model.predict_pairs(first, second)
+        result = sv.compare(first, second, model)
+        assert set(result.verdict) == {"unsure"} and "so unlike" in result.reason[0]
+        assert np.isfinite(model.paired_distances(first, second)).all()
+
+
+@every_model
 def test_sparse_rows_give_the_same_distances(model):
     rows = X * (X > 0.7)
     dense, sparse = (clone(model).fit(form(rows), y) for form in (np.asarray, csr_array))

@@ -7,7 +7,8 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, stdtrit
 
 _CONFIDENCE = 0.9
-_FEW_IMAGES_MARGIN = 0.5  # The spread of a few distances can be small by chance.
+# The spread of a few distances can be small by chance. This is from scripts/fit_constants.py.
+FEW_IMAGES_MARGIN = 0.5
 
 
 def fit_temperature(
@@ -50,5 +51,5 @@ def nearest_class_threshold(folds: Sequence[tuple[np.ndarray, np.ndarray]], rate
     # cannot take the threshold to zero.
     size = np.average(np.abs(nearest), weights=weights) or 1
     error = (np.cov(nearest, aweights=weights, ddof=0) / n_classes) ** 0.5 / size
-    margin = stdtrit(n_classes - 1, _CONFIDENCE) * error + _FEW_IMAGES_MARGIN / len(nearest)
+    margin = stdtrit(n_classes - 1, _CONFIDENCE) * error + FEW_IMAGES_MARGIN / len(nearest)
     return float(quantile * np.exp(-margin))

@@ -5,7 +5,7 @@ is calibrated on pairs from held-out classes, and one that has no labels on pair
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +15,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import silhouette_score
 from sklearn.utils import _safe_indexing
 
-from ..._utils import Arrays, check_number, sample_rows
+from ..._utils import Arrays, sample_per_class, sample_rows
 from ...metrics import CalibratedPoint, operating_point
 from ...model_selection import ClassLabels, Fold, Labels, PairLabels, Target
 from ...neighbors import ward_clusters
 from .._plain import Embedding
-from ._resemblance import Resemblance
+from ._familiarity import PoolReference, Reference
+from ._two_images import with_prior
 
 # A fitted model. One that gives several embeddings gets a column of distances for each.
 Embed = Callable[[np.ndarray], Embedding | list[Embedding]]
@@ -32,11 +33,13 @@ MIN_CLASSES, MIN_UNLABELLED = 4, 50
 MIN_IMAGES_TO_CENTRE = 20  # The mean of fewer unlabelled images would reflect their own classes.
 _MAX_UNLABELLED = 1000
 _DEFAULT_UNLABELLED_RATE = 0.1  # Without labels, the equal-error point cannot be found.
-# From few classes or images the rate is uncertain, so the threshold aims below the rate asked for.
-# It aims at half of it with this many classes, and at all of it from this many unlabelled images.
-_HALVING_CLASSES, _ENOUGH_UNLABELLED = 4, 120
-_UNLABELLED_INTERVAL = 0.1, 2.0  # Measured, as multiples of the estimated rate.
-_PAIRS_TO_JUDGE, _EXCESS_ALLOWED = 45, 0.3
+_UNLABELLED_INTERVAL = 0.1, 2.0  # As multiples of the rate asked for, in benchmarks/verdicts.py.
+_LARGE_CLASSES = (
+    10  # No class is sampled beyond twice the size that so many reach, or that half do.
+)
+# From scripts/fit_constants.py: with this many classes a threshold aims at half the rate asked for,
+# and a silhouette of this much cuts the share of different-class pairs in a cluster to 1 / e.
+HALVING_CLASSES, SILHOUETTE_SCALE = 6, 0.2
 
 _SUPPLY = (
     f"Distances still work. Fit it with y, on {MIN_CLASSES} or more of your classes with two or "
@@ -46,19 +49,19 @@ _OR_UNLABELLED = f", or on {MIN_UNLABELLED} or more unlabelled images of many cl
 
 
 class NoVerdictError(NotFittedError):
-    """There is too little to place a threshold by. The message says what to supply."""
+    """No threshold holds for these images. The message says what to supply."""
 
 
 class LabelledPairs(NamedTuple):
     """Whether each pair is of one class, its distance, and the codes of its two classes.
 
-    Pairs from a pool's categories stand only for the images that pass its ``resemblance``.
+    They stand for images like the ``reference``, which by default are the training images.
     """
 
     same: np.ndarray
     distances: np.ndarray
     classes: np.ndarray
-    resemblance: Resemblance | None = None
+    reference: Reference | None = None
 
     @classmethod
     def joined(cls, parts: Sequence["LabelledPairs"]) -> "LabelledPairs":
@@ -144,6 +147,10 @@ def _sample(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, PairLabels]:
     rows = np.arange(labels.n_images) if rows is None else rows
+    if labels.classes is not None:  # Or the pairs of one large class would decide the rates.
+        sizes = np.sort(np.bincount(labels.codes))[::-1]
+        most = 2 * max(sizes[min(len(sizes) // 2, _LARGE_CLASSES)], 2)
+        rows = rows[sample_per_class(labels.codes[rows], most, np.random.default_rng(0))]
     rows = rows[labels.subset(rows).sample(max_images)]
     pairs = labels.subset(rows).pairs(max_pairs, rng)
     if labels.classes is not None:
@@ -180,43 +187,18 @@ class Calibration:
     """A threshold with its rates, or else the reason why there is none.
 
     ``log_ratio`` holds the intercept and the slope, in the distance, of the log-likelihood ratio of
-    "same" to "different". A threshold from a pool holds only within its ``resemblance``.
+    "same" to "different". The threshold holds for images like the ``reference``.
     """
 
     point: CalibratedPoint | None = None
     log_ratio: tuple[float, float] = (np.nan, np.nan)
-    resemblance: Resemblance | None = None
+    reference: Reference | None = None
     refusal: str = ""
 
     def probability(self, distances: np.ndarray, prior: float) -> np.ndarray:
         """The probability of "same", where the share ``prior`` of all pairs is the same."""
         intercept, slope = self.log_ratio
         return with_prior(intercept + slope * np.asarray(distances, np.float64), prior)
-
-    def check_queries(self, X: np.ndarray, embed: Callable[[np.ndarray], Embedding]) -> None:
-        """Refuse queries for which a pool's threshold would not hold.
-
-        Most pairs among them differ, so a threshold that accepts many more than it should is too
-        loose for these images.
-        """
-        if self.resemblance is None or self.point is None:
-            return
-        among = embed(_safe_indexing(X, sample_rows(len(X), 40))).pairwise()
-        among = among[np.triu_indices(len(among), 1)]
-        among = among[among > among.min(initial=0) + 1e-6 * abs(self.point.threshold)]
-        limit = self.point.false_positive_rate + _EXCESS_ALLOWED
-        too_loose = len(among) >= _PAIRS_TO_JUDGE and np.mean(among <= self.point.threshold) > limit
-        if too_loose or not self.resemblance.holds_for(X):
-            raise NoVerdictError(
-                "These images are unlike the pool's, or much more alike among themselves, so the "
-                f"threshold from the pool would not hold for them. {_SUPPLY}{_OR_UNLABELLED}."
-            )
-
-
-def with_prior(log_ratios: np.ndarray, prior: float) -> np.ndarray:
-    """The probability of "same", from log-likelihood ratios, by Bayes' rule."""
-    check_number(prior, "prior", 1e-12, 1 - 1e-12)
-    return expit(log_ratios + logit(prior))
 
 
 def has_enough_classes(y: Target | None) -> bool:
@@ -241,36 +223,42 @@ def calibrate(
     """
     if isinstance(pairs, Calibration):
         return pairs
-    has_pool = pairs is not None and pairs.resemblance is not None
+    pool = pairs.reference if pairs and isinstance(pairs.reference, PoolReference) else None
+    may_use_own = open_set or pool is not None
     pairs = pairs if pairs is not None and pairs.has_both_kinds else None
-    if pairs and not has_pool and (has_enough_classes(y) or (rate is None and not open_set)):
+    if pairs and not pool and (has_enough_classes(y) or (rate is None and not open_set)):
         return _from_pairs(pairs, rate)
     # Labels that put each image in a class of its own say as little as none.
     is_unlabelled = y is None or (not isinstance(y, PairLabels) and len(np.unique(y)) == len(y))
-    use_own = (open_set or has_pool) and is_unlabelled and len(X) >= MIN_UNLABELLED
+    use_own = may_use_own and is_unlabelled and len(X) >= MIN_UNLABELLED
     reason = "it saw too few labelled classes" if y is not None else "it saw no labelled pairs"
     # Many images of one's own say more about their false positives than a pool does.
-    if pairs and pairs.resemblance and not (use_own and rate):
-        if pairs.resemblance.holds_for(X):
-            return replace(_from_pairs(pairs, rate), resemblance=pairs.resemblance)
+    if pairs and pool and not (use_own and rate):
+        if pool.resembles(X):
+            return _from_pairs(pairs, rate)
         reason += ", and its images are unlike the pool's"
     if use_own:
         matrix = embed(_safe_indexing(X, sample_rows(len(X), _MAX_UNLABELLED))).pairwise()
         return _from_unlabelled(matrix, rate or _DEFAULT_UNLABELLED_RATE)
-    supply = _SUPPLY + _OR_UNLABELLED * (open_set or has_pool)
+    supply = _SUPPLY + _OR_UNLABELLED * may_use_own
     return Calibration(refusal=f"has no threshold, since {reason}. {supply}.")
 
 
 def _from_pairs(pairs: LabelledPairs, rate: float | None) -> Calibration:
     n_classes = np.count_nonzero(np.bincount(pairs.classes.ravel()))
     if rate is not None and n_classes >= MIN_CLASSES:
-        rate = rate / (1 + (_HALVING_CLASSES / n_classes) ** 2)
+        rate = _aim(rate, int(n_classes))
     point = operating_point(pairs.same, pairs.distances, false_positive_rate=rate)
     accepted = pairs.distances <= np.float64(point.threshold)
     intervals = (
         _interval(accepted[kind], pairs.classes[kind]) for kind in (pairs.same, ~pairs.same)
     )
-    return Calibration(CalibratedPoint(point, *intervals), _log_ratio(pairs))
+    return Calibration(CalibratedPoint(point, *intervals), _log_ratio(pairs), pairs.reference)
+
+
+def _aim(rate: float, n_classes: int) -> float:
+    """A few look-alike classes make most false positives, and a sample of few may lack them."""
+    return rate * n_classes / (n_classes + HALVING_CLASSES)
 
 
 def _interval(accepted: np.ndarray, classes: np.ndarray) -> tuple[float, float]:
@@ -314,30 +302,25 @@ def _log_ratio(pairs: LabelledPairs) -> tuple[float, float]:
 def _from_unlabelled(matrix: np.ndarray, rate: float) -> Calibration:
     """A quantile of the images' own pairs, most of which differ.
 
-    The nearest pairs are mostly of one class. Where the images form clear clusters, the pairs
-    within those count for less, or the threshold would accept hardly any other pair.
+    The nearest pairs are mostly of one class. So clusters stand in for the classes, and the clearer
+    they are, the less a pair within one counts.
     """
-    n_images, upper = len(matrix), np.triu_indices(len(matrix), 1)
+    upper = np.triu_indices(len(matrix), 1)
     distances = matrix[upper].astype(np.float64)
-    clusters, clarity = _clusters(distances, n_images)
-    within = clusters[upper[0]] == clusters[upper[1]]
-    order = np.argsort(distances)
-    shares = np.cumsum(np.where(within, 1 - 0.87 * clarity, 1)[order])
-    shares /= shares[-1]
-    # A model that is fitted to a few large clusters puts new classes nearer together than those.
-    aim = rate * min(1, n_images / _ENOUGH_UNLABELLED) / (1 + 13 * clarity * within.mean())
-    threshold = np.nextafter(distances[order[np.searchsorted(shares, aim)]], -np.inf)
-    estimate = rate * min(1, n_images / _ENOUGH_UNLABELLED)
-    low, high = np.minimum(np.multiply(_UNLABELLED_INTERVAL, [estimate, rate]), 1).tolist()
-    return Calibration(CalibratedPoint((float(threshold), np.nan, estimate), (0, 1), (low, high)))
+    clusters, silhouette = _clusters(distances - distances.min(initial=0), len(matrix))
+    weights = np.where(np.equal(*clusters[[*upper]]), np.exp(-silhouette / SILHOUETTE_SCALE), 1)
+    aim = _aim(rate, int(clusters.max()) + 1)
+    quantile = np.quantile(distances, aim, weights=weights, method="inverted_cdf")
+    threshold = np.nextafter(quantile, -np.inf)
+    low, high = np.minimum(np.multiply(_UNLABELLED_INTERVAL, [aim, rate]), 1).tolist()
+    return Calibration(CalibratedPoint((float(threshold), np.nan, float(aim)), (0, 1), (low, high)))
 
 
 def _clusters(distances: np.ndarray, n_images: int) -> tuple[np.ndarray, float]:
-    """Eight or more clusters with the best silhouette, and how clear they are, from 0 to 1."""
-    distances = distances - distances.min(initial=0)
+    """Ten or more clusters with the best silhouette, and that silhouette."""
     best, clusters, matrix = 0.0, np.arange(n_images), squareform(distances)
-    counts = np.unique(np.geomspace(8, n_images // 4, 10).round().astype(int)).tolist()
-    for found in ward_clusters(distances, counts):
+    counts = np.unique(np.geomspace(10, n_images // 3, 10).round().astype(int)).tolist()
+    for found in ward_clusters(np.sqrt(distances), counts):
         if found.any() and (score := silhouette_score(matrix, found, metric="precomputed")) > best:
             best, clusters = score, found
-    return clusters, float(np.clip((best - 0.05) / 0.25, 0, 1))
+    return clusters, best

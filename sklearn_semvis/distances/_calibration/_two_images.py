@@ -3,56 +3,66 @@
 A cosine of 0.7 is high for two photos and low for two line drawings, since DINOv2 finds all images
 of an unfamiliar kind alike. Opposite corners of the two images share their kind but seldom their
 subject, so the cosine between those shows how much similarity is to be expected anyway.
+
+A command that judges two images imports this module, so it needs neither scikit-learn nor SciPy.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import logit
 
-from ..._utils import row_blocks, with_options
-from ...descriptors import LayerTransformer
+from ..._utils import check_number, row_blocks
+from ...descriptors import StoredLayers
 from ...images import ImageLike, Samples, check_images, read_image
 from .._plain import check_paired
-from ._threshold import with_prior
 
-# At these cosines between corners, the cosines between whole images at which "same" has a
-# probability of 0.5 and of 0.9. They are set by the kinds of image that are hardest to judge.
-_CORNERS = 0.22, 0.38, 0.5, 0.77
-_EVEN = 0.22, 0.35, 0.5, 0.85
-_LIKELY = 0.45, 0.76, 0.95, 0.99
-_UNLIKELY = 0.09  # Here the probability is 0.1, whatever the corners.
-_CORNER_PATCHES, _READ_SIDE = 64, 400
+WEIGHTS = -3.1, 12.1, 6.5, 2.2  # Of `log_ratios`, from scripts/fit_constants.py.
+_CORNER_PATCHES, _READ_SIDE, _TOKEN_WIDTH = 64, 400, 384
 
 
 def two_image_probabilities(
-    X: Samples, Y: Samples, prior: float, network: LayerTransformer
+    X: Samples, Y: Samples, prior: float, device: str | None, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The cosine distance between the class tokens of each pair, and the probability of "same"."""
     first, second = check_images(X), check_images(Y)
     check_paired(len(first), len(second))
+    network = StoredLayers("facebook/dinov2-small", device=device, n_jobs=n_jobs)
     blocks = row_blocks(len(first), 6 * _READ_SIDE**2, max_rows=64)
-    whole, corners = np.hstack([_cosines(first[b], second[b], network) for b in blocks])
-    even, likely = np.interp(corners, _CORNERS, _EVEN), np.interp(corners, _CORNERS, _LIKELY)
-    steps = (whole - even) / np.where(whole < even, even - _UNLIKELY, likely - even)
-    return np.maximum(1 - whole, 0), with_prior(logit(0.9) * steps, prior)
+    whole, corners = np.hstack([pair_distances(first[b], second[b], network) for b in blocks])
+    return whole, with_prior(log_ratios(whole, corners), prior)
 
 
-def _cosines(
-    X: Sequence[ImageLike], Y: Sequence[ImageLike], network: LayerTransformer
+def log_ratios(
+    whole: np.ndarray, corners: np.ndarray, weights: Sequence[float] = WEIGHTS
 ) -> np.ndarray:
-    """For each pair, the cosine between the images, and the mean one between opposite corners."""
+    """The log-likelihood ratio of "same" to "different".
+
+    It is linear in the logarithms of the two distances, and is damped as the corners grow alike.
+    """
+    # The floors let an image be the same as itself, even if it is blank.
+    whole, corners = np.log(np.maximum(whole, 1e-30)), np.log(np.maximum(corners, 0.1))
+    offset, of_whole, of_corners, damping = weights
+    return (offset - of_whole * whole + of_corners * corners) * np.exp(damping * corners)
+
+
+def with_prior(log_ratios: np.ndarray, prior: float) -> np.ndarray:
+    """The probability of "same", from log-likelihood ratios, by Bayes' rule."""
+    check_number(prior, "prior", 1e-12, 1 - 1e-12)
+    return 1 / (1 + np.exp(np.minimum(np.log(1 / prior - 1) - log_ratios, 700)))
+
+
+def pair_distances(
+    X: Sequence[ImageLike], Y: Sequence[ImageLike], network: StoredLayers
+) -> np.ndarray:
+    """For each pair, the distance between the images, and the mean one between opposite corners."""
     images = [*X, *Y]
-    first, second = np.split(_class_tokens(network, images), 2)
+    first, second = np.split(network.transform(images)[:, :_TOKEN_WIDTH], 2)
     quarters = [quarter for image in images for quarter in _opposite_quarters(image)]
-    tokens = _class_tokens(with_options(network, n_patches=_CORNER_PATCHES), quarters)
+    tokens = replace(network, n_patches=_CORNER_PATCHES).transform(quarters)[:, :_TOKEN_WIDTH]
     of_first, of_second = tokens.reshape(2, len(X), 2, -1)
-    corners = np.sum(of_first * of_second[:, ::-1], axis=2).mean(axis=1)
-    return np.array([np.sum(first * second, axis=1), corners], np.float64)
-
-
-def _class_tokens(descriptor: LayerTransformer, images: Sequence[ImageLike]) -> np.ndarray:
-    return np.asarray(descriptor.transform(images))[:, : descriptor.block_sizes()[0]]
+    corners = np.square(of_first - of_second[:, ::-1]).sum(axis=2).mean(axis=1)
+    return np.array([np.square(first - second).sum(axis=1), corners], np.float64) / 2
 
 
 def _opposite_quarters(image: ImageLike) -> tuple[np.ndarray, np.ndarray]:

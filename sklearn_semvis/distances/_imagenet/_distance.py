@@ -35,13 +35,19 @@ from ...images import (
 )
 from ...model_selection import ClassLabels, PairLabels, Target, as_labels, class_folds
 from ...taxonomy import MEASURES, Taxonomy, imagenet_categories
-from .._background import Background, BackgroundMixin, describe_queries, is_flattened
+from .._background import (
+    Background,
+    BackgroundMixin,
+    are_of_pool_categories,
+    describe_queries,
+    is_flattened,
+)
 from .._base import BaseDistance
 from .._calibration import (
     MIN_IMAGES_TO_CENTRE,
     Calibration,
     LabelledPairs,
-    Resemblance,
+    PoolReference,
     has_enough_classes,
     held_out_pairs,
     measured_pairs,
@@ -56,7 +62,6 @@ from ._pretrained import adapted_distance, histogram_distance
 from ._probabilities import (
     MAX_POOL_ROWS,
     adapted_steps,
-    are_of_pool_categories,
     fit_classifier,
     probability_steps,
     score_steps,
@@ -292,7 +297,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
             return None  # Nothing was learned from these labels, so the training pairs serve.
         rows, labels = np.arange(len(self.pool_)), ClassLabels(self.pool_.codes)
         pairs = measured_pairs(rows, labels, self._embedding_in_pool)
-        return pairs._replace(resemblance=Resemblance(self.pool_))
+        return pairs._replace(reference=PoolReference(self.pool_))
 
     def _adapt(self, X: np.ndarray, y: Target | None) -> LabelledPairs | Calibration | None:
         """Adapt the classifier's scores, unless the images are of the pool's own categories."""
@@ -336,7 +341,8 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
 
     def _held_out_pairs(self, X: np.ndarray, labels: ClassLabels) -> LabelledPairs | None:
         """Pairs of some training classes, looked up in a pool of the others' features."""
-        folds, y, k = list(chain(*class_folds(labels))), labels.classes, self.n_neighbors_
+        # Histograms over fewer classes overlap more, so a fold keeps nearly all of them.
+        folds, y, k = list(chain(*class_folds(labels, 12))), labels.classes, self.n_neighbors_
         unfitted = clone(self).set_params(extractor=None)
         models = (
             clone(unfitted).set_params(n_neighbors=min(k, len(a)))._fit_fold(X[a], y[a])._embedding

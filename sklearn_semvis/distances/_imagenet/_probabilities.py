@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from ..._utils import MEMORY, content_key, sample_rows
-from ...pool import BackgroundPool, cached_neighbors, count_copies
+from ..._utils import MEMORY, content_key
+from ...pool import BackgroundPool
 from .._plain import Step, own_step, run, step
 from .._whitened import learn_whitening
 
@@ -12,10 +12,6 @@ MAX_POOL_ROWS = 200_000  # A classifier takes all of its rows at once.
 # The ridge of the whitening, with and without classes. See `learn_whitening`.
 _SHRINKAGE, _UNLABELLED_SHRINKAGE, _MAX_RANK = 4, 12, 256
 _TEMPERATURE = 2  # In standard deviations of an image's scores.
-_N_NEIGHBORS, _N_SAMPLED = 10, 300
-# The share of a pool image's neighbours that must agree for its category to count as recognisable.
-# Images of the pool's categories come at least this far from the agreement of others to that.
-_RECOGNISABLE, _FAMILIAR = 0.45, 0.7
 
 
 def fit_classifier(
@@ -79,24 +75,3 @@ def _scatter(classifier: BaseEstimator, pool: BackgroundPool) -> Step:
     """The classifier may not have seen all of the pool's categories."""
     columns = np.searchsorted(pool.classes, classifier.classes_)
     return step("scatter", columns=columns, n_columns=len(pool.classes))
-
-
-def are_of_pool_categories(pool: BackgroundPool, features: np.ndarray, n_jobs: int | None) -> bool:
-    """Whether the images' neighbours agree on a category as those of the pool's own images do."""
-    k = int(np.clip(np.median(pool.class_counts) - 1, 1, _N_NEIGHBORS))
-
-    def agreement(rows: np.ndarray, own: np.ndarray | None = None) -> float:
-        distances, indices = cached_neighbors(pool, rows, k, n_jobs=n_jobs)
-        counted = np.arange(indices.shape[1]) >= count_copies(pool, distances, indices)[:, None]
-        if own is not None:  # As for an image whose category the pool lacks.
-            counted &= pool.codes[indices] != own[:, None]
-        nearest = (pool.codes[row[kept][:k]] for row, kept in zip(indices, counted, strict=True))
-        return float(np.mean([np.bincount(codes, minlength=1).max() / k for codes in nearest]))
-
-    sample = sample_rows(len(pool), _N_SAMPLED)
-    rows = pool.take(sample)
-    if (familiar := agreement(rows)) < _RECOGNISABLE:
-        return False
-    foreign = min(agreement(rows, pool.codes[sample]), familiar - 0.25)
-    found = agreement(features[sample_rows(len(features), _N_SAMPLED)])
-    return found >= foreign + _FAMILIAR * (familiar - foreign)

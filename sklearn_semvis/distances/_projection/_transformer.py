@@ -85,6 +85,7 @@ class PoolProjection(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, StepTrans
     Examples
     --------
     >>> from sklearn.datasets import load_digits
+    >>> from sklearn_semvis import BackgroundPool
     >>> X, y = load_digits(return_X_y=True)
     >>> pool = BackgroundPool.from_features(X[y < 6], y[y < 6])
     >>> PoolProjection(pool).fit_transform(X[y >= 6]).shape

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._utils import class_means, leading_axes, unit_rows
+from ...model_selection import Labels
 from .._plain import Embedding, Step, run, step
 from .._whitened import learn_whitening, split, weighted_blocks
 from ._pool_evidence import part_embeddings
@@ -34,10 +35,12 @@ class Parts:
         return split(mean.astype(np.float32), self.sizes)
 
     def within_classes(
-        self, train: np.ndarray, codes: np.ndarray, shrinkage: float | None
+        self, train: np.ndarray, labels: Labels, shrinkage: float | None
     ) -> Whitenings:
         """Centre each part, and whiten it within the classes of the rows ``train``."""
-        whitenings, means = [], self.means(train, codes.max() + 1)
+        # A fold shrinks its mean as the final fit does, or its distances would all be shifted.
+        whitenings, means = [], self.means(train, labels.codes.max() + 1)
+        codes = labels.subset(train).codes
         parts, scales = split(self.rows[train], self.sizes), (1, PROJECTED_SHRINKAGE)
         for part, mean, scale in zip(parts, means, scales, strict=True):
             steps = [step("add", values=-mean)]

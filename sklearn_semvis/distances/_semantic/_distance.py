@@ -9,16 +9,17 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, clone
 
 from ..._utils import check_number
+from ...descriptors import describe
 from ...images import ImageArray, Samples
 from ...model_selection import Fold, Labels, PairLabels, Target, class_folds, count_classes
 from ...pool import open_pool
-from .._background import Background, BackgroundMixin
+from .._background import Background, BackgroundMixin, are_of_pool_categories
 from .._base import BaseDistance
 from .._calibration import (
     MIN_IMAGES_TO_CENTRE,
     MIN_UNLABELLED,
     LabelledPairs,
-    Resemblance,
+    PoolReference,
     held_out_pairs,
 )
 from .._leaks import training_sample, without_copies_or_outliers
@@ -28,8 +29,8 @@ from ._adaptation import Parts, Whitenings, prototype_steps, prototype_weight
 from ._pool_evidence import (
     HELD_OUT_CATEGORIES,
     best_weight,
-    familiar_pairs,
     nuisance_directions,
+    own_category_pairs,
     pool_pairs,
 )
 
@@ -110,6 +111,7 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
     Examples
     --------
     >>> from sklearn.datasets import load_digits
+    >>> from sklearn_semvis import BackgroundPool
     >>> X, y = load_digits(return_X_y=True)
     >>> model = SemanticDistance(BackgroundPool.from_features(X[y < 6], y[y < 6])).fit(X[y >= 6])
     >>> model.score(X[y >= 6], y[y >= 6]) > 0.85
@@ -163,9 +165,9 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
         rounds = [] if labels is None else class_folds(labels)
         # A few unlabelled images, such as the two to be compared, must not move the model. Nor need
         # some more, if they resemble the pool's: then its threshold holds.
-        resemblance = Resemblance(open_pool(self.background))
+        reference = PoolReference(open_pool(self.background))
         is_enough = bool(rounds) or len(X) >= MIN_IMAGES_TO_CENTRE
-        resembles = is_enough and resemblance.holds_for(X)
+        resembles = is_enough and reference.resembles(X)
         adapts = is_enough and (bool(rounds) or len(X) >= MIN_UNLABELLED or not resembles)
 
         projection = clone(self.projection or PoolProjection()).set_params(
@@ -182,7 +184,7 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
         features, sizes = projection.features(X), [len(learned.mean), len(learned.components)]
         to_parts = [step("join", branches=[learned.whitening(), learned.projecting()])]
         parts = Parts(run(to_parts, features), run(to_parts, learned.mean[None])[0], sizes)
-        pairs, choice = self._ask_the_pool(statistics, features if resembles else None)
+        pairs, choice = self._ask_the_pool(statistics, resembles and self._are_of_the_pool(X))
         if labels is not None and rounds:
             steps, pairs = self._adapt_to_classes(parts, labels, rounds, choice)
         else:
@@ -192,29 +194,30 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
             directions = run(to_parts, features[:0] if shifts is None else shifts)
             whitenings = parts.without(directions, adapts * len(X) / IMAGES_PER_CLASS)
             steps = [parts.mixed(whitenings, weight)]
-            pairs = pairs.weighted([1 - weight, weight])._replace(resemblance=resemblance)
+            pairs = pairs.weighted([1 - weight, weight])._replace(reference=reference)
         self._steps = [*projection._rooting, *to_parts, *steps]
         self._n_features_out = run(steps, parts.rows[:1]).shape[1]
         return None if adapts and not rounds else pairs
 
+    def _are_of_the_pool(self, X: np.ndarray) -> bool:
+        """Whether the images show the pool's own categories, going by the features it stores."""
+        if isinstance(X, ImageArray) and self.pool_.extractor is not None:
+            X = describe(self.pool_.extractor, X, n_jobs=self.n_jobs)
+        return not isinstance(X, ImageArray) and are_of_pool_categories(self.pool_, X, self.n_jobs)
+
     def _ask_the_pool(
-        self, statistics: PoolStatistics, features: np.ndarray | None
+        self, statistics: PoolStatistics, own_categories: bool
     ) -> tuple[LabelledPairs, _Choice]:
         """Pool pairs like those to be compared, and the weight that suits them.
 
-        The projection is worth far more on the pool's own categories, which ``features`` may show.
+        The projection is worth far more on the pool's own categories.
         """
-        unseen = pool_pairs(statistics)
-        # Half of a small pool says little about the whole, and underrates its projection.
-        evidence = POOL_PRIOR_CLASSES * min(1, len(self.pool_.classes) / 2 / HELD_OUT_CATEGORIES)
-        pairs, choice = unseen, _Choice(best_weight(unseen), evidence)
+        pairs = own_category_pairs(statistics) if own_categories else pool_pairs(statistics)
         if not self.projection_.n_components_:
             return pairs, _Choice(0.0, np.inf)
-        if features is not None:
-            seen, familiarity = familiar_pairs(statistics, features)
-            choices = [_Choice(best_weight(seen), POOL_PRIOR_CLASSES), choice]
-            mixed = np.average(choices, axis=0, weights=[familiarity, 1 - familiarity])
-            pairs, choice = seen if familiarity > 0.5 else unseen, _Choice(*mixed.tolist())
+        # Half of a small pool says little about the whole, and underrates its projection.
+        share = 1 if own_categories else min(1, len(self.pool_.classes) / 2 / HELD_OUT_CATEGORIES)
+        choice = _Choice(best_weight(pairs), POOL_PRIOR_CLASSES * share)
         is_given = self.pool_weight != "auto"
         return pairs, _Choice(float(self.pool_weight), np.inf) if is_given else choice
 
@@ -232,10 +235,7 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
         """Learn from the training classes, and again without each fold in order to score it."""
         folds = list(chain(*rounds))
         trains = [*(train for train, _ in folds), np.arange(labels.n_images)]
-        whitenings = [
-            parts.within_classes(train, labels.subset(train).codes, self.shrinkage)
-            for train in trains
-        ]
+        whitenings = [parts.within_classes(train, labels, self.shrinkage) for train in trains]
         self.pool_weight_ = choice.weight
         if choice.n_classes < np.inf:
             each = [partial(parts.each, found) for found in whitenings[: len(rounds[0])]]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from ..._utils import Arrays, group_sums, sample_per_class, unfreeze, unit_rows
+from ..._utils import Arrays, sample_per_class, unfreeze
 from ...descriptors import ImageTransformer, describe
 from ...images import ImageLike, read_image
 from ...metrics import pair_auc
@@ -19,9 +19,6 @@ from .._plain import COSINE, Embedding, run
 from .._projection import Discriminant, PoolStatistics
 
 HELD_OUT_CATEGORIES, HELD_OUT_IMAGES = 40, 800
-# On the scale of `familiar_pairs`, images of other categories mostly stay under the first value,
-# and those of the pool's own pass the second.
-_FAMILIAR = 0.7, 0.9
 POOL_WEIGHTS = np.arange(11) / 10
 _SIZE = 96
 _SUBJECT_SHARE = 0.4  # The share of the pixels that stay.
@@ -51,12 +48,8 @@ def pool_pairs(statistics: PoolStatistics) -> LabelledPairs:
     return _pairs(statistics.reader.cached(key, measure))
 
 
-def familiar_pairs(statistics: PoolStatistics, features: np.ndarray) -> tuple[LabelledPairs, float]:
-    """Pairs of held-out images of the pool's own categories, and whether ``features`` are such.
-
-    The second value runs from 0 to 1. It compares how near the images lie to their nearest
-    category with how near the held-out ones lie to theirs, and to the nearest other category.
-    """
+def own_category_pairs(statistics: PoolStatistics) -> LabelledPairs:
+    """Pairs of held-out images of the pool's own categories."""
     codes, rng = statistics.pool.codes, np.random.default_rng(0)
     per_class = max(2, int(np.median(np.bincount(codes[statistics.rows]))) // 4)
     sizes = np.bincount(codes[statistics.rows], minlength=codes.max() + 1)
@@ -64,27 +57,15 @@ def familiar_pairs(statistics: PoolStatistics, features: np.ndarray) -> tuple[La
     rows = large[sample_per_class(codes[large], per_class, rng)]
     rows = rows[ClassLabels(codes[rows]).sample(HELD_OUT_IMAGES)]
     if len(np.unique(codes[rows])) < 2:
-        return pool_pairs(statistics), 0.0
-    learned = statistics.discriminant(without=rows)
+        return pool_pairs(statistics)
 
     def measure() -> Arrays:
         held = statistics.normalised(statistics.reader.take(rows))
-        places, sums = np.searchsorted(statistics.categories, codes[rows]), statistics.sums().arrays
-        totals = sums["sums"] - group_sums(held - sums["origin"], places, len(sums["sums"]))
-        counts = sums["counts"] - np.bincount(places, minlength=len(totals))
-        centres = _directions(totals / counts[:, None] + sums["origin"], learned)
-        similarity = _directions(held, learned) @ centres.T
-        nearest = similarity.max(axis=1).mean()
-        similarity[np.arange(len(rows)), places] = -1
-        levels = np.array([similarity.max(axis=1).mean(), nearest])
-        pairs = measured_pairs(held, ClassLabels(codes[rows]), partial(_parts, learned=learned))
-        return {"centres": centres, "levels": levels, **pairs.arrays()}
+        embed = partial(_parts, learned=statistics.discriminant(without=rows))
+        return measured_pairs(held, ClassLabels(codes[rows]), embed).arrays()
 
-    found = statistics.reader.cached(("familiar", *statistics.key, statistics.settings), measure)
-    centres, (other, own) = found["centres"], found["levels"]
-    nearest = (_directions(features, learned) @ centres.T).max(axis=1).mean()
-    position = (nearest - other) / (own - other) if own > other else 0
-    return _pairs(found), float(np.interp(position, _FAMILIAR, (0, 1)))
+    key = "own categories", *statistics.key, statistics.settings
+    return _pairs(statistics.reader.cached(key, measure))
 
 
 def best_weight(pairs: LabelledPairs) -> float:
@@ -103,10 +84,6 @@ def part_embeddings(parts: Iterable[np.ndarray]) -> list[Embedding]:
 def _parts(features: np.ndarray, learned: Discriminant) -> list[Embedding]:
     centred = features - learned.mean
     return part_embeddings([run(learned.whitening(), centred), run(learned.projecting(), centred)])
-
-
-def _directions(features: np.ndarray, learned: Discriminant) -> np.ndarray:
-    return unit_rows(run(learned.projecting(), features - learned.mean))
 
 
 def _pairs(arrays: Arrays) -> LabelledPairs:

@@ -1,0 +1,129 @@
+"""Fit the constants in sklearn_semvis/distances/_calibration/, and print them.
+
+Run it as `python -m scripts.fit_constants [PART ...]`. It uses the seven sets. The five other kinds
+in benchmarks/_kinds.py are left out, so that the benchmarks can report on them.
+"""
+
+import sys
+from itertools import product
+
+import numpy as np
+from scipy.optimize import minimize
+
+import sklearn_semvis as sv
+from benchmarks._kinds import described, some_classes
+from benchmarks._sets import SETS
+from sklearn_semvis._utils import sample_for_pairs, sample_per_class
+from sklearn_semvis.descriptors import StoredLayers
+from sklearn_semvis.distances._calibration import (
+    _familiarity,
+    _nearest_class,
+    _threshold,
+    _two_images,
+    calibrate,
+)
+from sklearn_semvis.model_selection import ClassLabels
+
+CONFIDENT_MISTAKE_COST = 2  # Beside the logarithmic loss.
+ASKED, ACCEPTABLE = 0.05, (0.005, 0.1)
+
+
+def two_images():
+    """The weights with the least loss on balanced pairs, where a wrong verdict costs extra."""
+    found, signs = [], []
+    for images, _, y in map(described, SETS):
+        rows = sample_for_pairs(y, 150)
+        pairs = ClassLabels(y[rows]).pairs(560, np.random.default_rng(0))
+        sides = images[rows[pairs.left]], images[rows[pairs.right]]
+        found.append(_two_images.pair_distances(*sides, StoredLayers("facebook/dinov2-small")))
+        signs.append(np.where(pairs.same, 1, -1))
+
+    def loss(weights):
+        margins = np.hstack(signs) * _two_images.log_ratios(*np.hstack(found), weights)
+        confident = np.logaddexp(0, -margins - np.log(9))
+        return np.mean(np.logaddexp(0, -margins) + CONFIDENT_MISTAKE_COST * confident)
+
+    return {"WEIGHTS": minimize(loss, [0, 10, 10, 2]).x.round(1).tolist()}
+
+
+def familiarity():
+    """Quantiles of the novelty and the spread of unseen classes, by network rows and by GIST."""
+    novelty, spreads = [], []
+    for images, layers, y in map(described, SETS):
+        looks, gist = _familiarity.appearance(images), sv.GISTTransformer().transform(images)
+        views = (layers, looks), (layers, looks[:, :0]), (gist, looks), (gist, looks[:, :0])
+        for seed, n_classes, view in product(range(3), {4, 10, max(4, len(set(y)) // 2)}, views):
+            if (train := some_classes(y, n_classes, seed)) is None:
+                continue
+            rows = np.flatnonzero(train)[sample_for_pairs(y[train], _familiarity.N_REFERENCES)]
+            traits = _familiarity.Traits(*(part[rows].astype(float) for part in view))
+            reference = _familiarity.Reference(traits, y[rows])
+            for label in np.unique(y[~train])[:20]:
+                found = reference.measure(_familiarity.Traits(*(part[y == label] for part in view)))
+                novelty += found[0].tolist()
+                spreads += [found[1]] * bool(np.isfinite(found[1]))
+    suspect, foreign = np.quantile(novelty, [0.99, 0.9998]).round(2).tolist()
+    return {"SUSPECT": suspect, "FOREIGN": foreign, "CROWDED": np.quantile(spreads, 0.01).round(2)}
+
+
+def rates():
+    """The constants under which real rates stray least from the acceptable range."""
+    trials = []
+    for images, layers, y in map(described, SETS):
+        weak = sv.WhitenedDistance, np.sqrt(sv.GISTTransformer().transform(images))
+        cases = product(
+            range(5), {10, max(10, len(set(y)) // 2)}, [(sv.DeepDistance, layers), weak]
+        )
+        for seed, n_classes, (kind, X) in cases:
+            if (train := some_classes(y, n_classes, seed)) is None:
+                continue
+            train, test = (np.flatnonzero(m)[sample_for_pairs(y[m], 400)] for m in (train, ~train))
+            for labels in y[train], None:
+                pairs = (model := kind())._fit(X[train], labels)
+                same, found = sv.metrics.all_pairs(model._embedding(X[test]).pairwise(), y[test])
+                trials.append(((X[train], labels, pairs, model._embedding), np.sort(found[~same])))
+
+    def stray(name, value, labelled):
+        setattr(_threshold, name, value)
+        real = [
+            np.mean(different <= calibrate(*fit, ASKED, True).point.threshold)
+            for fit, different in trials
+            if (fit[1] is not None) == labelled
+        ]
+        return np.sum(np.log(np.maximum(real, 1e-3) / np.clip(real, *ACCEPTABLE)) ** 2)
+
+    found = {}
+    for name, grid, labelled in [
+        ("HALVING_CLASSES", (2, 4, 6, 8, 10, 14), True),
+        ("SILHOUETTE_SCALE", (0.1, 0.15, 0.2, 0.3, 0.4), False),
+    ]:
+        found[name] = min(grid, key=lambda value: stray(name, value, labelled))
+        setattr(_threshold, name, found[name])
+    return found
+
+
+def unknown_images():
+    """The least margin at which 10% of unknown images get a name, from one example of a class."""
+    _nearest_class.FEW_IMAGES_MARGIN, trials = 0, []
+    for (_, X, y), n_classes, seed in product(map(described, SETS), (4, 10), range(10)):
+        if (known := some_classes(y, n_classes, seed)) is not None:
+            train = np.flatnonzero(known)[
+                sample_per_class(y[known], 1, np.random.default_rng(seed))
+            ]
+            fitted = sv.FewShotClassifier(sv.DeepDistance(), unknown_label=-1).fit(
+                X[train], y[train]
+            )
+            trials.append(
+                (fitted.class_distances(X[~known]).min(axis=1) / fitted.threshold_, n_classes)
+            )
+    for margin in np.arange(20) / 10:
+        if np.mean([np.mean(ratios <= np.exp(-margin / n)) for ratios, n in trials]) <= 0.1:
+            break
+    return {"FEW_IMAGES_MARGIN": margin}
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (two_images, familiarity, rates, unknown_images)}
+    for part in sys.argv[1:] or parts:
+        for name, value in parts[part]().items():
+            print(f"{name} = {value}", flush=True)

@@ -1,0 +1,82 @@
+"""``semvis drift``: whether new images are like the reference, and which are not."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from typing import TYPE_CHECKING
+
+import sklearn_semvis as sv
+
+from .._utils import printable
+from ._background import METHODS_WITHOUT_POOL
+from ._images import add_raster_options, raster_options, skipping_unreadable
+from ._options import Commands, add_running_options
+from ._table import format_table
+
+if TYPE_CHECKING:
+    from sklearn.utils import Bunch
+
+_N_SHOWN = 10
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "drift",
+        help="say whether new images are like some reference images, and which are not",
+        description="The reference should be a random sample of its source. No labels are needed.",
+    )
+    add = parser.add_argument
+    add("reference", metavar="REFERENCE", help="a folder or a table of images")
+    add("new", metavar="NEW", help="another")
+    about = "the share of false alarms (default: 0.05)"
+    add("--false-alarm-rate", type=float, default=0.05, metavar="P", help=about)
+    about = f"gives the features: {', '.join(METHODS_WITHOUT_POOL)} (default: the first)"
+    add(
+        "--method", metavar="NAME", choices=METHODS_WITHOUT_POOL, default="deep-learned", help=about
+    )
+    add("--json", action="store_true", help="print the result, and every new image, as JSON")
+    add("--report", metavar="FILE", help="also write an HTML page of the least familiar images")
+    add_raster_options(parser)
+    add_running_options(parser, scheduler=True)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.report:
+        sv.report.check_report_path(arguments.report, plots=False)
+    reference, new = (_load(path, arguments) for path in (arguments.reference, arguments.new))
+    options = {"device": arguments.device, "n_jobs": arguments.jobs}
+    model = sv.recipes.make_method(arguments.method, verbose=True, **options)
+    detector = sv.DriftDetector(model, false_alarm_rate=arguments.false_alarm_rate, **options)
+    old = skipping_unreadable(lambda data: (detector.fit(data.images), data.images), reference)[0][
+        1
+    ]
+    result, images = skipping_unreadable(lambda d: (detector.test(d.images), d.images), new)[0]
+    if arguments.report:  # It comes first, since a reader such as `head` may close the output.
+        sv.report.write_drift_report(result, old, images, arguments.report)
+        print(f"Wrote {printable(arguments.report)}", file=sys.stderr)
+
+    records = [
+        {
+            "image": sv.images.image_name(images[row], row),
+            "flagged": bool(result.flagged[row]),
+            "novelty": round(float(result.novelty[row]), 2),
+            "nearest": sv.images.image_name(old[result.nearest[row]], result.nearest[row]),
+        }
+        for row in result.least_familiar.tolist()
+    ]
+    if arguments.json:
+        found = {"p_value": result.p_value, "changes": result.changes, "images": records}
+        print(json.dumps(found, indent=1))
+        return
+    print(*result.findings, sep="\n")
+    if rows := [(r["image"], r["novelty"], r["nearest"]) for r in records if r["flagged"]]:
+        print("\n" + format_table(("Least familiar", "Novelty", "Nearest"), rows[:_N_SHOWN]))
+
+
+def _load(path: str, arguments: argparse.Namespace) -> Bunch:
+    data = sv.datasets.load_dataset(path, boxes=False, labelled=False)
+    data.images = sv.images.as_rasters(data.images, **raster_options(arguments))
+    return data
