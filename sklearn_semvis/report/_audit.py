@@ -70,7 +70,7 @@ class Section(NamedTuple):
 def audit_sections(result: "Audit", max_entries: int) -> list[Section]:
     """Each kind of finding that occurs, the most harmful first, with its first few entries."""
     labels = [str(label) or "no label" for label in result.labels.tolist()]
-    near = {rows.tobytes() for rows in result.near_duplicates}
+    copies = set(map(frozenset, result.copies))
 
     def tiles(rows: Iterable[int]) -> list[Tile]:
         return [Tile(row, labels[row]) for row in rows if row >= 0]
@@ -90,7 +90,7 @@ def audit_sections(result: "Audit", max_entries: int) -> list[Section]:
         shown = list(dict.fromkeys([rows[0], *sorted(firsts.values()), *rows]))[:_MAX_COPIES]
         where = "" if by is None else " in " + " and ".join(dict.fromkeys(kinds))
         part = f" ({len(shown)} shown)" if len(shown) < len(rows) else ""
-        noun = "near duplicates" if rows.tobytes() in near else "copies"
+        noun = "copies" if frozenset(rows) in copies else "near duplicates"
         return Entry(f"{len(rows):,} {noun}{where}{part}", tiles(shown))
 
     def merge(found: Any) -> Entry:

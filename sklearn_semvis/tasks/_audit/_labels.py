@@ -10,7 +10,7 @@ from ._evidence import Evidence
 
 # Without a prior, a high temperature explains a few wrong labels as well as a rate of mistakes.
 _TEMPERATURE, _TEMPERATURE_SPREAD = 0.05, 0.3
-_PRIOR_WRONG = 0.1  # The mistakes that count as seen, so that the rate is never zero.
+_PRIOR_RIGHT, _PRIOR_WRONG = 20, 0.1  # Labels that count as seen, which steadies a small set.
 # So many of a class's images may just look like another class, and are no sign of a mistake.
 _LOOK_ALIKES, _N_ROUNDS = 2, 5
 _OUTLIER_DEVIATIONS, _OUTLIER_SHARE = 2.5, 0.4
@@ -57,7 +57,7 @@ def _best_rate(chances: np.ndarray, n_rivals: int) -> tuple[float, float]:
     def loss(logit: float) -> float:
         rate = expit(logit)
         seen = (1 - rate) * chances + rate / n_rivals * (1 - chances)
-        return -np.log(seen).sum() - _PRIOR_WRONG * np.log(rate)
+        return -np.log(seen).sum() - _PRIOR_RIGHT * np.log1p(-rate) - _PRIOR_WRONG * np.log(rate)
 
     best = minimize_scalar(loss, bounds=(-12, 0))
     return expit(best.x), -best.fun
