@@ -243,7 +243,7 @@ def test_a_filter_takes_any_spelling_and_names_its_mistakes(index, folder, tmp_p
 def test_examples_steer_the_ranking(metric, tmp_path):
     # Two kinds share a background, and two others a subject.
     rng, kind = np.random.default_rng(0), np.arange(240) % 4
-    centres = np.array([[1, 0, 1.2, 0], [0, 1, 1.2, 0], [1, 0, 0, 1.2], [0, 1, 0, 1.2]]) - 0.5
+    centres = np.array([[1, 0, 1.5, 0], [0, 1, 1.5, 0], [1, 0, 0, 1.5], [0, 1, 0, 1.5]]) - 0.5
     images = as_images(points := centres[kind] + rng.normal(size=(240, 4)) / 10)
     model = make_pipeline(FunctionTransformer(read_back), sv.DirectDistance(metric).fit(points))
     index = ImageIndex.build(images, tmp_path, model=model)

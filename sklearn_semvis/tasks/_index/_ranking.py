@@ -22,7 +22,8 @@ Measure = Callable[[np.ndarray, np.ndarray], np.ndarray] | None  # In place of t
 _SMOOTHED = 150  # So many of a collection's best matches have their distances smoothed.
 _SMOOTHING, _RANK_SCALE = 3, 4  # The strongest edge, and the ranks over which it falls by 1 / e.
 _GREATEST_LOSS = 2  # In standard deviations of what smoothing changes.
-_RIDGE, _N_TYPICAL = 0.5, 256
+_RIDGE, _N_TYPICAL, _CROWD = 0.5, 256, 10
+_UNLIKED = -0.1  # A liked image's target is 1, and that of a typical one 0.
 
 
 def smoothed(values: np.ndarray, distances: np.ndarray) -> np.ndarray:
@@ -76,14 +77,14 @@ class Ranking:
 
     def by_texts(self, X: np.ndarray, with_main: bool) -> Results:
         """The best matches of each text's row. The main set may help to say which look alike."""
-        stores = [self._store, *[self.state.stores[IMAGES]] * with_main]
-
-        def between(rows: np.ndarray) -> np.ndarray:
+        stores, found = [self._store, *[self.state.stores[IMAGES]] * with_main], []
+        for query in X[:, None]:
+            (values,), (rows,) = self._nearest(query, _SMOOTHED)
             units = (unit_rows(each.take(each.find(self._store.keys[rows]))) for each in stores)
             cosines = (each @ each.T for each in units)
-            return -np.sum([each / (each.std() or 1) for each in cosines], axis=0)
-
-        return self._hits([self._smoothly(query[None], None, between) for query in X])
+            between = -np.sum([each / (each.std() or 1) for each in cosines], axis=0)
+            found.append(self._continued(query, smoothed(values, between), rows))
+        return self._hits(found)
 
     def by_examples(self, X: np.ndarray, is_liked: np.ndarray) -> Results:
         """One ranking, by kernel ridge regression of ``is_liked`` on the examples' rows.
@@ -93,56 +94,65 @@ class Ranking:
         """
         plain, store = self.plain, self._store
         typical = abs(plain.between(X, store.take(sample_rows(len(store), _N_TYPICAL))).mean())
-        kernel = 1 - plain.between(X, X) / (typical or 1) + _RIDGE * np.eye(len(X))
-        weights = np.linalg.lstsq(kernel, is_liked, rcond=None)[0][None]
+        kernel = np.maximum(1 - plain.between(X, X) / (typical or 1), 0) + _RIDGE * np.eye(len(X))
+        weights = np.linalg.lstsq(kernel, np.where(is_liked, 1, _UNLIKED), rcond=None)[0][None]
 
-        def measure(_: np.ndarray, Y: np.ndarray) -> np.ndarray:
+        def weighted(_: np.ndarray, Y: np.ndarray) -> np.ndarray:
             return weights @ plain.between(X, Y) / np.abs(weights).sum()
 
-        def between(rows: np.ndarray) -> np.ndarray:
-            return plain.between(Y := store.take(rows), Y)
-
-        is_cosine = plain.comparison["metric"] == "cosine"  # Then one row ranks as that sum does.
-        query = weights @ unit_rows(X)
-        return self._hits([self._smoothly(query, None if is_cosine else measure, between)])
+        query = weights @ unit_rows(X)  # Under cosine, this one row ranks as that sum does.
+        measure = None if plain.comparison["metric"] == "cosine" else weighted
+        (values,), (rows,) = self._nearest(query, _SMOOTHED, measure=measure)
+        between = plain.between(Y := store.take(rows), Y)
+        # An image in a crowd is near many queries, so it is moved back (Conneau et al., 2018).
+        radii = np.sort(between)[:, : _CROWD + 1].mean(axis=1)
+        values = smoothed(values + (radii.max() - radii) / 2, between)
+        return self._hits([self._continued(query, values, rows, measure, np.ptp(radii) / 2)])
 
     @property
     def _store(self) -> Store:
         return self.state.stores[self.name]
 
     @cached_property
-    def _allowed(self) -> np.ndarray:
+    def _allowed(self) -> np.ndarray | None:
         """Which rows belong to an allowed image."""
         if self.among is None:
-            return np.ones(len(self._store), bool)
+            return None
         rows = self.state.rows_of_images(self.name)[self.among]
         return np.bincount(rows[rows >= 0], minlength=len(self._store)) > 0
 
     def _nearest(
-        self, X: np.ndarray, count: int, mask: np.ndarray, measure: Measure, recall: float = 1
+        self,
+        X: np.ndarray,
+        count: int,
+        among: np.ndarray | None = None,
+        measure: Measure = None,
+        recall: float = 1,
     ) -> Found:
-        if not (count := min(count, n_allowed := int(np.count_nonzero(mask)))):
+        """It is exact by default, since an inverted file errs on a query that is like no image."""
+        if not (count := min(count, len(self._store) if among is None else among.sum())):
             return np.empty((len(X), 0)), np.empty((len(X), 0), int)
-        among = None if n_allowed == len(mask) else mask
         return neighbors.kneighbors(
             self._store, X, count, recall=recall, among=among, measure=measure, n_jobs=self.n_jobs
         )
 
-    def _smoothly(
-        self, query: np.ndarray, measure: Measure, between: Callable[[np.ndarray], np.ndarray]
+    def _continued(
+        self,
+        query: np.ndarray,
+        values: np.ndarray,
+        rows: np.ndarray,
+        measure: Measure = None,
+        offset: float = 0,
     ) -> Found:
-        """The whole collection's best matches once smoothed, and then the others as they are.
+        """The allowed ones of the whole collection's best ``rows``, and then of the others.
 
-        So a filter changes no distance. The search is exact, since such a query may lie far from
-        all images, where an inverted file misses neighbours.
+        So a filter changes no distance. The ``offset`` keeps the others behind those ``values``.
         """
-        (values,), (rows,) = self._nearest(query, _SMOOTHED, np.ones_like(self._allowed), measure)
-        values, is_kept = smoothed(values, between(rows)), self._allowed[rows]
-        others = self._allowed.copy()
-        others[rows] = False
-        later = self._nearest(query, max(0, self.count - is_kept.sum()), others, measure)
-        values, rows = np.r_[values[is_kept], later[0][0]], np.r_[rows[is_kept], later[1][0]]
-        return values[order := np.argsort(values, kind="stable")], rows[order]
+        others = np.ones(len(self._store), bool) if self._allowed is None else self._allowed.copy()
+        is_kept, others[rows] = others[rows], False
+        order = np.flatnonzero(is_kept)[np.argsort(values[is_kept], kind="stable")]
+        later = self._nearest(query, max(0, self.count - len(order)), others, measure)
+        return np.r_[values[order], later[0][0] + offset], np.r_[rows[order], later[1][0]]
 
     def _hits(self, found: list[Found]) -> Results:
         """The allowed images of these rows. Images of equal content share a row."""

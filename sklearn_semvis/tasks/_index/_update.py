@@ -290,10 +290,7 @@ class Update:
             started = Journal(root, root / FORMAT.journal).folder.stat().st_mtime  # On that disk.
             try:
                 draft, listing = self._list()
-                if self._n_dropped(draft):  # Files that seem new may be these under other names.
-                    for window in self._windows(draft, self._pending(draft, [])):
-                        draft.put(window)
-                    self._check_kept(draft)
+                self._check_kept(draft)
                 main = models.get(IMAGES) or self._new_model(given, draft)
                 words = models.get(TEXT) or self._new_text_model(text, main)
                 sets = {  # The main set comes last.
@@ -344,31 +341,33 @@ class Update:
             raise _no_images(source.folder)
         return draft, digest.hexdigest()[:32] if is_reliable else None
 
-    def _n_dropped(self, draft: Catalogue) -> int:
-        """How many images would go with neither their file nor their content, if over half."""
+    def _check_kept(self, draft: Catalogue) -> None:
+        """Refuse to drop over half of the images, with both their files and their content.
+
+        A mistaken path or an unplugged drive must not undo hours of work.
+        """
         if self.earlier is None or self.force:
-            return 0
+            return
 
         def files(entries: Iterator[Entry], folder: Path) -> np.ndarray:
             start = os.path.realpath(folder)
             hashes = (hash((e.path(start), e.box)) if e.is_file else 0 for e in entries)
             return np.fromiter(hashes, np.int64)
 
-        old = self.earlier.catalogue
-        is_gone = ~np.isin(old.integers(), draft.integers())
-        if 2 * is_gone.sum() > len(is_gone):
+        old_keys = (old := self.earlier.catalogue).integers()
+        if (is_gone := ~np.isin(old_keys, draft.integers())).mean() > 0.5:
             present = files(draft.select("key IS NOT 0"), self.source.folder)
             is_gone &= ~np.isin(files(old.images(), self.earlier.folder), present[present != 0])
-        return int(is_gone.sum()) if 2 * is_gone.sum() > len(is_gone) else 0
-
-    def _check_kept(self, draft: Catalogue) -> None:
-        """A mistaken path or an unplugged drive must not undo hours of work."""
-        if (n_dropped := self._n_dropped(draft)) and self.earlier:
+        if is_gone.mean() > 0.5:  # Files that seem new may be these under other names.
+            for window in self._windows(draft, self._pending(draft, [])):
+                draft.put(window)
+            is_gone &= ~np.isin(old_keys, draft.integers())
+        if is_gone.mean() > 0.5:
             raise ValueError(
-                f"This would drop {n_dropped:,} of the {self.earlier.catalogue.n_images:,} images "
-                f"of the index in {self.source.root}, which is left as it is. If they are on "
-                "another drive, plug it in; for other images, choose another path. To drop them, "
-                "pass force=True, or --force in a command."
+                f"This would drop {is_gone.sum():,} of the {len(is_gone):,} images of the index in "
+                f"{self.source.root}, which is left as it is. If they are on another drive, plug "
+                "it in; for other images, choose another path. To drop them, pass force=True, or "
+                "--force in a command."
             )
 
     def _journal(self, name: str) -> Journal:
