@@ -77,8 +77,8 @@ class Reference:
         if codes is None:
             distances = squareform(between(rows if rows.size else looks), checks=False)
             codes = ward_clusters(distances, [_N_CLUSTERS])[0]
-        same, width = codes[:, None] == codes, rows.shape[1]
-        gap = _norms(between(rows), same, width).zero
+        width = rows.shape[1]
+        gap = _norms(between(rows), codes, width).zero
         weights = appearance_weights(looks, self._strictness)
         self._scale, points = np.r_[np.full(width, 1 / gap), weights], np.hstack([rows, looks])
         self._origin = np.median(points, axis=0)
@@ -87,7 +87,7 @@ class Reference:
         # A query may lack either part: rows have no pixels, and a pool may have no extractor.
         spans = {(0, width), (0, len(self._scale)), (width, len(self._scale))}
         self._norms = {
-            (a, b): _norms(between(points[:, a:b], self._points[:, a:b]), same, b - a)
+            (a, b): _norms(between(points[:, a:b], self._points[:, a:b]), codes, b - a)
             for a, b in spans
         }
 
@@ -235,11 +235,11 @@ def between(X: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
     return np.sqrt(np.maximum(np.square(X).sum(1)[:, None] + np.square(Y).sum(1) - 2 * X @ Y.T, 0))
 
 
-def _norms(distances: np.ndarray, same: np.ndarray, n_columns: int) -> _Norms:
-    nearest = distances.min(axis=1, where=~same, initial=distances.max())
+def _norms(distances: np.ndarray, codes: np.ndarray, n_columns: int) -> _Norms:
+    nearest = distances.min(axis=1, where=codes[:, None] != codes, initial=distances.max())
     middle, high = np.quantile(nearest, [0.5, 0.95])
-    classes = (members for members in np.unique(same, axis=0) if members.sum() > 1)
-    spreads = [_spread(distances[rows][:, rows], nearest[rows]) for rows in classes]
+    classes = (np.flatnonzero(codes == code) for code in np.flatnonzero(np.bincount(codes) > 1))
+    spreads = [_spread(distances[np.ix_(rows, rows)], nearest[rows]) for rows in classes]
     # With few columns, a new class can lie much further out than any in the sample.
     slack = max(_SLACK, 3 / max(n_columns, 1) ** 0.5)
     return _Norms(high or 1, high - middle + slack * high or 1, np.median(spreads or [1]) or 1)
