@@ -1,59 +1,62 @@
-"""DeepDistance beside plain DINOv2-small and the cosine, on classes that it was not fitted on.
+"""DeepDistance beside each network's plain cosine, on classes that it was not fitted on.
 
-Each cell is pair AUC / MAP@R in percent. The margin is two standard errors of the AUC's gain with
-labels, by a jackknife over the scored classes.
+Each cell is pair AUC / MAP@R in percent. The noise is that of the AUC: between the default with
+labels and plain DINOv2, and between `deep-fused` and the better of its networks alone.
 """
 
 import numpy as np
 
 import sklearn_semvis as sv
-from tests import real_data
 
-from ._network import DOMAINS, auc, domain, halves, plain_halves, scores
+from ._accuracy import DEFAULT, FUSED, OTHERS, auc_noise, classes, layers, plain, row, summary
+from ._network import SIGLIP, halves, scores
+from ._sets import SETS
 
-COLUMNS = "Plain cosine", "With labels", "Without labels"
-
-
-def first_of_each(data, per_class):
-    codes = np.unique(data.target, return_inverse=True)[1]
-    rows = np.concatenate([np.flatnonzero(codes == c)[:per_class] for c in range(codes.max() + 1)])
-    return data.images[rows], codes[rows]
-
-
-def others():
-    yield "sketches", *domain("sketches")
-    yield "Caltech-101", *first_of_each(sv.datasets.load_image_folder(real_data.caltech()), 20)
-    yield "Fashion-MNIST", *first_of_each(sv.datasets.load_fashion_sample(), 30)
-    yield "CIFAR-100", *first_of_each(sv.datasets.load_cifar100(real_data.cifar100()), 10)
+FITS = {
+    "Default": (DEFAULT, True),
+    "Default, no labels": (DEFAULT, False),
+    "SigLIP alone": ((SIGLIP,), True),
+    "`deep-fused`": (FUSED, True),
+    "`deep-fused`, no labels": (FUSED, False),
+}
+COLUMNS = "Plain DINOv2", "Plain SigLIP", *FITS
 
 
-def margin(plain, ours):
-    variance = 0
-    for (theirs, y), (distances, _) in zip(plain, ours, strict=True):
-        gains = [auc(distances, y, y != c) - auc(theirs, y, y != c) for c in np.unique(y)]
-        variance += (len(gains) - 1) * np.var(gains) / 4
-    return 2 * variance**0.5
+def uneven(y):
+    """A mask that keeps all of every fifth class, and two images of each other."""
+    places = np.array([np.sum(y[:n] == y[n]) for n in range(len(y))])
+    return (np.unique(y, return_inverse=True)[1] % 5 == 0) | (places < 2)
 
 
-def measure(X, y):
-    plain, model = plain_halves(X, y), sv.DeepDistance()
-    ours = [list(halves(model, X, y, labelled)) for labelled in (True, False)]
-    return np.array([scores(each) for each in (plain, *ours)]), f"±{margin(plain, ours[0]):.1f}"
+def uneven_halves(model, X, y, labelled):
+    for half in (y % 2 == 0, y % 2 == 1):
+        train = np.flatnonzero(half)[uneven(y[half])]
+        model.fit(X[train], y[train] if labelled else None)
+        yield model.pairwise_distances(X[~half]), y[~half]
 
 
-def row(name, figures, noise="", form="{:.1f} / {:.1f}"):
-    cells = {column: form.format(*pair) for column, pair in zip(COLUMNS, figures, strict=True)}
-    return {"Images": name, **cells, "Noise in the AUC's gain": noise}
+def measure(name, protocol=halves):
+    y = classes(name)
+    found = [list(halves(sv.DirectDistance("cosine"), plain(name, each), y)) for each in FUSED]
+    for models, labelled in FITS.values():
+        model = sv.DeepDistance(model=models)
+        found.append(list(protocol(model, layers(name, models), y, labelled)))
+    return found
+
+
+def with_noise(name):
+    dinov2, _, default, _, siglip, fused, _ = found = measure(name)
+    alone = max(default, siglip, key=lambda each: scores(each)[0])
+    figures = list(map(scores, found))
+    noise = f"±{auc_noise(dinov2, default):.1f}, ±{auc_noise(alone, fused):.1f}"
+    return figures, row(name, COLUMNS, figures, Noise=noise)
 
 
 def run():
-    measured = []
-    for name in DOMAINS:
-        measured.append(measure(*domain(name)))
-        yield row(name, *measured[-1])
-    mean = np.mean([figures for figures, _ in measured], axis=0)
-    yield row("**Mean**", mean)
-    lower = 100 * (mean - mean[0]) / (100 - mean[0])
-    yield row("**Error lower by**", lower, form="{:.0f}% / {:.0f}%") | {COLUMNS[0]: ""}
-    for name, X, y in others():
-        yield row(name, *measure(X, y))
+    measured, rows = zip(*map(with_noise, SETS), strict=True)
+    yield from rows
+    yield from summary(COLUMNS, measured)
+    figures = [list(map(scores, measure(name, uneven_halves))) for name in SETS]
+    yield row("Mean, fitted on uneven classes", COLUMNS, np.mean(figures, axis=0))
+    for name in OTHERS:
+        yield with_noise(name)[1]

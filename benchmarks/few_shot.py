@@ -1,7 +1,8 @@
-"""FewShotClassifier beside logistic regression on plain DINOv2-small rows.
+"""FewShotClassifier beside logistic regression on each network's plain rows.
 
-In each of ten draws, half of the classes are known, by a few random examples each. Accuracy is on
-their other images. The peer gets the best of three values of `C` for each row of the table.
+In each draw, half of the classes are known, by a few random examples each. A cell is the accuracy
+on their other images, from one example / from five. The peer gets its best `C` for each figure.
+The noise is two standard errors over the draws, of the gap between the default and its peer.
 """
 
 import numpy as np
@@ -9,48 +10,46 @@ from sklearn.linear_model import LogisticRegression
 
 import sklearn_semvis as sv
 
-from ._network import DOMAINS, domain
-from .deep_accuracy import others
+from ._accuracy import DEFAULT, FUSED, OTHERS, classes, examples, layers, plain, row, summary
+from ._sets import SETS
 
-DRAWS = 10
-
-
-def draw(X, plain, y, shots, seed):
-    rng = np.random.default_rng(seed)
-    classes = rng.permutation(y.max() + 1)[: max(4, (y.max() + 1) // 2)]
-    train = np.concatenate([rng.permutation(np.flatnonzero(y == c))[:shots] for c in classes])
-    known = np.isin(y, classes)
-    test = np.setdiff1d(np.flatnonzero(known), train)
-    ours = sv.FewShotClassifier(sv.DeepDistance(), unknown_label=-1).fit(X[train], y[train])
-    named, probabilities = ours.predict(X) != -1, ours.predict_proba(X[test])
-    right = ours.classes_[probabilities.argmax(axis=1)] == y[test]
-    peers = (LogisticRegression(C=C).fit(plain[train], y[train]) for C in (1, 100, 10_000))
-    figures = [right, probabilities.max(axis=1), named[~known], named[test]]
-    return [*map(np.mean, figures), *(peer.score(plain[test], y[test]) for peer in peers)]
+COLUMNS = "Peer on DINOv2", "Default", "Its top probability", "Peer on SigLIP", "`deep-fused`"
 
 
-def measure(images, y):
-    X = sv.DeepDistance().descriptor().transform(images)  # Once, for all draws.
-    plain = sv.EmbeddingTransformer(device="cpu").transform(images)
-    means = [np.mean([draw(X, plain, y, n, 200 + s) for s in range(DRAWS)], 0) for n in (1, 5)]
-    return 100 * np.array([[max(figures[4:]), *figures[:4]] for figures in means])
+def peer(X, y, draws):
+    found = [
+        [LogisticRegression(C=C, max_iter=1000).fit(X[a], y[a]).score(X[b], y[b]) for a, b in draws]
+        for C in (1, 30, 1000, 30_000)
+    ]
+    return max(found, key=np.mean)
 
 
-def row(name, figures):
-    one, five = (
-        [f"{peer:.1f} → {ours:.1f}", f"{sure:.1f}", f"{unknown:.1f}", f"{known:.1f}"]
-        for peer, ours, sure, unknown, known in figures
-    )
-    titles = "Accuracy: peer → ours", "Mean top probability", "Unknown named", "Known named"
-    cells = {title: f"{a} ({b})" for title, a, b in zip(titles, five, one, strict=True)}
-    return {"Images": name, **cells}
+def ours(name, models, draws):
+    """Each draw's accuracy, and its mean top probability."""
+    X, y, found = layers(name, models), classes(name), []
+    for train, test in draws:
+        classifier = sv.FewShotClassifier(sv.DeepDistance(model=models)).fit(X[train], y[train])
+        probabilities = classifier.predict_proba(X[test])
+        right = classifier.classes_[probabilities.argmax(axis=1)] == y[test]
+        found.append([right.mean(), probabilities.max(axis=1).mean()])
+    return np.transpose(found)
+
+
+def measure(name):
+    y, found = classes(name), []
+    for shots in 1, 5:
+        draws = list(examples(y, shots, 10 if y.max() > 20 else 40))  # Few classes vary more.
+        dinov2, siglip = (peer(plain(name, model), y, draws) for model in FUSED)
+        found.append([dinov2, *ours(name, DEFAULT, draws), siglip, ours(name, FUSED, draws)[0]])
+    found = 100 * np.array(found)
+    noise = 2 * (found[:, 1] - found[:, 0]).std(axis=1, ddof=1) / found.shape[2] ** 0.5
+    figures = found.mean(axis=2).T
+    return figures, row(name, COLUMNS, figures, Noise="±{:.1f} / ±{:.1f}".format(*noise))
 
 
 def run():
-    measured = []
-    for name in DOMAINS:
-        measured.append(measure(*domain(name)))
-        yield row(name, measured[-1])
-    yield row("**Mean**", np.mean(measured, axis=0))
-    for name, X, y in others():
-        yield row(name, measure(X, y))
+    measured, rows = zip(*map(measure, SETS), strict=True)
+    yield from rows
+    yield from summary(COLUMNS, measured)
+    for name in OTHERS:
+        yield measure(name)[1]

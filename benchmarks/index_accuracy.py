@@ -2,6 +2,7 @@
 
 The even classes of a set form one collection and the odd ones another. Each image is a query, and
 is left out of its own results. Each cell is Recall@1 / MAP@R in percent, averaged over the two.
+The noise is two standard errors over images, of the gap in Recall@1 between the first two columns.
 """
 
 import tempfile
@@ -9,43 +10,46 @@ import tempfile
 import numpy as np
 
 import sklearn_semvis as sv
-from tests import real_data
 
-from ._network import DOMAINS, domain, plain_halves
+from ._accuracy import FUSED, OTHERS, layers, own_halves, plain, row, summary
+from ._kinds import load_kind
+from ._network import MODEL
+from ._sets import SETS
 
-COLUMNS = "Plain cosine", "Index", "Re-ranked"
+COLUMNS = "Plain cosine", "Index", "Re-ranked", "`deep-fused`"
 
 
 def ranks(index, X, **options):
     """The place of each image in each query's results, as a matrix of distances."""
     paths = index.search(X, len(X), **options)[1]
-    columns = np.vectorize({path: column for column, path in enumerate(X)}.get)(paths)
+    columns = np.vectorize({path: column for column, path in enumerate(index.paths)}.get)(paths)
     return np.argsort(columns).astype(float)
 
 
-def measure(X, y):
-    figures = []
-    for (plain, classes), half in zip(plain_halves(X, y), (y % 2 == 1, y % 2 == 0), strict=True):
+def first_hits(distances, y):
+    return y[np.argmin(distances + np.diag(np.full(len(y), np.inf)), axis=1)] == y
+
+
+def measure(name):
+    (X, y), figures, gaps = load_kind(name), [], []
+    cosines = own_halves(sv.DirectDistance("cosine"), plain(name, MODEL), y)
+    fused = own_halves(sv.DeepDistance(model=FUSED), layers(name, FUSED), y)
+    for half, (peer, codes), (both, _) in zip(
+        (y % 2 == 1, y % 2 == 0), cosines, fused, strict=True
+    ):
         with tempfile.TemporaryDirectory() as folder:
             index = sv.ImageIndex.build(X[half], folder)
-            found = [plain, ranks(index, X[half]), ranks(index, X[half], rerank=True)]
+            found = [peer, ranks(index, X[half]), ranks(index, X[half], rerank=True), both]
         metrics = sv.metrics.recall_at_k, sv.metrics.map_at_r
-        figures.append([[metric(each, classes) for metric in metrics] for each in found])
-    return 100 * np.mean(figures, axis=0)
-
-
-def row(name, figures):
-    cells = {c: "{:.1f} / {:.1f}".format(*pair) for c, pair in zip(COLUMNS, figures, strict=True)}
-    plain, _, reranked = 100 - figures[:, 1]
-    return {"Images": name, **cells, "MAP@R error lower by": f"{1 - reranked / plain:.0%}"}
+        figures.append([[metric(each, codes) for metric in metrics] for each in found])
+        gaps += list(1.0 * first_hits(found[1], codes) - first_hits(peer, codes))
+    figures, noise = 100 * np.mean(figures, axis=0), 200 * np.std(gaps) / len(gaps) ** 0.5
+    return figures, row(name, COLUMNS, figures, Noise=f"±{noise:.1f}")
 
 
 def run():
-    measured = []
-    for name in DOMAINS:
-        measured.append(measure(*domain(name)))
-        yield row(name, measured[-1])
-    yield row("**Mean** (target: 40%)", np.mean(measured, axis=0))
-    yield row("sketches", measure(*domain("sketches")))
-    data = sv.datasets.load_image_folder(real_data.caltech())
-    yield row("Caltech-101", measure(data.images, np.unique(data.target, return_inverse=True)[1]))
+    measured, rows = zip(*map(measure, SETS), strict=True)
+    yield from rows
+    yield from summary(COLUMNS, measured)
+    for name in OTHERS:
+        yield measure(name)[1]
