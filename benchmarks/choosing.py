@@ -12,16 +12,18 @@ from benchmarks._protocol import background, evaluate, percent
 from benchmarks._timing import seconds
 from tests import real_data
 
+NETWORKS = sv.recipes.methods_needing("network")
+
 
 def milliseconds(name, photos):
     model = sv.recipes.make_method(name, background(), n_jobs=-1)
     model.fit(photos.images[:1000:4], photos.target[:1000:4])
-    batch = photos.images[1040 :: 50 if "deep" in name else 5]
+    batch = photos.images[1040 :: 50 if name in NETWORKS else 5]
     times = []
     for _ in range(3):
         forget_rows()
         times.append(seconds(partial(model.transform, batch)))
-    return f"{1000 * min(times) / len(batch):.{0 if 'deep' in name else 1}f}"
+    return f"{1000 * min(times) / len(batch):.{0 if name in NETWORKS else 1}f}"
 
 
 def run():
@@ -29,9 +31,7 @@ def run():
         evaluate(folder()).methods for folder in (real_data.caltech, real_data.cifar100)
     )
     photos = sv.datasets.load_image_folder(real_data.caltech())
-    deep = sv.experiments.evaluate_pairs(
-        photos.images, photos.target, methods=["deep", "deep-learned"]
-    )
+    deep = sv.experiments.evaluate_pairs(photos.images, photos.target, methods=NETWORKS)
     caltech = caltech | deep.methods
     for name, description in sv.recipes.METHODS.items():
         low, high = map(percent, caltech[name].auc_interval)

@@ -1,4 +1,4 @@
-"""The main methods' pair AUC on each domain.
+"""The main methods' pair AUC on each of the seven sets.
 
 A model is fitted on the even classes and scored on the odd, and then the reverse. The pool is the
 Tiny ImageNet sample.
@@ -8,16 +8,16 @@ import numpy as np
 
 import sklearn_semvis as sv
 
-from ._network import DOMAINS, auc, domain, halves
+from ._network import auc, halves
 from ._protocol import background
+from ._sets import SETS, load_set
 
-METHODS = "deep-learned", "deep", "best", "imagenet-soft", "imagenet-ch", "gist"
+METHODS = *sv.recipes.methods_needing("network"), "best", "imagenet-soft", "imagenet-ch", "gist"
 
 
 def run():
-    names = [*DOMAINS, "sketches"]
     for method in METHODS:
         model = sv.recipes.make_method(method, background(), n_jobs=-1)
-        aucs = [np.mean([auc(*half) for half in halves(model, *domain(name))]) for name in names]
-        figures = {"Mean": np.mean(aucs), "Worst": min(aucs), **dict(zip(names, aucs, strict=True))}
+        aucs = [np.mean([auc(*half) for half in halves(model, *load_set(s)[:2])]) for s in SETS]
+        figures = {"Mean": np.mean(aucs), "Worst": min(aucs), **dict(zip(SETS, aucs, strict=True))}
         yield {"AUC %": f"`{method}`"} | {name: f"{value:.1f}" for name, value in figures.items()}

@@ -11,6 +11,7 @@ from sklearn.model_selection import GridSearchCV
 import sklearn_semvis as sv
 from tests import real_data
 
+from ._imagenet import described
 from .prediction import CLASSIFIERS, embedded, first_half
 
 
@@ -24,6 +25,12 @@ def by_taxonomy(X, y, tree, classifier, learner=None):
     histograms = np.vstack(rows)[np.argsort(np.r_[np.flatnonzero(~half), np.flatnonzero(half)])]
     costs = tree.distance(pool.classes, measure="lca_height")
     return lambda queries: histograms[queries] @ costs @ histograms.T  # Eq. 5.
+
+
+def by_imagenet(method):
+    X, model = described("cifar")[0], sv.recipes.make_method("imagenet-21k")
+    images = sv.distances.embed(model.set_params(method=method).fit(X), X)
+    return lambda queries: images[queries].pairwise(images)
 
 
 def run():
@@ -42,6 +49,8 @@ def run():
     rankings["Eq. 5 on probabilities: `DeepDistance`'s rows, logistic regression"] = by_taxonomy(
         layers, y, tree, tuned, deep
     )
+    for method in "histogram", "jcn":
+        rankings[f"No labels: `imagenet-21k`, `{method}`"] = by_imagenet(method)
     for name, distances in rankings.items():
         score = sv.metrics.hierarchical_precision(distances, y, tree, k=250)
         yield {"Ranking by": name, "mAHP@250": f"{100 * score:.1f}"}

@@ -22,6 +22,8 @@ from ..images import Samples
 from ..model_selection import Fold
 from ..taxonomy import CategoryDistances, Taxonomy, check_taxonomy
 
+_LABEL_ODDS = 1000  # How much likelier an ImageNet category is taken to be if it is under a label.
+
 
 class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Predicts the class of least expected distance from the truth, or backs off to an ancestor.
@@ -74,7 +76,8 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     With an :class:`ImageNetClassifier`, answers are names of concepts, and one below an image's
     label is right too. After ``fit()`` the threshold is the confidence itself, which holds about as
     far as the images are photos of ImageNet's categories. For the guarantee, give ``fit`` some
-    images and their labels, which may be any WordNet concepts.
+    images and their labels, which may be any WordNet concepts. The categories under those are then
+    favoured, which makes the answers more specific.
 
     Examples
     --------
@@ -221,12 +224,14 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def _fit_pretrained(self, classifier: Any, X: Samples | None, y: ArrayLike | None) -> Self:
-        self.estimators_, self.classes_ = [classifier], classifier.classes_
+        self.estimators_, self.classes_, self._prior = [classifier], classifier.classes_, 0
         if self.confidence is not None:
-            self._back_off, self.threshold_ = imagenet_tree(), self.confidence
+            self._back_off, self.threshold_ = (tree := imagenet_tree()), self.confidence
         if self.confidence is not None and y is not None:
-            Taxonomy.wordnet().resolve(labels := check_labels(y, np.size(y)), self.mapping)
-            climb: Climb = classifier._climb(X)
+            concepts = tree.taxonomy.resolve(labels := check_labels(y, np.size(y)), self.mapping)
+            is_label = np.isin(tree.concepts, concepts)
+            self._prior = np.log(_LABEL_ODDS) * (tree.below @ is_label > 0)
+            climb: Climb = classifier._climb(X, prior=self._prior)
             is_right = self._are_right(climb.nodes, check_labels(labels, len(climb.nodes)))
             self.threshold_ = climb.threshold(is_right, self.confidence)
         return self
@@ -243,7 +248,8 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """The node of each answer, and the position of the class from which it was reached."""
         assert self._back_off is not None and self.threshold_ is not None
         if self.costs_ is None:
-            return self.estimators_[0]._climb(X).first_above(self.threshold_), None
+            climb = self.estimators_[0]._climb(X, prior=self._prior)
+            return climb.first_above(self.threshold_), None
         predicted = self._costs(probabilities := self.predict_proba(X)).argmin(axis=1)
         return self._back_off.climb(probabilities, predicted).first_above(
             self.threshold_

@@ -294,3 +294,14 @@ def test_a_study_asks_it_for_senses_and_says_so(published, tmp_path, capsys):
     data = sv.datasets.load_image_folder(folder.parent)
     with pytest.raises(UnresolvedConceptsError, match=r"(?s)ImageNet classifier.*cat,cat\.n\.01"):
         sv.experiments.study(data.images, data.target)
+
+
+def test_categories_under_the_labels_are_favoured(classifier):
+    X = showing(classifier, *["cairn sofa", "gecko page"] * 20)
+    model = sv.TaxonomyClassifier(classifier, confidence=0.9)
+    assert set(model.fit().predict(X[:2])).isdisjoint({"cairn.n.02", "gecko"})
+    assert model.fit(X, ["terrier", "reptile"] * 20).predict(X[:2]).tolist() == [
+        "cairn.n.02",
+        "gecko",
+    ]
+    assert model.predict(showing(classifier, "Persian")).tolist() == ["Persian cat"]

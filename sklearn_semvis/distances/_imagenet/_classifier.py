@@ -192,9 +192,10 @@ class ImageNetClassifier(ClassifierMixin, BaseEstimator):
         network, rows = self.descriptor(), self._features(X)
         return map(network.logits, np.split(rows, range(_BLOCK, len(rows), _BLOCK)))
 
-    def _climb(self, X: Samples, groups: ArrayLike | None = None) -> Climb:
+    def _climb(self, X: Samples, groups: ArrayLike | None = None, prior: Any = 0) -> Climb:
+        """``prior`` is added to the logits."""
         rows = self._features(X)
-        blocks: Iterable[Any] = (softmax(z / _TEMPERATURE, 1) for z in self._logits(rows))
+        blocks: Iterable[Any] = (softmax(z / _TEMPERATURE + prior, 1) for z in self._logits(rows))
         if groups is not None:
             labels, codes = np.unique(check_labels(groups, len(rows)), return_inverse=True)
             parts = zip(blocks, np.split(codes, range(_BLOCK, len(rows), _BLOCK)), strict=True)

@@ -182,7 +182,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
     metric_ = "chi2"  # Between histograms. The pool has the metric between descriptors.
 
     _open_set = True
-    _pretrained: PlainDistance | None = None  # The whole distance, where there is no pool.
+    _pretrained: PlainDistance | None  # The whole distance, where there is no pool.
     classifier_: Any
     _semantic: Any  # The distances between categories, for eq. 5.
 
