@@ -192,11 +192,12 @@ def test_equation_5_on_most_categories_holds_no_square_of_them(classifier):
 
 
 @pytest.mark.parametrize("with_labels", [True, False])
-def test_the_adapted_distance_is_what_the_manual_says(classifier, with_labels):
+def test_the_adapted_distance_is_what_the_manual_says(classifier, with_labels, monkeypatch):
     (X, y), (new, _) = labelled(classifier), labelled(classifier, 1)
     y = y if with_labels else None
     model = distance(classifier).fit(X, y)
     roots, share = np.sqrt(model.transform(new).toarray()), model.histogram_share_
+    monkeypatch.setattr("sklearn_semvis.distances._whitened._BETWEEN_GAIN", 0)
     layers = sv.DeepDistance(model=classifier.model).fit(X, y).pairwise_distances(new)
     expected = share * (1 - roots @ roots.T) + (1 - share) * layers
     assert model.adapted_ and not distance(classifier).fit(X[:19]).adapted_

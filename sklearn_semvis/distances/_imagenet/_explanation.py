@@ -16,7 +16,7 @@ from ...taxonomy import CategoryDistances, Taxonomy
 from .._histograms import Neighbors
 from ._classifier import ImageNetClassifier, vague_concepts
 
-_PROBABLE = 0.7  # At a lower confidence, many letters and satellite tiles would get a name.
+_PROBABLE = 0.8  # At a lower confidence, many letters and satellite tiles would get a name.
 
 
 class CategoryVotes(NamedTuple):
@@ -60,7 +60,7 @@ class Explanation:
         a pool that was made from features.
     shows : pair of str or None
         With an :class:`ImageNetClassifier`, the name of the most specific concept that it finds
-        probable (0.7) for each image. It is None where the network does not know.
+        probable (0.8) for each image. It is None where the network does not know.
     common : str or None
         The name of the most specific concept that covers both, unless that says nothing.
     text : str

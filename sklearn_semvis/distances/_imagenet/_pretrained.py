@@ -13,9 +13,9 @@ from .._calibration import LabelledPairs, held_out_pairs
 from .._plain import COSINE, Embedding, PlainDistance, Step, run, step, weighted_sum
 from .._whitened import DeepDistance
 
-# The shares that the histograms may have in an adapted distance. Without held-out classes to choose
-# by, they have the first.
-_SHARES = 0.25, 0.05, 0.5, 1.0
+# The histograms' share of an adapted distance. On held-out classes, another than the least must cut
+# the error to this part of the least one's, or it is chance.
+_USUAL_SHARE, _SHARES, _CLEAR_GAIN = 0.25, (0.05, 0.25, 0.5, 1.0), 0.9
 # χ² counts a shared category by about the smaller probability, and so misses a faint likeness.
 _HELLINGER = {"metric": "likeliest categories", "method": "hellinger"}
 
@@ -39,17 +39,23 @@ def adapted_distance(
     """
     options = {name: getattr(network, name) for name in ("model", "device", "n_jobs", "verbose")}
     deep = DeepDistance(precision=network.precision_, **options)
-    training, share, pairs = deep._fit_steps(X, y), _SHARES[0], None
+    training, share, pairs = deep._fit_steps(X, y), _USUAL_SHARE, None
     if training.labels is not None and (folds := list(chain(*training.rounds))):
         fits = (training.steps(train, deep.shrinkage_, deep.weights_) for train, _ in folds)
-        models = (partial(_embeddings, histograms, fit) for fit in fits)
+        models = (partial(_embeddings, histograms, _unstretched(fit)) for fit in fits)
         both = held_out_pairs(training.X, training.labels, folds, models)
-        share = max(_SHARES, key=lambda s: pair_auc(both.same, both.distances @ [s, 1 - s]))
+        errors = [1 - pair_auc(both.same, both.distances @ [s, 1 - s]) for s in _SHARES]
+        share = _SHARES[int(np.argmin([_CLEAR_GAIN * errors[0], *errors[1:]]))]
         pairs = both.weighted([share, 1 - share])
-    branches = [histograms, deep._steps]
+    branches = [histograms, _unstretched(deep._steps)]
     sizes = [run(branch, training.X[:1]).shape[1] for branch in branches]
     comparison = weighted_sum(sizes, [_HELLINGER, COSINE], [share, 1 - share])
     return PlainDistance([step("join", branches=branches)], comparison), share, pairs
+
+
+def _unstretched(whitening: list[Step]) -> list[Step]:
+    """With this network, stretching the directions between the training classes harms new ones."""
+    return [each for each in whitening if each["operation"] != "stretch"]
 
 
 def _embeddings(histograms: list[Step], whitening: list[Step], X: np.ndarray) -> list[Embedding]:
