@@ -229,7 +229,7 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             self._back_off, self.threshold_ = (tree := imagenet_tree()), self.confidence
         if self.confidence is not None and y is not None:
             concepts = tree.taxonomy.resolve(labels := check_labels(y, np.size(y)), self.mapping)
-            is_label = np.isin(tree.concepts, np.array(concepts))
+            is_label = np.isin(np.array(tree.concepts), np.array(concepts))
             self._prior = np.log(_LABEL_ODDS) * (tree.below @ is_label > 0)
             climb: Climb = classifier._climb(X, prior=self._prior)
             is_right = self._are_right(climb.nodes, check_labels(labels, len(climb.nodes)))
