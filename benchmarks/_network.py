@@ -1,4 +1,4 @@
-"""What the benchmarks of networks share: an empty cache, the peer, and the domains' protocol."""
+"""What the benchmarks of networks share: an empty cache, the peer, and the sets' protocol."""
 
 import os
 import shutil
@@ -10,11 +10,9 @@ from PIL import Image
 
 import sklearn_semvis as sv
 from sklearn_semvis._utils import MEMORY, Cache
-from tests import real_data
 
 MODEL = "facebook/dinov2-small"
 SIGLIP, CLASSIFIER = "google/siglip-base-patch16-224", "timm/vit_small_patch16_224.augreg_in21k"
-DOMAINS = ("birds", "characters", "grocery", "satellite", "scenes")
 
 
 def forget_rows():
@@ -65,22 +63,11 @@ def with_transformers(name=MODEL):
     return embed
 
 
-def domain(name):
-    """The images, and their classes numbered in name order."""
-    data = sv.datasets.load_image_folder(real_data.domains() / name)
-    return data.images, np.unique(data.target, return_inverse=True)[1]
-
-
 def halves(model, X, y, labelled=True):
     """Distances and classes of the odd classes after a fit on the even ones, and the reverse."""
     for train in (y % 2 == 0, y % 2 == 1):
         model.fit(X[train], y[train] if labelled else None)
         yield sv.image_distances(model, X[~train]), y[~train]
-
-
-def plain_halves(X, y):
-    rows = sv.EmbeddingTransformer().transform(X)
-    return list(halves(sv.DirectDistance("cosine"), rows, y))
 
 
 def auc(distances, y, kept=slice(None)):

@@ -2,6 +2,24 @@
 
 import time
 
+from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+
+# The fastest first. They decide what int8 gains over float32.
+_INSTRUCTIONS = {
+    "avx512vnni": "AVX-512 with VNNI",
+    "avxvnni": "AVX2 with VNNI",
+    "avx512f": "AVX-512 without VNNI",
+    "avx2": "AVX2 without VNNI",
+    "neon": "NEON",
+}
+
+
+def processor():
+    """The kind of processor, and LLVM's name for its design."""
+    features = get_host_cpu_features()
+    kinds = (kind for feature, kind in _INSTRUCTIONS.items() if features.get(feature))
+    return f"{next(kinds, 'an older processor')} ({get_host_cpu_name()})"
+
 
 def seconds(function):
     start = time.perf_counter()
@@ -24,7 +42,7 @@ def duration(value):
     return f"{float(f'{value * scale:.3g}'):g} {unit}"
 
 
-def speed_row(work, beside, ours, peer, target=None):
+def speed_row(work, beside, ours, peer):
     """One row of a speed table, from two times in seconds."""
     return {
         "Work": work,
@@ -32,5 +50,4 @@ def speed_row(work, beside, ours, peer, target=None):
         "Ours": duration(ours),
         "Peer": duration(peer),
         "Ratio": f"{float(f'{peer / ours:.3g}'):,g}x",
-        "Target": f"{target}x" if target else "",
     }

@@ -3,22 +3,22 @@
 import numpy as np
 
 import sklearn_semvis as sv
-from sklearn_semvis.descriptors import LayerTransformer
 
-from ._network import DOMAINS, auc, domain
+from ._network import auc
+from ._sets import SETS, load_set
 
 
-def distances(model, X, int8):
-    rows = LayerTransformer(precision="int8" if int8 else "float32").transform(X)
+def distances(model, X, precision):
+    rows = sv.DeepDistance(precision=precision).descriptor().transform(X)
     return model.pairwise_distances(rows)
 
 
 def run():
-    for name in [*DOMAINS, "sketches"]:
-        X, y = domain(name)
+    for name in SETS:
+        X, y, _ = load_set(name)
         model = sv.DeepDistance().fit(X[y % 2 == 0], y[y % 2 == 0])
         X, y = X[y % 2 == 1][::3], y[y % 2 == 1][::3]
-        both = [distances(model, X, int8) for int8 in (True, False)]
+        both = [distances(model, X, precision) for precision in ("int8", "float32")]
         change = np.abs(np.subtract(*both))[np.triu_indices(len(X), 1)]
         yield {
             "Images": name,

@@ -40,7 +40,7 @@ def compare(best, deep, photos):
             return deep(batches)
 
         times = np.divide(race(ours, peer, repeats=2), sum(map(len, batches)))
-        yield speed_row(work, "DINOv2-small", *times, 10)
+        yield speed_row(work, "DINOv2-small", *times)
 
 
 def run():

@@ -20,13 +20,13 @@ from sklearn_semvis.images import read_image
 from tests import real_data
 from tests.descriptors import reference
 
-GIST_TARGETS = {32: 4, 48: 2.5, 64: 4, 96: 2.5, 100: 2.5, 127: None, 128: 3, 256: 3}
+GIST_SIZES = 32, 48, 64, 96, 100, 127, 128, 256
 CAMERA_SIZE = (4032, 3024)
 
 
-def row(work, beside, ours, peer, count, target=None, repeats=5):
+def row(work, beside, ours, peer, count, repeats=5):
     ours()  # Compiles.
-    return speed_row(work, beside, *(time / count for time in race(ours, peer, repeats)), target)
+    return speed_row(work, beside, *(time / count for time in race(ours, peer, repeats)))
 
 
 def plain_gist(stack, batch_size=16):
@@ -41,12 +41,12 @@ def plain_gist_of_files(paths):
     return plain_gist(np.stack(resized))
 
 
-def gist_of_arrays(photos, size, target):
+def gist_of_arrays(photos, size):
     stack = np.stack([read_image(photo, size=size) for photo in photos[: max(8, 2**18 // size**2)]])
     peers = [partial(plain_gist, stack, 2**power) for power in range(len(stack).bit_length())]
     peer = min(peers, key=lambda peer: min(seconds(peer), seconds(peer)))
     ours = partial(GISTTransformer(size).transform, stack)
-    return row(f"GIST of arrays, {size} px", "Batched `scipy.fft`", ours, peer, len(stack), target)
+    return row(f"GIST of arrays, {size} px", "Batched `scipy.fft`", ours, peer, len(stack))
 
 
 def camera_files(photos, folder):
@@ -73,22 +73,21 @@ def gist_of_camera_files(photos):
         change = np.median(np.linalg.norm(ours() - exact, axis=1) / np.linalg.norm(exact, axis=1))
         megabytes = np.mean([path.stat().st_size for path in paths]) / 1e6
         work = f"GIST of 12-megapixel JPEGs of {megabytes:.1f} MB (median change {change:.2%})"
-        return row(work, "Full decode and `scipy.fft`", ours, peer, len(paths), 4, repeats=3)
+        return row(work, "Full decode and `scipy.fft`", ours, peer, len(paths), repeats=3)
 
 
-def two_threads(work, transformer, images, target=None):
+def two_threads(work, transformer, images):
     ours, peer = (partial(transformer(n_jobs=n).transform, images) for n in (2, 1))
-    return row(f"{work}, two threads", "One thread", ours, peer, len(images), target, repeats=3)
+    return row(f"{work}, two threads", "One thread", ours, peer, len(images), repeats=3)
 
 
-def histograms(photos, color_space, beside, target=None):
+def histograms(photos, color_space, beside):
     return row(
         f"{color_space.upper()} histograms of decoded photos",
         beside,
         partial(ColorHistTransformer(color_space=color_space).transform, photos),
         lambda: [reference.color_histogram(photo, 8, color_space) for photo in photos],
         len(photos),
-        target,
         repeats=3,
     )
 
@@ -100,18 +99,16 @@ def run():
     small = np.stack([read_image(photo, size=32) for photo in photos])
     gist = GISTTransformer().transform
     with threadpool_limits(1):
-        for size, target in GIST_TARGETS.items():
-            yield gist_of_arrays(photos, size, target)
+        for size in GIST_SIZES:
+            yield gist_of_arrays(photos, size)
         one = partial(gist, small[:1]), partial(plain_gist, small[:1])
         yield row("GIST of one array, 32 px", "`scipy.fft`", *one, 1, repeats=50)
         files = partial(gist, paths[::10]), partial(plain_gist_of_files, paths[::10])
         yield row("GIST of Caltech JPEGs", "Pillow and `scipy.fft`", *files, len(paths[::10]))
         yield gist_of_camera_files(photos[::38])
-        yield histograms(photos[::10], "lab", "`rgb2lab` and `histogramdd`", 20)
+        yield histograms(photos[::10], "lab", "`rgb2lab` and `histogramdd`")
         yield histograms(photos[::10], "hsv", "`rgb2hsv` and `histogramdd`")
         yield histograms(photos[::10], "rgb", "`histogramdd`")
-        yield two_threads(
-            "GIST of arrays, 32 px", GISTTransformer, np.tile(small, (40, 1, 1, 1)), 1.7
-        )
+        yield two_threads("GIST of arrays, 32 px", GISTTransformer, np.tile(small, (40, 1, 1, 1)))
         yield two_threads("GIST of Caltech JPEGs", GISTTransformer, paths[::2])
-        yield two_threads("LAB histograms", ColorHistTransformer, photos * 15, 1.7)
+        yield two_threads("LAB histograms", ColorHistTransformer, photos * 15)

@@ -21,18 +21,13 @@ def python(*arguments, **environment):
 
 
 def run():
-    for work, code, target in [
-        ("`import sklearn_semvis`", "import sklearn_semvis", "0.3 s more"),
-        ("The same, and `ImageNetDistance`", "from sklearn_semvis import ImageNetDistance", ""),
+    for work, code in [
+        ("`import sklearn_semvis`", "import sklearn_semvis"),
+        ("The same, and `ImageNetDistance`", "from sklearn_semvis import ImageNetDistance"),
     ]:
         ours, peer = race(partial(python, "-c", code), partial(python, "-c", SCIKIT_LEARN))
-        yield {
-            "Work": work,
-            "Time": duration(ours),
-            "scikit-learn's import": duration(peer),
-            "Target": target,
-        }
+        yield {"Work": work, "Time": duration(ours), "scikit-learn's import": duration(peer)}
     with tempfile.TemporaryDirectory() as cache:
         demo = partial(python, "-m", "sklearn_semvis", "evaluate", NUMBA_CACHE_DIR=cache)
-        for work, target in [("The demo's first run", "45 s"), ("The demo after that", "10 s")]:
-            yield {"Work": work, "Time": duration(seconds(demo)), "Target": target}
+        for work in "The demo's first run", "The demo after that":
+            yield {"Work": work, "Time": duration(seconds(demo))}

@@ -33,13 +33,13 @@ def study_into(path):
 
 def run():
     images = load_dataset(real_data.cifar100()).images
-    for n, target in [(1, None), (100, None), (1000, 500)]:
+    for n in 1, 100, 1000:
         X, Y, few = images[:n], images[n : 2 * n], min(n, 20)
         ours, peer = race(
             partial(pairwise_ssim, X, Y, n_jobs=2), partial(scikit_image, X[:few], Y[:few])
         )
         work = f"SSIM, {n:,} x {n:,} images, per pair"
-        yield speed_row(work, "scikit-image", ours / n**2, peer / few**2, target)
+        yield speed_row(work, "scikit-image", ours / n**2, peer / few**2)
 
     with tempfile.NamedTemporaryFile("r") as output:
         start = time.perf_counter()
@@ -48,5 +48,4 @@ def run():
     yield {
         "Work": f"`semvis study`, CIFAR-100, {result['n_pairs']:,} pairs",
         "Ours": f"{duration(time.perf_counter() - start)}, {peak_bytes / 1e9:.2f} GB",
-        "Target": "120 s, 2 GB",
     }

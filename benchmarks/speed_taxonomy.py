@@ -54,15 +54,13 @@ def run():
             peer = partial(nltk_loop, rows, synsets[:size], measure, brown)
             ours(), peer()
             ours_seconds, peer_seconds = race(ours, peer)
-            work, target = f"`{measure}`, {size:,} x {size:,}", 500 if size == 1000 else None
-            yield speed_row(
-                work, "NLTK's loop", ours_seconds, peer_seconds * size / len(rows), target
-            )
+            work = f"`{measure}`, {size:,} x {size:,}"
+            yield speed_row(work, "NLTK's loop", ours_seconds, peer_seconds * size / len(rows))
 
     peer = first_use("from nltk.corpus import wordnet", "wordnet.synsets('cheetah')")
-    for work, statement, target in [
-        ("`Taxonomy.wordnet()`", "Taxonomy.wordnet()", 10),
-        ("The same, then a first name", "Taxonomy.wordnet().senses('cheetah')", None),
+    for work, statement in [
+        ("`Taxonomy.wordnet()`", "Taxonomy.wordnet()"),
+        ("The same, then a first name", "Taxonomy.wordnet().senses('cheetah')"),
     ]:
         ours = first_use("from sklearn_semvis import Taxonomy", statement)
-        yield speed_row(work, "NLTK's first look-up", ours, peer, target)
+        yield speed_row(work, "NLTK's first look-up", ours, peer)

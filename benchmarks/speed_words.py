@@ -33,7 +33,7 @@ def compare(images, n_words):
 
     times = race(lambda: ours.transform(images), opencv, repeats=3)
     work = f"Dense words ({n_words:,}), per image"
-    return speed_row(work, "OpenCV SIFT and `KMeans.predict`", *np.divide(times, len(images)), 5)
+    return speed_row(work, "OpenCV SIFT and `KMeans.predict`", *np.divide(times, len(images)))
 
 
 def run():
