@@ -49,6 +49,7 @@ from .tasks import FewShotClassifier as FewShotClassifier
 from .tasks import ImageIndex as ImageIndex
 from .tasks import audit as audit
 from .tasks import compare as compare
+from .tasks import export_table as export_table
 from .tasks import open_set_scorer as open_set_scorer
 from .taxonomy import Taxonomy as Taxonomy
 

@@ -48,6 +48,11 @@ def check_output_path(
         raise FileExistsError(
             f"A {what} would overwrite {file}. Choose a name ending in {suffixes[0]}."
         )
+    try:
+        if file.is_file():  # On Windows, only opening a file shows that another program holds it.
+            file.open("r+b").close()
+    except PermissionError as error:
+        raise PermissionError(f"{_in_use(file)} Close it, or choose another name.") from error
 
 
 def write_output(path: str | os.PathLike[str], content: str | bytes) -> None:
@@ -65,7 +70,15 @@ def write_output(path: str | os.PathLike[str], content: str | bytes) -> None:
     with written_file(file.parent, lambda opened: opened.write(data)) as partial:
         if file.exists():
             shutil.copymode(file, partial)
-        partial.replace(file)
+        try:
+            partial.replace(file)
+        except PermissionError as error:
+            spare = partial.rename(file.with_stem(f"{file.stem}-{uuid4().hex[:6]}"))
+            raise PermissionError(f"{_in_use(file)} The result is in {spare}.") from error
+
+
+def _in_use(file: Path) -> str:
+    return f"Cannot replace {file}: it may be open in another program, such as Excel."
 
 
 def write_json(path: Path, value: object, *, scratch: Path | None = None) -> None:

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import sklearn_semvis as sv
 
-from .._utils import check_output_path, counted, printable, write_csv
+from .._utils import check_output_path, counted, printable
 from ._background import METHODS_WITHOUT_POOL
 from ._images import LABELLED_HELP, add_label_option, add_raster_options, raster_options
 from ._options import Commands, add_running_options
+from ._sheet import write_sheet
 
 if TYPE_CHECKING:
     from ..tasks import Audit
@@ -50,7 +51,7 @@ def add_parser(commands: Commands) -> None:
         help=f"judges the labels: {', '.join(METHODS_WITHOUT_POOL)} (default: the first)",
     )
     add("--json", action="store_true", help="print every finding and image as JSON")
-    add("--csv", metavar="FILE", help="also write a table with a row for each image")
+    add("--csv", metavar="FILE", help="also write a table of proposals, for semvis export")
     add("--report", metavar="FILE", help="also write an HTML page of thumbnails")
     add_raster_options(parser)
     add_running_options(parser)
@@ -76,10 +77,10 @@ def run(arguments: argparse.Namespace) -> None:
     )
     names = [sv.images.image_name(image, row) for row, image in enumerate(images)]
     # The files come first, since a reader such as `head` may close the output early.
-    if arguments.csv:
-        write_csv(arguments.csv, _as_table(result, names))
     if arguments.report:
         sv.report.write_audit_report(result, images, arguments.report)
+    if arguments.csv:
+        write_sheet(arguments.csv, images, *_as_table(result, names))
     print(
         json.dumps(_as_json(result, names), indent=1) if arguments.json else _as_text(result, names)
     )
@@ -128,12 +129,23 @@ def _records(result: "Audit", names: list[str]) -> list[dict[str, Any]]:
     return records
 
 
-def _as_table(result: "Audit", names: list[str]) -> list[list[Any]]:
-    """Images with findings come first, and then the most doubtful labels."""
+def _as_table(result: "Audit", names: list[str]) -> tuple[dict[str, list[Any]], list[int]]:
+    """The columns, and the order of the rows: those with findings, and then the most doubtful."""
     records = _records(result, names)
-    records.sort(key=lambda record: (not record["findings"], -record["label_doubt"]))
-    rows = ((record | {"findings": " ".join(record["findings"])}).values() for record in records)
-    return [list(records[0]), *map(list, rows)]
+    known = {column: [record[column] for record in records] for column in records[0]}
+    del known["image"]
+    columns = {
+        "action": ["keep" if is_kept else "drop" for is_kept in result.proposed_keep()],
+        "label": list(map(str, result.proposed_labels().tolist())),
+        "group": (result.groups + 1).tolist(),
+        "findings": list(map(" ".join, known.pop("findings"))),
+        "given_label": known.pop("label"),
+        **known,
+    }
+    order = sorted(
+        range(len(names)), key=lambda row: (not columns["findings"][row], -result.label_doubt[row])
+    )
+    return columns, order
 
 
 def _as_json(result: "Audit", names: list[str]) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def add_parser(commands: Commands) -> None:
     add("--json", action="store_true", help="print the result, and every new image, as JSON")
     add("--report", metavar="FILE", help="also write an HTML page of the least familiar images")
     add_raster_options(parser)
-    add_running_options(parser, scheduler=True)
+    add_running_options(parser)
     parser.set_defaults(run=run)
 
 

@@ -46,7 +46,7 @@ def add_parser(commands: Commands) -> None:
     add("--seed", type=int, default=0, metavar="N", help="seeds the draws (default: 0)")
     add("--json", action="store_true", help="print JSON, with the curves, in place of the table")
     add("--report", type=Path, metavar="FILE", help="also write an HTML page (extra: plot)")
-    add_running_options(parser, scheduler=True)
+    add_running_options(parser)
     parser.set_defaults(run=run)
 
 

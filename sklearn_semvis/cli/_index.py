@@ -46,7 +46,7 @@ def add_parser(commands: Commands) -> None:
     add("--force", action="store_true", help="let the update drop over half of the images")
     add("--json", action="store_true", help="print JSON, with every skipped image")
     add_raster_options(index)
-    add_running_options(index, scheduler=True)
+    add_running_options(index)
     index.set_defaults(run=_index)
 
     about = "find the indexed images that are most like others, or that match words"

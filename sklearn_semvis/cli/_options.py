@@ -6,14 +6,13 @@ from typing import TypeAlias
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
-def add_running_options(parser: argparse.ArgumentParser, *, scheduler: bool = False) -> None:
-    """Add ``--jobs`` and ``--device``. With ``--scheduler``, `main` connects to the cluster."""
+def add_running_options(parser: argparse.ArgumentParser) -> None:
+    """Add ``--jobs`` and ``--device``, and ``--scheduler``, whose cluster `main` connects to."""
     add = parser.add_argument_group("where to run").add_argument
     add("--jobs", type=job_count, default=-1, metavar="N", help="threads (default: every core)")
     add("--device", metavar="NAME", help="of a network, such as cuda or cpu (default: any GPU)")
-    if scheduler:
-        about = "run on the Dask cluster at this address, whose workers see the same files"
-        add("--scheduler", metavar="ADDRESS", help=about)
+    about = "run on the Dask cluster at this address, whose workers see the same files"
+    add("--scheduler", metavar="ADDRESS", help=about)
 
 
 def job_count(text: str) -> int:

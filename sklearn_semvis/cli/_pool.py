@@ -46,7 +46,7 @@ def add_parser(commands: Commands) -> None:
     )
     add_label_option(build)
     add_raster_options(build)
-    add_running_options(build, scheduler=True)
+    add_running_options(build)
     build.set_defaults(run=_build)
 
     info = actions.add_parser(

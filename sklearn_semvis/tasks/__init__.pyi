@@ -4,6 +4,7 @@ from ._compare import Comparison as Comparison
 from ._compare import compare as compare
 from ._drift import Drift as Drift
 from ._drift import DriftDetector as DriftDetector
+from ._export import export_table as export_table
 from ._few_shot import FewShotClassifier as FewShotClassifier
 from ._few_shot import open_set_scorer as open_set_scorer
 from ._index import Changes as Changes

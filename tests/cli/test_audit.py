@@ -56,7 +56,8 @@ def test_every_output_names_the_planted_faults(semvis, faulty, tmp_path):
     with (tmp_path / "a.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     assert {row["image"] for row in rows} == set(map(str, before))
-    assert [rows[0][column] for column in ("label", "findings")] == [f"'{ODD_LABEL}", "wrong_label"]
+    cells = [rows[0][column] for column in ("action", "label", "given_label", "findings")]
+    assert cells == ["keep", "trouser", f"'{ODD_LABEL}", "wrong_label"]
 
     page = Page(tmp_path / "a.html")
     assert f"train/{ODD_LABEL}/{ODD_FILE}" in page.text and "train/trouser/broken.png" in page.text

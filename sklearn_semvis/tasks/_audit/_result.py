@@ -100,6 +100,23 @@ class Audit:
         kinds += ["near_duplicates"]
         return {kind: len(getattr(self, kind)) for kind in kinds}
 
+    def proposed_keep(self) -> np.ndarray:
+        """A mask of the images to keep: all but the unreadable ones and the spare copies."""
+        spare = [row for rows in self.copies for row in rows[1:]]
+        return ~np.isin(np.arange(len(self.labels)), [*spare, *self.unreadable])
+
+    def proposed_labels(self) -> np.ndarray:
+        """The labels, with the likely one for each that is likely wrong.
+
+        Copies all get the least doubtful label among them, so none is lost with a spare copy.
+        """
+        labels = self.labels.copy()
+        labels[self.wrong_labels] = self.likely_label[self.wrong_labels]
+        for rows in self.copies:
+            doubts = np.where(self.judged[rows], self.label_doubt[rows], 2 + (labels[rows] == ""))
+            labels[rows] = labels[rows[doubts.argmin()]]
+        return labels
+
     def __repr__(self) -> str:
         found = [f"{kind}: {count:,}" for kind, count in self.counts().items() if count]
         size = counted(len(self.labels), "image")
