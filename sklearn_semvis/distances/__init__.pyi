@@ -3,6 +3,7 @@ from ._back_off import Climb as Climb
 from ._background import flattened_shape as flattened_shape
 from ._background import is_flattened as is_flattened
 from ._base import BaseDistance as BaseDistance
+from ._base import is_built_in as is_built_in
 from ._calibration import MIN_CLASSES as MIN_CLASSES
 from ._calibration import NoVerdictError as NoVerdictError
 from ._calibration import PoolReference as PoolReference

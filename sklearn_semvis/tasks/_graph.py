@@ -1,0 +1,131 @@
+"""Unlabelled images under any distance, as Euclidean points and their neighbour graph."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing, gen_batches
+
+from .._utils import needs_classes, progress_bar, sample_rows, unit_rows
+from ..distances import (
+    DeepDistance,
+    DirectDistance,
+    WhitenedDistance,
+    embed,
+    fit_model,
+    is_built_in,
+    running_on,
+    unwrap_distance,
+)
+from ..images import ImageArray
+from ..neighbors import MatrixRows, kneighbors, neighbor_graph
+
+_N_NEIGHBORS, _POWER = 7, 3
+_MAX_FITTED, _BLOCK_ROWS = 1500, 2048
+_MAX_WIDTH, _N_LANDMARKS = 2048, 768  # These bound the memory that a point takes.
+_FEW_FEATURES = 16  # With fewer, the cosine would lose much by ignoring a row's length.
+
+
+class ImageGraph:
+    """Fits a clone of ``model`` to validated ``X``, and joins each image to its nearest others.
+
+    Attributes
+    ----------
+    model : estimator
+        The fitted distance.
+    points : ndarray of shape (n_images, n_dimensions)
+        Under the cosine these are unit rows. Under any other distance they are about as far apart.
+    neighbors, similarities : ndarray of shape (n_images, n_neighbors)
+        Each image's nearest others, nearest first. A similarity is one less half of the squared
+        distance between two points, which for unit rows is their cosine.
+    """
+
+    def __init__(
+        self,
+        model: BaseEstimator | None,
+        X: np.ndarray,
+        device: str | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        n_neighbors: int = _N_NEIGHBORS,
+    ) -> None:
+        model = running_on(_default_model(X, verbose) if model is None else model, device, n_jobs)
+        if needs_classes(model):
+            raise ValueError(
+                f"This {type(model).__name__} learns from classes, which these images lack. Fit it "
+                "on labelled images first, and wrap it in FrozenEstimator."
+            )
+        sample = _safe_indexing(X, sample_rows(len(X), _MAX_FITTED))
+        self.model = fit_model(model, sample, None, n_jobs, as_fold=True).model
+        self._n_jobs, self._verbose = n_jobs, verbose
+        self._learn_space(sample)
+        self.points = self.embed(X)
+
+        count = min(n_neighbors, len(X) - 1)
+        distances, self.neighbors = neighbor_graph(
+            self.points, max(count, 1), metric=self._metric, n_jobs=n_jobs
+        )
+        self.neighbors = np.where(self.neighbors < 0, np.arange(len(X))[:, None], self.neighbors)
+        self.similarities = self._similarities(distances)
+
+    def embed(self, X: np.ndarray) -> np.ndarray:
+        """The points of any validated images."""
+        blocks = list(gen_batches(len(X), _BLOCK_ROWS))
+        for block in progress_bar(blocks, "Embedding", shown=self._verbose and len(blocks) > 1):
+            images = embed(self.model, _safe_indexing(X, block), self._n_jobs)
+            if self._landmarks is not None:
+                found = (self._offset - images.pairwise(self._landmarks)) @ self._axes
+            elif self._metric == "l2":
+                found = (images.rows - self._offset) / self._scale
+            else:
+                found = unit_rows(np.asarray(images.rows))
+            if not block.start:
+                points = np.empty((len(X), found.shape[1]), np.float32)
+            points[block] = found
+        return points
+
+    def weights(self) -> csr_array:
+        """The symmetric matrix of the edges' weights."""
+        edges = self._edges(self.similarities, self.neighbors)
+        return csr_array(edges.maximum(edges.T))
+
+    def links(self, points: np.ndarray) -> csr_array:
+        """The weights of the edges from other points to their nearest images, a row for each."""
+        rows, count = MatrixRows(self.points, self._metric), self.neighbors.shape[1]
+        distances, found = kneighbors(rows, points, count, n_jobs=self._n_jobs)
+        return self._edges(self._similarities(distances), found)
+
+    def _learn_space(self, X: np.ndarray) -> None:
+        """Rows serve as points where they can. Otherwise, use landmark scaling (de Silva, 2004)."""
+        images = embed(self.model, _safe_indexing(X, sample_rows(len(X), _N_LANDMARKS)))
+        distance = unwrap_distance(self.model)[1]
+        metric = distance._comparison()["metric"] if is_built_in(distance) else None
+        is_plain = isinstance(images.rows, np.ndarray) and images.rows.shape[1] <= _MAX_WIDTH
+        self._landmarks = None if is_plain and metric in ("cosine", "l2") else images
+        self._metric = "cosine" if is_plain and metric == "cosine" else "l2"
+        if self._landmarks is None:
+            rows = np.asarray(images.rows)
+            self._offset, self._scale = rows.mean(axis=0), np.sqrt(rows.var(axis=0).sum()) or 1
+            return
+        # Like the cosine distance and χ², most distances behave as squares of Euclidean ones.
+        distances = images.pairwise().astype(np.float64)
+        self._offset = distances.mean(axis=0)
+        products = self._offset + self._offset[:, None] - self._offset.mean() - distances
+        values, axes = np.linalg.eigh(products)
+        kept = values >= max(1e-5 * values[-1], 1e-12)
+        self._axes = axes[:, kept] / np.sqrt(values[kept] * values[kept].sum() / len(values))
+        if not kept.any():  # All the images are alike.
+            self._axes = np.zeros((len(values), 1))
+
+    def _similarities(self, distances: np.ndarray) -> np.ndarray:
+        return np.maximum(1 - (distances if self._metric == "cosine" else distances**2 / 2), -1)
+
+    def _edges(self, similarities: np.ndarray, found: np.ndarray) -> csr_array:
+        weights = similarities.clip(0.01) ** _POWER  # Even the most remote image keeps its edges.
+        starts = np.arange(0, found.size + 1, found.shape[1])
+        return csr_array((weights.ravel(), found.flatten(), starts), (len(found), len(self.points)))
+
+
+def _default_model(X: np.ndarray, verbose: bool) -> BaseEstimator:
+    if isinstance(X, ImageArray):
+        return DeepDistance(verbose=verbose)
+    return WhitenedDistance() if X.shape[1] >= _FEW_FEATURES else DirectDistance("l2")
