@@ -17,10 +17,13 @@ from sklearn_semvis.descriptors import LayerTransformer
 from sklearn_semvis.pool import DamagedPoolError, SkippedImagesWarning
 from sklearn_semvis.tasks._index import _format1, _model, _update
 from sklearn_semvis.tasks._index._state import FORMAT
+from tests.descriptors.test_families import SIGLIP, TIMM, on_this_machine
 from tests.networks import python, save_dinov2
 from tests.pool.helpers import files_of, pictures
 from tests.pool.test_format import DAMAGE
 from tests.tasks.collection import quick_model
+
+DINOV2 = "facebook/dinov2-small"
 
 
 @pytest.fixture
@@ -51,6 +54,32 @@ def test_an_index_of_format_1_gives_its_results_and_grows(stored, name, request)
         file.write(b"\0")
     with pytest.warns(SkippedImagesWarning):
         assert index.update().changes == (1, 1)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_semvis.pool.SkippedImagesWarning")
+@pytest.mark.parametrize(
+    ("name", "network"), [("crops", None), ("words", DINOV2), ("text", SIGLIP), ("imagenet", TIMM)]
+)
+def test_an_index_of_format_2_gives_its_results(tmp_path, name, network, request):
+    """Never write these files again either. The index "words" also has the rows for "text"."""
+    stored = Path(shutil.copytree(Path(__file__).parent / "index-format-2", tmp_path / "copy"))
+    index, photos = ImageIndex.open(stored / name.replace("text", "words")), stored / "photos"
+    if network == DINOV2:
+        request.getfixturevalue("dinov2")
+    tolerance = 0.05 if network and on_this_machine(network) else 1e-3
+    if name == "text":
+        found = index.search_text(["stripes"], len(index))
+    else:
+        found = index.search([photos / "a" / "0004.png", pictures(1, 9)[0][0]], len(index))
+    results = json.loads((stored / "results.json").read_text())[name]
+    for distances, hits, recorded in zip(*found, results, strict=True):
+        expected = {(str(photos / file), box and tuple(box)): rest for file, box, *rest in recorded}
+        columns, known = zip(*(expected.pop((hit, hit.box)) for hit in hits), strict=True)
+        assert not expected and [hit.columns for hit in hits] == list(columns)
+        assert_allclose(distances, known, atol=tolerance)
+    if name == "imagenet":
+        shutil.copy(photos / "b" / "0001.png", photos / "new.png")
+        assert index.update().changes == (1, 0)
 
 
 def answers(path):
