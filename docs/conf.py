@@ -37,5 +37,12 @@ def skip_scikit_learns_members(app, what, name, member, skip, options):
     return skip or (getattr(member, "__module__", None) or "").startswith("sklearn.") or None
 
 
+def add_command(app, path, page, content):
+    """Under each measured table, say how to measure it again."""
+    if path.parent.name == "measured":
+        content[0] += f"\nFrom `python -m benchmarks {path.stem}`.\n"
+
+
 def setup(app):
+    app.connect("include-read", add_command)
     app.connect("autodoc-skip-member", skip_scikit_learns_members)

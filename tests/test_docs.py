@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from sklearn_semvis.datasets import load_fashion_sample
+from tests.networks import save_siglip
 
 ROOT = Path(__file__).parents[1]
 # A comment on the line before a block exempts it, and must say why.
@@ -48,6 +49,9 @@ def test_page_runs(page, files, tmp_path, monkeypatch, request):
         sample = load_fashion_sample()
         sample.update(images=sample.images[:50], target=sample.target[:50])
         monkeypatch.setattr("sklearn_semvis.datasets.load_fashion_sample", lambda: sample)
+    if page.name == "README.md":  # The real one is a large download.
+        siglip = str(save_siglip(tmp_path / "siglip"))
+        monkeypatch.setattr("sklearn_semvis.tasks._index._model._SIGLIP", siglip)
     namespace = {}
     try:
         for code in runnable(page):
@@ -77,5 +81,13 @@ def figures(page):
 
 def test_the_readme_repeats_the_measured_figures():
     shown = figures(ROOT / "README.md")
-    assert shown
-    assert shown.items() <= figures(ROOT / "docs/measured/choosing_domains.md").items()
+    sources = {
+        "Mean AUC": ("choosing_domains", "Mean"),
+        "Worst AUC": ("choosing_domains", "Worst"),
+        "ms per image": ("choosing", "ms per image"),
+    }
+    methods = {method for method, _ in shown}
+    assert methods
+    for column, (table, source) in sources.items():
+        measured = figures(ROOT / f"docs/measured/{table}.md")
+        assert {m: shown[m, column] for m in methods} == {m: measured[m, source] for m in methods}
