@@ -78,7 +78,7 @@ def test_an_index_of_format_2_gives_its_results(tmp_path, name, network, request
         assert not expected and [hit.columns for hit in hits] == list(columns)
         assert_allclose(distances, known, atol=tolerance)
     if name == "imagenet":
-        shutil.copy(photos / "b" / "0001.png", photos / "new.png")
+        (photos / "new.png").write_bytes((photos / "copy.png").read_bytes() + b"\0")
         assert index.update().changes == (1, 0)
 
 
