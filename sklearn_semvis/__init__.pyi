@@ -46,11 +46,13 @@ from .pool import BackgroundPool as BackgroundPool
 from .recipes import make_semantic_distance as make_semantic_distance
 from .tasks import DriftDetector as DriftDetector
 from .tasks import FewShotClassifier as FewShotClassifier
+from .tasks import ImageClustering as ImageClustering
 from .tasks import ImageIndex as ImageIndex
 from .tasks import audit as audit
 from .tasks import compare as compare
 from .tasks import export_table as export_table
 from .tasks import open_set_scorer as open_set_scorer
+from .tasks import select_images as select_images
 from .taxonomy import Taxonomy as Taxonomy
 
 __version__: str

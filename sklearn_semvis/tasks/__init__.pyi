@@ -1,5 +1,7 @@
 from ._audit import Audit as Audit
 from ._audit import audit as audit
+from ._clustering import Group as Group
+from ._clustering import ImageClustering as ImageClustering
 from ._compare import Comparison as Comparison
 from ._compare import compare as compare
 from ._drift import Drift as Drift
@@ -11,3 +13,4 @@ from ._index import Changes as Changes
 from ._index import Hit as Hit
 from ._index import ImageIndex as ImageIndex
 from ._index import OutgrownModelWarning as OutgrownModelWarning
+from ._selection import select_images as select_images

@@ -25,18 +25,10 @@ _MAX_WIDTH, _N_LANDMARKS = 2048, 768  # These bound the memory that a point take
 _FEW_FEATURES = 16  # With fewer, the cosine would lose much by ignoring a row's length.
 
 
-class ImageGraph:
-    """Fits a clone of ``model`` to validated ``X``, and joins each image to its nearest others.
+class ImageSpace:
+    """Fits a clone of ``model`` to validated ``X``, without labels, and takes images to points.
 
-    Attributes
-    ----------
-    model : estimator
-        The fitted distance.
-    points : ndarray of shape (n_images, n_dimensions)
-        Under the cosine these are unit rows. Under any other distance they are about as far apart.
-    neighbors, similarities : ndarray of shape (n_images, n_neighbors)
-        Each image's nearest others, nearest first. A similarity is one less half of the squared
-        distance between two points, which for unit rows is their cosine.
+    If ``metric`` is the cosine, the points are unit rows. Otherwise they are about as far apart.
     """
 
     def __init__(
@@ -46,7 +38,6 @@ class ImageGraph:
         device: str | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
-        n_neighbors: int = _N_NEIGHBORS,
     ) -> None:
         model = running_on(_default_model(X, verbose) if model is None else model, device, n_jobs)
         if needs_classes(model):
@@ -58,14 +49,6 @@ class ImageGraph:
         self.model = fit_model(model, sample, None, n_jobs, as_fold=True).model
         self._n_jobs, self._verbose = n_jobs, verbose
         self._learn_space(sample)
-        self.points = self.embed(X)
-
-        count = min(n_neighbors, len(X) - 1)
-        distances, self.neighbors = neighbor_graph(
-            self.points, max(count, 1), metric=self._metric, n_jobs=n_jobs
-        )
-        self.neighbors = np.where(self.neighbors < 0, np.arange(len(X))[:, None], self.neighbors)
-        self.similarities = self._similarities(distances)
 
     def embed(self, X: np.ndarray) -> np.ndarray:
         """The points of any validated images."""
@@ -74,7 +57,7 @@ class ImageGraph:
             images = embed(self.model, _safe_indexing(X, block), self._n_jobs)
             if self._landmarks is not None:
                 found = (self._offset - images.pairwise(self._landmarks)) @ self._axes
-            elif self._metric == "l2":
+            elif self.metric == "l2":
                 found = (images.rows - self._offset) / self._scale
             else:
                 found = unit_rows(np.asarray(images.rows))
@@ -83,17 +66,6 @@ class ImageGraph:
             points[block] = found
         return points
 
-    def weights(self) -> csr_array:
-        """The symmetric matrix of the edges' weights."""
-        edges = self._edges(self.similarities, self.neighbors)
-        return csr_array(edges.maximum(edges.T))
-
-    def links(self, points: np.ndarray) -> csr_array:
-        """The weights of the edges from other points to their nearest images, a row for each."""
-        rows, count = MatrixRows(self.points, self._metric), self.neighbors.shape[1]
-        distances, found = kneighbors(rows, points, count, n_jobs=self._n_jobs)
-        return self._edges(self._similarities(distances), found)
-
     def _learn_space(self, X: np.ndarray) -> None:
         """Rows serve as points where they can. Otherwise, use landmark scaling (de Silva, 2004)."""
         images = embed(self.model, _safe_indexing(X, sample_rows(len(X), _N_LANDMARKS)))
@@ -101,7 +73,7 @@ class ImageGraph:
         metric = distance._comparison()["metric"] if is_built_in(distance) else None
         is_plain = isinstance(images.rows, np.ndarray) and images.rows.shape[1] <= _MAX_WIDTH
         self._landmarks = None if is_plain and metric in ("cosine", "l2") else images
-        self._metric = "cosine" if is_plain and metric == "cosine" else "l2"
+        self.metric = "cosine" if is_plain and metric == "cosine" else "l2"
         if self._landmarks is None:
             rows = np.asarray(images.rows)
             self._offset, self._scale = rows.mean(axis=0), np.sqrt(rows.var(axis=0).sum()) or 1
@@ -116,6 +88,48 @@ class ImageGraph:
         if not kept.any():  # All the images are alike.
             self._axes = np.zeros((len(values), 1))
 
+
+class ImageGraph:
+    """Joins each image to its nearest others in an `ImageSpace`, whose arguments it takes.
+
+    ``neighbors`` and ``similarities`` have a row for each image, nearest first. A similarity is one
+    less half of the squared distance between two ``points``, which for unit rows is their cosine.
+    """
+
+    def __init__(
+        self,
+        model: BaseEstimator | None,
+        X: np.ndarray,
+        device: str | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        n_neighbors: int = _N_NEIGHBORS,
+    ) -> None:
+        self.space, self._n_jobs = ImageSpace(model, X, device, n_jobs, verbose), n_jobs
+        self.model, self.embed, self._metric = self.space.model, self.space.embed, self.space.metric
+        self.points, count = self.embed(X), max(1, min(n_neighbors, len(X) - 1))
+        distances, found = neighbor_graph(self.points, count, metric=self._metric, n_jobs=n_jobs)
+        self.neighbors = np.where(found < 0, np.arange(len(X))[:, None], found)
+        self.similarities = self._similarities(distances)
+
+    def weights(self) -> csr_array:
+        """The symmetric matrix of the edges' weights."""
+        edges = self._edges(self.similarities, self.neighbors)
+        return csr_array(edges.maximum(edges.T))
+
+    def smoothed(self, rows: np.ndarray) -> np.ndarray:
+        """Each of these images' points, as the weighted mean of itself and its neighbours."""
+        edges = self._edges(self.similarities, self.neighbors)
+        edges = csr_array(edges + edges.T)[rows] / 2
+        means = (self.points[rows] + edges @ self.points) / (1 + edges.sum(axis=1)[:, None])
+        return unit_rows(means) if self._metric == "cosine" else means
+
+    def links(self, points: np.ndarray) -> csr_array:
+        """The weights of the edges from other points to their nearest images, a row for each."""
+        rows, count = MatrixRows(self.points, self._metric), self.neighbors.shape[1]
+        distances, found = kneighbors(rows, points, count, n_jobs=self._n_jobs)
+        return self._edges(self._similarities(distances), found)
+
     def _similarities(self, distances: np.ndarray) -> np.ndarray:
         return np.maximum(1 - (distances if self._metric == "cosine" else distances**2 / 2), -1)
 
@@ -123,6 +137,13 @@ class ImageGraph:
         weights = similarities.clip(0.01) ** _POWER  # Even the most remote image keeps its edges.
         starts = np.arange(0, found.size + 1, found.shape[1])
         return csr_array((weights.ravel(), found.flatten(), starts), (len(found), len(self.points)))
+
+
+def are_unlabelled(y: np.ndarray) -> np.ndarray:
+    """Which labels are "", None or NaN, or else -1, unless that is one of the classes -1 and 1."""
+    labels = y.tolist()
+    marks = ("", None) if set(labels) == {-1, 1} else ("", None, -1)
+    return np.array([label in marks or label != label for label in labels], bool)
 
 
 def _default_model(X: np.ndarray, verbose: bool) -> BaseEstimator:
