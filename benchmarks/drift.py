@@ -1,7 +1,8 @@
 """False alarms of `DriftDetector`, and how often it finds a change in a batch of 100 images.
 
-The reference is up to 500 other images of the set. A mixed batch has ten images of one of the
-other kinds. Blur has a radius of a hundredth of the image, and darkness is 60% of the brightness.
+The reference is up to 500 other images of the set. A set has eleven clean batches, eleven mixed
+ones, which have ten images of one of the other kinds, and five of each edit. Blur has a radius of a
+hundredth of the image, and darkness is 60% of the brightness.
 """
 
 import numpy as np
@@ -18,7 +19,7 @@ def measure(name, data):
     X, clean, mixed, spoiled = data[name], [], [], {blurred: [], darkened: []}
     spare = np.random.default_rng(0).permutation(len(X))[:120]  # So that few are spoiled.
     versions = {edit: sv.images.image_array(list(map(edit, X[spare]))) for edit in spoiled}
-    for seed, other in enumerate([kind for kind in KINDS if kind != name] * 2):
+    for seed, other in enumerate(kind for kind in KINDS if kind != name):
         rng = np.random.default_rng(seed)
         order = rng.permutation(len(X))
         detector = sv.DriftDetector().fit(X[order[100:600]])

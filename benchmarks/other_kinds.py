@@ -1,7 +1,7 @@
 """Whether unseen classes get a verdict, and other kinds of image do not get a wrong one.
 
 `DeepDistance` is fitted on the images of half of a set's classes, at a false-positive rate of 5%,
-twice over. It is asked about 200 single pairs of the other classes, about each of those classes by
+twice over. It is asked about 100 single pairs of the other classes, about each of those classes by
 itself, and about 300 different-class pairs of each of the eleven other kinds. A kind is safe if it
 is refused, or at most 15% of those pairs are accepted.
 """
@@ -39,7 +39,7 @@ def measure(model, name, data):
     (X, y), rng, single, classes, unsafe = data[name], np.random.default_rng(0), [], [], []
     for fitted, known in fits(model, X, y):
         single += [
-            accepted(fitted, *X[rng.choice(np.flatnonzero(~known), (2, 1))]) for _ in range(100)
+            accepted(fitted, *X[rng.choice(np.flatnonzero(~known), (2, 1))]) for _ in range(50)
         ]
         classes += [accepted(fitted, X[y == c], X[y == c][::-1]) for c in np.unique(y[~known])]
         classes.append(accepted(fitted, X[~known], X[~known][::-1]))

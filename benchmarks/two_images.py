@@ -9,7 +9,7 @@ from sklearn_semvis.model_selection import ClassLabels
 from ._kinds import UNTUNED, load_kind
 from ._sets import SETS
 
-N_PAIRS = 2000
+N_IMAGES, N_PAIRS = 200, 600
 
 
 def cells(title, model, images, target):
@@ -28,7 +28,7 @@ def cells(title, model, images, target):
 def run():
     for name in SETS + UNTUNED:
         images, y = load_kind(name)
-        rows = sample_for_pairs(y, 300, seed=1)
+        rows = sample_for_pairs(y, N_IMAGES, seed=1)
         row = {"Images": name + " (left out)" * (name in UNTUNED)}
         row |= cells("Alone", None, images[rows], y[rows])
         model = sv.DeepDistance().fit(images[y % 2 == 0], y[y % 2 == 0])
