@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.spatial.distance import pdist
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -16,18 +17,17 @@ from .._utils import (
     progress_bar,
     row_blocks,
     sample_rows,
-    unit_rows,
 )
 from ..distances import ImageNetClassifier
 from ..images import ImageArray, Samples, validate_inner_input
 from ..neighbors import ward_clusters
 from ..taxonomy import Taxonomy
 from ._graph import ImageGraph
-from ._partition import MAX_POINTS, Components, all_distances, assign, find_centres
+from ._partition import MAX_POINTS, Components, assign, find_centres
 
 _COUNT_STEP, _MIN_MEAN_SIZE = 1.17, 4
 _FINER = 0.05  # The silhouette tends to a true but coarse level, so it is raised with the count.
-# A stray is below both of these shares of the usual similarity: to its group, and to its neighbours.
+# A stray is below these shares of the usual similarity both to its group and to its neighbours.
 _STRAY_IN_GROUP, _STRAY_IN_GRAPH = 0.55, 0.8
 _N_NAMING = 8
 
@@ -133,7 +133,7 @@ class ImageClustering(ClusterMixin, BaseEstimator):
         self.labels_ = assign(components, self._centres)
         self.typicality_ = _typicality(graph.points, self.labels_)
         self.strays_ = _are_strays(graph, self.labels_)
-        self.parents_ = _coarse_groups(unit_rows(class_means(graph.points, self.labels_)))
+        self.parents_ = _coarse_groups(graph.space.centres(graph.points, self.labels_))
         self.n_clusters_, self.model_ = len(self._centres), graph.model
         return self
 
@@ -226,7 +226,7 @@ def _coarse_groups(centres: np.ndarray) -> np.ndarray:
     if not 4 <= len(centres) <= MAX_POINTS:
         return np.zeros(len(centres), np.intp)
     root = len(centres) ** 0.5
-    cuts = ward_clusters(all_distances(centres), range(max(2, int(root / 2)), int(1.5 * root) + 1))
+    cuts = ward_clusters(pdist(centres), range(max(2, int(root / 2)), int(1.5 * root) + 1))
     best = max(cuts, key=lambda codes: _silhouette(centres, codes))
     firsts = np.unique(best, return_index=True)[1]
     return np.argsort(np.argsort(firsts))[best]

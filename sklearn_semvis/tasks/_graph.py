@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, gen_batches
 
-from .._utils import needs_classes, progress_bar, sample_rows, unit_rows
+from .._utils import class_means, needs_classes, progress_bar, sample_rows, unit_rows
 from ..distances import (
     DeepDistance,
     DirectDistance,
@@ -65,6 +65,11 @@ class ImageSpace:
                 points = np.empty((len(X), found.shape[1]), np.float32)
             points[block] = found
         return points
+
+    def centres(self, points: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """The mean of each class. Under the cosine it is a unit row, as the points are."""
+        means = class_means(points, codes)
+        return unit_rows(means) if self.metric == "cosine" else means
 
     def _learn_space(self, X: np.ndarray) -> None:
         """Rows serve as points where they can. Otherwise, use landmark scaling (de Silva, 2004)."""

@@ -44,22 +44,18 @@ def find_centres(components: np.ndarray, count: int, n_jobs: int | None) -> np.n
     """The centres of ``count`` clusters, or of fewer if too few points differ."""
     rows = unit_rows(components[:, : count + count // 7 + 2])
     if len(rows) > MAX_POINTS:
-        options = {"random_state": np.random.RandomState(0), "n_jobs": n_jobs}
-        rows = unit_rows(kmeans(rows, max(count, MAX_POINTS), max_iter=4, **options))
+        n_centres, rng = max(count, MAX_POINTS), np.random.RandomState(0)
+        rows = unit_rows(kmeans(rows, n_centres, max_iter=4, random_state=rng, n_jobs=n_jobs))
     if len(rows) <= count:
         return rows
-    codes = _refined(rows, ward_clusters(all_distances(rows), [count])[0])
+    distances = np.sqrt(np.maximum(2 - 2 * squareform(rows @ rows.T, checks=False), 0))
+    codes = _refined(rows, ward_clusters(distances, [count])[0])
     return unit_rows(class_means(rows, codes))
 
 
 def assign(components: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The number of each point's nearest centre."""
     return nearest_centres(components[:, : centres.shape[1]], centre_scorer(centres))
-
-
-def all_distances(rows: np.ndarray) -> np.ndarray:
-    """Between unit rows, condensed."""
-    return np.sqrt(np.maximum(2 - 2 * squareform(rows @ rows.T, checks=False), 0))
 
 
 def _refined(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
-from .._utils import check_number, class_means, counted, group_sums, sample_rows, unit_rows
+from .._utils import check_number, counted, group_sums, sample_rows
 from ..copies import near_duplicate_groups, repeated_rows
 from ..images import ImageArray, Samples, validate_inner_input
 from ._graph import ImageSpace, are_unlabelled
@@ -59,30 +59,34 @@ def select_images(
     10
     """
     check_number(n, "n", 0)
-    X = validate_inner_input(BaseEstimator(), X, reset=True)
-    classes = _known_classes(labelled, len(X))
-    free = np.flatnonzero(classes < 0)
+    checked = validate_inner_input(BaseEstimator(), X, reset=True)
+    classes = _known_classes(labelled, len(checked))
+    known, free = np.flatnonzero(classes >= 0), np.flatnonzero(classes < 0)
     free = free[sample_rows(len(free), max(_MAX_CANDIDATES, 10 * n))]
-    rows = np.r_[np.flatnonzero(classes >= 0), free]  # Of several copies, the first is kept.
-    X, classes = _safe_indexing(X, rows), classes[rows]
+    rows = np.r_[known, free]  # Of several copies, the first is kept.
+    images = _safe_indexing(checked, rows)
 
-    space = ImageSpace(model, X, device, n_jobs, verbose)
-    points = space.embed(X)
-    components = Components(points, space.metric).of(points)
-    if isinstance(X, ImageArray):
-        groups = near_duplicate_groups(X, n_jobs=n_jobs, verbose=verbose)
-        is_kept = np.isin(np.arange(len(X)), np.unique(groups, return_index=True)[1])
+    space = ImageSpace(model, images, device, n_jobs, verbose)
+    points = space.embed(images)
+    if isinstance(images, ImageArray):
+        groups = near_duplicate_groups(images, n_jobs=n_jobs, verbose=verbose)
+        is_kept = np.isin(np.arange(len(rows)), np.unique(groups, return_index=True)[1])
     else:
-        is_kept = ~repeated_rows(points, np.zeros(len(X), int))
-    is_kept |= classes >= 0
-    ranked = _ranked(points[is_kept], components[is_kept], classes[is_kept], n, n_jobs)
+        is_kept = ~repeated_rows(points, np.zeros(len(rows), int))
+    is_kept[: len(known)] = True
+    rows, points = rows[is_kept], points[is_kept]
+
+    components = Components(points, space.metric).of(points)
+    count = max(1, n + min(len(known), MAX_POINTS // 2))
+    clusters = assign(components, find_centres(components, count, n_jobs))
+    ranked = rows[_ranked(points, clusters, classes[rows], _doubts(space, points, classes[rows]))]
     if len(ranked) < n:
         warnings.warn(
             f"Chose {counted(len(ranked), 'image')} and not {n:,}, since all the others are "
             "labelled or near duplicates.",
             stacklevel=2,
         )
-    return rows[is_kept][ranked[:n]]
+    return ranked[:n]
 
 
 def _known_classes(labelled: ArrayLike | None, n_images: int) -> np.ndarray:
@@ -105,14 +109,10 @@ def _known_classes(labelled: ArrayLike | None, n_images: int) -> np.ndarray:
 
 
 def _ranked(
-    points: np.ndarray, components: np.ndarray, classes: np.ndarray, n: int, n_jobs: int | None
+    points: np.ndarray, clusters: np.ndarray, classes: np.ndarray, doubts: np.ndarray
 ) -> np.ndarray:
     """The unlabelled points: the best of each cluster, then the second best, and so on."""
-    is_free = classes < 0
-    count = max(1, n + min(np.sum(~is_free), MAX_POINTS // 2))
-    clusters = assign(components, find_centres(components, count, n_jobs))
-    doubts = _doubts(points, classes)
-    totals = np.bincount(clusters, doubts)
+    is_free, totals = classes < 0, np.bincount(clusters, doubts)
     means = group_sums(points * doubts[:, None], clusters, len(totals))
     means = means[clusters] / totals.clip(1e-30)[clusters, None]
     merits = _DOUBT_WEIGHT * doubts - np.sum((points - means) ** 2, axis=1) / 2
@@ -124,11 +124,10 @@ def _ranked(
     return order[is_free[order]]
 
 
-def _doubts(points: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def _doubts(space: ImageSpace, points: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """1 between two classes' means, and less the further ahead the nearest is."""
     if classes.max() < 1:
         return np.ones(len(points), np.float32)
-    means = class_means(points[classes >= 0], classes[classes >= 0])
-    means = unit_rows(means) if np.allclose(np.linalg.norm(points, axis=1), 1, atol=1e-3) else means
+    means = space.centres(points[classes >= 0], classes[classes >= 0])
     second, best = np.sort(points @ means.T - np.sum(means**2, axis=1) / 2, axis=1)[:, -2:].T
     return np.exp((second - best) / _MARGIN) * (classes < 0)
