@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from .. import __version__
 from .._utils import paced_for_a_log
-from . import _audit, _cache, _compare, _drift, _evaluate, _export, _index, _pool, _study
+from . import _audit, _cache, _compare, _drift, _evaluate, _export, _group, _index, _pool, _study
 from ._cluster import scheduler
 from ._console import spell_out_missing_characters
 
@@ -25,7 +25,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="semvis", description="Visual and semantic similarity between images.")
     parser.add_argument("--version", action="version", version=f"semvis {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (_evaluate, _compare, _index, _audit, _export, _drift, _study, _pool, _cache):
+    for module in (
+        _evaluate,
+        _compare,
+        _index,
+        _audit,
+        _group,
+        _export,
+        _drift,
+        _study,
+        _pool,
+        _cache,
+    ):
         module.add_parser(commands)
     arguments = parser.parse_args(argv)
     try:

@@ -146,7 +146,7 @@ class ImageGraph:
 
 def are_unlabelled(y: np.ndarray) -> np.ndarray:
     """Which labels are "", None or NaN, or else -1, unless that is one of the classes -1 and 1."""
-    labels = y.tolist()
+    labels = [None if str(label) == "<NA>" else label for label in y.tolist()]  # As from pandas.
     marks = ("", None) if set(labels) == {-1, 1} else ("", None, -1)
     return np.array([label in marks or label != label for label in labels], bool)
 
