@@ -36,7 +36,7 @@ def run():
     pairs = _visual.Pairs.choose(codes, 5_000_000, np.random.default_rng(0))
 
     def of_pixels(measure, images=pixels, white=1):
-        return pairs.class_means(images, _visual.compare_pixels(measure, white=white, n_jobs=2))
+        return pairs.class_means(_visual.Measure(measure, images, 1 / white, n_jobs=2))
 
     def of_features(features):
         options = {"mapping": cifar.synsets, "descriptors": (), "max_pairs": 1}
@@ -45,7 +45,7 @@ def run():
     gist = GISTTransformer(n_jobs=2).transform(pixels)
     default = of_features(gist)
     usual = {measure: of_pixels(measure) for measure in _visual.PIXEL_MEASURES}
-    usual["gist"] = pairs.class_means(gist, _visual.compare_features(n_jobs=2))
+    usual["gist"] = pairs.class_means(_visual.Measure("gist", gist, n_jobs=2))
     usual["confusion"] = default.visual["confusion"]
 
     def row(variant, **changed):

@@ -12,13 +12,11 @@ from scipy.stats import rankdata
 from scipy.stats import t as student_t
 from sklearn.utils import check_random_state
 
-from .._utils import axis_labels, check_number, in_label_order, kernel
+from .._utils import Seed, axis_labels, check_number, in_label_order, kernel
 
 # Values are rounded to this many decimals of their range, so that float errors cannot split ties.
 TIE_DECIMALS = 12
 SIGNIFICANCE_LEVEL = 0.05
-
-Seed = int | np.random.RandomState | None
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from sklearn_semvis import ColorHistTransformer, GISTTransformer
+from sklearn_semvis.experiments._sample import Sample
 from sklearn_semvis.experiments._study import _confusion
 
 CLASSES = np.array(["a", "b", "c"])
@@ -33,7 +34,7 @@ def test_default_classifier_takes_wide_features():
     codes = np.arange(30) % 3
     X = np.random.default_rng(0).normal(size=(30, 5000)) + codes[:, None]
     classifier = _confusion.default_classifier(X)
-    rates = _confusion.cross_validated_rates(classifier, X, CLASSES, codes, 2, 0)
+    rates = _confusion.cross_validated_rates(classifier, X, Sample.of(X, CLASSES[codes]), 2, 0)
     assert rates.diagonal().mean() > 0.9
 
 
@@ -41,7 +42,7 @@ def test_rates_are_those_of_held_out_predictions():
     X, y = load_digits(return_X_y=True)
     model, cv = KNeighborsClassifier(1), KFold(3)
     expected = confusion_matrix(y, cross_val_predict(model, X, y, cv=cv), normalize="true")
-    found = _confusion.cross_validated_rates(model, X, np.arange(10), y, cv, 0)
+    found = _confusion.cross_validated_rates(model, X, Sample.of(X, y), cv, 0)
     np.testing.assert_allclose(found, expected)
     assert found.diagonal().mean() < 1
 

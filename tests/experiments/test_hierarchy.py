@@ -9,9 +9,8 @@ from sklearn import config_context
 
 from sklearn_semvis import BackgroundPool, Taxonomy
 from sklearn_semvis.experiments import analyze_hierarchy
-from sklearn_semvis.experiments._hierarchy._curves import visual_distances
-from sklearn_semvis.experiments._hierarchy._rows import LabelledRows
-from sklearn_semvis.experiments._hierarchy._scale import Categories, scales_and_prototypes
+from sklearn_semvis.experiments._categories import Categories
+from sklearn_semvis.experiments._sample import Sample
 from sklearn_semvis.taxonomy import UnresolvedConceptsError
 
 # A DAG with a diamond (dog), a class with subclasses (pet), and a branch with no images (tool).
@@ -88,11 +87,10 @@ def test_curves_equal_brute_force(toy, metric):
 def test_equation_4_goes_from_a_rows_mean_to_a_columns_images(toy, metric):
     """The curves hold each pair in both orders, so they would not show a transposition."""
     X, y, members = toy
-    categories = Categories.of(LabelledRows.of(X, y), DAG, None)
+    categories = Categories(Sample.of(X, y), DAG, None, None)
     groups = [X[members[concept]] for concept in categories.taxonomy]
     expected = [[DISTANCES[metric](s.mean(0), t).mean() for t in groups] for s in groups]
-    rows = visual_distances(categories, scales_and_prototypes(categories, None)[0], metric)
-    assert_allclose(rows(slice(None)), expected, atol=1e-6)
+    assert_allclose(categories.visual_distances(slice(None), metric), expected, atol=1e-6)
 
 
 def test_a_span_includes_pairs_at_exactly_that_distance(toy):

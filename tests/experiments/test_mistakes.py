@@ -1,6 +1,6 @@
 import numpy as np
 
-from sklearn_semvis.experiments._mistakes import worst_mistakes
+from sklearn_semvis.experiments._pairs_result import worst_mistakes
 
 
 def test_nearest_strangers_then_farthest_relatives():

@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 
 from sklearn_semvis import BackgroundPool, ColorHistTransformer, GISTTransformer, Taxonomy
 from sklearn_semvis.datasets import load_dataset
-from sklearn_semvis.experiments import study
+from sklearn_semvis.experiments import _sample, study
 from sklearn_semvis.experiments._hierarchy import analyze_hierarchy
-from sklearn_semvis.experiments._study import _data, _visual
-from sklearn_semvis.experiments._study._data import sample_evenly
+from sklearn_semvis.experiments._sample import sample_evenly
+from sklearn_semvis.experiments._study import _visual
 from sklearn_semvis.taxonomy import UnresolvedConceptsError
 
 GROUPS = Taxonomy.from_edges([(f"c{i:02}", f"group{i // 4}") for i in range(16)])
@@ -240,12 +240,12 @@ def test_sampling_cuts_only_the_largest_classes(limit, sizes):
 def test_sampled_pairs_estimate_all_pairs_without_bias(sizes):
     codes = np.repeat(range(5), sizes)
     X = np.random.default_rng(0).normal(size=(300, 3)) + codes[:, None]
-    compare, estimates = _visual.compare_features(), []
+    measure, estimates = _visual.Measure("features", X), []
     for seed in range(40):
         pairs = _visual.Pairs.choose(codes, 3000, np.random.default_rng(seed))
         assert 1500 < len(pairs) <= 3000
         assert len(np.unique(pairs.batches)) > 150  # One batch would hold 77 images.
-        estimates.append(pairs.class_means(X, compare))
+        estimates.append(pairs.class_means(measure))
     expected = means_by_class(1 / (1 + cdist(X, X)), codes)
     np.testing.assert_allclose(np.mean(estimates, axis=0), expected, atol=0.005)
 
@@ -292,7 +292,7 @@ def test_small_files_are_decoded_once_with_the_same_result(tmp_path, monkeypatch
     monkeypatch.setattr(Image, "open", lambda file: opened.append(file.name) or real(file))
     held = study(files, y, **options)
     assert opened.count(str(files[1])) == 1
-    monkeypatch.setattr(_data, "MAX_PRELOADED_BYTES", 0)
+    monkeypatch.setattr(_sample, "MAX_PRELOADED_BYTES", 0)
     assert held.to_dict() == study(files, y, **options).to_dict()
 
 

@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_semvis import Taxonomy
 from sklearn_semvis.experiments import class_embeddings, study
-from sklearn_semvis.experiments._study import _rows
+from sklearn_semvis.experiments._study import _descriptors
 
 NAMES = np.array([f"my class {i:02}" for i in range(12)])
 TREE = Taxonomy.from_edges([(f"concept{i}", f"group{i // 3}") for i in range(12)])
@@ -49,8 +49,8 @@ def network(monkeypatch):
     """A stand-in for the network, which has been downloaded."""
     stand_in = FunctionTransformer(first_row)
     stand_in.model = None
-    monkeypatch.setattr(_rows, "EmbeddingTransformer", lambda **options: stand_in)
-    monkeypatch.setattr(_rows, "local_files", lambda model: True)
+    monkeypatch.setattr(_descriptors, "EmbeddingTransformer", lambda **options: stand_in)
+    monkeypatch.setattr(_descriptors, "local_files", lambda model: True)
 
 
 def test_the_findings_follow_the_descriptor_and_the_papers_figures_stay(network):
@@ -92,7 +92,7 @@ def test_the_figures_by_brute_force():
     "given", [{}, {"classifier": NearestCentroid()}, {"confusions": np.eye(12) + 1}]
 )
 def test_a_network_sees_a_sample(network, monkeypatch, given):
-    monkeypatch.setattr(_rows, "_MAX_NETWORK_IMAGES", 50)
+    monkeypatch.setattr(_descriptors, "_MAX_NETWORK_IMAGES", 50)
     found = study(*data(), **OPTIONS, **given)
     assert found.summary.n_images == 72
     assert "the findings rest on 72 of 108 images" in " ".join(found.notes)

@@ -1,6 +1,5 @@
 """Brust and Denzler's V5: how often a classifier takes one class for another."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -15,8 +14,8 @@ from sklearn.utils import get_tags
 
 from ..._utils import class_means, in_label_order
 from .._correlation import aggregate
-from ._data import MIN_CLASSES, Sample, at, shuffled_by_class
-from ._rows import mean_similarity, places_in_class
+from .._sample import MIN_CLASSES, Sample, at, shuffled_by_class
+from ._descriptors import mean_similarity, places_in_class
 from ._visual import Measure, Pairs
 
 SHRINKAGE = 0.3
@@ -96,14 +95,10 @@ def reads_images(model: Any) -> bool:
 
 
 def cross_validated_rates(
-    classifier: BaseEstimator,
-    X: ArrayLike,
-    classes: np.ndarray,
-    codes: np.ndarray,
-    cv: Folds,
-    seed: int,
+    classifier: BaseEstimator, X: ArrayLike, sample: Sample, cv: Folds, seed: int
 ) -> np.ndarray:
     """The row-normalised confusion matrix of the held-out predictions."""
+    classes, codes = sample.classes, sample.codes
     if isinstance(cv, int | np.integer):
         # The folds are stratified. StratifiedKFold would object to classes with too few images.
         order = shuffled_by_class(codes, np.random.default_rng(seed))
@@ -129,16 +124,14 @@ class Confusions(NamedTuple):
 
     @classmethod
     def of(cls, classifier: BaseEstimator, X: Any, sample: Sample, cv: Folds, seed: int) -> Self:
-        rates = cross_validated_rates(classifier, X, sample.classes, sample.codes, cv, seed)
+        rates = cross_validated_rates(classifier, X, sample, cv, seed)
         large = np.bincount(sample.codes) >= MIN_CLASS_SIZE
         if large.sum() < MIN_CLASSES:
             return cls(rates, np.eye(0))
         is_third, is_large = places_in_class(sample.codes, seed)[0] % 3 == 0, large[sample.codes]
         rest = sample[rows := np.flatnonzero(is_large & ~is_third)]
         n_folds = cv if isinstance(cv, int | np.integer) else 5  # A splitter may need all the rows.
-        part = cross_validated_rates(
-            classifier, at(X, rows), rest.classes, rest.codes, n_folds, seed
-        )
+        part = cross_validated_rates(classifier, at(X, rows), rest, n_folds, seed)
         return cls(rates, (part + part.T) / 2, sample[is_large & is_third])
 
     @property
@@ -147,17 +140,16 @@ class Confusions(NamedTuple):
         return (self.rates + self.rates.T) / 2
 
     def looks_by_measures(
-        self, sample: Sample, measures: Mapping[str, Measure], seed: int
+        self, sample: Sample, measures: list[Measure], seed: int
     ) -> np.ndarray | None:
         """The mean of V1 to V4, on the third."""
         if not self.third:
             return self.separate
         rows = np.isin(sample.rows, self.third.rows)
-        pairs = Pairs.choose(
-            self.third.codes, MAX_SEPARATE_PAIRS, places_in_class(sample.codes, seed)[1]
-        )
-        visual = {k: pairs.class_means(m.items[rows], m.compare) for k, m in measures.items()}
-        return aggregate(visual)
+        rng = places_in_class(sample.codes, seed)[1]
+        pairs = Pairs.choose(self.third.codes, MAX_SEPARATE_PAIRS, rng)
+        on_third = (measure._replace(items=measure.items[rows]) for measure in measures)
+        return aggregate({measure.name: pairs.class_means(measure) for measure in on_third})
 
     def looks_by_rows(self, sample: Sample, described: np.ndarray) -> np.ndarray | None:
         """The similarity of the classes' mean rows, on the third."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ._rows import DESCRIPTOR_WORDS
+from ._descriptors import DESCRIPTOR_WORDS
 from ._summary import StudySummary
 
 _QUESTIONS = {

@@ -10,18 +10,18 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from ..._utils import check_number
+from ..._utils import Seed, check_number
 from ...descriptors import GISTTransformer
 from ...taxonomy import Taxonomy, UnresolvedConceptsError, check_taxonomy
-from .._correlation import Seed, agreement
-from .._hierarchy import Data, analyze_hierarchy
-from .._ssim_kernel import WINDOW
-from . import _confusion, _data, _descriptors, _rows, _visual
+from .. import _sample
+from .._correlation import agreement
+from .._hierarchy import analyze_hierarchy
+from .._sample import Data, Sample
+from .._ssim import WINDOW
+from . import _confusion, _descriptors, _visual
 from ._confusion import Confusions, Folds, default_classifier
-from ._data import Sample
-from ._hypotheses import SEMANTIC_MEASURES, aggregates, judge_hypotheses
 from ._result import StudyResult
-from ._summary import summarize
+from ._summary import SEMANTIC_MEASURES, aggregates, judge_hypotheses, summarize
 
 VISUAL_MEASURES = (*_visual.PIXEL_MEASURES, "gist")
 _GIST_NOTE = (
@@ -148,19 +148,18 @@ def study(
     >>> result.hypotheses[0]["verdict"]
     'supported'
     """
-    data = Sample.of(X, y)
+    data = _sample.data_to_study(X, y)
     options: dict[str, Any] = {"n_jobs": n_jobs, "verbose": verbose}
+    whole = check_taxonomy(taxonomy)
     try:
-        taxonomy = (whole := check_taxonomy(taxonomy)).subgraph(
-            data.classes, mapping
-        )  # The paper's.
+        taxonomy = whole.subgraph(data.classes, mapping)  # The paper measures on this graph.
     except UnresolvedConceptsError as error:
         if whole is Taxonomy.wordnet():
             options |= {"descriptor": descriptor, "device": device}
-            error.synsets_csv, used = _rows.suggest_synsets(X, y, whole, mapping, **options)
+            error.synsets_csv, used = _descriptors.suggest_synsets(X, y, whole, mapping, **options)
             error.args = (f"{error.args[0].removesuffix(':')}.\n{used}",)
         raise
-    boxes = _data.check_boxes(boxes, data)
+    boxes = _sample.check_boxes(boxes, data)
     measures = _check_measures(measures)
     if confusions is not None:
         if classifier is not None:
@@ -171,7 +170,7 @@ def study(
     if np.isscalar(cv):
         check_number(cv, "cv", 2)
     check_number(image_size, "image_size", WINDOW, 256)
-    check_number(max_classes, "max_classes", _data.MIN_CLASSES)
+    check_number(max_classes, "max_classes", _sample.MIN_CLASSES)
     n_classes = min(len(data.classes), max_classes)
     check_number(max_images, "max_images", 2 * n_classes)
     check_number(max_pairs, "max_pairs", 1)
@@ -179,32 +178,33 @@ def study(
     seed = int(check_random_state(random_state).randint(2**31 - 1))
     own_descriptors = isinstance(descriptors, Mapping)
     descriptors = _descriptors.make_descriptors(descriptors, len(data), seed, **options)
-    best, transformer = _rows.choose_descriptor(descriptor, len(data), seed, device, **options)
+    best, transformer = _descriptors.choose_descriptor(
+        descriptor, len(data), seed, device, **options
+    )
 
     rng = np.random.default_rng(seed)
     sample = data[rng.permutation(len(data.classes))[data.codes] < max_classes]
-    sample = sample[_data.sample_evenly(sample.codes, max_images, rng)]
+    sample = sample[_sample.sample_evenly(sample.codes, max_images, rng)]
     classes, kept = sample.classes, np.searchsorted(data.classes, sample.classes)
     pairs = _visual.Pairs.choose(sample.codes, max_pairs, rng)
 
     # The findings' rows come first, so that a model that cannot be had fails before the long part.
-    best = "features" if data.features else best
-    seen = _rows.sample_for_network(sample, seed) if best == "deep" else sample
-    described = None if best in ("features", "gist") else _rows.describe(transformer, seen)
+    best = best if data.has_images else "features"
+    seen = _descriptors.sample_for_network(sample, seed) if best == "deep" else sample
+    described = None if best in ("features", "gist") else _descriptors.describe(transformer, seen)
     notes = list(_sampling_notes(data, sample, len(pairs), len(seen)))
     if best == "gist" and descriptor == "auto":
         notes.append(_GIST_NOTE)
 
     given = sample  # A user's own estimator may need the files.
     if not own_descriptors:
-        sample = _data.preload_small_images(sample, n_jobs)
-    if data.features:
-        compared = _visual.feature_measures(features := sample.items(), n_jobs)
-    else:
-        features = GISTTransformer(**options).transform(images := sample.items())
-        compared = _visual.image_measures(images, features, measures, image_size, n_jobs)
+        sample = _sample.preload_small_images(sample, n_jobs)
+    features = sample.items()
+    if data.has_images:
+        features = GISTTransformer(**options).transform(features)
         if set(measures) & set(_visual.PIXEL_MEASURES):
             notes.append(f"The paper's pixel measures see images at {image_size} x {image_size}.")
+    compared = _visual.visual_measures(sample, features, measures, image_size, n_jobs)
     if confusions is None:
         notes += _small_class_notes(sample)
         inputs = given.items() if _confusion.reads_images(classifier) else features
@@ -214,10 +214,7 @@ def study(
         mistakes = Confusions(confusions[np.ix_(kept, kept)])
     separate_looks = mistakes.looks_by_measures(sample, compared, seed)
 
-    visual = {
-        name: pairs.class_means(*measure, f"Pairs: {name}" if verbose else None)
-        for name, measure in compared.items()
-    }
+    visual = {measure.name: pairs.class_means(measure, verbose) for measure in compared}
     visual["confusion"] = mistakes.symmetric
     semantic = {
         m: taxonomy.similarity(classes, measure=m, mapping=mapping) for m in SEMANTIC_MEASURES
@@ -236,23 +233,20 @@ def study(
     )
     crops = None
     if boxes is not None and descriptors:
-        crops, note = _data.crop_to_boxes(sample, boxes, n_jobs)
+        crops, note = _sample.crop_to_boxes(sample, boxes, n_jobs)
         notes.append(note)
     hierarchy = _descriptors.analyze_all(analyze, descriptors, sample, features, crops)
 
     # The findings: the same questions, asked of the best descriptor.
-    is_default_classifier, rows, matrices = (
-        classifier is None and confusions is None,
-        features,
-        means,
-    )
-    analysis = hierarchy.get((best, "full")) if data.features or not own_descriptors else None
-    if not data.features:
+    is_default_classifier = classifier is None and confusions is None
+    rows, matrices = features, means
+    analysis = None if data.has_images and own_descriptors else hierarchy.get((best, "full"))
+    if data.has_images:
         if described is not None and is_default_classifier:
             folds = cv if len(seen) == len(sample) or np.isscalar(cv) else 5
             mistakes = Confusions.of(default_classifier(described), described, seen, folds, seed)
-        rows = _rows.comparable(features if described is None else described)
-        looks = _rows.mean_similarity(rows, seen.codes)
+        rows = _descriptors.comparable(features if described is None else described)
+        looks = _descriptors.mean_similarity(rows, seen.codes)
         matrices = {"V": looks, "V-": looks, "S": means["S"]}
         separate_looks = mistakes.looks_by_rows(seen, rows)
         if descriptors and analysis is None:
@@ -319,11 +313,7 @@ def _sampling_notes(data: Sample, sample: Sample, n_pairs: int, n_seen: int) -> 
     if n_classes < len(data.classes):
         yield f"Sampled: {n_classes:,} random classes of {len(data.classes):,} (max_classes)."
     if n_rows < n_images:
-        use = (
-            "Brust and Denzler's half of the study"
-            if data.features and data.features.is_pool
-            else "The study"
-        )
+        use = "Brust and Denzler's half of the study" if data.is_pool else "The study"
         yield f"Sampled: {n_rows:,} of {n_images:,} images (max_images). {use} saw no others."
     if n_pairs < comb(n_rows, 2):
         yield (

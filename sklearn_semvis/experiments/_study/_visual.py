@@ -1,6 +1,6 @@
 """Brust and Denzler's V1 to V4: the mean similarity of two classes' images, over their pairs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import comb, isqrt
@@ -9,24 +9,40 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._utils import progress_bar
-from ...images import ImageLike, read_image
+from ...images import read_image
 from ...pairwise import pairwise_distances
+from .._sample import Sample, class_cap, map_images, shuffled_by_class
 from .._ssim import pairwise_ssim
-from ._data import class_cap, map_images, shuffled_by_class
 
 PIXEL_MEASURES = ("mse", "mad", "ssim")
 
 TILE = 2048  # Only one tile of TILE x TILE image pairs is in memory at a time.
 
-# The similarities within one stack of items, or between two. An item's own similarity is 1.
-Compare = Callable[..., np.ndarray]
-
 
 class Measure(NamedTuple):
-    """Each image's representation under a visual measure, and the function that compares them."""
+    """One of V1 to V4, with what it sees of each image: uint8 pixels, or a row of features.
 
+    Differences are measured in ``unit``, where pixels run from 0 to 1.
+    """
+
+    name: str
     items: np.ndarray
-    compare: Compare
+    unit: float = 1.0
+    n_jobs: int | None = None
+
+    def compare(self, *indices: np.ndarray) -> np.ndarray:
+        """The similarities among some images, or between two sets. An image's own is 1."""
+        stacks = [self.items[rows] for rows in indices]
+        if self.name == "ssim":
+            return pairwise_ssim(*stacks, n_jobs=self.n_jobs)
+        if self.name not in PIXEL_MEASURES:
+            return 1 / (
+                1 + pairwise_distances(*stacks, metric="l2", n_jobs=self.n_jobs) / self.unit
+            )
+        metric, power = ("l2", 2) if self.name == "mse" else ("l1", 1)
+        rows = [stack.reshape(len(stack), -1).astype(np.float32) for stack in stacks]
+        total = pairwise_distances(*rows, metric=metric, n_jobs=self.n_jobs) ** power
+        return 1 / (1 + total * ((1 / 255 / self.unit) ** power / rows[0].shape[1]))
 
 
 @dataclass(frozen=True)
@@ -60,10 +76,8 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.batches) * comb(self.batches.shape[1], 2)
 
-    def class_means(
-        self, items: np.ndarray, compare: Compare, progress: str | None = None
-    ) -> np.ndarray:
-        """The mean of ``compare`` for each two classes. As in the paper, self-pairs count."""
+    def class_means(self, measure: Measure, verbose: bool = False) -> np.ndarray:
+        """The mean similarity for each two classes. As in the paper, self-pairs count."""
         sizes, taken = np.bincount(self.codes), np.bincount(self.codes[self.batches[0]])
         sums = np.zeros((len(sizes), len(sizes)))
 
@@ -71,12 +85,12 @@ class Pairs:
         for batch in self.batches:
             sides = np.array_split(batch, -(-len(batch) // TILE))
             tiles += [(rows, columns) for i, rows in enumerate(sides) for columns in sides[i:]]
-        for rows, columns in progress_bar(tiles, progress or "", shown=bool(progress)):
+        for rows, columns in progress_bar(tiles, f"Pairs: {measure.name}", shown=verbose):
             if rows is columns:
-                values = compare(items[rows]) / 2  # The transpose is added below.
+                values = measure.compare(rows) / 2  # The transpose is added below.
                 np.fill_diagonal(values, 0)
             else:
-                values = compare(items[rows], items[columns])
+                values = measure.compare(rows, columns)
             row_classes, row_starts = np.unique(self.codes[rows], return_index=True)
             column_classes, column_starts = np.unique(self.codes[columns], return_index=True)
             block = np.add.reduceat(values, column_starts, axis=1, dtype=np.float64)
@@ -87,46 +101,15 @@ class Pairs:
         return means + np.diag((1 - means.diagonal()) / sizes)
 
 
-def compare_pixels(measure: str, *, white: float = 1.0, n_jobs: int | None = None) -> Compare:
-    """V1, V2 or V3 of uint8 stacks. MSE and MAD see pixels from 0 to ``white``."""
-    if measure == "ssim":
-        return partial(pairwise_ssim, n_jobs=n_jobs)
-    metric, power = ("l2", 2) if measure == "mse" else ("l1", 1)
-
-    def compare(*stacks: np.ndarray) -> np.ndarray:
-        rows = [stack.reshape(len(stack), -1).astype(np.float32) for stack in stacks]
-        total = pairwise_distances(*rows, metric=metric, n_jobs=n_jobs) ** power
-        return 1 / (1 + total * ((white / 255) ** power / rows[0].shape[1]))
-
-    return compare
-
-
-def compare_features(*, unit: float = 1.0, n_jobs: int | None = None) -> Compare:
-    """V4: ``1 / (1 + d)`` of the Euclidean distance, measured in ``unit``."""
-    return lambda *rows: 1 / (1 + pairwise_distances(*rows, metric="l2", n_jobs=n_jobs) / unit)
-
-
-def image_measures(
-    images: Sequence[ImageLike],
-    gist: np.ndarray,
-    measures: Sequence[str],
-    size: int,
-    n_jobs: int | None,
-) -> dict[str, Measure]:
-    """The named ones of V1 to V4."""
-    if set(measures) & set(PIXEL_MEASURES):
-        pixels = np.stack(map_images(partial(read_image, size=size), images, n_jobs))
+def visual_measures(
+    sample: Sample, features: np.ndarray, names: Sequence[str], size: int, n_jobs: int | None
+) -> list[Measure]:
+    """The named ones of V1 to V4, with GIST as ``features``, or else V4 of a user's features."""
+    if not sample.has_images:  # Dividing by the root mean square distance removes their unit.
+        unit = float(np.sqrt(2 * features.var(axis=0, dtype=np.float64).sum())) or 1.0
+        return [Measure("features", features, unit, n_jobs)]
+    if set(names) & set(PIXEL_MEASURES):
+        pixels = np.stack(map_images(partial(read_image, size=size), sample.items(), n_jobs))
         if (pixels == pixels[..., :1]).all():  # For grey images, one channel gives the same result.
             pixels = pixels[..., :1]
-    return {
-        name: Measure(gist, compare_features(n_jobs=n_jobs))
-        if name == "gist"
-        else Measure(pixels, compare_pixels(name, n_jobs=n_jobs))
-        for name in measures
-    }
-
-
-def feature_measures(features: np.ndarray, n_jobs: int | None) -> dict[str, Measure]:
-    """V4 of any features. Distances are divided by their root mean square, to remove the unit."""
-    unit = float(np.sqrt(2 * features.var(axis=0, dtype=np.float64).sum())) or 1.0
-    return {"features": Measure(features, compare_features(unit=unit, n_jobs=n_jobs))}
+    return [Measure(name, features if name == "gist" else pixels, 1, n_jobs) for name in names]

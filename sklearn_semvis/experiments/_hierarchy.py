@@ -1,26 +1,41 @@
-"""Deselaers and Ferrari's sections 3 and 4, for one descriptor over one set of labelled images."""
+"""Deselaers and Ferrari's analyses of a hierarchy, and whether their three conclusions hold.
 
+Their curves alone cannot say. A broad category pools more images, so its scale is larger and its
+mean nearer to every other, even where the hierarchy has nothing to do with the images. So a
+conclusion holds only if its curve has the paper's shape *and* a Mantel test is significant.
+"""
+
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import pdist, squareform
 from sklearn.utils import check_random_state
 
-from ..._utils import check_choice, check_number
-from ...pairwise import METRICS
-from ...taxonomy import MEASURES, Taxonomy, check_taxonomy
-from .._correlation import Seed
-from ._curves import bin_pairs, visual_distances
-from ._rows import Data, LabelledRows
-from ._scale import Categories, scales_and_prototypes
-from ._tables import Table, for_json, select
-from ._verdicts import conclusions
+from .._utils import Seed, check_choice, check_number
+from ..images import are_images
+from ..pairwise import METRICS
+from ..taxonomy import MEASURES, Taxonomy, check_taxonomy
+from ._categories import Categories, Table
+from ._correlation import Significance, ranks, significance
+from ._sample import Data, Sample
 
 PAPER_MIN_IMAGES = 100
 _MAX_SHUFFLED_CLASSES = 500
+
+# The paper excepts "the greatest spans". Here, those are the spans at which more than this share of
+# all pairs lie within one class.
+_MAX_SHARE_WITHIN = 0.9
+_MIN_SEPARABLE_SHARE = 0.9  # Classes must be separable at this share of the other spans.
+_CLAIMS = {
+    "scale": "A category's visual variability grows with its semantic domain.",
+    "distance": "Visual distance grows with semantic distance.",
+    "separability": "Classes are visually separable across semantic boundaries.",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -158,31 +173,34 @@ def analyze_hierarchy(
     check_number(n_bins, "n_bins", 1)
     check_number(n_prototypes, "n_prototypes", 0)
     check_number(n_permutations, "n_permutations", 1)
-    data = LabelledRows.of(X, y)
+    if are_images(X):
+        raise ValueError("X must be features or a BackgroundPool. For images, use study().")
+    data = Sample.of(X, y)
     if min_images is None:
         min_images = int(np.clip(np.median(np.bincount(data.codes)), 2, PAPER_MIN_IMAGES))
     check_number(min_images, "min_images", 1)
 
-    categories = Categories.of(data, check_taxonomy(taxonomy), mapping)
-    table = _describe(categories, n_jobs)
+    categories = Categories(data, check_taxonomy(taxonomy), mapping, n_jobs)
+    by_depth = _by_depth(table := _describe(categories))
     rng = check_random_state(random_state)
     sample = np.sort(rng.permutation(_leaves(categories.taxonomy))[:_MAX_SHUFFLED_CLASSES])
-    visual = visual_distances(categories, table["scale"], metric)
-    bins, sampled_visual = bin_pairs(
-        categories, visual, measure=measure, n_bins=n_bins, sample=sample, n_jobs=n_jobs
+    distance_curve, span_curve, visual = categories.curves(metric, measure, n_bins, sample)
+    findings = (
+        _scale_finding(by_depth),
+        _distance_finding(distance_curve),
+        _span_finding(span_curve),
     )
-    curves = _by_depth(table), bins.distance_curve(), bins.span_curve()
+    tested = _tested_matrices(categories, sample, visual, measure)
+    tests = [significance(a, b, n_permutations, rng) for a, b in tested]
     ranking = ranked_prototypes(table, table["n_images"] >= min_images)
     return HierarchyAnalysis(
         categories=table,
-        scale_by_depth=curves[0],
-        best_prototypes=select(table, ranking[:n_prototypes]),
-        worst_prototypes=select(table, ranking[::-1][:n_prototypes]),
-        distance_curve=curves[1],
-        span_curve=curves[2],
-        conclusions=conclusions(
-            categories, curves, sample, sampled_visual, measure, n_permutations, rng
-        ),
+        scale_by_depth=by_depth,
+        best_prototypes=_select(table, ranking[:n_prototypes]),
+        worst_prototypes=_select(table, ranking[::-1][:n_prototypes]),
+        distance_curve=distance_curve,
+        span_curve=span_curve,
+        conclusions=list(map(_verdict, _CLAIMS, findings, tests)),
         metric=metric,
         measure=measure,
         n_images=len(data.codes),
@@ -197,20 +215,19 @@ def readable_name(label: object, concept_name: str) -> str:
     return concept_name if is_id else str(label)
 
 
-def _describe(categories: Categories, n_jobs: int | None) -> Table:
+def _describe(categories: Categories) -> Table:
     taxonomy = categories.taxonomy
-    classes = zip(categories.data.classes.tolist(), categories.concepts, strict=True)
+    classes = zip(categories.data.classes.tolist(), categories.class_concepts, strict=True)
     names = {concept: readable_name(label, taxonomy.name(concept)) for label, concept in classes}
-    scales, prototypes, q = scales_and_prototypes(categories, n_jobs)
     return {
         "concept": np.fromiter(taxonomy, object),
         "name": np.fromiter((names.get(c) or taxonomy.name(c) for c in taxonomy), object),
         "depth": np.fromiter(map(taxonomy.depth, taxonomy), np.int64),
         "n_images": categories.n_images,
         "n_classes": np.bincount(categories.membership.indices),
-        "scale": scales,
-        "prototype": prototypes,
-        "q": q,
+        "scale": categories.scales,
+        "prototype": categories.prototypes,
+        "q": categories.q,
     }
 
 
@@ -234,3 +251,116 @@ def ranked_prototypes(table: Table, is_eligible: np.ndarray) -> np.ndarray:
     deepest_first = eligible[np.argsort(-table["depth"][eligible], kind="stable")]
     figures = np.column_stack([table[key][deepest_first] for key in ("q", "prototype", "n_images")])
     return deepest_first[np.unique(figures, axis=0, return_index=True)[1]]
+
+
+class _Finding(NamedTuple):
+    """What one curve shows."""
+
+    statistic: float
+    as_in_paper: bool
+    words: str
+
+
+def _tested_matrices(
+    categories: Categories, sample: np.ndarray, visual: np.ndarray, measure: str
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """What each conclusion's test correlates, over ``sample``: classes with no subclasses."""
+    taxonomy, concepts = categories.taxonomy, list(categories.taxonomy)
+    classes = [concepts[i] for i in sample]
+    # Every class counts once. By image counts a small class is semantically far from all others,
+    # and its noisy mean makes it visually far too, so the two would correlate even in pure noise.
+    unit_counts = dict.fromkeys(categories.own_counts, 1)
+    semantic = taxonomy.distance(classes, measure=measure, ic=unit_counts)
+    shared_domain = -taxonomy.similarity(classes, measure="resnik", ic=unit_counts)
+    visual = (visual + visual.T) / 2
+    between_means = squareform(pdist(categories.means[sample], "sqeuclidean"))
+    apart = _beyond_typical_span(semantic)
+    return [(shared_domain, between_means), (semantic, visual), (apart, visual)]
+
+
+def _verdict(name: str, finding: _Finding, test: Significance) -> dict[str, Any]:
+    holds, p_value = None, f"(p = {test.p_value:.2g})"
+    if np.isnan(finding.statistic) or test.significant is None:
+        words = "There are too few classes, levels or differences to test this."
+    elif holds := bool(finding.as_in_paper and test.significant):
+        words = f"The hierarchy fits better than with its classes shuffled {p_value}."
+    elif finding.as_in_paper:
+        words = f"But shuffled classes too often fit as well {p_value}."
+    else:
+        words = "That is not the paper's pattern."
+    figures = for_json({"holds": holds, "statistic": finding.statistic, "p_value": test.p_value})
+    evidence = f"{finding.words} {words}".strip()
+    return {"name": name, "claim": _CLAIMS[name], **figures, "evidence": evidence}
+
+
+def _trend(values: np.ndarray) -> float:
+    """Spearman's ρ of a curve with its own order."""
+    if len(values) < 2 or not np.ptp(values):
+        return np.nan
+    return float(np.corrcoef(ranks(values), np.arange(len(values)))[0, 1])
+
+
+def _scale_finding(by_depth: Table) -> _Finding:
+    scales, rho = by_depth["scale"], _trend(by_depth["scale"])
+    words = (
+        f"The mean scale goes from {scales[0]:.3g} at the root to {scales[-1]:.3g} at depth "
+        f"{by_depth['depth'][-1]} (ρ = {rho:.2f} over depths)."
+    )
+    return _Finding(rho, rho < 0, "" if np.isnan(rho) else words)
+
+
+def _distance_finding(curve: Table) -> _Finding:
+    visual, rho = curve["visual_distance"], _trend(curve["visual_distance"])
+    if np.isnan(rho):
+        return _Finding(rho, False, "")
+    near, far = (
+        np.average(visual[part], weights=curve["n_pairs"][part])
+        for part in (slice(-(-len(visual) // 4)), slice(-len(visual) // 4, None))
+    )
+    words = (
+        f"Visual distance goes from {near:.3g} in the semantically nearest quarter of the bins to "
+        f"{far:.3g} in the farthest (ρ = {rho:.2f} over bins)."
+    )
+    return _Finding(rho, rho > 0, words)
+
+
+def _span_finding(curve: Table) -> _Finding:
+    # A span that adds no within-class pair would repeat the previous comparison, so it is skipped.
+    shares = curve["share_within"]
+    judged = (np.diff(shares, prepend=0) > 0) & (shares <= _MAX_SHARE_WITHIN)
+    separable = curve["difference"][judged] > 0
+    if not separable.size:
+        return _Finding(np.nan, False, "")
+    words = (
+        f"Distances within classes are below those between them at {separable.sum()} of "
+        f"{separable.size} distinct spans, the greatest aside."
+    )
+    return _Finding(float(separable.mean()), separable.mean() >= _MIN_SEPARABLE_SHARE, words)
+
+
+def _beyond_typical_span(semantic: np.ndarray) -> np.ndarray:
+    """Which pairs lie in different classes, at the span that splits them most evenly."""
+    rounded = semantic.round(9)
+    spans, counts = np.unique(rounded[~np.eye(len(rounded), dtype=bool)], return_counts=True)
+    if not spans.size:
+        return rounded
+    return rounded > spans[np.abs(np.cumsum(counts) / counts.sum() - 0.5).argmin()]
+
+
+def _select(table: Table, rows: np.ndarray) -> Table:
+    return {name: column[rows] for name, column in table.items()}
+
+
+def records(table: Table, rows: np.ndarray) -> list[dict[str, Any]]:
+    return [{name: column.item(row) for name, column in table.items()} for row in rows]
+
+
+def for_json(value: object) -> Any:
+    """The value in lists, dicts and Python's numbers, with None for NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [for_json(item) for item in value]
+    return None if isinstance(value, float) and math.isnan(value) else value
