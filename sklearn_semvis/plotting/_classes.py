@@ -1,8 +1,8 @@
-"""Similarities between classes, and how they agree (Brust and Denzler's figures 1 to 4)."""
+"""Similarities between classes, and how they agree (Brust and Denzler's figures 2 and 3)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
@@ -10,9 +10,8 @@ from scipy.spatial.distance import squareform
 
 from .._utils import axis_labels, check_choice, in_label_order
 from ..experiments import Agreement, StudyResult, above_diagonal, ranks
-from ..images import ImageLike
-from ._base import GREY, LITERAL, Axes, BaseDisplay, short
-from ._pictures import draw_picture, setup_gallery, write
+from ._base import LITERAL, Axes, BaseDisplay, short
+from ._galleries import write
 
 _MEASURE_NAMES = {
     "rada": "Rada",
@@ -35,10 +34,8 @@ MAX_NAMED_CLASSES = 30
 
 
 def _name_cells(ax: Axes, names: Sequence[str], step: int = 1) -> None:
-    ticks, style = (
-        step * np.arange(len(names)),
-        {"fontsize": 9 if len(names) <= 15 else 7, **LITERAL},
-    )
+    ticks = step * np.arange(len(names))
+    style = {"fontsize": 9 if len(names) <= 15 else 7, **LITERAL}
     ax.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor", **style)
     ax.set_yticks(ticks, names, **style)
     ax.tick_params(length=0)
@@ -136,50 +133,3 @@ class ClassSimilarityDisplay(BaseDisplay):
         bar = ax.figure.colorbar(self.im_, ax=ax, aspect=30, pad=0.03)
         bar.set_label("Similarity, percentile among pairs", fontsize=9)
         bar.outline.set_visible(False)
-
-
-@dataclass(eq=False, repr=False)
-class ClassPairsDisplay(BaseDisplay):
-    """Pairs of classes with their typical images, and their two ranks (figures 1 and 4).
-
-    Parameters
-    ----------
-    pairs : sequence of dict
-        Records from ``StudyResult.extreme_pairs``.
-    examples : mapping of label to sequence of images
-        Up to three images of each class are shown.
-    names : mapping of label to str, optional
-        What to call the classes. By default their labels.
-    """
-
-    pairs: Sequence[Mapping[str, Any]]
-    examples: Mapping[Any, Sequence[ImageLike]]
-    _: KW_ONLY
-    names: Mapping[Any, str] | None = None
-
-    @classmethod
-    def from_result(
-        cls, result: StudyResult, kind: str = "disagreeing", *, n: int = 4, ax: Axes | None = None
-    ) -> Self:
-        """Plot the ``n`` most "agreeing", "disagreeing", "look_alike" or "look_different" pairs."""
-        pairs = result.extreme_pairs(kind, n)
-        return cls(pairs, result.examples, names=result.names).plot(ax)
-
-    @property
-    def figsize(self) -> tuple[float, float]:
-        """The width and height in inches that suit this display."""
-        return 6.6, 1.05 * len(self.pairs) + 0.5
-
-    def _draw(self, ax: Axes) -> None:
-        setup_gallery(ax, 8.8, 1.4 * len(self.pairs) + 0.5)
-        write(ax, "Similarity, percentile", 7.6, 0.05, color=GREY)
-        for row, pair in enumerate(self.pairs):
-            y = 1.4 * row + 0.45
-            for left, label in [(0, pair["first"]), (3.3, pair["second"])]:
-                for column, image in enumerate(self.examples.get(label, [None] * 3)[:3]):
-                    draw_picture(ax, image, left + column, y)
-                name = short((self.names or {}).get(label, label), 30)
-                write(ax, name, left + 1.5, y + 1, fontsize=9)
-            visual, semantic = (100 * pair[f"{kind}_rank"] for kind in ("visual", "semantic"))
-            text = f"visual {visual:.0f}\nsemantic {semantic:.0f}"
-            write(ax, text, 7.6, y + 0.5, va="center", fontsize=9)

@@ -1,25 +1,15 @@
 """The labelled background images against which queries are searched."""
 
-from ..images import list_archives
-from ..store import DamagedPoolError, SkippedImagesWarning
-from ._build import check_free
-from ._copies import cached_neighbors, count_copies, find_copies
-from ._handle import BackgroundPool, folder_pool, open_pool
-from ._reader import PoolReader, has_images
-from ._stores import POOL_FORMAT
-
-__all__ = [
-    "POOL_FORMAT",
-    "BackgroundPool",
-    "DamagedPoolError",
-    "PoolReader",
-    "SkippedImagesWarning",
-    "cached_neighbors",
-    "check_free",
-    "count_copies",
-    "find_copies",
-    "folder_pool",
-    "has_images",
-    "list_archives",
-    "open_pool",
-]
+from ..images import list_archives as list_archives
+from ..store import DamagedPoolError as DamagedPoolError
+from ..store import SkippedImagesWarning as SkippedImagesWarning
+from ._build import check_free as check_free
+from ._copies import cached_neighbors as cached_neighbors
+from ._copies import count_copies as count_copies
+from ._copies import find_copies as find_copies
+from ._handle import BackgroundPool as BackgroundPool
+from ._handle import folder_pool as folder_pool
+from ._handle import open_pool as open_pool
+from ._reader import PoolReader as PoolReader
+from ._reader import has_images as has_images
+from ._stores import POOL_FORMAT as POOL_FORMAT

@@ -1,20 +1,10 @@
 """Hierarchies of concepts, and semantic similarity over them."""
 
-from ._categories import CategoryDistances
-from ._lexicon import normalize
-from ._measures import MEASURES
-from ._resolve import UnresolvedConceptsError
-from ._synsets import read_synsets
-from ._taxonomy import Taxonomy, check_taxonomy
-from ._wordnet import imagenet_categories
-
-__all__ = [
-    "MEASURES",
-    "CategoryDistances",
-    "Taxonomy",
-    "UnresolvedConceptsError",
-    "check_taxonomy",
-    "imagenet_categories",
-    "normalize",
-    "read_synsets",
-]
+from ._layout import read_synsets as read_synsets
+from ._lexicon import normalize as normalize
+from ._measures import MEASURES as MEASURES
+from ._resolve import UnresolvedConceptsError as UnresolvedConceptsError
+from ._taxonomy import CategoryDistances as CategoryDistances
+from ._taxonomy import Taxonomy as Taxonomy
+from ._taxonomy import check_taxonomy as check_taxonomy
+from ._wordnet import imagenet_categories as imagenet_categories

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from ._cells import plain
+from ._fields import plain
 from ._graph import Graph
 from ._lexicon import VIRTUAL_ROOT, Lexicon
 

@@ -1,18 +1,17 @@
-"""Which columns of a table make up the hierarchy, and in which order."""
+"""Tables of concepts: which columns make up a hierarchy, or say which concept each class is."""
 
 import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
 from itertools import dropwhile, pairwise, permutations
 from typing import Any
 
 from .._utils import CsvRow, Table, read_csv
-from ._build import Parts
-from ._cells import one_spelling, restored_together, spelling_key
-from ._edge_table import from_edge_table
-from ._headings import (
+from ._build import Parts, from_edges
+from ._fields import (
     CHILD,
     LEAF,
     PARENT,
@@ -20,8 +19,13 @@ from ._headings import (
     child_and_parent,
     level_fields,
     numbered_levels,
+    one_spelling,
     read_fields,
+    restored,
+    restored_together,
+    spelling_key,
 )
+from ._lexicon import normalize
 from ._paths import from_level_table
 
 _MAX_TITLE_ROWS = 20
@@ -31,8 +35,14 @@ _REMARK = re.compile("note|comment|remark|description|file|image|url|count")
 # Each row's value of a field, by the field's stem.
 Values = dict[str, list[str | None]]
 
+# The headings of a synsets file's two columns. Where a file has several, the earliest here is read.
+_SYNSET_HEADINGS = (
+    ("label", "class", "class name", "category", "name", "folder"),
+    ("synset", "wnid", "concept", "synset id", "wordnet id", "wordnet", "id"),
+)
 
-def read_typed_table(
+
+def _read_typed_table(
     path: str | os.PathLike[str],
     is_header: Callable[[CsvRow, list[CsvRow]], bool],
     usual_header: str,
@@ -58,9 +68,9 @@ def read_typed_table(
 
 
 def read_hierarchy(path: str | os.PathLike[str]) -> Parts:
-    table = read_typed_table(path, _is_hierarchy_header, ADVICE)
+    table = _read_typed_table(path, _is_hierarchy_header, ADVICE)
     if table.header:
-        return from_table(table)
+        return _from_table(table)
     children, parents = one_spelling(*restored_together(*table.columns))
     mentions = Counter(children + parents)
     edges = zip(children, parents, strict=True)
@@ -75,7 +85,7 @@ def read_hierarchy(path: str | os.PathLike[str]) -> Parts:
             f"{path} has more roots than leaves, so its first column may hold the parents. Start "
             "the file with the header child,parent or parent,child."
         )
-    return from_edge_table(table, Field("child", [0]), Field("parent", [1]))
+    return _from_edge_table(table, Field("child", [0]), Field("parent", [1]))
 
 
 def _is_hierarchy_header(row: CsvRow, rows: list[CsvRow]) -> bool:
@@ -103,17 +113,17 @@ def from_frame(frame: Any, *, as_levels: bool) -> Parts:
     if as_levels:
         return from_level_table(table, [f for f in fields if f.stem or f.names], fields)
     if len(table.header) != 2 or child_and_parent(fields) or any(f.is_path for f in fields):
-        return from_table(table)
+        return _from_table(table)
     child = int(len(level_fields(fields)) == 2 and fields[0].rank < fields[1].rank)
-    return from_edge_table(table, Field("child", [child]), Field("parent", [1 - child]))
+    return _from_edge_table(table, Field("child", [child]), Field("parent", [1 - child]))
 
 
-def from_table(table: Table) -> Parts:
+def _from_table(table: Table) -> Parts:
     fields = read_fields(table.header)
     edge, levels = child_and_parent(fields), level_fields(fields)
     own = [field for field in fields if not field.stem]
     if edge and edge[1].stem.startswith(("parent", "hypernym")):
-        return from_edge_table(table, *edge, *own)
+        return _from_edge_table(table, *edge, *own)
     if not (levels := levels or list(edge or ())):
         raise ValueError(f"{table.source} has the columns {table.header}. Name them {ADVICE}.")
     values: Values = {
@@ -144,7 +154,7 @@ def from_table(table: Table) -> Parts:
     ):
         edge = levels[1], levels[0]
     if len(levels) <= 2 and edge:
-        return from_edge_table(table, *edge, *own)
+        return _from_edge_table(table, *edge, *own)
     return from_level_table(table, levels, fields)
 
 
@@ -218,3 +228,109 @@ def _lists_inner_concepts(values: Values, upper: Field, lower: Field) -> bool:
     edges = [(parent, child) for parent, child in _rows(values, [upper, lower]) if parent != child]
     listed = {parent for parent, _ in edges} & {child for _, child in edges}
     return lower.stem in LEAF and any(name and not name.isdecimal() for name in listed)
+
+
+def _from_edge_table(table: Table, child: Field, parent: Field, *own: Field) -> Parts:
+    """The ids are the column that the parents refer to. A row's other ids and names also work."""
+    names = list(dict.fromkeys(c for field in (*own, child) for c in field.names))
+    candidates = list(dict.fromkeys(c for field in (child, *own) for c in field.columns))
+    ids = [column for column in candidates if column not in names]
+
+    @cache
+    def read(key: int, reference: int) -> list[list[Any]]:
+        columns = restored_together(table.columns[key], table.columns[reference])
+        return one_spelling(*columns) if table.is_typed else columns
+
+    def fit(pair: tuple[int, int]) -> tuple[bool, bool, bool, int]:
+        """Parents that have rows of their own show what they refer to. Ids beat names."""
+        children, parents = read(*pair)
+        edges = [edge for edge in zip(children, parents, strict=True) if edge[1] is not None]
+        n_found = len(set(children) & {parent for _, parent in edges})
+        is_alike = (pair[0] in ids) == (pair[1] in parent.ids)
+        return bool(edges), n_found > 0, is_alike and pair[0] in ids, n_found + is_alike
+
+    key, reference = max(((k, r) for k in candidates for r in parent.columns), key=fit)
+    children, parents = read(key, reference)
+    if ids and key in names and not child.stem:
+        parents = _by_id(table, parents, children, restored(table.columns[ids[0]]))
+        key, children = ids[0], restored(table.columns[ids[0]])
+
+    words: dict[Hashable, list[str]] = {}
+    own_words = Field("", names, ids).words(table)
+    edges = list(zip(children, parents, strict=True))
+    linked = {concept for edge in edges if edge[1] is not None for concept in edge}
+    for row, (below, above) in enumerate(edges):
+        if below is None and above is not None:
+            raise ValueError(f"{table.place(row)}: {above!r} has no child. Add it.")
+        # In a typed file, such a row is more often a total or a footnote than a concept.
+        if table.is_typed and below is not None and below not in linked:
+            raise ValueError(
+                f"{table.place(row)}: {below!r} has neither a parent nor children. Give it a "
+                "parent, or remove the line."
+            )
+        words.setdefault(below, []).extend(own_words[row])
+    for above, above_words in zip(parents, parent.words(table), strict=True):
+        words.setdefault(above, above_words)
+    return from_edges([edge for edge in edges if edge[0] is not None], words)
+
+
+def _by_id(table: Table, parents: list[Any], names: list[Any], ids: list[Any]) -> list[Any]:
+    """Replace the parents' names by their ids, since two concepts may share a name."""
+    named: dict[Any, dict[Any, None]] = {}
+    for name, identifier in zip(names, ids, strict=True):
+        named.setdefault(name, {})[identifier] = None
+    for row, parent in enumerate(parents):
+        if parent is not None and len(named.get(parent, ())) > 1:
+            raise ValueError(
+                f"{table.place(row)}: the parent {parent!r} may be any of the ids "
+                f"{list(named[parent])}. Give parents by their ids."
+            )
+    return [parent and next(iter(named.get(parent, [parent]))) for parent in parents]
+
+
+def read_synsets(path: str | os.PathLike[str]) -> dict[str, str]:
+    """Read a CSV file that says which concept each class is.
+
+    The columns are ``label`` and ``synset`` (or ``wnid``); others are ignored. A class whose
+    synset is blank is left to be looked up by its name. The file is UTF-8, and may be as a
+    spreadsheet saves it: with semicolons or tabs, a byte-order mark, blank rows and a title.
+
+    Parameters
+    ----------
+    path : path-like
+
+    Returns
+    -------
+    dict
+        The ``mapping`` for :class:`Taxonomy`'s methods, which match its keys in any letter case.
+
+    Examples
+    --------
+    >>> path = getfixture("tmp_path") / "synsets.csv"
+    >>> _ = path.write_text("Label;Synset\\ntiger;tiger.n.02\\n")
+    >>> read_synsets(path)
+    {'tiger': 'tiger.n.02'}
+    """
+    table = _read_typed_table(path, lambda row, _: all(_synset_columns(row.cells)), "label,synset")
+    labels, synsets = _synset_columns(table.header) if table.header else ([0], [1])
+    found: dict[str, tuple[str, object]] = {}
+    for row, label in enumerate(table.columns[labels[0]]):
+        if not (synset := next(filter(None, (table.columns[c][row] for c in synsets)), None)):
+            continue
+        if not label:
+            raise ValueError(f"{table.place(row)}: {synset!r} has no label. Add it.")
+        earlier, earlier_line = found.setdefault(label, (synset, table.numbers[row]))
+        if earlier.casefold() != synset.casefold():
+            raise ValueError(
+                f"{path}: {label!r} is {earlier!r} on line {earlier_line} and {synset!r} on line "
+                f"{table.numbers[row]}. Keep one of the two."
+            )
+    return {label: synset for label, (synset, _) in found.items()}
+
+
+def _synset_columns(header: Iterable[str]) -> list[list[int]]:
+    """The columns that may hold the labels, and those that may hold the synsets."""
+    names = [normalize(cell).strip("#:* ") for cell in header]
+    endings = "", "s", " name", " id"
+    sides = ([heading + end for heading in side for end in endings] for side in _SYNSET_HEADINGS)
+    return [[names.index(heading) for heading in side if heading in names] for side in sides]

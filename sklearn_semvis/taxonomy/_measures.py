@@ -1,13 +1,13 @@
 """Every semantic measure, each written once, in the form in which its authors define it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._utils import check_choice
 from ._graph import Graph
-from ._pairs import Fill, Pairs
 
 _BLOCK_ENTRIES = 2**15  # A block stays in the processor's cache through all of a formula's passes.
 _MAX_FLOAT64_ENTRIES = 10**8
@@ -21,139 +21,151 @@ class Request(NamedTuple):
     columns: np.ndarray
     information: Callable[[np.ndarray], np.ndarray]
     unique_names: Callable[[np.ndarray], list[str]]
-
-    def pairs(self, *, detours: bool = False) -> Pairs:
-        return Pairs(self.graph, self.rows, self.columns, detours=detours)
+    as_distance: bool = False
 
 
-class Formula(NamedTuple):
-    """A measure that is ready to be evaluated, one block of rows at a time."""
+class Block(NamedTuple):
+    """Some rows of a measure's matrix, in float64. The next block overwrites ``values``."""
 
-    fill: Fill
-    # This is s(x, x) for the rows and for the columns, or None if the measure is a distance.
-    self_similarity: tuple[np.ndarray | float, np.ndarray | float] | None = None
+    rows: slice
+    values: np.ndarray
+    # This is (s(x, x) + s(y, y)) / 2 for a similarity, and None for a distance.
+    self_similarity: np.ndarray | float | None = None
 
 
-def _rada(request: Request) -> Formula:
+class Pairs:
+    """All pairs of a row concept and a column concept, seen through their common ancestors.
+
+    An *entry* is one concept with one of its ancestors. ``concepts`` and ``ancestors`` (both
+    indices into ``nodes``), ``steps`` and the values given to `combine` have one element per entry.
+    """
+
+    def __init__(self, request: Request, *, detours: bool = False) -> None:
+        from ._kernels import list_descendants
+
+        graph, rows, columns = request.graph, request.rows, request.columns
+        concepts = rows if columns is rows else np.concatenate([rows, columns])
+        indptr, self.ancestors, self.steps, self.nodes = graph.ancestry(concepts, detours=detours)
+        self._row_indptr = indptr[: len(rows) + 1]
+        column_indptr = indptr[len(concepts) - len(columns) :]
+        self._bounds, self._columns, self._column_entries = list_descendants(
+            column_indptr, self.ancestors, len(self.nodes)
+        )
+        # These are each concept's own index in `nodes`, and its number of ancestors.
+        own, sizes = self.ancestors[indptr[:-1]], indptr[1:] - indptr[:-1]
+        self.rows, self.columns = own[: len(rows)], own[-len(columns) :]
+        self.row_sizes, self.column_sizes = sizes[: len(rows)], sizes[-len(columns) :]
+        self.concepts = np.repeat(own, sizes)
+
+    def combine(
+        self, row_values: np.ndarray, column_values: np.ndarray, *, add: bool = False
+    ) -> Iterator[Block]:
+        """Over the common ancestors, the least row value + column value, or the total of those."""
+        from ._kernels import combine_shared
+
+        column_side = self._bounds, self._columns, column_values[self._column_entries]
+        n_rows, step = len(self.rows), max(1, _BLOCK_ENTRIES // len(self.columns))
+        buffer = np.empty((min(step, n_rows), len(self.columns)))
+        for start in range(0, n_rows, step):
+            indptr, out = self._row_indptr[start:], buffer[: n_rows - start]
+            combine_shared(indptr, self.ancestors, row_values, *column_side, add, out)
+            yield Block(slice(start, start + step), out)
+
+
+def _rada(request: Request) -> Iterator[Block]:
     """Rada et al. (1989): the shortest path through a common ancestor."""
-    pairs = request.pairs()
-    return Formula(pairs.min_sum(pairs.steps, pairs.steps))
+    pairs = Pairs(request)
+    return pairs.combine(pairs.steps, pairs.steps)
 
 
-def _lca_height(request: Request) -> Formula:
+def _lca_height(request: Request) -> Iterator[Block]:
     """The least height of a common ancestor, and 0 from a concept to itself."""
-    pairs = request.pairs()
+    pairs = Pairs(request)
     heights = request.graph.height[pairs.nodes[pairs.ancestors]].astype(np.float64)
-    lowest = pairs.min_sum(heights, np.zeros_like(heights))
-
-    def fill(block: slice, out: np.ndarray) -> None:
-        lowest(block, out)
-        out[pairs.rows[block, None] == pairs.columns] = 0
-
-    return Formula(fill)
+    for rows, lowest, _ in pairs.combine(heights, np.zeros_like(heights)):
+        lowest[pairs.rows[rows, None] == pairs.columns] = 0
+        yield Block(rows, lowest)
 
 
-def _resnik_depth(request: Request) -> Formula:
+def _resnik_depth(request: Request) -> Iterator[Block]:
     """Brust and Denzler's eq. 1, on the reduced tree."""
-    tree = request.graph.tree
-    path, longest = _rada(request._replace(graph=tree)).fill, 2.0 * tree.max_depth
-
-    def fill(block: slice, out: np.ndarray) -> None:
-        path(block, out)
-        np.subtract(longest, out, out=out)
-
-    return Formula(fill, (longest, longest))
+    longest = 2.0 * request.graph.tree.max_depth
+    for rows, path, _ in _rada(request._replace(graph=request.graph.tree)):
+        yield Block(rows, np.subtract(longest, path, out=path), longest)
 
 
-def _lch(request: Request) -> Formula:
+def _lch(request: Request) -> Iterator[Block]:
     """Leacock and Chodorow (1998)."""
-    path, longest = _rada(request).fill, 2 * max(1, request.graph.max_depth)
+    longest = 2 * max(1, request.graph.max_depth)
     by_length = np.log(longest / np.arange(1, longest + 2))
-
-    def fill(block: slice, out: np.ndarray) -> None:
-        path(block, out)
-        by_length.take(out.astype(np.intp), out=out, mode="clip")
-
-    return Formula(fill, (by_length[0], by_length[0]))
+    for rows, path, _ in _rada(request):
+        yield Block(rows, by_length.take(path.astype(np.intp), out=path, mode="clip"), by_length[0])
 
 
-def _maedche_staab(request: Request) -> Formula:
+def _maedche_staab(request: Request) -> Iterator[Block]:
     """Maedche and Staab (2001): the Jaccard index of the two sets of ancestors."""
-    pairs = request.pairs()
-    shared = pairs.count()
-
-    def fill(block: slice, out: np.ndarray) -> None:
-        shared(block, out)
-        out /= pairs.row_sizes[block, None] + pairs.column_sizes - out
-
-    return Formula(fill, (1.0, 1.0))
+    ones = np.ones_like((pairs := Pairs(request)).steps)
+    for rows, shared, _ in pairs.combine(ones, np.zeros_like(ones), add=True):
+        shared /= pairs.row_sizes[rows, None] + pairs.column_sizes - shared
+        yield Block(rows, shared, 1.0)
 
 
-def _sanchez(request: Request) -> Formula:
+def _sanchez(request: Request) -> Iterator[Block]:
     """Brust and Denzler's eq. 2."""
-    jaccard = _maedche_staab(request).fill
-
-    def fill(block: slice, out: np.ndarray) -> None:
-        jaccard(block, out)
-        np.log2(2 - out, out=out)
-
-    return Formula(fill)
+    for rows, jaccard, _ in _maedche_staab(request):
+        yield Block(rows, np.log2(2 - jaccard, out=jaccard))
 
 
-def _shared_information(request: Request, factor: float) -> tuple[Fill, np.ndarray, np.ndarray]:
+def _shared_information(
+    request: Request, factor: float
+) -> tuple[Iterator[Block], np.ndarray, np.ndarray]:
     """``-factor * I(m)``, for the most informative common ancestor m; then I(x) and I(y)."""
-    pairs = request.pairs()
+    pairs = Pairs(request)
     information = request.information(pairs.nodes)
     values = -factor * information[pairs.ancestors]
-    shared = pairs.min_sum(values, np.zeros_like(values))
+    shared = pairs.combine(values, np.zeros_like(values))
     return shared, information[pairs.rows], information[pairs.columns]
 
 
-def _resnik(request: Request) -> Formula:
+def _resnik(request: Request) -> Iterator[Block]:
     """Resnik (1995)."""
-    shared, rows, columns = _shared_information(request, 1)
-
-    def fill(block: slice, out: np.ndarray) -> None:
-        shared(block, out)
-        np.abs(out, out=out)
-
-    return Formula(fill, (rows, columns))
+    blocks, of_rows, of_columns = _shared_information(request, 1)
+    for rows, shared, _ in blocks:
+        own = of_rows[rows, None] / 2 + of_columns / 2 if request.as_distance else 0.0
+        yield Block(rows, np.abs(shared, out=shared), own)
 
 
-def _jcn(request: Request) -> Formula:
+def _jcn(request: Request) -> Iterator[Block]:
     """Jiang and Conrath (1997): Deselaers and Ferrari's eq. 3, Brust and Denzler's eq. 4."""
-    pairs = request.pairs()
+    pairs = Pairs(request)
     information = request.information(pairs.nodes)
     # I(x) + I(y) - 2 I(m) is the shortest path through an ancestor, measured in information.
     gained = information[pairs.concepts] - information[pairs.ancestors]
-    return Formula(pairs.min_sum(gained, gained))
+    return pairs.combine(gained, gained)
 
 
-def _lin(request: Request) -> Formula:
+def _lin(request: Request) -> Iterator[Block]:
     """Lin (1998). Two concepts with zero information content have the similarity 1."""
-    shared, rows, columns = _shared_information(request, 2)
-    negated_rows, zero_rows, zero_columns = -rows, rows == 0, np.flatnonzero(columns == 0)
-
-    def fill(block: slice, out: np.ndarray) -> None:
-        shared(block, out)
-        totals = negated_rows[block, None] - columns
+    blocks, of_rows, of_columns = _shared_information(request, 2)
+    zero_columns = np.flatnonzero(of_columns == 0)
+    for rows, shared, _ in blocks:
+        totals = -of_rows[rows, None] - of_columns
         if zero_columns.size:
-            both_zero = np.ix_(zero_rows[block], zero_columns)
-            out[both_zero] = totals[both_zero] = 1
-        out /= totals
-        out += 0.0  # This turns -0.0 into 0.0.
+            both_zero = np.ix_(of_rows[rows] == 0, zero_columns)
+            shared[both_zero] = totals[both_zero] = 1
+        shared /= totals
+        shared += 0.0  # This turns -0.0 into 0.0.
+        yield Block(rows, shared, 1.0)
 
-    return Formula(fill, (1.0, 1.0))
 
-
-def _wup(request: Request) -> Formula:
+def _wup(request: Request) -> Iterator[Block]:
     """Wu and Palmer (1994) by NLTK's rule, made symmetric, and 1 from a concept to itself.
 
     NLTK takes the common ancestor whose *shortest* path from the root is longest; among equals,
     its first argument, or else the first by name. The formula then uses that ancestor's *longest*
     path. The preference and the path lengths are packed into one number, so one minimum finds both.
     """
-    graph, pairs = request.graph, request.pairs(detours=True)
+    graph, pairs = request.graph, Pairs(request, detours=True)
     n_nodes, names = len(pairs.nodes), request.unique_names(pairs.nodes)
     by_name = np.array(sorted(range(n_nodes), key=names.__getitem__))
     double_depths = 2.0 * (graph.depth[pairs.nodes[by_name]] + 1)
@@ -162,19 +174,17 @@ def _wup(request: Request) -> Formula:
     tier = 2 * height[pairs.ancestors] + (pairs.steps > 0)
     preference = (tier << name_bits) + np.argsort(by_name)[pairs.ancestors]
     packed = (preference << length_bits) + pairs.steps
-    orders = pairs.min_sum(packed, pairs.steps), pairs.min_sum(pairs.steps, packed)
 
-    def fill(block: slice, out: np.ndarray) -> None:
-        scores = []
-        for fill_keys in orders:
-            fill_keys(block, out)
-            keys = out.astype(np.int64)
-            depths = double_depths.take((keys >> length_bits) & (2**name_bits - 1))
-            scores.append(depths / (depths + (keys & (2**length_bits - 1))))
-        np.maximum(scores[0], scores[1], out=out)
-        out[pairs.rows[block, None] == pairs.columns] = 1
+    def score(block: Block) -> np.ndarray:
+        keys = block.values.astype(np.int64)
+        depths = double_depths.take((keys >> length_bits) & (2**name_bits - 1))
+        return np.divide(depths, depths + (keys & (2**length_bits - 1)), out=block.values)
 
-    return Formula(fill, (1.0, 1.0))
+    orders = pairs.combine(packed, pairs.steps), pairs.combine(pairs.steps, packed)
+    for first, second in zip(*orders, strict=True):
+        larger = np.maximum(score(first), score(second), out=first.values)
+        larger[pairs.rows[first.rows, None] == pairs.columns] = 1
+        yield Block(first.rows, larger, 1.0)
 
 
 _FORMULAS = {
@@ -193,35 +203,20 @@ _FORMULAS = {
 MEASURES = tuple(_FORMULAS)
 
 
-def semantic_matrix(
-    request: Request, measure: str, *, as_distance: bool, dtype: DTypeLike | None
-) -> np.ndarray:
+def semantic_matrix(request: Request, measure: str, dtype: DTypeLike | None) -> np.ndarray:
     """Evaluate a measure in float64, block by block, as a distance or as a similarity."""
-    # `check_choice` would import scikit-learn, which a taxonomy does not otherwise need.
-    if measure not in MEASURES:
-        raise ValueError(f"Unknown measure {measure!r}. Choose one of {', '.join(MEASURES)}.")
+    check_choice(measure, "measure", MEASURES)
     n_rows, n_columns = len(request.rows), len(request.columns)
     if dtype is None:
         dtype = np.float64 if n_rows * n_columns <= _MAX_FLOAT64_ENTRIES else np.float32
     if np.dtype(dtype).kind != "f":
         raise ValueError(f"dtype must be a floating-point type, not {np.dtype(dtype)}.")
     matrix = np.empty((n_rows, n_columns), dtype)
-    if not matrix.size:
-        return matrix
-    fill, self_similarity = _FORMULAS[measure](request)
-    step = max(1, _BLOCK_ENTRIES // n_columns)
-    in_place = matrix.dtype == np.float64
-    for start in range(0, n_rows, step):
-        block = slice(start, start + step)
-        out = matrix[block] if in_place else np.empty(matrix[block].shape)
-        fill(block, out)
-        if self_similarity is None and not as_distance:
-            out += 1
-            np.divide(1, out, out=out)
-        elif self_similarity is not None and as_distance:
-            rows, columns = self_similarity
-            own = rows[block, None] if isinstance(rows, np.ndarray) else rows
-            np.subtract(own / 2 + columns / 2, out, out=out)
-        if not in_place:
-            matrix[block] = out
+    for rows, values, self_similarity in _FORMULAS[measure](request) if matrix.size else ():
+        if self_similarity is None and not request.as_distance:
+            np.divide(1, np.add(values, 1, out=values), out=matrix[rows])
+        elif self_similarity is not None and request.as_distance:
+            np.subtract(self_similarity, values, out=matrix[rows])
+        else:
+            matrix[rows] = values
     return matrix

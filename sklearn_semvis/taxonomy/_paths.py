@@ -7,8 +7,7 @@ from pathlib import PurePath
 
 from .._utils import Table
 from ._build import Parts, assemble
-from ._cells import spelling_key
-from ._headings import LEAF, Field
+from ._fields import LEAF, Field, spelling_key
 
 # Every ending of a path is a name, so the text to keep grows with the cube of a path's length.
 MAX_LEVELS = 100

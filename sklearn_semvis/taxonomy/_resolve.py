@@ -9,8 +9,7 @@ import numpy as np
 from .._utils import counted, format_csv, printable
 from ._graph import Graph
 from ._lexicon import Lexicon, normalize, without_zero_decimals
-from ._readings import Reading, read_loosely
-from ._suggest import Suggestions, choose_senses
+from ._suggest import Reading, Suggestions, choose_senses, read_loosely
 from ._wordnet import SynsetKey, WordNetLexicon
 
 

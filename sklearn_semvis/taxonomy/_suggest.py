@@ -1,18 +1,26 @@
-"""Guess which sense each class name has in a data set of images."""
+"""Guess which sense each class name has in a data set of images, even if it is no entry itself."""
 
-from collections.abc import Hashable
+import re
+from collections.abc import Hashable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._utils import in_label_order, unit_rows
 from ._graph import Graph
 from ._information import intrinsic
-from ._lexicon import Lexicon
+from ._lexicon import Lexicon, normalize, split_camel_case
 from ._measures import Request, semantic_matrix
-from ._readings import Reading
 from ._wordnet import WordNetLexicon, imagenet_categories
+
+# A last word that names a view of a thing, or a picture of it: "car side" is a car.
+_VIEWS = {
+    "side", "front", "rear", "back", "top", "profile", "view", "face", "head", "body", "closeup",
+    "photo", "image", "picture", "drawing", "sketch",
+}  # fmt: skip
+_MIN_TYPO_LENGTH = 6  # One letter turns most shorter words into others.
+_MAX_WORDS = 8
 
 # Scores are on the scale of Lin's similarity, 0 to 1. The weights make being a physical object
 # count most, then similarity to the other classes, and then the word's own habits.
@@ -38,6 +46,53 @@ _MAX_CONTEXT = 500
 _N_ROUNDS = 3
 _UNSURE_MARGIN = 0.15
 _MAX_RIVALS = 3
+
+
+class Reading(NamedTuple):
+    """A name's senses, the most frequent first, and the words of it that they are senses of."""
+
+    senses: list[int]
+    words: str
+    is_guess: bool = False
+
+
+def read_loosely(graph: Graph, lexicon: Lexicon, name: object) -> Reading:
+    """The closest reading that has any sense. Ids and numbers have none."""
+    text = normalize(split_camel_case(str(name)))
+    words = re.findall(r"[^\W\d]+(?:'\w+)?", text)
+    if not words or len(words) > _MAX_WORDS or re.search(r"\d{5}|\.[nvars]\.\d", text):
+        return Reading([], text)
+    return next((r for r in _readings(graph, lexicon, words) if r.senses), Reading([], text))
+
+
+def _readings(graph: Graph, lexicon: Lexicon, words: list[str]) -> Iterator[Reading]:
+    def read(words: list[str], *, is_guess: bool = False) -> Reading:
+        key = " ".join(words)
+        senses = lexicon.senses(key) or lexicon.respelt(key, typos=False)
+        return Reading(senses if len(key) > 2 else [], key, is_guess)
+
+    yield read(words)
+    *modifiers, head = words
+    if modifiers and head in _VIEWS:
+        yield from (r._replace(is_guess=True) for r in _readings(graph, lexicon, modifiers))
+    kinds, first = read([head]).senses, read(modifiers)
+    if len(whole := " ".join(words)) >= _MIN_TYPO_LENGTH and not (kinds and first.senses):
+        senses = lexicon.respelt(whole, typos=True)
+        # A compound's other words confirm the spelling of a head that is no word.
+        yield Reading(senses, whole, is_guess=bool(kinds) or not first.senses or len(senses) > 1)
+    # A "maple tree" is a maple, since a maple is a tree.
+    narrower = [node for node in first.senses if _is_kind_of_thing(graph, lexicon, node, kinds)]
+    yield first._replace(senses=narrower)
+    # English puts a compound's head last, so the longest ending that is an entry comes first.
+    for stop in range(len(words), 0, -1):
+        yield from (read(words[start:stop], is_guess=True) for start in range(stop))
+
+
+def _is_kind_of_thing(graph: Graph, lexicon: Lexicon, node: int, kinds: list[int]) -> bool:
+    """Abstract senses are so many that they match by chance: a full stop is a kind of sign."""
+    names = lexicon.unique_names(above := graph.up.reach(node))
+    is_abstract = "abstraction.n.06" in names and "physical_entity.n.01" not in names
+    return not is_abstract and not set(kinds).isdisjoint(above.tolist())
 
 
 class Suggestions(dict[Any, Any]):
@@ -81,8 +136,7 @@ def choose_senses(
     # The context is a sample of the classes, sorted by node so that the names' order is irrelevant.
     context = np.argsort(nodes[starts], kind="stable")[:: -(-len(sizes) // _MAX_CONTEXT)]
     columns = np.concatenate([np.arange(starts[i], starts[i] + sizes[i]) for i in context])
-    request = Request(graph, nodes, nodes[columns], partial(intrinsic, graph), lexicon.unique_names)
-    similarity = semantic_matrix(request, "lin", as_distance=False, dtype=np.float32)
+    similarity = _lin(graph, lexicon, nodes, nodes[columns], np.float32)
     similarity[owners[:, None] == owners[columns]] = 0
     looks_like = None if visual is None else _neighbor_weights(visual, context)[owners]
 
@@ -110,10 +164,13 @@ def _nearness(graph: Graph, lexicon: Lexicon, reading: Reading, shown: np.ndarra
     """
     likeliest = np.argpartition(shown, -_N_SHOWN)[-_N_SHOWN:]
     nodes = np.array([lexicon.exact.get(imagenet_categories()[i], -1) for i in likeliest])
-    sides = np.array(reading.senses), nodes[nodes >= 0]
-    request = Request(graph, *sides, partial(intrinsic, graph), lexicon.unique_names)
-    similarity = semantic_matrix(request, "lin", as_distance=False, dtype=None)
+    similarity = _lin(graph, lexicon, np.array(reading.senses), nodes[nodes >= 0], np.float64)
     return similarity @ shown[likeliest[nodes >= 0]]
+
+
+def _lin(graph: Graph, lexicon: Lexicon, a: np.ndarray, b: np.ndarray, dtype: type) -> np.ndarray:
+    request = Request(graph, a, b, partial(intrinsic, graph), lexicon.unique_names)
+    return semantic_matrix(request, "lin", dtype)
 
 
 def _neighbor_weights(means: np.ndarray, context: np.ndarray) -> np.ndarray:

@@ -1,13 +1,15 @@
-"""The public class for a hierarchy of concepts."""
+"""The public class for a hierarchy of concepts, and the distances between very many of them."""
 
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from .._utils import row_blocks
 from . import _build, _layout, _paths, _wordnet
 from ._graph import Graph
 from ._information import information_content
@@ -158,8 +160,7 @@ class Taxonomy:
         - ``lin`` from the root to itself is 1, where NLTK divides by zero.
         - Verbs, adjectives and adverbs are an error.
         """
-        request = self._request(a, b, ic, mapping)
-        return semantic_matrix(request, measure, as_distance=False, dtype=dtype)
+        return semantic_matrix(self._request(a, b, ic, mapping), measure, dtype)
 
     def distance(
         self,
@@ -175,8 +176,8 @@ class Taxonomy:
 
         A measure that is defined as a similarity becomes ``(s(x, x) + s(y, y)) / 2 - s(x, y)``.
         """
-        request = self._request(a, b, ic, mapping)
-        return semantic_matrix(request, measure, as_distance=True, dtype=dtype)
+        request = self._request(a, b, ic, mapping)._replace(as_distance=True)
+        return semantic_matrix(request, measure, dtype)
 
     def information_content(
         self, concepts: Concepts, *, ic: object = "intrinsic", mapping: Names = None
@@ -366,3 +367,35 @@ def check_taxonomy(taxonomy: object) -> Taxonomy:
             "Taxonomy.from_csv, from_edges or from_paths."
         )
     return Taxonomy.wordnet() if taxonomy is None else taxonomy
+
+
+@dataclass
+class CategoryDistances:
+    """The matrix ``D`` of ``scale`` times the distances between ``concepts``, made in blocks."""
+
+    taxonomy: Taxonomy
+    concepts: Sequence[Hashable]
+    measure: str
+    ic: object = "intrinsic"
+    scale: float = 1.0
+
+    def between(self, rows: np.ndarray | slice, columns: np.ndarray | slice) -> np.ndarray:
+        """``D[rows][:, columns]``."""
+        codes = np.arange(len(self.concepts))
+        a, b = ([self.concepts[code] for code in codes[side].tolist()] for side in (rows, columns))
+        return self.scale * self.taxonomy.distance(a, b, measure=self.measure, ic=self.ic)
+
+    def towards(
+        self, histograms: "np.ndarray | csr_array", columns: np.ndarray | slice
+    ) -> np.ndarray:
+        """``histograms @ D[:, columns]``. Sparse histograms cost only the rows that they use."""
+        codes = np.arange(len(self.concepts))
+        used = codes if isinstance(histograms, np.ndarray) else np.unique(histograms.indices)
+        total = np.zeros((histograms.shape[0], len(codes[columns])))
+        for block in row_blocks(len(used), 128 * total.shape[1], max_rows=2048):
+            weights = histograms[:, used[block]].astype(np.float64)
+            total += weights @ self.between(used[block], columns)
+        return total
+
+    def toarray(self) -> np.ndarray:
+        return self.between(slice(None), slice(None)).astype(np.float32)

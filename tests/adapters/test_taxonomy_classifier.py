@@ -113,7 +113,7 @@ def test_images_and_wordnet_with_its_several_parents():
         ({"taxonomy": None}, "18 names do not"),
         ({"confidence": 95}, "between 0 and 1"),
         ({"confidence": 0.99}, "299 labelled images"),
-        ({"measure": "cosine"}, "Unknown measure"),
+        ({"measure": "cosine"}, "measure must be one of"),
     ],
 )
 def test_bad_options(options, message):
