@@ -3,6 +3,7 @@ from ._arrays import as_generator as as_generator
 from ._arrays import class_means as class_means
 from ._arrays import group_sums as group_sums
 from ._arrays import leading_axes as leading_axes
+from ._arrays import read_only as read_only
 from ._arrays import sample_for_pairs as sample_for_pairs
 from ._arrays import sample_per_class as sample_per_class
 from ._arrays import sample_rows as sample_rows
@@ -47,7 +48,6 @@ from ._int8_simd import prefetch as prefetch
 from ._int8_simd import score_panel as score_panel
 from ._jit import aligned_empty as aligned_empty
 from ._jit import kernel as kernel
-from ._jit import read_only as read_only
 from ._jit import subroutine as subroutine
 from ._keys import RUNNING_OPTIONS as RUNNING_OPTIONS
 from ._keys import Stamp as Stamp

@@ -5,6 +5,13 @@ import numpy as np
 Seed = int | np.random.RandomState | None  # What scikit-learn takes as a ``random_state``.
 
 
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that cannot be written. numba types it like a memory map, and so compiles once."""
+    view = array.view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
 def signed_root(X: np.ndarray) -> np.ndarray:
     """Power normalisation, which damps features that come in bursts (Perronnin et al., 2010)."""
     return np.copysign(np.sqrt(np.abs(X)), X)

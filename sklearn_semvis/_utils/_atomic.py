@@ -39,9 +39,9 @@ def check_output_path(
     if not file.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {file}: there is no folder {file.parent}.")
     # A file is replaced by a new one from its own folder.
-    places = [file] * file.exists() + [file.resolve().parent] * (
-        file.is_file() or not file.exists()
-    )
+    places = [file] if file.exists() else []
+    if file.is_file() or not file.exists():
+        places.append(file.resolve().parent)
     if not all(os.access(place, os.W_OK) for place in places):
         raise PermissionError(f"Cannot write {file}: permission denied. Choose another place.")
     if file.is_file() and file.stat().st_size and file.suffix.lower() not in suffixes:

@@ -18,6 +18,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from itertools import chain
 from mmap import mmap
 from pathlib import Path
@@ -27,6 +28,7 @@ from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 import numpy as np
 from platformdirs import user_cache_path
 
+from ._arrays import read_only
 from ._keys import (
     Stamp,
     content_key,
@@ -152,6 +154,7 @@ def memory_map(value: object) -> Any:
     return value if isinstance(value, np.memmap) else None
 
 
+@dataclass(frozen=True, eq=False)
 class Cache:
     """Results that can be computed again.
 
@@ -168,23 +171,15 @@ class Cache:
         If given, results are kept there alone, and nothing is written to disk.
     """
 
-    def __init__(
-        self,
-        scope: str = "",
-        beside: Path | None = None,
-        allowance: int = 0,
-        memory: MemoryCache | None = None,
-    ) -> None:
-        self.scope, self.beside, self.allowance, self._memory = scope, beside, allowance, memory
-
-    def scoped(self, scope: str) -> "Cache":
-        """The cache of other results in the same place."""
-        return Cache(scope, self.beside, self.allowance, self._memory)
+    scope: str = ""
+    beside: Path | None = None
+    allowance: int = 0
+    memory: MemoryCache | None = None
 
     @property
     def folders(self) -> list[Path]:
         """Where entries are looked for. The first that can be written to takes new ones."""
-        if self._memory is not None:
+        if self.memory is not None:
             return []
         # Writing beside a pool that was moved away would bring its folder back.
         own = [self.beside / "cache"] if self.beside and self.beside.is_dir() else []
@@ -204,7 +199,7 @@ class Cache:
                 arrays = compute()
                 return (path and _save(path, arrays)) or _Stored(_read_only(arrays), None, {})
 
-        memory, place = self._memory or MEMORY, (self.beside, self.scope, key)
+        memory, place = self.memory or MEMORY, (self.beside, self.scope, key)
         return dict(memory.get(place, load_or_compute, _Stored.is_intact).arrays)
 
     def find(self, key: Key, load: Callable[[Path], Value | None]) -> Value | None:
@@ -480,10 +475,7 @@ class _Stored(NamedTuple):
 
 
 def _read_only(arrays: Arrays) -> Arrays:
-    views = {name: np.asarray(array).view() for name, array in arrays.items()}
-    for view in views.values():
-        view.flags.writeable = False
-    return views
+    return {name: read_only(np.asarray(array)) for name, array in arrays.items()}
 
 
 def _files(path: Path, names: Sequence[str]) -> list[Path]:

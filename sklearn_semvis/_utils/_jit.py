@@ -40,13 +40,6 @@ def subroutine(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     return register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)
 
 
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view that numba types like a memory map, so that each kernel compiles only once."""
-    view = array.view(np.ndarray)
-    view.flags.writeable = False
-    return view
-
-
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An array that starts on a cache line: a vector load across two lines costs double."""
     size = math.prod(shape) * dtype.itemsize

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
@@ -15,7 +16,7 @@ from .._utils import Seed, as_generator
 from ..distances import check_kind, embed, fit_model, refuse_leaks, unwrap_distance
 from ..images import Samples, are_images, image_array, image_key
 from ..metrics import operating_point
-from ..model_selection import DisjointKFold, Fold, PairLabels, disjoint_folds
+from ..model_selection import Fold, PairLabels, disjoint_folds
 
 Pairs = ArrayLike | Iterable[Samples]
 
@@ -105,7 +106,7 @@ class PairClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return embed(self.model_, items).listed(left, right).astype(np.float64)
 
 
-class ImageDisjointKFold(DisjointKFold):
+class ImageDisjointKFold(KFold):
     """K-fold cross-validation over pairs, so that no test image is seen in training.
 
     Images that positive pairs connect stay in one fold, so test classes are unseen too, as far as
@@ -137,7 +138,7 @@ class ImageDisjointKFold(DisjointKFold):
     """
 
     def __init__(self, n_splits: int = 3, shuffle: bool = False, random_state: Seed = None) -> None:
-        super().__init__(n_splits, shuffle, random_state)
+        super().__init__(n_splits, shuffle=shuffle, random_state=random_state)
 
     def split(self, X: Pairs, y: ArrayLike | None = None, groups: object = None) -> Iterator[Fold]:
         """Yield the training and test pairs of each fold. ``groups`` is ignored.

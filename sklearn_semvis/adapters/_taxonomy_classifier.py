@@ -219,8 +219,8 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self.estimators_[0].feature_names_in_
 
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
-        tags.input_tags = inner.input_tags
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
     def _fit_pretrained(self, classifier: Any, X: Samples | None, y: ArrayLike | None) -> Self:
@@ -251,9 +251,8 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             climb = self.estimators_[0]._climb(X, prior=self._prior)
             return climb.first_above(self.threshold_), None
         predicted = self._costs(probabilities := self.predict_proba(X)).argmin(axis=1)
-        return self._back_off.climb(probabilities, predicted).first_above(
-            self.threshold_
-        ), predicted
+        climb = self._back_off.climb(probabilities, predicted)
+        return climb.first_above(self.threshold_), predicted
 
     def _are_right(self, nodes: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Whether each node in an image's row is its label or above it, or for ImageNet below."""

@@ -4,10 +4,14 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+import sklearn_semvis as sv
+
+from .. import _utils
 from .._utils import counted, printable
+from ._options import Commands
 
 
-def add_parser(commands: Any) -> None:
+def add_parser(commands: Commands) -> None:
     about = "inspect or clear the results that can be computed again"
     cache = commands.add_parser("cache", help=about, description=about.capitalize() + ".")
     actions = cache.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -22,11 +26,9 @@ def add_parser(commands: Any) -> None:
 
 
 def _info(arguments: argparse.Namespace) -> None:
-    from .._utils import cache_limit, list_entries
-
     folder = _folder(arguments.pool)
-    entries = list_entries(folder)
-    limit = f"{cache_limit() / 1e9:g} GB (SEMVIS_CACHE_GB)"
+    entries = _utils.list_entries(folder)
+    limit = f"{_utils.cache_limit() / 1e9:g} GB (SEMVIS_CACHE_GB)"
     facts = {
         "Folder": printable(folder),
         "Results": _amount([entry for entry in entries if not entry.pinned]),
@@ -37,24 +39,20 @@ def _info(arguments: argparse.Namespace) -> None:
 
 
 def _clear(arguments: argparse.Namespace) -> None:
-    from .._utils import evict, list_entries
-
     folder = _folder(arguments.pool)
-    removed = [e for e in list_entries(folder) if evict(e.path, even_if_pinned=arguments.all)]
+    removed = [
+        e for e in _utils.list_entries(folder) if _utils.evict(e.path, even_if_pinned=arguments.all)
+    ]
     print(f"Removed {_amount(removed)}.")
-    if kept := list_entries(folder):
+    if kept := _utils.list_entries(folder):
         hint = "" if arguments.all else " --all removes those that saved models need."
         print(f"Kept {_amount(kept)}, pinned or in use.{hint}")
 
 
 def _folder(pool: Path | None) -> Path:
-    from .._utils import Cache
-
     if pool is not None:
-        from ..pool import POOL_FORMAT
-
-        POOL_FORMAT.read(pool := pool.expanduser().resolve())  # This refuses any other folder.
-    return Cache(beside=pool).folders[0]
+        sv.pool.POOL_FORMAT.read(pool := pool.expanduser().resolve())  # It refuses other folders.
+    return _utils.Cache(beside=pool).folders[0]
 
 
 def _amount(entries: list[Any]) -> str:

@@ -8,7 +8,9 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from .._utils import printable
+import sklearn_semvis as sv
+
+from .._utils import printable, with_options
 from ._images import LABELLED_HELP, add_label_option, add_raster_options, raster_options
 from ._options import Commands, add_running_options
 
@@ -58,24 +60,19 @@ def add_parser(commands: Commands) -> None:
 
 
 def _build(arguments: argparse.Namespace) -> None:
-    from .. import descriptors
-    from .._utils import with_options
-    from ..pool import BackgroundPool, SkippedImagesWarning, check_free
-    from ..recipes import list_background
-
-    check_free(Path(arguments.path).expanduser())  # Before listing millions of files.
+    sv.pool.check_free(Path(arguments.path).expanduser())  # Before listing millions of files.
     name, parameters = DESCRIPTORS[arguments.descriptor]
-    extractor = getattr(descriptors, name)(**parameters)
+    extractor = getattr(sv.descriptors, name)(**parameters)
     start = time.perf_counter()
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", SkippedImagesWarning)  # The summary lists them.
-        data = list_background(
+        warnings.simplefilter("ignore", sv.pool.SkippedImagesWarning)  # The summary lists them.
+        data = sv.recipes.list_background(
             arguments.images,
             label_column=arguments.label_column,
             verbose=True,
             **raster_options(arguments),
         )
-        pool = BackgroundPool.build(
+        pool = sv.BackgroundPool.build(
             data.images,
             data.target,
             extractor=with_options(extractor, device=arguments.device),
@@ -89,16 +86,13 @@ def _build(arguments: argparse.Namespace) -> None:
 
 
 def _info(arguments: argparse.Namespace) -> None:
-    from ..pool import BackgroundPool
-
-    summary = _summary(BackgroundPool.open(arguments.path))
+    summary = _summary(sv.BackgroundPool.open(arguments.path))
     print(json.dumps(summary, indent=2) if arguments.json else _format(summary))
 
 
-def _summary(pool: Any) -> dict[str, Any]:
-    from ..pool import POOL_FORMAT
-
-    manifest = POOL_FORMAT.read(pool.path)
+def _summary(pool: "sv.BackgroundPool") -> dict[str, Any]:
+    assert pool.path is not None
+    manifest = sv.pool.POOL_FORMAT.read(pool.path)
     files = [shard[part] for shard in manifest["shards"] for part in ("features", "records")]
     files.append((manifest["extractor"] or {}).get("state", {"size": 0}))
     own = (manifest["extractor"] or {}).get("custom")

@@ -8,10 +8,10 @@ from ._fetch import fetch_cifar100 as fetch_cifar100
 from ._fetch import fetch_tiny_imagenet as fetch_tiny_imagenet
 from ._folder import load_image_folder as load_image_folder
 from ._imagenet import load_imagenet as load_imagenet
+from ._imagenet import load_tiny_imagenet as load_tiny_imagenet
 from ._layouts import load_dataset as load_dataset
 from ._layouts import load_splits as load_splits
 from ._table import load_image_table as load_image_table
-from ._tiny_imagenet import load_tiny_imagenet as load_tiny_imagenet
 from ._walk import is_image_file as is_image_file
 from ._walk import is_table as is_table
 from ._walk import list_images as list_images

@@ -128,7 +128,7 @@ def names_in(table: Table, position: int | None) -> np.ndarray:
     spelt = {text: usual.setdefault(_spelling_key(text), text) for text in in_order}
     if respelt := [f"{text!r} as {name!r}" for text, name in spelt.items() if text != name]:
         message = f"{table.source}: the column {heading!r} is read with {', '.join(respelt[:5])}."
-        warnings.warn(message, stacklevel=4)
+        warnings.warn(message, stacklevel=3)
     return np.array([spelt[text] for text in texts])
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from sklearn.utils import Bunch
 
 from .._utils import cache_home, check_choice
-from . import _cifar, _tiny_imagenet
-from ._archives import unpack_once
-from ._download import download
+from . import _cifar
+from ._download import download, unpack_once
 from ._folder import load_image_folder
+from ._imagenet import TINY_SPLITS, load_tiny_imagenet
 from ._layouts import unwrapped
 
 PathLike = str | os.PathLike[str]
@@ -101,9 +101,9 @@ def fetch_tiny_imagenet(
     Bunch
         As from :func:`load_dataset`.
     """
-    check_choice(split, "split", _tiny_imagenet.SPLITS)
+    check_choice(split, "split", TINY_SPLITS)
     folder = _obtain(TINY_IMAGENET, source, data_home, download_if_missing, verbose)
-    return _tiny_imagenet.load_tiny_imagenet(folder, split=split)
+    return load_tiny_imagenet(folder, split=split)
 
 
 def fetch_cifar100(

@@ -14,7 +14,7 @@ from sklearn.utils import Bunch
 
 from ..images import ImageLike, find_splits, source_image, warn_of_subfolders
 from ._bunch import labelled_images, select
-from ._table import read_image_table
+from ._table import load_image_table
 from ._walk import existing_folder, list_images
 
 # Hugging Face's tables and Tiny ImageNet's, which label the images near them, and their columns.
@@ -99,9 +99,7 @@ def read_folder(
         folders = {path: folder for path, folder in folders.items() if folder.split}
     listed = {} if literal else _rows_in_tables(root, folders, label_column)
     described = {os.path.dirname(file) for file, rows in listed.items() if rows[0][1]}
-    if others := [
-        folder for path, folder in folders.items() if os.path.normpath(path) not in described
-    ]:
+    if others := [each for at, each in folders.items() if os.path.normpath(at) not in described]:
         level = _LEVEL.fullmatch(label_column or "")
         depth = int(level[1]) if level else _class_depth(others, root, labelled, literal)
         _assign_labels(others, depth, order)
@@ -115,9 +113,9 @@ def read_folder(
             labels.append(label or folder.label)
             splits.append(folder.split or split)
     data = labelled_images(images, labels, splits=np.array(splits) if any(splits) else None)
-    return (
-        select(data, np.argsort(list(map(order.index, splits)), kind="stable")) if order else data
-    )
+    if order:
+        data = select(data, np.argsort(list(map(order.index, splits)), kind="stable"))
+    return data
 
 
 def some_images(root: Path) -> list[str]:
@@ -194,10 +192,8 @@ def _assign_splits(folders: Collection[_Folder]) -> list[str]:
     for depth in range(_n_wrappers(folders) + 1):
         if splits := find_splits(contents := _contents(folders, depth, slice(1))):
             for folder in folders:
-                folder.split, folder.names = (
-                    "".join(folder.names[depth:][:1]),
-                    folder.names[depth + 1 :],
-                )
+                folder.split = "".join(folder.names[depth:][:1])
+                folder.names = folder.names[depth + 1 :]
             return list(dict.fromkeys([*splits, *contents]))
     return []
 
@@ -251,17 +247,14 @@ def _rows_in_tables(
     root: Path, folders: Collection[str], label_column: str | None
 ) -> dict[str, list[tuple[ImageLike, str, str]]]:
     """For each file that a table among the images lists, its rows: image, label and split."""
-    places = {
-        str(root),
-        *folders,
-        *(os.path.dirname(path) for path in folders if path != str(root)),
-    }
+    places = {str(root), *folders} | set(map(os.path.dirname, set(folders) - {str(root)}))
     rows = defaultdict(list)
     for place in sorted(places):
         names = (name for name in _TABLES if os.path.isfile(os.path.join(place, name)))
         if name := next(names, None):
+            column = _TABLES[name] or label_column
             try:
-                data = read_image_table(Path(place, name), _TABLES[name] or label_column)
+                data = load_image_table(Path(place, name), label_column=column, labelled=None)
             except (ValueError, FileNotFoundError) as error:  # It may be about something else.
                 warnings.warn(f"No labels are taken from {name}: {error}", stacklevel=4)
                 continue

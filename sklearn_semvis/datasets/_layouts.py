@@ -6,11 +6,16 @@ from pathlib import Path
 
 from sklearn.utils import Bunch
 
-from . import _cifar, _tiny_imagenet
+from . import _cifar
 from ._bunch import labelled_images
 from ._folder import one_split, read_folder, some_images
-from ._imagenet import has_wnid_folders, load_imagenet, split_folder
-from ._table import read_image_table
+from ._imagenet import (
+    has_wnid_folders,
+    load_imagenet,
+    load_tiny_imagenet,
+    split_folder,
+)
+from ._table import load_image_table
 from ._walk import existing_folder, is_table
 
 # The folders that the official archives unpack to.
@@ -62,7 +67,7 @@ def load_dataset(
             A table's other columns by heading, with the cells as they are.
     """
     if is_table(path):
-        return read_image_table(path, label_column, labelled=labelled is not False)
+        return load_image_table(path, label_column=label_column, labelled=labelled is not False)
     root = unwrapped(existing_folder(path))
     if labelled is False:
         return labelled_images(files := some_images(root), [""] * len(files))
@@ -90,7 +95,7 @@ def load_splits(path: str | os.PathLike[str], *, label_column: str | None = None
         ``target`` is "" for an image with no label.
     """
     if is_table(path):
-        data = read_image_table(path, label_column)
+        data = load_image_table(path, label_column=label_column, labelled=None)
     else:
         root = unwrapped(existing_folder(path))
         known = None if split_folder(root, "train") else _known_layout(root, boxes=False)
@@ -111,7 +116,7 @@ def _known_layout(folder: Path, boxes: bool) -> Bunch | None:
             "the binary version, which sklearn_semvis.datasets.fetch_cifar100() downloads."
         )
     if tiny := _tiny_imagenet_split(folder):
-        data = _tiny_imagenet.load_tiny_imagenet(tiny.parent, split=tiny.name)
+        data = load_tiny_imagenet(tiny.parent, split=tiny.name)
         data.boxes = data.boxes if boxes else None
         return data
     train = split_folder(folder, "train")

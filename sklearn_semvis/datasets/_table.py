@@ -24,7 +24,7 @@ def load_image_table(
     path: str | os.PathLike[str],
     *,
     label_column: str | None = None,
-    labelled: bool = True,
+    labelled: bool | None = True,
     folders: Sequence[Path] = (),
 ) -> Bunch:
     """Read a CSV, JSON Lines or Parquet table that has a row for each image, or for each box.
@@ -45,8 +45,9 @@ def load_image_table(
     label_column : str, optional
         The column of classes. By default ``label``, ``class``, ``category`` or ``target``, or the
         only other column, unless that holds splits, row numbers or captions.
-    labelled : bool, default=True
+    labelled : bool or None, default=True
         With False, no labels are needed or read, and the ``target`` of every image is "".
+        With None, labels are read where there are some, and the other images are kept too.
     folders : sequence of Path, optional
         More folders that relative paths may start from. With them, the files need not exist.
 
@@ -63,17 +64,6 @@ def load_image_table(
     >>> load_image_table(folder / "pets.csv").target.tolist()
     ['cat']
     """
-    return read_image_table(path, label_column, labelled=labelled, folders=folders)
-
-
-def read_image_table(
-    path: str | os.PathLike[str],
-    label_column: str | None,
-    *,
-    labelled: bool | None = None,
-    folders: Sequence[Path] = (),
-) -> Bunch:
-    """As `load_image_table`. With ``labelled=None``, images with no label are kept as well."""
     table = _read(file := Path(path).expanduser().absolute())
     image, split = _columns.image_column(table), _columns.split_column(table)
     label = _columns.label_column(table, image, label_column, labelled)
@@ -88,7 +78,7 @@ def read_image_table(
         raise ValueError(f"{file} has no row with an image and a label.")
     if len(lost := np.flatnonzero(has_image & ~kept)):
         message = f"{len(lost):,} image(s) have no label and are left out, such as that in"
-        warnings.warn(f"{message} {table.place(lost[0])}.", stacklevel=3)
+        warnings.warn(f"{message} {table.place(lost[0])}.", stacklevel=2)
     others = [(name, table.columns[i]) for i, name in enumerate(table.header) if i != image]
     data = labelled_images(
         _located(images, file, folders),
@@ -174,7 +164,7 @@ def _with_boxes(data: Bunch, table: Table, is_listing: bool) -> Bunch:
         warnings.warn(
             f"{table.source} lists {file} {n_rows} times, and each row counts as an image. If the "
             "rows are boxes, give them in pixels, as xmin, ymin, xmax and ymax.",
-            stacklevel=4,
+            stacklevel=3,
         )
     return data
 

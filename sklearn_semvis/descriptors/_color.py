@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -101,7 +100,7 @@ class ColorHistTransformer(ImageTransformer):
 
 
 @kernel(inline="always")
-def _accumulate(cells: Any, n: int, counts: Any) -> None:
+def _accumulate(cells: np.ndarray, n: int, counts: np.ndarray) -> None:
     whole = n // N_HISTOGRAMS
     for i in range(whole):
         for histogram in range(N_HISTOGRAMS):
@@ -111,7 +110,7 @@ def _accumulate(cells: Any, n: int, counts: Any) -> None:
 
 
 @kernel(inline="always")
-def _write_shares(counts: Any, n_pixels: int, out: Any) -> None:
+def _write_shares(counts: np.ndarray, n_pixels: int, out: np.ndarray) -> None:
     """Write each cell's share of the pixels, and clear the counts for the next image."""
     for cell in range(len(out)):
         total = 0
@@ -122,7 +121,7 @@ def _write_shares(counts: Any, n_pixels: int, out: Any) -> None:
 
 
 @kernel(inline="always")
-def _cell(first: Any, second: Any, third: Any, bins: Any) -> Any:
+def _cell(first: np.float32, second: np.float32, third: np.float32, bins: np.float32) -> np.int32:
     """The flat index of a cell, from three coordinates in bins. The top edge is in the last bin."""
     last = bins - f32(1)
     i, j, k = np.trunc(min(first, last)), np.trunc(min(second, last)), np.trunc(min(third, last))
@@ -130,7 +129,7 @@ def _cell(first: Any, second: Any, third: Any, bins: Any) -> Any:
 
 
 @kernel(inline="always")
-def _lab_curve(t: Any) -> Any:
+def _lab_curve(t: np.float32) -> np.float32:
     """CIELAB's cube root, which is linear near 0. A library's ``cbrt`` would not vectorise."""
     # Dividing the bits by -3 gives r ≈ t^(-1/3). With e = 1 - t r³, which is within 0.11 of zero,
     # the root is t r² (1 - e)^(-2/3), and seven terms of the binomial series reach float32's limit.
@@ -144,7 +143,13 @@ def _lab_curve(t: Any) -> Any:
 
 @kernel(fastmath={"contract"})
 def _count_lab(
-    linear: Any, values: Any, bins: Any, channels: Any, cells: Any, counts: Any, out: Any
+    linear: np.ndarray,
+    values: np.ndarray,
+    bins: np.float32,
+    channels: np.ndarray,
+    cells: np.ndarray,
+    counts: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     nonlinear = np.empty_like(channels)
     scale_l, scale_a, scale_b = bins / LAB_SPAN[0], bins / LAB_SPAN[1], bins / LAB_SPAN[2]
@@ -171,7 +176,14 @@ def _count_lab(
 
 
 @kernel()
-def _count_hsv(values: Any, bins: Any, channels: Any, cells: Any, counts: Any, out: Any) -> None:
+def _count_hsv(
+    values: np.ndarray,
+    bins: np.float32,
+    channels: np.ndarray,
+    cells: np.ndarray,
+    counts: np.ndarray,
+    out: np.ndarray,
+) -> None:
     # Each coordinate is one division of whole numbers, so a colour on an edge is binned exactly.
     for start in range(0, len(values), 3 * CHUNK):
         chunk = values[start : start + 3 * CHUNK]
@@ -191,7 +203,14 @@ def _count_hsv(values: Any, bins: Any, channels: Any, cells: Any, counts: Any, o
 
 
 @kernel()
-def _count_rgb(values: Any, bins: Any, channels: Any, cells: Any, counts: Any, out: Any) -> None:
+def _count_rgb(
+    values: np.ndarray,
+    bins: np.float32,
+    channels: np.ndarray,
+    cells: np.ndarray,
+    counts: np.ndarray,
+    out: np.ndarray,
+) -> None:
     scale = bins / f32(256)
     for start in range(0, len(values), 3 * CHUNK):
         chunk = values[start : start + 3 * CHUNK]

@@ -8,8 +8,7 @@ from sklearn.utils import Bunch
 from .._utils import check_number
 from ..images import ImageLike, read_image
 from ._base import ImageTransformer
-from ._gist_filters import filter_layout
-from ._gist_kernel import gist
+from ._gist_kernel import filter_layout, gist
 
 MAX_IMAGE_SIZE = 2048
 MAX_FILTERS = 256

@@ -39,7 +39,6 @@ from ..metrics import (
     pair_roc_curve,
     recall_at_k,
     resampled_scores,
-    roc_area,
 )
 from ..model_selection import ClassDisjointKFold, ClassLabels, Fold
 from ..pool import BackgroundPool
@@ -290,7 +289,7 @@ def _summarise(
     scores, curves, resampled, retrieval = [], [], [], []
     for matrix, codes in zip(matrices, test_codes, strict=True):
         fpr, tpr = pair_roc_curve(*all_pairs(matrix, codes))
-        scores.append((roc_area(fpr, tpr), equal_error_accuracy(fpr, tpr)))
+        scores.append((np.trapezoid(tpr, fpr), equal_error_accuracy(fpr, tpr)))
         retrieval.append((recall_at_k(matrix, codes), map_at_r(matrix, codes)))
         curves.append(np.interp(ROC_GRID, fpr, tpr))
         # One resampling of the classes serves every fold, since the draws share their classes.

@@ -16,9 +16,14 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from .._utils import Stamp, file_stamp, is_settled, known_checksum, open_regular, remember_checksum
 from ._colours import Conversion, on_a_ground, srgb_conversion
-from ._formats import corrected, stated_white, why_unidentified
-from ._pillow import check_opened_tiff, load_shared
-from ._repairs import JPEG_SIGNATURE, repaired
+from ._formats import (
+    JPEG_SIGNATURE,
+    corrected,
+    load_shared,
+    repaired,
+    stated_white,
+    why_unidentified,
+)
 from ._samples import check_pixel_count, picture_from_array, to_eight_bits
 from ._sources import (
     ArchiveMember,
@@ -31,7 +36,7 @@ from ._sources import (
     source_image,
 )
 from ._stacks import as_array
-from ._tiff import TIFF_SIGNATURES, read_tiff
+from ._tiff import TIFF_SIGNATURES, check_opened_tiff, read_tiff
 
 Size = tuple[int, int]
 Box = tuple[float, float, float, float]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
-from .._utils import open_regular
+from .._utils import open_regular, read_only
 from ._read import image_key, read_image
 from ._sources import (
     ArchiveMember,
@@ -22,6 +22,7 @@ from ._sources import (
     as_image,
     source_image,
 )
+from ._stacks import as_array
 
 
 def stable_image(image: ImageLike) -> Any:
@@ -33,11 +34,7 @@ def stable_image(image: ImageLike) -> Any:
         return replace(image, image=stable_image(image.image))
     if isinstance(image, str | os.PathLike | ArchiveMember | EncodedImage):
         return absolute_image(image)
-    pixels = np.array(image, order="C")
-    if pixels.dtype.hasobject:
-        pixels = np.array(pixels.tolist())
-    pixels.flags.writeable = False
-    return pixels
+    return read_only(np.array(as_array(image), order="C"))
 
 
 def image_name(image: ImageLike, position: int) -> str:

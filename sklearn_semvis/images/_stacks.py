@@ -40,9 +40,8 @@ def unflatten(rows: np.ndarray, image_shape: Sequence[int] | None) -> np.ndarray
             f"image, set image_shape=(height, width) or (height, width, channels). {ONE_IMAGE}"
         )
     shape = tuple(image_shape) if np.ndim(image_shape) == 1 else ()
-    if len(shape) not in (2, 3) or not all(
-        isinstance(n, int | np.integer) and n > 0 for n in shape
-    ):
+    are_sizes = all(isinstance(n, int | np.integer) and n > 0 for n in shape)
+    if len(shape) not in (2, 3) or not are_sizes:
         raise ValueError(
             f"image_shape must be (height, width) or (height, width, channels): got {image_shape}."
         )

@@ -5,9 +5,8 @@ from math import ceil, prod
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageChops
+from PIL import ExifTags, Image, ImageChops, __version__
 
-from ._pillow import check_version_for_tiff
 from ._samples import check_pixel_count, chosen_bands, picture_from_samples
 from ._sources import Raster, UnreadableImageError, ValueRange
 from ._stacks import MAX_CHANNELS
@@ -42,7 +41,7 @@ def read_tiff(file: IO[bytes], raster: Raster) -> Image.Image | None:
     pages = _band_pages(tiff, page, raster)
     if is_raw:
         raise UnreadableImageError(RAW_FILE)
-    check_version_for_tiff(page.photometric, page.compression)
+    _check_version_for_tiff(page.photometric, page.compression)
     is_plain = page is first and len(pages) == 1 and not raster.bands
     if page.photometric not in _MODES or (is_plain and _is_ordinary(page)):
         if page is not first:
@@ -149,3 +148,26 @@ def _stated_range(tiff: Any, page: Any, colours: np.ndarray) -> ValueRange | Non
             if is_informative and black < white and fits:
                 return black, white
     return None
+
+
+def _check_version_for_tiff(photometric: int | None, compression: int) -> None:
+    """Refuse the one TIFF that older versions of Pillow take to have four bytes a pixel."""
+    if (photometric, compression) == (6, 1) and int(__version__.partition(".")[0]) < 13:
+        raise UnreadableImageError(
+            "it is an uncompressed YCbCr TIFF, which needs Pillow 13. Upgrade, or save it as RGB"
+        )
+
+
+def check_opened_tiff(picture: Any) -> None:
+    """Refuse a TIFF that the caller opened with Pillow, if Pillow gives it the wrong pixels."""
+    tags = picture.tag_v2
+    if _Tag.DNGVersion in tags or (tags.get(_Tag.NewSubfileType, 0) & 1 and not picture.tell()):
+        raise UnreadableImageError("Pillow gives only its thumbnail. Pass its path or its bytes")
+    _check_version_for_tiff(tags.get(_Tag.PhotometricInterpretation), tags.get(_Tag.Compression, 1))
+    sample_format = tags.get(_Tag.SampleFormat, (1,))[0]
+    if tags.get(_Tag.BitsPerSample, (1,))[0] > 8 and (
+        tags.get(_Tag.PhotometricInterpretation) == 0
+        or (tags.get(_Tag.PlanarConfiguration) == 2 and len(picture.getbands()) > 1)
+        or (sample_format != 1 and tags.prefix == b"MM" and tags.get(_Tag.Compression, 1) != 1)
+    ):
+        raise UnreadableImageError("Pillow misreads this kind of TIFF. Pass its path or its bytes")

@@ -1,4 +1,4 @@
-"""The AUC over all pairs of some images, without holding all their distances at once."""
+"""Scores over all pairs of some images: the AUC in bounded memory, and a cluster bootstrap."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -6,16 +6,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from .._utils import row_blocks
-from ._pairs import require_both_kinds
+from ._pairs import all_pairs, equal_error_accuracy, require_both_kinds
 
 _MAX_BLOCK_PAIRS = 2**22
 _MAX_LEVELS = 2**19
 
 WeightedPairs = tuple[np.ndarray, np.ndarray | None]  # Distances, and their weights if any.
 Pairwise = Callable[[Any, Any], np.ndarray]  # Takes two parts of anything that can be indexed.
+
+# Distances are binned at this many quantiles of the positive pairs and of the negative pairs. The
+# binned ROC curve is then within 0.001 of the exact one.
+_N_QUANTILES = 128
+_MIN_DENSITY = 0.1  # A histogram with a lower density is stored as a sparse matrix.
 
 
 def all_pairs_auc(
@@ -90,3 +96,44 @@ def _pairs_by_block(
             pairwise(rows[block], rows[span])[kept],
             None if weights is None else np.outer(weights[block], weights[span])[kept],
         )
+
+
+def resampled_scores(
+    distances: np.ndarray, codes: np.ndarray, multiplicities: np.ndarray
+) -> np.ndarray:
+    """AUC and accuracy at equal error, for each row of ``multiplicities``.
+
+    A row says how many times each class code was drawn. It gives NaN if the classes drawn have no
+    positive or no negative pair. Whole classes are resampled, since pairs that share a class are
+    far from independent: resampling pairs would give intervals many times too narrow.
+    """
+    same, values = all_pairs(distances, codes)
+    present, codes = np.unique(codes, return_inverse=True)
+    first, second = (codes[side] for side in np.triu_indices(len(codes), 1))
+    quantiles = np.linspace(0, 1, _N_QUANTILES)
+    edges = np.unique([np.quantile(np.sort(values[mask]), quantiles) for mask in (same, ~same)])
+    bins = np.searchsorted(edges, values) + 1  # The empty bin 0 is the ROC curve's origin.
+
+    def histogram(
+        mask: np.ndarray, column: np.ndarray, n_columns: int
+    ) -> np.ndarray | sparse.csr_array:
+        """Count the mask pairs by distance bin and by column (a class, or a pair of them)."""
+        shape = len(edges) + 2, n_columns
+        counts = sparse.coo_array((np.ones(len(column), np.float32), (bins[mask], column)), shape)
+        return counts.toarray() if _MIN_DENSITY * np.prod(shape) < len(column) else counts.tocsr()
+
+    right, left = np.tril_indices(len(present), -1)
+    low, high = np.minimum(first, second)[~same], np.maximum(first, second)[~same]
+    positives = histogram(same, first[same], len(present))
+    negatives = histogram(~same, high * (high - 1) // 2 + low, len(left))
+
+    scores = np.full((len(multiplicities), 2), np.nan)
+    for block in row_blocks(len(multiplicities), 32 * len(left), max_rows=100):
+        drawn = np.ascontiguousarray(multiplicities[block, present].T, dtype=np.float32)
+        tps = np.cumsum(positives @ drawn, axis=0, dtype=np.float64).T
+        fps = np.cumsum(negatives @ (drawn[left] * drawn[right]), axis=0, dtype=np.float64).T
+        for row, true, false in zip(scores[block], tps, fps, strict=True):
+            if true[-1] and false[-1]:
+                tpr, fpr = true / true[-1], false / false[-1]
+                row[:] = np.trapezoid(tpr, fpr), equal_error_accuracy(fpr, tpr)
+    return scores

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils import axis_labels, check_choice, check_labels, check_number, in_label_order
+from ..taxonomy import Taxonomy, check_taxonomy
 from ._all_pairs import pair_blocks
 from ._retrieval import Distances, distance_blocks, ranked_ties
 
@@ -14,7 +15,7 @@ from ._retrieval import Distances, distance_blocks, ranked_ties
 def hierarchical_precision(
     distances: Distances,
     y: ArrayLike,
-    taxonomy: Any,
+    taxonomy: Taxonomy,
     *,
     k: int = 250,
     y_gallery: ArrayLike | None = None,
@@ -65,7 +66,7 @@ def hierarchical_precision(
     """
     check_number(k, "k", 1)
     check_choice(summary, "summary", ("mean", "last", "curve"))
-    _check_taxonomy(taxonomy)
+    taxonomy = check_taxonomy(taxonomy)
     leave_one_out = y_gallery is None
     if hasattr(distances, "columns") and hasattr(distances, "index"):
         rows: Any = distances.index
@@ -102,7 +103,7 @@ def hierarchical_precision(
 def mistake_severity(
     y_true: ArrayLike,
     y_pred: ArrayLike,
-    taxonomy: Any,
+    taxonomy: Taxonomy,
     *,
     measure: str = "lca_height",
     mapping: Mapping[Any, Hashable] | None = None,
@@ -137,7 +138,7 @@ def mistake_severity(
     >>> mistake_severity(["pug", "pug", "pug"], ["pug", "corgi", "manx"], pets)
     1.5
     """
-    _check_taxonomy(taxonomy)
+    taxonomy = check_taxonomy(taxonomy)
     predictions = np.asarray(y_pred, dtype=object)  # An ancestor's name may stand among numbers.
     if predictions.ndim not in (1, 2) or not predictions.size:
         raise ValueError(
@@ -159,16 +160,8 @@ def mistake_severity(
     return total / (predictions.size if predictions.ndim == 2 else max(1, len(true)))
 
 
-def _check_taxonomy(taxonomy: object) -> None:
-    if not hasattr(taxonomy, "common_ancestor"):
-        raise ValueError(
-            f"taxonomy must be a Taxonomy, not a {type(taxonomy).__name__}. Make one with "
-            "Taxonomy.from_csv, from_edges or from_paths, or take Taxonomy.wordnet()."
-        )
-
-
 def _encode(
-    taxonomy: Any, mapping: Mapping[Any, Hashable] | None, *labels: np.ndarray
+    taxonomy: Taxonomy, mapping: Mapping[Any, Hashable] | None, *labels: np.ndarray
 ) -> tuple[list[Hashable], list[np.ndarray]]:
     """The distinct concepts, and each label's position in them."""
     lists = [array.tolist() for array in labels]

@@ -142,11 +142,6 @@ def check_false_positive_rate(rate: float | None) -> None:
         )
 
 
-def roc_area(fpr: np.ndarray, tpr: np.ndarray) -> float:
-    """The area under a ROC curve."""
-    return float(np.diff(fpr) @ (tpr[1:] + tpr[:-1]) / 2)
-
-
 def equal_error_accuracy(fpr: np.ndarray, tpr: np.ndarray) -> float:
     """The true-positive rate at which a ROC curve crosses ``tpr = 1 - fpr``."""
     return float(np.interp(1, fpr + tpr, tpr))

@@ -1,7 +1,6 @@
 """Folds in which no class or image is on both sides, from class labels or from labelled pairs."""
 
 from ._class_split import ClassDisjointKFold as ClassDisjointKFold
-from ._class_split import DisjointKFold as DisjointKFold
 from ._labels import ClassLabels as ClassLabels
 from ._labels import Fold as Fold
 from ._labels import Labels as Labels

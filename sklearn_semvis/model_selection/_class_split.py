@@ -4,31 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import BaseCrossValidator
+from sklearn.model_selection import KFold
 from sklearn.utils import check_consistent_length, check_random_state
 
-from .._utils import Seed, check_labels, check_number
+from .._utils import Seed, check_labels
 from ..images import Samples
 from ._labels import Fold
 
 
-class DisjointKFold(BaseCrossValidator):
-    """The parameters that the splitters of classes and of pairs share."""
-
-    def __init__(self, n_splits: int = 2, shuffle: bool = False, random_state: Seed = None) -> None:
-        check_number(n_splits, "n_splits", 2)
-        if random_state is not None and not shuffle:
-            raise ValueError("random_state has no effect unless shuffle=True.")
-        self.n_splits = n_splits
-        self.shuffle = shuffle
-        self.random_state = random_state
-
-    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
-        """The number of folds."""
-        return self.n_splits
-
-
-class ClassDisjointKFold(DisjointKFold):
+class ClassDisjointKFold(KFold):
     """K-fold cross-validation over classes, so that every test class is unseen in training.
 
     Parameters
@@ -47,6 +31,9 @@ class ClassDisjointKFold(DisjointKFold):
     >>> [test.tolist() for _, test in ClassDisjointKFold(2).split(y, y)]
     [[0, 1, 4, 5], [2, 3, 6, 7]]
     """
+
+    def __init__(self, n_splits: int = 2, shuffle: bool = False, random_state: Seed = None) -> None:
+        super().__init__(n_splits, shuffle=shuffle, random_state=random_state)
 
     def split(
         self, X: Samples, y: ArrayLike | None = None, groups: object = None

@@ -9,7 +9,16 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .._utils import Arrays, Key, check_labels, check_number, content_key, pin, with_options
+from .._utils import (
+    Arrays,
+    Key,
+    check_labels,
+    check_number,
+    content_key,
+    pin,
+    read_only,
+    with_options,
+)
 from ..descriptors import FrozenExtractor, freeze, is_fitted, is_same_extractor
 from ..images import are_images, check_images
 from ..neighbors import kneighbors
@@ -364,9 +373,7 @@ class BackgroundPool:
     @cached_property
     def labels(self) -> np.ndarray:
         """Each row's category."""
-        labels = self._store().row_labels()
-        labels.flags.writeable = False
-        return labels
+        return read_only(self._store().row_labels())
 
     @property
     def classes(self) -> np.ndarray:

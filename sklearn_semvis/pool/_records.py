@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Arrays, MemoryCache
+from .._utils import Arrays, MemoryCache, read_only
 from ..images import ArchiveMember, Crop, EncodedImage, ImageLike, Raster, image_name, stable_image
 from ..store import Described, Shard, StoredShard
 
@@ -88,8 +88,7 @@ def _raster_settings(image: Any) -> dict[str, Any] | None:
 def _decode_images(shard: Shard | StoredShard) -> tuple[list[ImageLike], Arrays]:
     """The images, and the arrays that they come from, which give a cache their size."""
     arrays = {"rasters": to_bytes([])} | shard.records("images", "pixels", "rasters")
-    pixels = arrays["pixels"]
-    pixels.flags.writeable = False
+    pixels = read_only(arrays["pixels"])
 
     def decode(record: Any) -> Any:
         match record:

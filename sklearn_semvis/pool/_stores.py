@@ -1,13 +1,14 @@
 """A store with a label for each row, in memory or in a folder: see docs/pool-format.md."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._utils import MEMORY, MEMORY_LIMIT, Arrays, Cache, MemoryCache, content_key
+from .._utils import MEMORY, MEMORY_LIMIT, Arrays, Cache, MemoryCache, content_key, read_only
 from ..pairwise import METRICS
 from ..store import DamagedPoolError, Format, Shard, Store, StoredFile, StoredShard
 from ._records import RecordedImages, shard_labels
@@ -65,10 +66,8 @@ class LabelledStore(Store):
         codes = np.concatenate(
             [np.searchsorted(classes, own).astype(np.int32)[codes] for own, codes in parts]
         )
-        labels = CodedLabels(classes, codes, np.bincount(codes, minlength=len(classes)))
-        for array in labels:
-            array.flags.writeable = False
-        return labels
+        counts = np.bincount(codes, minlength=len(classes))
+        return CodedLabels(read_only(classes), read_only(codes), read_only(counts))
 
     def row_labels(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         return self.labels.classes[self.labels.codes[start:stop]]
@@ -149,7 +148,7 @@ class DiskStore(LabelledStore):
     @cached_property
     def cache(self) -> Cache:
         if self._place is not None:
-            return self._place.scoped(self.fingerprint)
+            return replace(self._place, scope=self.fingerprint)
         n_bytes = sum(file.size for file in self.files)
         return Cache(self.fingerprint, self.root, _CACHE_ALLOWANCE * n_bytes)
 

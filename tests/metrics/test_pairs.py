@@ -12,7 +12,7 @@ from sklearn_semvis.metrics import (
     pair_auc,
     pair_roc_curve,
 )
-from sklearn_semvis.metrics._bootstrap import resampled_scores
+from sklearn_semvis.metrics._all_pairs import resampled_scores
 
 
 def noisy_pairs(seed, n=400, decimals=1):
