@@ -1,6 +1,7 @@
 """Both papers' analyses of one labelled data set."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from math import comb
 from typing import Any
@@ -12,6 +13,7 @@ from sklearn.utils import check_random_state
 
 from ..._utils import Seed, check_number
 from ...descriptors import GISTTransformer
+from ...images import UnreadableImageError
 from ...taxonomy import Taxonomy, UnresolvedConceptsError, check_taxonomy
 from .. import _sample
 from .._correlation import agreement
@@ -20,6 +22,7 @@ from .._sample import Data, Sample
 from .._ssim import WINDOW
 from . import _confusion, _descriptors, _visual
 from ._confusion import Confusions, Folds, default_classifier
+from ._descriptors import suggest_synsets
 from ._result import StudyResult
 from ._summary import SEMANTIC_MEASURES, aggregates, judge_hypotheses, summarize
 
@@ -156,8 +159,9 @@ def study(
     except UnresolvedConceptsError as error:
         if whole is Taxonomy.wordnet():
             options |= {"descriptor": descriptor, "device": device}
-            error.synsets_csv, used = _descriptors.suggest_synsets(X, y, whole, mapping, **options)
-            error.args = (f"{error.args[0].removesuffix(':')}.\n{used}",)
+            with suppress(UnreadableImageError):  # The guesses from the names alone then stand.
+                error.synsets_csv, used = suggest_synsets(X, y, whole, mapping, **options)
+                error.args = (f"{error.args[0].removesuffix(':')}.\n{used}",)
         raise
     boxes = _sample.check_boxes(boxes, data)
     measures = _check_measures(measures)
