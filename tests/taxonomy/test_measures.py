@@ -171,7 +171,7 @@ def test_counts_come_from_a_dict_a_series_or_a_pool():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"measure": "cosine"}, "Choose one of rada"),
+        ({"measure": "cosine"}, "one of .rada."),
         ({"dtype": int}, "floating-point"),
         ({"ic": {"cat": -1}}, "'cat' has -1"),
         ({"ic": {"cat": np.nan}}, "'cat' has nan"),
