@@ -2,7 +2,7 @@
 
 `DeepDistance` is fitted on the images of half of a set's classes, at a false-positive rate of 5%,
 twice over. It is asked about 100 single pairs of the other classes, about each of those classes by
-itself, and about 300 different-class pairs of each of the eleven other kinds. A kind is safe if it
+itself, and about 100 different-class pairs of each of the eleven other kinds. A kind is safe if it
 is refused, or at most 15% of those pairs are accepted.
 """
 
@@ -45,9 +45,9 @@ def measure(model, name, data):
         classes.append(accepted(fitted, X[~known], X[~known][::-1]))
         for other in (kind for kind in KINDS if kind != name):
             rows = sample_for_pairs(data[other][1], 60)
-            pairs = ClassLabels(data[other][1][rows]).pairs(600, rng)
+            pairs = ClassLabels(data[other][1][rows]).pairs(200, rng)
             sides = (
-                data[other][0][rows[side[~pairs.same][:300]]] for side in (pairs.left, pairs.right)
+                data[other][0][rows[side[~pairs.same][:100]]] for side in (pairs.left, pairs.right)
             )
             unsafe += [other] * bool(accepted(fitted, *sides) > 0.15)
     refused = (f"{np.isnan(found).sum()} of {len(found)}" for found in (single, classes))

@@ -89,8 +89,8 @@ class PairClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         items, left, right = index_pairs(X)
         same = self._distances(items, left, right) <= self.threshold_
         # A frozen model knows only its own training images, on which this threshold was not placed.
-        for side in () if self._is_frozen else (left, right):
-            check_kind(self.model_, items[np.unique(side)])
+        if not self._is_frozen:
+            check_kind(self.model_, items[np.unique(left)], items[np.unique(right)])
         return self.classes_[same.astype(int)]
 
     def __sklearn_tags__(self) -> Tags:

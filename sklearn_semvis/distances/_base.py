@@ -264,13 +264,17 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
         self.threshold_  # noqa: B018  (It raises if there is none.)
         sides = self._checked(X), self._checked(Y)
         distances = self._embedding(sides[0]).paired(self._embedding(sides[1]))
-        for side in sides:
-            self._check_kind(side)
+        self._check_kind(*sides)
         return distances
 
-    def _check_kind(self, X: np.ndarray) -> None:
-        """Refuse validated images if, taken together, they are of another kind."""
-        if not self._threshold_holds(X):
+    def _check_kind(self, X: np.ndarray, Y: np.ndarray) -> None:
+        """Refuse pairs of validated images if either side, taken together, is of another kind.
+
+        Less evidence will do if both sides are odd, since a model finds all odd images alike.
+        """
+        sides = distinct_sample(X), distinct_sample(Y)
+        both_odd = all(are_odd(self._novelty(side)).mean() > 0.5 for side in sides)
+        if both_odd or not all(map(self._threshold_holds, sides)):
             raise NoVerdictError(
                 f"{self._reference.doubt} Distances still work. For verdicts, fit it on images of "
                 f"this kind, of {MIN_CLASSES} or more classes."
@@ -278,15 +282,18 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
 
     def _doubts(self, X: np.ndarray) -> np.ndarray:
         """Why each image may be of another kind, or "". If all together are, each one is."""
-        if not self._threshold_holds(X):
+        if not self._threshold_holds(distinct_sample(X)):
             return np.full(len(X), self._reference.doubt)
+        return np.where(are_odd(self._novelty(X)), self._reference.doubt, "")
+
+    def _novelty(self, X: np.ndarray) -> np.ndarray:
         blocks = (_safe_indexing(X, block) for block in gen_batches(len(X), N_REFERENCES))
-        novelty = [self._reference.measure(self._query_traits(images))[0] for images in blocks]
-        return np.where(are_odd(np.concatenate(novelty)), self._reference.doubt, "")
+        return np.hstack([self._reference.measure(self._query_traits(b))[0] for b in blocks])
 
     def _threshold_holds(self, X: np.ndarray) -> bool:
+        """Whether it does for a few distinct images."""
         assert self.operating_point_ is not None
-        accepted = np.eye(len(X := distinct_sample(X)), dtype=bool)
+        accepted = np.eye(len(X), dtype=bool)
         if len(X) > 1:
             accepted |= self._embedding(X).pairwise() <= self.threshold_
         return self._reference.holds_for(self._query_traits(X), accepted, self.operating_point_)

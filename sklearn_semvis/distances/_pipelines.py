@@ -124,10 +124,11 @@ def judge_pairs(
     return distances, probability, doubts
 
 
-def check_kind(model: BaseEstimator, X: np.ndarray) -> None:
-    """Refuse images for which the threshold of a fitted model does not hold."""
+def check_kind(model: BaseEstimator, X: np.ndarray, Y: np.ndarray) -> None:
+    """Refuse pairs of images for which the threshold of a fitted model does not hold."""
     steps, distance = unwrap_distance(model)
-    distance._check_kind(distance._checked(apply_steps(steps, distinct_sample(X))))
+    sides = (apply_steps(steps, distinct_sample(side)) for side in (X, Y))
+    distance._check_kind(*map(distance._checked, sides))
 
 
 def fit_model(

@@ -165,7 +165,8 @@ class DriftDetector(OutlierMixin, BaseEstimator):
         features, looks = model_traits(fitted, _safe_indexing(X, rows), self.n_jobs)
         self._root = features.min(initial=0) >= 0
         features = compact(features, self._root).astype(np.float32)
-        kept = _are_distinct(features)
+        if (kept := _are_distinct(features)).sum() < 2:
+            raise ValueError("A reference of copies of one image shows nothing of how images vary.")
         self.model_, self.references_, self.offset_ = fitted, rows[kept], np.nextafter(rate, 1)
         self._views = [view[kept] for view in (features, looks) if view.size]
         self._gaps = [_to_others(view, view).min(axis=1) for view in self._views]
@@ -235,6 +236,8 @@ class DriftDetector(OutlierMixin, BaseEstimator):
 
 def _are_distinct(rows: np.ndarray) -> np.ndarray:
     """Copies are no independent draws, and would make the others look far apart."""
+    if not np.ptp(rows, axis=0).any():  # No spread is left to judge a copy by.
+        return np.arange(len(rows)) == 0
     return ~repeated_rows(rows, np.zeros(len(rows), int))
 
 

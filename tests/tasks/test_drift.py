@@ -94,6 +94,9 @@ def test_copies_are_no_drift(few_permutations):
     assert len(detector.references_) == 100
     assert detector.test(np.vstack([new, new + 1e-3])).p_value > 0.05
     assert detector.test(reference).p_value > 0.05
+    assert detector.test(reference[[0] * 30]).p_value == detector.test(reference[:1]).p_value
+    with pytest.raises(ValueError, match="copies of one image"):
+        detector.fit(reference[[0] * 30])
 
 
 def test_blur_and_darkness_are_named(pictures):
