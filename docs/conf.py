@@ -14,7 +14,7 @@ extensions = [
     "sphinx_gallery.gen_gallery",
 ]
 exclude_patterns = ["_build", "measured"]  # The measured tables are included by the pages.
-autodoc_default_options = {"members": True, "inherited-members": "BaseException,tuple"}
+autodoc_default_options = {"members": True, "inherited-members": "BaseException,tuple,str"}
 myst_heading_anchors = 3
 autodoc_typehints = "none"
 numpydoc_show_class_members = False

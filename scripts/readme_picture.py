@@ -47,7 +47,7 @@ def draw_explanation(figure, a, b):
     axes = figure.subplot_mosaic("AB;tt", height_ratios=[3, 2])
     for name, image in zip("AB", [a, b], strict=True):
         axes[name].imshow(image, cmap="gray_r")
-        axes[name].set_title(name)
+        axes[name].set(title=name, anchor="N")
     axes["t"].text(0.5, 0.9, why.text.replace(". ", ".\n"), ha="center", va="top", linespacing=1.6)
 
 

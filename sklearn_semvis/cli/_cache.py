@@ -22,7 +22,7 @@ def add_parser(commands: Commands) -> None:
             "pool", nargs="?", type=Path, metavar="POOL", help="this pool's cache, not the user's"
         )
         parser.set_defaults(run=run)
-    clear.add_argument("--all", action="store_true", help="also remove those that one needs")
+    clear.add_argument("--all", action="store_true", help="even those that a saved model needs")
 
 
 def _info(arguments: argparse.Namespace) -> None:
