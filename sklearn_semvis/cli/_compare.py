@@ -28,6 +28,7 @@ _DIRECT_METHODS = sv.recipes.methods_needing("nothing", "network")
 _METHODS = (*_DIRECT_METHODS, *sv.recipes.methods_needing("pool"))
 _VERDICTS = {"same": "same category", "different": "different categories", "unsure": "unsure"}
 _GIVE_EXAMPLES = "Give --examples with your own images of this kind"
+_ALONE = "DINOv2-small, on these two images alone"
 _PLOT_SUFFIXES = ".png", ".pdf", ".svg"
 
 
@@ -100,9 +101,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError(f"--plot needs the method deep-learned or deep-fused, not {name}.")
 
     if name == "deep-learned" and pool is None and arguments.examples is None:
-        description = "DINOv2-small, on these two images alone"
-        model, answer = None, _Answer(name, description, math.nan, arguments.prior)
-        _judge(answer, None, pair, arguments)
+        model, answer = None, _Answer(name, _ALONE, math.nan, arguments.prior)
+        answer.distance = _judge(answer, None, pair, arguments)
     else:
         model = _fitted(name, pair, pool, arguments)
         answer = _answer(name, model, pair, pool, arguments)
@@ -160,10 +160,14 @@ def _answer(
             "No verdict: these images are unlike the pool's, so its threshold would not hold."
         )
         notes.append(f"{_GIVE_EXAMPLES}, or leave out --background and --method.")
+    elif not has_examples and pool is None and name == "deep-fused":
+        notes.append(f"Without --examples, the verdict is from {_ALONE}.")
+        _judge(answer, None, pair, arguments)
     elif not has_examples and point is None:
         notes.append(
             "No verdict: a threshold needs --examples, or a --background with two classes or more."
         )
+        notes.append("Without --method and --background, the two images are enough.")
     else:
         _judge(answer, model, pair, arguments)
         if point and answer.probability is None:
@@ -182,20 +186,23 @@ def _answer(
 
 def _judge(
     answer: _Answer, model: BaseEstimator | None, pair: ImageArray, arguments: argparse.Namespace
-) -> None:
+) -> float:
+    """Fill in the verdict, and return the distance that it rests on."""
     options = {"prior": arguments.prior, "device": arguments.device, "n_jobs": arguments.jobs}
     try:
         result = sv.compare(pair[:1], pair[1:], model, **options)
     except sv.distances.NoVerdictError as error:  # Its advice is for Python.
         raise ValueError(
             f"There are too few examples like these images for a verdict. {_GIVE_EXAMPLES}: "
-            f"{sv.distances.MIN_CLASSES} or more classes, with two or more images in some. For "
-            "deep-learned, the two images alone also serve."
+            f"{sv.distances.MIN_CLASSES} or more classes, with two or more images in some, or for "
+            f"a network or a pool, {sv.distances.MIN_UNLABELLED} images without labels. Without "
+            "--examples, --method and --background, the two images are enough."
         ) from error
-    answer.distance, answer.verdict = float(result.distance[0]), str(result.verdict[0])
+    answer.verdict = str(result.verdict[0])
     answer.probability = None if math.isnan(result.probability[0]) else float(result.probability[0])
     if answer.verdict == "unsure":
         answer.notes += [str(result.reason[0]), f"{_GIVE_EXAMPLES} for a surer verdict."]
+    return float(result.distance[0])
 
 
 def _as_text(answer: _Answer) -> str:

@@ -46,7 +46,7 @@ class NetworkRunner:
         """
         return networks.embed_texts(self._files(text=True), texts, self.device)
 
-    def _rows(self, X: Samples, title: str, pictures: Pictures | None = None) -> np.ndarray:
+    def _rows(self, X: Samples, kind: str, pictures: Pictures | None = None) -> np.ndarray:
         network, images = self._network(), check_images(X, self.image_shape)
         describe: Callable[[list[ImageLike]], np.ndarray] = network.describe
         if pictures is not None and isinstance(network, Network):
@@ -54,12 +54,12 @@ class NetworkRunner:
         network.expect(len(images), n_threads := self._n_threads())
         with one_blas_thread():  # Its idle threads would spin on the cores that the network needs.
             return cached_rows(
-                (title, *network.key),
+                (kind, *network.key),
                 images,
                 describe,
                 batch_size=network.batch_size,
                 n_jobs=n_threads,
-                progress=title if self.verbose else None,
+                progress="Describing" if self.verbose else None,
             )
 
     def _network(self) -> "Network | networks.TransformersNetwork":
@@ -129,7 +129,7 @@ class StoredLayers(NetworkRunner):
 def joined_rows(runners: Sequence[NetworkRunner], X: Samples, verbose: bool = False) -> np.ndarray:
     """The layers of several networks side by side, from one decoding of each image."""
     images, rows = check_images(X, runners[0].image_shape), []
-    for start in progress_bar(range(0, len(images), _MAX_PICTURES), "Layers", shown=verbose):
+    for start in progress_bar(range(0, len(images), _MAX_PICTURES), "Describing", shown=verbose):
         pictures: Pictures = {}
         some = [images[i] for i in range(len(images))[start : start + _MAX_PICTURES]]
         rows.append(np.hstack([runner._rows(some, "Layer", pictures) for runner in runners]))

@@ -5,6 +5,7 @@ from ._background import is_flattened as is_flattened
 from ._base import BaseDistance as BaseDistance
 from ._base import is_built_in as is_built_in
 from ._calibration import MIN_CLASSES as MIN_CLASSES
+from ._calibration import MIN_UNLABELLED as MIN_UNLABELLED
 from ._calibration import NoVerdictError as NoVerdictError
 from ._calibration import PoolReference as PoolReference
 from ._calibration import appearance_weights as appearance_weights

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, check_consistent_length
 
 from .._utils import check_labels, unit_rows, unwrap
-from ..descriptors import LayerTransformer
+from ..descriptors import FusedTransformer, LayerTransformer
 from ..distances import DeepDistance
 from ..images import ImageLike, read_image
 from ..model_selection import ClassLabels
@@ -158,11 +158,13 @@ class MatchingRegionsDisplay(BaseDisplay):
         n_matches: int = 6,
         ax: Axes | None = None,
     ) -> Self:
-        """Plot one pair, with the network of a ``DeepDistance``, or of ``compare`` for None."""
+        """Plot one pair, by the first network of a ``DeepDistance``, or for None by DINOv2."""
         steps, distance = ([], None) if model is None else unwrap(model)
         if steps or not isinstance(distance, DeepDistance | None):
             raise ValueError("Only a DeepDistance that is given the images has regions to match.")
         descriptor = LayerTransformer() if distance is None else distance.descriptor()
+        if isinstance(descriptor, FusedTransformer):
+            descriptor = descriptor.parts()[0]
         descriptor.set_params(n_patches=max(400, descriptor.n_patches))
         tokens = [descriptor.patch_tokens(image) for image in (a, b)]
         return cls([a, b], tokens, n_matches=n_matches).plot(ax)

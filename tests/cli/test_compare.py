@@ -27,6 +27,20 @@ def test_a_verdict_needs_no_other_argument(semvis, dinov2, tmp_path):
     assert Image.open(tmp_path / "pair.png").width > 500
 
 
+def test_two_networks_give_a_verdict_and_a_plot_too(
+    semvis, dinov2, tiny_dinov2, tmp_path, monkeypatch
+):
+    pytest.importorskip("matplotlib")
+    models = ["facebook/dinov2-small", str(tiny_dinov2)]
+    monkeypatch.setattr("sklearn_semvis.recipes._methods._FUSED_MODELS", models)
+    options = "--method", "deep-fused", "--json", "--plot", tmp_path / "pair.png"
+    answer = json.loads(semvis("compare", CAT, ROCKET, *options).out)
+    fused = sv.DeepDistance(model=models).fit([CAT, ROCKET])
+    assert answer["distance"] == pytest.approx(fused.paired_distances([CAT], [ROCKET])[0], 1e-4)
+    assert answer["verdict"] == "different" and "DINOv2-small" in answer["notes"][0]
+    assert Image.open(tmp_path / "pair.png").width > 500
+
+
 def test_two_images_alone_need_no_scikit_learn(dinov2):
     code = "import sys, sklearn_semvis.cli as c; c.main(sys.argv[1:]); print(*sys.modules)"
     command = [sys.executable, "-c", code, "compare", CAT, ROCKET]
@@ -104,4 +118,4 @@ def test_a_pools_verdict_follows_its_probability(semvis, clothes, tmp_path):
 def test_too_few_examples_get_advice_for_the_shell(semvis, dinov2, clothes, tmp_path):
     folder = write_folder(tmp_path, clothes[0][:4], list("aabb"))
     said = semvis("compare", CAT, ROCKET, "--examples", folder, status=1).err
-    assert "Give --examples" in said and "4 or more classes" in said
+    assert "Give --examples" in said and "4 or more classes" in said and "50 images" in said
