@@ -56,3 +56,4 @@ from .tasks import select_images as select_images
 from .taxonomy import Taxonomy as Taxonomy
 
 __version__: str
+from .tasks import ZeroShotClassifier as ZeroShotClassifier

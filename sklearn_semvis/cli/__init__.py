@@ -9,7 +9,19 @@ from typing import NoReturn
 
 from .. import __version__
 from .._utils import paced_for_a_log
-from . import _audit, _cache, _compare, _drift, _evaluate, _export, _group, _index, _pool, _study
+from . import (
+    _audit,
+    _cache,
+    _compare,
+    _drift,
+    _evaluate,
+    _export,
+    _group,
+    _index,
+    _label,
+    _pool,
+    _study,
+)
 from ._cluster import scheduler
 from ._console import spell_out_missing_characters
 
@@ -31,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _index,
         _audit,
         _group,
+        _label,
         _export,
         _drift,
         _study,

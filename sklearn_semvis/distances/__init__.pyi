@@ -8,11 +8,16 @@ from ._calibration import MIN_CLASSES as MIN_CLASSES
 from ._calibration import MIN_UNLABELLED as MIN_UNLABELLED
 from ._calibration import NoVerdictError as NoVerdictError
 from ._calibration import PoolReference as PoolReference
+from ._calibration import Reference as Reference
+from ._calibration import Traits as Traits
 from ._calibration import appearance_weights as appearance_weights
+from ._calibration import are_odd as are_odd
 from ._calibration import between as between
 from ._calibration import compact as compact
+from ._calibration import distinct_sample as distinct_sample
 from ._calibration import fit_temperature as fit_temperature
 from ._calibration import nearest_class_threshold as nearest_class_threshold
+from ._calibration import reference_sample as reference_sample
 from ._calibration import two_image_probabilities as two_image_probabilities
 from ._combined import CombinedDistance as CombinedDistance
 from ._direct import DirectDistance as DirectDistance

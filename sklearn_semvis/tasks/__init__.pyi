@@ -14,3 +14,4 @@ from ._index import Hit as Hit
 from ._index import ImageIndex as ImageIndex
 from ._index import OutgrownModelWarning as OutgrownModelWarning
 from ._selection import select_images as select_images
+from ._zero_shot import ZeroShotClassifier as ZeroShotClassifier

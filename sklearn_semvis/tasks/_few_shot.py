@@ -1,12 +1,14 @@
 """Classification from a few examples a class, by the nearest class mean under any distance."""
 
-from collections.abc import Hashable
+import warnings
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
@@ -14,8 +16,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from .._utils import (
     check_labels,
     check_number,
+    needs_classes,
     needs_non_negative,
     row_blocks,
+    sample_rows,
     unfreeze,
     unwrap,
 )
@@ -23,27 +27,39 @@ from ..descriptors import describe
 from ..distances import (
     MIN_CLASSES,
     DeepDistance,
+    Reference,
+    Traits,
     WhitenedDistance,
+    are_odd,
+    distinct_sample,
     embed,
     fit_model,
     fit_temperature,
     holding_out,
+    model_traits,
     nearest_class_threshold,
+    reference_sample,
     refuse_leaks,
     running_on,
     split_descriptor,
 )
 from ..images import ImageArray, Samples, validate_inner_input
 from ..model_selection import ClassLabels
+from ._graph import ImageGraph, are_unlabelled
+from ._transduction import Transduction
 
 _N_FOLDS = 5
 _MAX_HELD_OUT = 500  # In one fold. More would not move a threshold or a temperature.
 # The temperature's prior, as a multiple of the mean distance to the nearest other class.
 _PRIOR_TEMPERATURE, _PRIOR_SPREAD = 0.1, 0.5
+_LEAST_QUERIES = 10  # Fewer may all be of unknown classes by chance, and not of another kind.
 
 
 class FewShotClassifier(ClassifierMixin, BaseEstimator):
     """Names an image after the class whose examples have the nearest mean, or says "unknown".
+
+    It also learns from unlabelled images, even if the examples are of another kind than those, as
+    a catalogue's pictures are beside photos of shelves.
 
     Parameters
     ----------
@@ -57,6 +73,9 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     unknown_rate : float, default=0.1
         The share of images from other classes that may get a known name. The threshold comes from
         leaving out some classes at a time, so it holds for classes as distinct as yours are.
+    unlabelled : "auto", a label or a list of labels, default="auto"
+        What marks an image in ``y`` as unlabelled. ``"auto"`` is ``""``, None and NaN, and also -1
+        unless the labels are just -1 and 1. With ``[]``, every label is a class.
     device : str or None, default=None
         Where a network runs, such as ``"cuda"``. By default, where ``model`` would run it.
     n_jobs : int or None, default=None
@@ -67,9 +86,13 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     classes_ : ndarray of shape (n_classes,)
         The known classes, without ``unknown_label``.
     model_ : estimator
-        The fitted distance.
+        The distance, fitted on the labelled images.
     descriptor_ : transformer or None
-        The descriptor that ``model`` starts with. ``model_`` was fitted on its rows.
+        The descriptor that ``model`` starts with, if all images had labels. ``model_`` was then
+        fitted on its rows.
+    adapted_ : bool
+        Whether the unlabelled images were of another kind than the examples. The threshold is then
+        for their kind.
     threshold_ : float
         The largest distance to a class at which an image gets its name.
     temperature_ : float
@@ -91,23 +114,28 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         *,
         unknown_label: Hashable = None,
         unknown_rate: float = 0.1,
+        unlabelled: Hashable | Sequence[Hashable] = "auto",
         device: str | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.model = model
         self.unknown_label = unknown_label
         self.unknown_rate = unknown_rate
+        self.unlabelled = unlabelled
         self.device = device
         self.n_jobs = n_jobs
 
     def fit(self, X: Samples, y: ArrayLike) -> Self:
         """Learn the classes ``y`` from the examples ``X``. One example of a class is enough."""
         X = validate_inner_input(self, X, reset=True)
-        y = self._checked_classes(_check_target(y, len(X)))
+        y = _as_column(y, len(X))
+        is_labelled = self._checked_classes(y)[1]
         are_images = isinstance(X, ImageArray)
         default = DeepDistance() if are_images else WhitenedDistance()
         model = running_on(default if self.model is None else self.model, self.device, self.n_jobs)
-        descriptor, model = split_descriptor(model) if are_images else (None, model)
+        # Unlabelled images may be many, so their rows are left to the cache.
+        keeps_rows = are_images and is_labelled.all()
+        descriptor, model = split_descriptor(model) if keeps_rows else (None, model)
         if descriptor is not None:
             descriptor = running_on(clone(descriptor), self.device, self.n_jobs).fit(X, None)
         self._learn(model, self._features(descriptor, X), y)
@@ -117,31 +145,37 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     def partial_fit(self, X: Samples, y: ArrayLike, classes: object = None) -> Self:
         """Add examples, of known classes or new ones, and learn from all the examples so far.
 
-        The earlier images are not described again, unless the distance has a pool: then they must
-        still be there. ``classes`` is ignored.
+        The earlier images are not described again, unless the distance has a pool or ``fit`` had
+        unlabelled images: then they must still be there. ``classes`` is ignored.
         """
         if not hasattr(self, "model_"):
             return self.fit(X, y)
         X = self._features(self.descriptor_, validate_inner_input(self, X, reset=False))
         self._examples.distances(X[:1])  # This refuses other weights, and another kind of input.
-        y = [*self._y.tolist(), *_check_target(y, len(X)).tolist()]
-        y = self._checked_classes(check_labels(y, len(y)))
+        y = np.concatenate([self._y, _as_column(y, len(X))], dtype=object)
         return self._learn(self._model, _joined(self._X, X), y)
 
     def class_distances(self, X: Samples) -> np.ndarray:
-        """The distance from each image to the mean of each class, in the order of ``classes_``."""
-        check_is_fitted(self, "model_")
-        X = self._features(self.descriptor_, validate_inner_input(self, X, reset=False))
-        refuse_leaks(self.model_, X)
-        return self._examples.distances(X)
+        """The distance from each image to the mean of each class, in the order of ``classes_``.
+
+        What unlabelled images have taught reorders the classes, and leaves the least distance.
+        """
+        return self._distances(self._queries(X))
 
     def predict(self, X: Samples) -> np.ndarray:
         """The nearest class of each image, or ``unknown_label`` if that is too far."""
-        distances = self.class_distances(X)
+        distances = self._distances(X := self._queries(X))
         nearest = distances.argmin(axis=1)
         if self.unknown_label is None:
             return self.classes_[nearest]
         nearest[distances.min(axis=1) > self.threshold_] = -1
+        if np.mean(nearest < 0) > 0.5 and self._is_another_kind(self._reference, self.model_, X):
+            warnings.warn(
+                "These images are of another kind than the examples, so those of known classes "
+                f"are called {self.unknown_label!r} too. Give fit some images of this kind as "
+                "well, with None for their labels, and it will adapt to them.",
+                stacklevel=2,
+            )
         # NumPy would turn numbers into text beside a text label.
         mixed = isinstance(self.unknown_label, str) != (self.classes_.dtype.kind == "U")
         answers = [*self.classes_.tolist(), self.unknown_label]
@@ -155,10 +189,11 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         """The accuracy. For an image of no known class, ``unknown_label`` is the right answer.
 
         Where all classes are known, a rejection is never right. So choose ``unknown_rate`` by
-        :func:`open_set_scorer`.
+        :func:`open_set_scorer`. Unlabelled images do not count.
         """
-        right = _are_right(self.predict(X), y, self)[0]
-        return float(np.average(right, weights=sample_weight))  # type: ignore[arg-type]
+        right, _, counts = _are_right(self.predict(X), y, self)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[counts]
+        return float(np.average(right, weights=weights))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -171,8 +206,44 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             return X
         return describe(running_on(unfreeze(descriptor), self.device, None), X, n_jobs=self.n_jobs)
 
-    def _checked_classes(self, y: np.ndarray) -> np.ndarray:
+    def _queries(self, X: Samples) -> np.ndarray:
+        check_is_fitted(self, "model_")
+        return self._features(self.descriptor_, validate_inner_input(self, X, reset=False))
+
+    def _distances(self, X: np.ndarray) -> np.ndarray:
+        refuse_leaks(self.model_, X)
+        distances = self._examples.distances(X)
+        if self._transduction is None:
+            return distances
+        logits, nearest = self._transduction.measure(X)
+        if not self.adapted_:  # Both are calibrated, and each counts by its share of the images.
+            logits += self._labelled_share * (-distances / self.temperature_ - logits)
+            nearest = distances.min(axis=1)
+        return nearest[:, None] + self.temperature_ * (logits.max(axis=1, keepdims=True) - logits)
+
+    def _is_another_kind(self, reference: Reference, model: BaseEstimator, X: np.ndarray) -> bool:
+        if len(X := distinct_sample(X)) < _LEAST_QUERIES:
+            return False
+        return bool(are_odd(reference.measure(_traits(model, X, self.n_jobs))[0]).mean() > 0.5)
+
+    def _are_unlabelled(self, y: np.ndarray) -> np.ndarray:
+        if isinstance(self.unlabelled, str) and self.unlabelled == "auto":
+            return are_unlabelled(y)
+        marks = np.array(self.unlabelled, object).ravel().tolist()
+        has_nan = any(mark != mark for mark in marks)
+        return np.array([label in marks or (has_nan and label != label) for label in y.tolist()])
+
+    def _checked_classes(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The labels of the images that have one, and a mask of those."""
         check_number(self.unknown_rate, "unknown_rate", 1e-6, 1 - 1e-6)
+        if not (is_labelled := ~self._are_unlabelled(y)).any():
+            raise ValueError(
+                "No image has a label: y holds only NaN or other marks of unlabelled images. "
+                "select_images chooses some to label, and ZeroShotClassifier needs only names."
+            )
+        y = check_labels(y[is_labelled], is_labelled.sum())
+        if y.dtype.kind in "fc":  # On other labels it would only warn that the classes are small.
+            check_classification_targets(np.repeat(y, 2))
         classes = np.unique(y).tolist()
         if self.unknown_label in classes:
             raise ValueError(
@@ -184,15 +255,48 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
                 "some are left out in turn to learn how near an unknown image comes. Add classes, "
                 "or give examples of other things as a class of their own and drop unknown_label."
             )
-        return y
+        return y, is_labelled
 
     def _learn(self, model: BaseEstimator, X: np.ndarray, y: np.ndarray) -> Self:
-        classes, codes = np.unique(y, return_inverse=True)
-        examples = _ClassMeans(model, X, codes, as_fold=False)
+        labels, is_labelled = self._checked_classes(y)
+        classes, codes = np.unique(labels, return_inverse=True)
+        labelled = _safe_indexing(X, rows := np.flatnonzero(is_labelled))
+        examples = _ClassMeans(model, labelled, codes, as_fold=False)
+        temperature, threshold = self._calibrated(model, examples, labelled, codes)
+
+        reference: Any = None
+        transduction, adapted, spreads = None, False, codes.any() and not is_labelled.all()
+        if spreads or self.unknown_label is not None:
+            reference = _reference(examples.model, labelled, ClassLabels(codes), self.n_jobs)
+        if spreads:
+            some = np.flatnonzero(~is_labelled)[sample_rows(np.sum(~is_labelled), _MAX_HELD_OUT)]
+            adapted = self._is_another_kind(reference, examples.model, _safe_indexing(X, some))
+            metric = FrozenEstimator(examples.model) if needs_classes(model) else model
+            graph = ImageGraph(None if self.model is None else metric, X, self.device, self.n_jobs)
+            all_codes = np.full(len(X), -1)
+            all_codes[rows] = codes
+            # Held-out examples say nothing of how often images of another kind are mistaken.
+            folds = [] if adapted else [rows[held] for held in _example_folds(codes)]
+            transduction = Transduction(graph, all_codes, folds)
+            if adapted and self.unknown_label is not None:
+                threshold = transduction.threshold(self.unknown_rate)
+                reference = _reference(examples.model, _safe_indexing(X, some), None, self.n_jobs)
+
+        self.classes_, self.model_, self.adapted_ = classes, examples.model, adapted
+        self.temperature_, self.threshold_ = temperature, threshold
+        self._examples, self._reference, self._transduction = examples, reference, transduction
+        self._model, self._y, self._labelled_share = clone(model), y, is_labelled.mean()
+        self._X = labelled if is_labelled.all() else X  # A copy of many rows would be dear.
+        return self
+
+    def _calibrated(
+        self, model: BaseEstimator, examples: "_ClassMeans", X: np.ndarray, codes: np.ndarray
+    ) -> tuple[float, float]:
+        """The temperature and the threshold, from the labelled images alone."""
         sample = ClassLabels(codes).sample(_MAX_HELD_OUT)
         seen = examples.distances(_safe_indexing(X, sample))
         seen[np.arange(len(sample)), codes[sample]] = np.inf
-        scale = np.abs(seen.min(axis=1)).mean() if len(classes) > 1 else 0
+        scale = np.abs(seen.min(axis=1)).mean() if codes.any() else 0
         temperature = _PRIOR_TEMPERATURE * float(scale or 1)
         if known := [_held_out(model, X, codes, held) for held in _example_folds(codes)]:
             distances, true = map(np.concatenate, zip(*known, strict=True))
@@ -201,11 +305,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         if self.unknown_label is not None:
             unknown = [_held_out(model, X, codes, held) for held in _class_folds(codes)]
             threshold = nearest_class_threshold(unknown, self.unknown_rate)
-
-        self.classes_, self.model_ = classes, examples.model
-        self.temperature_, self.threshold_ = temperature, threshold
-        self._model, self._X, self._y, self._examples = clone(model), X.copy(), y, examples
-        return self
+        return temperature, threshold
 
 
 def open_set_scorer(estimator: BaseEstimator, X: Samples, y: ArrayLike) -> float:
@@ -216,7 +316,7 @@ def open_set_scorer(estimator: BaseEstimator, X: Samples, y: ArrayLike) -> float
     to which the classifier was calibrated.
     """
     classifier = unwrap(estimator)[1]
-    right, is_known = _are_right(estimator.predict(X), y, classifier)
+    right, is_known, _ = _are_right(estimator.predict(X), y, classifier)
     if not is_known.any():
         raise ValueError("No image is of a known class. Use folds that keep some of each class.")
     expected = 0 if classifier.unknown_label is None else 1 - classifier.unknown_rate
@@ -226,12 +326,30 @@ def open_set_scorer(estimator: BaseEstimator, X: Samples, y: ArrayLike) -> float
 
 def _are_right(
     predicted: np.ndarray, y: ArrayLike, classifier: FewShotClassifier
-) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each answer is right, and whether its image is of a known class."""
-    labels, known = column_or_1d(np.array(y, object)).tolist(), set(classifier.classes_.tolist())
-    truth = (label if label in known else classifier.unknown_label for label in labels)
-    right = [a == b for a, b in zip(predicted.tolist(), truth, strict=True)]
-    return np.array(right), np.array([label in known for label in labels])
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each labelled image: is its answer right, and its class known? Then a mask of those."""
+    labels, known = _as_column(y, len(predicted)), set(classifier.classes_.tolist())
+    unknown = classifier.unknown_label
+    answers = known if unknown is None else known | {unknown}
+    counts = ~classifier._are_unlabelled(labels) | [label in answers for label in labels.tolist()]
+    if not counts.any():
+        raise ValueError("No image has a label, so there is nothing to score.")
+    truth = [label if label in known else unknown for label in labels[counts].tolist()]
+    right = [a == b for a, b in zip(predicted[counts].tolist(), truth, strict=True)]
+    return np.array(right), np.array([label in known for label in truth]), counts
+
+
+def _reference(
+    model: BaseEstimator, X: np.ndarray, labels: ClassLabels | None, n_jobs: int | None
+) -> Reference:
+    rows, codes = reference_sample(len(X), labels)
+    return Reference(_traits(model, _safe_indexing(X, rows), n_jobs), codes)
+
+
+def _traits(model: BaseEstimator, X: np.ndarray, n_jobs: int | None) -> Traits:
+    """Features alone show the kind here, so that images and their rows get the same answer."""
+    traits = model_traits(model, X, n_jobs)
+    return traits._replace(appearance=traits.appearance[:, :0]) if traits.rows.size else traits
 
 
 class _ClassMeans:
@@ -283,13 +401,13 @@ def _class_folds(codes: np.ndarray) -> list[np.ndarray]:
     return [codes % _N_FOLDS == fold for fold in range(min(_N_FOLDS, codes.max() + 1))]
 
 
-def _check_target(y: ArrayLike, n_images: int) -> np.ndarray:
+def _as_column(y: ArrayLike, n_images: int) -> np.ndarray:
+    """A label or a mark for each image. In a list, each keeps its own type."""
     if y is not None and not isinstance(y, list | tuple):
         y = column_or_1d(y, warn=True)
-    y = check_labels(y, n_images)
-    if y.dtype.kind in "fc":  # On other labels it would only warn that the classes are small.
-        check_classification_targets(np.repeat(y, 2))
-    return y
+    column = np.array(y, object if isinstance(y, list | tuple) else None)
+    check_labels(None if y is None else np.zeros(column.shape), n_images)
+    return column.ravel()
 
 
 def _joined(old: Any, new: Any) -> Any:

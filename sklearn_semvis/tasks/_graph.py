@@ -117,14 +117,18 @@ class ImageGraph:
         self.neighbors = np.where(found < 0, np.arange(len(X))[:, None], found)
         self.similarities = self._similarities(distances)
 
+    def edges(self) -> csr_array:
+        """The weights of the edges from each image to its nearest others, a row for each."""
+        return self._edges(self.similarities, self.neighbors)
+
     def weights(self) -> csr_array:
         """The symmetric matrix of the edges' weights."""
-        edges = self._edges(self.similarities, self.neighbors)
+        edges = self.edges()
         return csr_array(edges.maximum(edges.T))
 
     def smoothed(self, rows: np.ndarray) -> np.ndarray:
         """Each of these images' points, as the weighted mean of itself and its neighbours."""
-        edges = self._edges(self.similarities, self.neighbors)
+        edges = self.edges()
         edges = csr_array(edges + edges.T)[rows] / 2
         means = (self.points[rows] + edges @ self.points) / (1 + edges.sum(axis=1)[:, None])
         return unit_rows(means) if self._metric == "cosine" else means
@@ -147,8 +151,9 @@ class ImageGraph:
 def are_unlabelled(y: np.ndarray) -> np.ndarray:
     """Which labels are "", None or NaN, or else -1, unless that is one of the classes -1 and 1."""
     labels = [None if str(label) == "<NA>" else label for label in y.tolist()]  # As from pandas.
-    marks = ("", None) if set(labels) == {-1, 1} else ("", None, -1)
-    return np.array([label in marks or label != label for label in labels], bool)
+    given = {label for label in labels if label == label} - {"", None}
+    given -= set() if given == {-1, 1} else {-1, "-1"}  # Beside text, NumPy makes -1 text.
+    return np.array([label not in given for label in labels], bool)
 
 
 def _default_model(X: np.ndarray, verbose: bool) -> BaseEstimator:

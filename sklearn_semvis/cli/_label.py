@@ -1,0 +1,208 @@
+"""``semvis label``: from names or a few labels to a table with a label for every image."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import sklearn_semvis as sv
+
+from .._utils import check_number, check_output_path, counted, printable
+from ._background import METHODS_WITHOUT_POOL
+from ._images import add_raster_options, raster_options, skipping_unreadable
+from ._options import Commands, add_running_options
+from ._sheet import write_sheet
+from ._table import format_table
+
+if TYPE_CHECKING:
+    from sklearn.utils import Bunch
+
+_YOU, _NAMES, _EXAMPLES = "you", "names", "examples"
+_COLUMNS = "label", "probability", "labelled_by", "ask", "guess"
+
+
+@dataclass
+class _Row:
+    """An image's row of the table. ``others`` holds the columns that the user has added."""
+
+    image: Any
+    label: str = ""
+    labelled_by: str = ""
+    probability: float | None = None
+    ask: int | None = None
+    is_listed: bool = True  # An example from elsewhere is learned from, and not written.
+    others: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def guess(self) -> str:
+        """A second copy of a model's label, which shows whether the first has been corrected."""
+        return "" if self.labelled_by == _YOU else self.label
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "label",
+        help="label every image, from the classes' names or a few labels",
+        description="Correct a label in the table, or confirm it by writing 'you' under "
+        "labelled_by, and run the command again. Your own labels are kept, and learned from.",
+    )
+    add = parser.add_argument
+    add("images", metavar="IMAGES", help="a folder or a table of images")
+    add("--classes", metavar="A,B,C", help="the classes' names, in English")
+    add("--labels", metavar="TABLE", help="some labelled images: a table, or class folders")
+    add("--csv", metavar="FILE", required=True, help="the table to write, or to bring up to date")
+    add("--ask", type=int, default=0, metavar="N", help="list the N images to label next")
+    add("--report", metavar="FILE", help="also write an HTML page of each class's images")
+    about = f"for --labels and --ask: {', '.join(METHODS_WITHOUT_POOL)} (default: the first)"
+    add(
+        "--method", metavar="NAME", choices=METHODS_WITHOUT_POOL, default="deep-learned", help=about
+    )
+    add("--text-model", metavar="NAME", help="the SigLIP that reads names (default: SigLIP base)")
+    add_raster_options(parser)
+    add_running_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import numpy as np
+    from sklearn.utils import Bunch
+
+    check_number(arguments.ask, "--ask", 0)
+    check_output_path(arguments.csv, "table", (".csv",))
+    if arguments.report:
+        sv.report.check_report_path(arguments.report, plots=False)
+    rows, names = _read_rows(arguments)
+    if not (names or arguments.ask or len({row.label for row in rows} - {""}) > 1):
+        raise ValueError(
+            "Give --classes, or --labels of two or more classes, or --ask N to choose the first "
+            "images to label."
+        )
+    images = sv.images.as_rasters([row.image for row in rows], **raster_options(arguments))
+    data = Bunch(images=sv.images.image_array(images), columns={"rows": np.array(rows)})
+    shown = skipping_unreadable(lambda d: _fill_in(d, names, arguments), data)[0]
+
+    rows = [row for row in rows if row.is_listed]
+    rows.sort(key=lambda row: (row.ask or np.inf, row.probability or 0))
+    columns = {name: [getattr(row, name) for row in rows] for name in _COLUMNS}
+    for name in dict.fromkeys(name for row in rows for name in row.others):
+        columns[name] = [row.others.get(name) for row in rows]
+    write_sheet(arguments.csv, [row.image for row in rows], columns)
+    if arguments.report:
+        found = {name: [getattr(row, name) for _, row in shown] for name in _COLUMNS}
+        sv.report.write_label_report([image for image, _ in shown], found, arguments.report)
+    for path in filter(None, [arguments.csv, arguments.report]):
+        print(f"Wrote {printable(path)}", file=sys.stderr)
+    _print_summary(rows)
+
+
+def _fill_in(data: Bunch, names: list[str], arguments: argparse.Namespace) -> list[tuple]:
+    """Guess, and choose what to ask. It gives each listed image beside its row."""
+    X, rows = data.images, data.columns["rows"]
+    y: list[Any] = [row.label if row.labelled_by == _YOU else None for row in rows]
+    options = {"device": arguments.device, "n_jobs": arguments.jobs}
+    model = sv.recipes.make_method(arguments.method, verbose=True, **options)
+    classifier: Any = None
+    if names:
+        classifier = sv.ZeroShotClassifier(names, arguments.text_model, verbose=True, **options)
+        classifier.fit(X, labelled=y)
+    elif None in y and len(set(y)) > 2:
+        classifier = sv.FewShotClassifier(model, unlabelled=None, **options).fit(X, y)
+    if classifier is not None:
+        for row, chances in zip(rows, classifier.predict_proba(X), strict=True):
+            if row.labelled_by != _YOU:
+                row.label = str(classifier.classes_[chances.argmax()])
+                row.probability = round(float(chances.max()), 3)
+                row.labelled_by = _NAMES if names else _EXAMPLES
+    if arguments.ask:
+        asked = sv.select_images(X, arguments.ask, labelled=y, model=model, **options)
+        for number, row in enumerate(rows[asked], 1):
+            row.ask = number
+    return [(image, row) for image, row in zip(X, rows, strict=True) if row.is_listed]
+
+
+def _read_rows(arguments: argparse.Namespace) -> tuple[list[_Row], list[str]]:
+    """A row for each image, with the user's own label if any, and the names to classify by."""
+    images = sv.datasets.load_dataset(arguments.images, boxes=False, labelled=False).images
+    rows = {_key(image): _Row(image) for image in images}
+    names = [name.strip() for name in (arguments.classes or "").split(",") if name.strip()]
+    earlier_names, csv = set(), os.path.expanduser(arguments.csv)
+    paths = [arguments.labels] * bool(arguments.labels)
+    is_both = bool(paths) and _key(paths[0]) == _key(csv)
+    if os.path.isfile(csv) and os.path.getsize(csv) and not is_both:
+        paths.append(csv)
+    for path in paths:
+        is_output = _key(path) == _key(csv)
+        for found in _read_table(path, must_be_ours=is_output and not is_both):
+            row = rows.get(key := _key(found.image))
+            if found.labelled_by == _NAMES:
+                earlier_names.add(found.label)
+            if row is None and (found.labelled_by == _YOU or (is_output and found.others)):
+                row = rows[key] = _Row(found.image, is_listed=False)
+            if row is not None:
+                row.is_listed |= is_output
+                _merge(row, found, paths)
+    if names := names or sorted(earlier_names):
+        spelling = {name.casefold(): name for name in names}
+        for row in (row for row in rows.values() if row.label):
+            row.label = spelling.setdefault(row.label.casefold(), row.label)
+        names = list(spelling.values())
+    return list(rows.values()), names
+
+
+def _read_table(path: str, must_be_ours: bool) -> list[_Row]:
+    """Those of a table or of class folders. A label is the user's, unless it is still a guess."""
+    data = sv.datasets.load_splits(path)
+    columns = {name.casefold(): cells for name, cells in (data.columns or {}).items()}
+    if "guess" not in columns and columns.keys() & {"probability", "labelled_by"}:
+        raise ValueError(
+            f"{path} has lost the column guess, which tells your labels from the model's. Put it "
+            "back. If all the labels are yours, delete probability and labelled_by too."
+        )
+    if "guess" not in columns and must_be_ours:
+        raise FileExistsError(
+            f"{path} is not from this command. Choose another name, or also give it as --labels."
+        )
+    rows, others = [], [name for name in data.columns or {} if name.casefold() not in _COLUMNS]
+    for i, (image, label) in enumerate(zip(data.images, data.target.tolist(), strict=True)):
+        guess, by = (str(columns[c][i]) if c in columns else "" for c in ("guess", "labelled_by"))
+        is_guess = label.casefold() == guess.casefold() and by in ("", _NAMES, _EXAMPLES)
+        cells = {name: data.columns[name][i] for name in others if data.columns[name][i] != ""}
+        rows.append(_Row(image, label, "" if not label else by if is_guess else _YOU, others=cells))
+    return rows
+
+
+def _merge(row: _Row, found: _Row, paths: list[str]) -> None:
+    row.others |= found.others
+    if found.labelled_by != _YOU:
+        return
+    if row.label and row.label.casefold() != found.label.casefold():
+        raise ValueError(
+            f"You labelled {sv.images.image_name(row.image, 0)} both {row.label!r} and "
+            f"{found.label!r}, in {' and '.join(paths)}. Make them agree."
+        )
+    row.label, row.labelled_by, row.probability = found.label, _YOU, 1
+
+
+def _key(image: Any) -> str:
+    """The same for an image, however a table spells its path."""
+    if isinstance(image, str):
+        return os.path.realpath(os.path.expanduser(image))
+    return sv.images.image_reference(image)
+
+
+def _print_summary(rows: list[_Row]) -> None:
+    counts = Counter(row.label for row in rows if row.label)
+    own = Counter(row.label for row in rows if row.labelled_by == _YOU)
+    unsure = Counter(row.label for row in rows if row.label and (row.probability or 0) < 0.9)
+    if lines := [(name, counts[name], own[name], unsure[name]) for name in sorted(counts)]:
+        print(format_table(("Class", "Images", "Yours", "Under 90%"), lines), end="\n\n")
+    if asked := [(sv.images.image_name(row.image, 0), row.label) for row in rows if row.ask]:
+        print(format_table(("Label next", "Guess"), asked), end="\n\n")
+    print(
+        f"You labelled {own.total():,} of {counted(len(rows), 'image')}. Correct a label, or "
+        "confirm it with 'you' under labelled_by, and run this again."
+    )

@@ -1,0 +1,111 @@
+"""Few-shot classification with unlabelled images."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits, make_blobs
+
+import sklearn_semvis as sv
+
+DIGITS, DIGIT = (part[:600] for part in load_digits(return_X_y=True))
+
+
+def classes(n_classes, per_class, noise, seed=0):
+    rng, y = np.random.default_rng(seed), np.tile(np.arange(n_classes), per_class)
+    return rng.normal(size=(n_classes, 48))[y] + noise * rng.normal(size=(len(y), 48)), y
+
+
+def first(y, n):
+    return np.where(np.arange(len(y)) < n, y, -1)
+
+
+@pytest.mark.parametrize("model", [None, sv.DirectDistance("chi2"), sv.LMNN()], ids=str)
+def test_unlabelled_images_lower_the_error_on_them_and_on_new_ones(model):
+    alone = sv.FewShotClassifier(model).fit(DIGITS[:20], DIGIT[:20])
+    helped = sv.FewShotClassifier(model).fit(DIGITS[:450], first(DIGIT[:450], 20))
+    assert helped.classes_.tolist() == list(range(10)) and not helped.adapted_
+    for rows in slice(20, 450), slice(450, None):
+        assert helped.score(DIGITS[rows], DIGIT[rows]) > alone.score(DIGITS[rows], DIGIT[rows])
+    assert_array_equal(helped.predict(DIGITS[:20]), DIGIT[:20])
+    chances = helped.predict_proba(DIGITS)
+    assert np.mean((chances.argmax(axis=1) == DIGIT)[chances.max(axis=1) >= 0.9]) > 0.88
+    restored = pickle.loads(pickle.dumps(helped))
+    assert_allclose(restored.predict_proba(DIGITS[445:455]), chances[445:455], atol=1e-3)
+
+
+def test_small_classes_outlast_a_large_one():
+    X, y = classes(6, 200, noise=1)
+    kept = (y == 0) | (np.arange(len(y)) < 36)
+    predicted = sv.FewShotClassifier().fit(X[kept], first(y[kept], 12)).predict(X[kept])
+    assert min(np.mean(predicted[y[kept] == c] == c) for c in range(6)) > 0.8
+
+
+def test_many_classes_in_two_dimensions():
+    X, y = make_blobs(
+        600, centers=np.mgrid[:4, :4].reshape(2, -1).T, cluster_std=0.1, random_state=0
+    )
+    given = np.full(600, -1)
+    given[np.unique(y, return_index=True)[1]] = range(16)
+    assert sv.FewShotClassifier().fit(X, given).score(X, y) > 0.98
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        ["a", "b", "", None],
+        ["a", "b", -1, np.nan],
+        np.array(["a", "b", -1, ""]),
+        pd.Series(["a", "b", None, None], dtype="string"),
+        pd.Series([3, 4, None, None]),
+        [-1, 1, None, None],
+        np.array([0, 1, -1, -1]),
+    ],
+    ids=lambda y: str(list(y)),
+)
+def test_each_mark_of_an_unlabelled_image(y):
+    X = classes(2, 2, noise=0.1)[0]
+    classifier = sv.FewShotClassifier().fit(X, y)
+    assert classifier.predict(X).tolist() == 2 * list(y)[:2]
+    assert classifier.score(X, y) == 1
+
+
+def test_the_marks_can_be_chosen():
+    X, y = classes(3, 4, noise=0.1)
+    for marks, expected in ([], [-1, 0, 1]), (0, [-1, 1]), ([1, "?"], [-1, 0]):
+        assert sv.FewShotClassifier(unlabelled=marks).fit(X, y - 1).classes_.tolist() == expected
+    with pytest.raises(ValueError, match="No image has a label"):
+        sv.FewShotClassifier().fit(X, [""] * 12)
+
+
+def test_unlabelled_images_can_be_added_later():
+    X, y = classes(5, 12, noise=1.5)
+    grown = sv.FewShotClassifier().fit(X[:10], y[:10]).partial_fit(X[10:], [-1] * 50)
+    whole = sv.FewShotClassifier().fit(X, first(y, 10))
+    assert_allclose(grown.predict_proba(X), whole.predict_proba(X), atol=1e-6)
+
+
+def test_unlabelled_strays_of_the_same_kind_stay_unknown():
+    X, y = classes(20, 12, noise=0.5)
+    given = np.where(y < 12, first(y, 60), -1)
+    classifier = sv.FewShotClassifier(unknown_label=-1).fit(X, given)
+    named = classifier.predict(X) != -1
+    assert named[y >= 12].mean() < 0.15 and named[y < 12].mean() > 0.9
+
+
+def test_examples_of_another_kind_are_reported_or_adapted_to():
+    X, y = classes(40, 9, noise=0.4)
+    catalogue, queries, y = X[:24], X[40:] + np.random.default_rng(1).normal(0, 2, 48), y[40:]
+    classifier = sv.FewShotClassifier(sv.DirectDistance("l2"), unknown_label="other")
+    with pytest.warns(UserWarning, match="another kind.*Give fit some images of this kind"):
+        assert set(classifier.fit(catalogue, range(24)).predict(queries)) == {"other"}
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        classifier.predict(X[40:][y >= 24])  # Other classes are not another kind.
+        classifier.fit(np.vstack([catalogue, queries]), [*range(24), *[None] * len(y)])
+        predicted = classifier.predict(queries)
+    assert classifier.adapted_
+    assert np.mean((predicted == y)[y < 24]) > 0.6 and np.mean(predicted[y >= 24] != "other") < 0.15
