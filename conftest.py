@@ -3,7 +3,8 @@ from importlib.util import find_spec
 import pytest
 
 # Collecting doctests imports every module, and these import torch.
-collect_ignore_glob = [] if find_spec("torch") else ["sklearn_semvis/*/_*_network.py"]
+_NEED_THE_EXTRA = ["*/_resnet_network.py", "*/networks/_torch.py", "*/networks/_transformers.py"]
+collect_ignore_glob = [] if find_spec("torch") and find_spec("transformers") else _NEED_THE_EXTRA
 
 
 @pytest.fixture(scope="session", autouse=True)

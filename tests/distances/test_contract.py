@@ -182,7 +182,8 @@ def test_copies_inflate_neither_a_score_nor_a_threshold(model):
     noise = 1 + 0.002 * np.random.default_rng(1).normal(size=X.shape)
     with_copies = np.vstack([X, X, X * noise]), np.tile(shuffled, 3)
     clean, fitted = clone(model).fit(X, shuffled), clone(model).fit(*with_copies)
-    assert clean.score(*with_copies) == pytest.approx(clean.score(X, shuffled))
+    # In another batch, float32 rounding may swap two pairs, which moves the AUC by 2e-6.
+    assert clean.score(*with_copies) == pytest.approx(clean.score(X, shuffled), abs=1e-5)
     rates = [each.operating_point_.true_positive_rate for each in (clean, fitted)]
     assert rates[1] == pytest.approx(rates[0], abs=0.03)
 

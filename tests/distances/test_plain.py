@@ -26,7 +26,8 @@ LDA, direct = LinearDiscriminantAnalysis(), sv.DirectDistance()
 SCALED = make_pipeline(StandardScaler(), LogisticRegression())
 STORABLE = {
     **{repr(model): model for model in MODELS if not isinstance(model, sv.DeepDistance)},
-    **SPECIAL,
+    # A subclass is not stored. test_pretrained.py stores the distance of ImageNet's classifier.
+    **{name: model for name, model in SPECIAL.items() if name != "network"},
     "signed": sv.MaxMarginDistance(C=100, positive=False),
     "signed l2": sv.MaxMarginDistance("l2", C=100, positive=False),
     "narrow lmnn": sv.LMNN(n_components=3),

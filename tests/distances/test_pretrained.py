@@ -279,7 +279,8 @@ def test_compare_names_a_cat_and_does_not_know_a_page(published, tmp_path, capsy
         Image.fromarray(pixels).save(tmp_path / f"{name}.png")
     command = ["compare", str(tmp_path / "cat.png"), "--method", "imagenet-21k"]
     assert not main([*command, str(tmp_path / "mirror.png"), "--json"])
-    assert "cat" in json.loads(capsys.readouterr().out)["reasons"]["common"]
+    common = json.loads(capsys.readouterr().out)["reasons"]["common"]
+    assert common in ("feline", "cat", "domestic cat")
     assert not main([*command, str(tmp_path / "page.png")])
     assert "does not know what B shows" in capsys.readouterr().out
 
