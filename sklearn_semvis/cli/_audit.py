@@ -13,7 +13,7 @@ from .._utils import check_output_path, counted, printable
 from ._background import METHODS_WITHOUT_POOL
 from ._images import LABELLED_HELP, add_label_option, add_raster_options, raster_options
 from ._options import Commands, add_running_options
-from ._sheet import write_sheet
+from ._sheet import crop_box, write_sheet
 
 if TYPE_CHECKING:
     from ..tasks import Audit
@@ -81,9 +81,13 @@ def run(arguments: argparse.Namespace) -> None:
         sv.report.write_audit_report(result, images, arguments.report)
     if arguments.csv:
         write_sheet(arguments.csv, images, *_as_table(result, names))
-    print(
-        json.dumps(_as_json(result, names), indent=1) if arguments.json else _as_text(result, names)
-    )
+    boxes = {row: list(box) for row, box in enumerate(map(crop_box, images)) if box}
+    if arguments.json:
+        print(json.dumps(_as_json(result, names, boxes), indent=1))
+    else:
+        print(
+            _as_text(result, [f"{n} {boxes[i]}" if i in boxes else n for i, n in enumerate(names)])
+        )
     for path in filter(None, [arguments.csv, arguments.report]):
         print(f"Wrote {printable(path)}", file=sys.stderr)
 
@@ -148,11 +152,13 @@ def _as_table(result: "Audit", names: list[str]) -> tuple[dict[str, list[Any]], 
     return columns, order
 
 
-def _as_json(result: "Audit", names: list[str]) -> dict[str, Any]:
+def _as_json(result: "Audit", names: list[str], boxes: dict[int, list[int]]) -> dict[str, Any]:
     def paths(rows: Iterable[int]) -> list[str]:
         return [names[row] for row in rows if row >= 0]
 
     records = _records(result, names)
+    for row, box in boxes.items():
+        records[row]["box"] = box
     return {
         "counts": result.counts(),
         **{kind: list(map(paths, getattr(result, kind))) for kind in _GROUPS},

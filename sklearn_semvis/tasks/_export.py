@@ -39,8 +39,8 @@ def export_table(
     folders. Rows that share a ``group`` go to one split. A table without that column gets its
     groups from :func:`near_duplicate_groups`. A row with a box is cut out and saved as a PNG file.
 
-    Files of one name are numbered, and what no folder's name may hold is percent-encoded.
-    If anything fails, ``folder`` stays empty.
+    Files of one name are numbered, and what no folder's name may hold is percent-encoded. Other
+    files, such as annotations, are not copied. If anything fails, ``folder`` stays empty.
 
     Parameters
     ----------
@@ -98,7 +98,7 @@ def export_table(
         )
         for part in list(Path(draft).iterdir()):
             part.rename(folder / part.name)
-    names = sorted(set(splits.tolist()), key=lambda name: not _is_training(name))
+    names = sorted(set(splits.tolist()), key=lambda name: (not _is_training(name), name == "test"))
     return {name: [folder / files[row] for row in np.flatnonzero(splits == name)] for name in names}
 
 

@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import shutil
 import sys
@@ -54,6 +55,17 @@ def test_an_audits_proposals_give_a_set_with_nothing_to_find(semvis, faulty, tmp
         faulty / "train" / ODD_LABEL / ODD_FILE
     ]
     assert "Nothing was found" in semvis("audit", out, *GIST).out
+
+
+def test_a_second_audit_loses_no_edit(semvis, clean, tmp_path):  # noqa: F811
+    table = tmp_path / "a.csv"
+    for _ in range(2):
+        semvis("audit", clean, *GIST, "--csv", table)
+    assert listing(tmp_path) == ["a.csv"]
+    edit(table, lambda row: {"action": "drop"})
+    edited = table.read_bytes()
+    assert "a-old1.csv" in semvis("audit", clean, *GIST, "--csv", table).err
+    assert (tmp_path / "a-old1.csv").read_bytes() == edited != table.read_bytes()
 
 
 def test_a_kept_copy_takes_the_label_that_fits_it(clean, tmp_path):  # noqa: F811
@@ -138,7 +150,8 @@ def test_boxes_are_cut_out(semvis, tmp_path):
     Image.fromarray(pixels).save(tmp_path / "a.bmp")
     rows = "path,label,x,y,w,h\na.bmp,left,0,0,30,40\na.bmp,right,40,5,40,30\n"
     (tmp_path / "boxes.csv").write_text(rows)
-    semvis("audit", tmp_path / "boxes.csv", *GIST, "--csv", tmp_path / "a.csv")
+    found = semvis("audit", tmp_path / "boxes.csv", *GIST, "--csv", tmp_path / "a.csv", "--json")
+    assert json.loads(found.out)["images"][1]["box"] == [40, 5, 80, 35]
     edit(tmp_path / "a.csv", lambda row: {"action": "drop" * (row["label"] == "left")})
     semvis("export", tmp_path / "a.csv", tmp_path / "out")
     assert listing(tmp_path / "out") == ["right/a.png"]
@@ -184,6 +197,6 @@ def test_a_table_that_is_open_in_excel_loses_no_audit(semvis, clean, tmp_path, m
     real = Path.replace
     monkeypatch.setattr(Path, "replace", lambda a, b: refuse() if b == table else real(a, b))
     message = semvis("audit", clean, *GIST, "--csv", table, status=1).err
-    (spare,) = tmp_path.glob("a-*.csv")
+    (spare,) = tmp_path.glob("a-??????.csv")
     assert str(spare) in message and len(spare.read_text().splitlines()) == 25
     assert table.read_text() == "old"
