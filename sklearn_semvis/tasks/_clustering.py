@@ -22,11 +22,13 @@ from ..distances import ImageNetClassifier
 from ..images import ImageArray, Samples, validate_inner_input
 from ..neighbors import ward_clusters
 from ..taxonomy import Taxonomy
-from ._graph import ImageGraph
+from ._graph import ImageGraph, are_copies
 from ._partition import MAX_POINTS, Components, assign, find_centres
 
-_COUNT_STEP, _MIN_MEAN_SIZE = 1.17, 4
-_FINER = 0.05  # The silhouette tends to a true but coarse level, so it is raised with the count.
+# Numbers of groups are tried in steps of this ratio, and then so many around the best.
+_COUNT_STEP, _N_FINE = 1.2, 17
+_MIN_MEAN_SIZE, _SHARPNESS = 4, 5
+_FINER = 0.1  # The silhouette tends to a true but coarse level, so it is raised with the count.
 # A stray is below these shares of the usual similarity both to its group and to its neighbours.
 _STRAY_IN_GROUP, _STRAY_IN_GRAPH = 0.55, 0.8
 _N_NAMING = 8
@@ -119,14 +121,9 @@ class ImageClustering(ClusterMixin, BaseEstimator):
         graph = ImageGraph(self.model, X, self.device, self.n_jobs, self.verbose)
         self._space, self._components = graph.space, Components(graph.points, graph.space.metric)
         components = self._components.of(graph.points)
-        sample = sample_rows(len(X), MAX_POINTS)
-        smoothed = graph.smoothed(sample)
+        self._is_copy = are_copies(graph.points, graph.similarities, graph.neighbors)
 
-        count = self.n_clusters or self._best_count(components[sample], smoothed)
-        centres = find_centres(components, count, self.n_jobs)
-        strays = _are_strays(graph, assign(components, centres))
-        if strays.any() and np.sum(~strays) >= count:
-            centres = find_centres(components[~strays], count, self.n_jobs)
+        centres = self._find_centres(graph, components)
         sizes = np.bincount(assign(components, centres))
         self._centres = centres[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
 
@@ -153,7 +150,7 @@ class ImageClustering(ClusterMixin, BaseEstimator):
         X = validate_inner_input(self, X, reset=False)
         if len(X) != len(self.labels_):
             raise ValueError(f"Give the {len(self.labels_):,} images of the fit, not {len(X):,}.")
-        order = np.lexsort([-self.typicality_, self.labels_])
+        order = np.lexsort([-self.typicality_, self._is_copy, self.labels_])
         members = np.split(order, np.cumsum(np.bincount(self.labels_))[:-1])
         # A name must suit the whole group, and not only its most typical images.
         some = np.concatenate([rows[:: -(-len(rows) // _N_NAMING)] for rows in members])
@@ -170,14 +167,37 @@ class ImageClustering(ClusterMixin, BaseEstimator):
         tags.input_tags.positive_only = needs_non_negative(self.model)
         return tags
 
-    def _best_count(self, components: np.ndarray, smoothed: np.ndarray) -> int:
-        most = max(2, len(components) // _MIN_MEAN_SIZE)
-        steps = int(np.log(most) / np.log(_COUNT_STEP)) + 1
-        counts, scores = np.unique(np.geomspace(2, most, steps).round().astype(int)), []
-        for count in progress_bar(counts, "Choosing the number of groups", shown=self.verbose):
-            found = assign(components, find_centres(components, count, self.n_jobs))
-            scores.append(_silhouette(smoothed, found) * count**_FINER)
-        return int(counts[np.argmax(scores)])
+    def _find_centres(self, graph: ImageGraph, components: np.ndarray) -> np.ndarray:
+        """Cluster twice: roughly, to find the strays, and then without them."""
+        count, is_distinct = self.n_clusters, ~self._is_copy  # Copies would pass for groups.
+        most = max(2, min(int(is_distinct.sum()), MAX_POINTS) // _MIN_MEAN_SIZE)
+        if count is None:
+            counts = _counts(2, most, int(np.log(most) / np.log(_COUNT_STEP)))
+            count = counts[_consensus(*self._tried(counts, graph.points, components, is_distinct))]
+        codes = assign(components, find_centres(components, count, self.n_jobs))
+        fits = ~_are_strays(graph, codes)
+        if self.n_clusters is None:
+            count = min(len(np.unique(codes[fits])), most)
+            counts = _counts(max(2, count / _COUNT_STEP), min(count * _COUNT_STEP, most), _N_FINE)
+            scores = self._tried(counts, graph.points, components, is_distinct & fits)[1]
+            count = counts[np.argmax(scores)]
+        return find_centres(
+            components[fits] if fits.sum() >= count else components, count, self.n_jobs
+        )
+
+    def _tried(
+        self, counts: list[int], points: np.ndarray, components: np.ndarray, among: np.ndarray
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """The clusterings of a sample of the points for these counts, and a score for each."""
+        rows = np.flatnonzero(among)[sample_rows(int(among.sum()), MAX_POINTS)]
+        points, components = points[rows], components[rows]
+        shown = progress_bar(counts, "Choosing the number of groups", shown=self.verbose)
+        found = [
+            assign(components, find_centres(components, count, self.n_jobs)) for count in shown
+        ]
+        return found, np.array([_silhouette(points, codes) for codes in found]) * np.power(
+            counts, _FINER
+        )
 
     def _names(self, X: np.ndarray, rows: np.ndarray, codes: np.ndarray, noun: str) -> list[str]:
         classifier = ImageNetClassifier(
@@ -190,6 +210,27 @@ class ImageClustering(ClusterMixin, BaseEstimator):
         # Names become folders, and some file systems ignore case.
         uses = Counter(name.lower() for name in [noun, *names])
         return [f"{name} {k}" if uses[name.lower()] > 1 else name for k, name in enumerate(names)]
+
+
+def _counts(least: float, most: float, n_counts: int) -> list[int]:
+    return sorted(set(map(round, np.geomspace(least, max(least, most), n_counts).tolist())))
+
+
+def _consensus(clusterings: list[np.ndarray], scores: np.ndarray) -> int:
+    """The clustering that agrees best with those that score well, by the adjusted Rand index.
+
+    Many levels often score about the same, and then the best of them is a matter of chance.
+    """
+
+    def together(codes: np.ndarray) -> float:
+        sizes = np.unique(codes, return_counts=True)[1]
+        return float(sizes @ (sizes - 1) / max(len(codes) * (len(codes) - 1), 1))
+
+    both = np.array([[together(a * len(a) + b) for a in clusterings] for b in clusterings])
+    each = np.diagonal(both)
+    chance = np.outer(each, each)
+    agreements = (both - chance) / ((each + each[:, None]) / 2 - chance).clip(1e-9)
+    return int(np.argmax(agreements @ scores.clip(0) ** _SHARPNESS))
 
 
 def _silhouette(points: np.ndarray, codes: np.ndarray) -> float:

@@ -6,6 +6,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, gen_batches
 
 from .._utils import class_means, needs_classes, progress_bar, sample_rows, unit_rows
+from ..copies import LIKELY, beyond_chance
 from ..distances import (
     DeepDistance,
     DirectDistance,
@@ -21,6 +22,7 @@ from ..neighbors import MatrixRows, kneighbors, neighbor_graph
 
 _N_NEIGHBORS, _POWER = 7, 3
 _MAX_FITTED, _BLOCK_ROWS = 1500, 2048
+_MIN_DISTINCT, _HARMLESS_COPIES = 50, 0.05
 _MAX_WIDTH, _N_LANDMARKS = 2048, 768  # These bound the memory that a point takes.
 _FEW_FEATURES = 16  # With fewer, the cosine would lose much by ignoring a row's length.
 
@@ -46,9 +48,13 @@ class ImageSpace:
                 "on labelled images first, and wrap it in FrozenEstimator."
             )
         sample = _safe_indexing(X, sample_rows(len(X), _MAX_FITTED))
-        self.model = fit_model(model, sample, None, n_jobs, as_fold=True).model
         self._n_jobs, self._verbose = n_jobs, verbose
-        self._learn_space(sample)
+        self._fit(model, sample)
+        # A model takes an image's neighbours for its class, and learns little if they are copies.
+        points = self.embed(sample)
+        is_copy = are_copies(points, *self.nearest(points, _N_NEIGHBORS))
+        if is_copy.mean() > _HARMLESS_COPIES:
+            self._fit(model, _safe_indexing(sample, np.flatnonzero(~is_copy)))
 
     def embed(self, X: np.ndarray) -> np.ndarray:
         """The points of any validated images."""
@@ -71,8 +77,19 @@ class ImageSpace:
         means = class_means(points, codes)
         return unit_rows(means) if self.metric == "cosine" else means
 
-    def _learn_space(self, X: np.ndarray) -> None:
+    def nearest(self, points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's similarities to its nearest others, and their positions."""
+        count = max(1, min(count, len(points) - 1))
+        distances, found = neighbor_graph(points, count, metric=self.metric, n_jobs=self._n_jobs)
+        return self.similarities(distances), np.maximum(found, 0)  # A lone point gets itself.
+
+    def similarities(self, distances: np.ndarray) -> np.ndarray:
+        """One less half of the squared distance between points. For unit rows, their cosine."""
+        return np.maximum(1 - (distances if self.metric == "cosine" else distances**2 / 2), -1)
+
+    def _fit(self, model: BaseEstimator, X: np.ndarray) -> None:
         """Rows serve as points where they can. Otherwise, use landmark scaling (de Silva, 2004)."""
+        self.model = fit_model(model, X, None, self._n_jobs, as_fold=True).model
         images = embed(self.model, _safe_indexing(X, sample_rows(len(X), _N_LANDMARKS)))
         distance = unwrap_distance(self.model)[1]
         metric = distance._comparison()["metric"] if is_built_in(distance) else None
@@ -97,8 +114,7 @@ class ImageSpace:
 class ImageGraph:
     """Joins each image to its nearest others in an `ImageSpace`, whose arguments it takes.
 
-    ``neighbors`` and ``similarities`` have a row for each image, nearest first. A similarity is one
-    less half of the squared distance between two ``points``, which for unit rows is their cosine.
+    ``neighbors`` and ``similarities`` have a row for each image, nearest first.
     """
 
     def __init__(
@@ -110,42 +126,36 @@ class ImageGraph:
         verbose: bool = False,
         n_neighbors: int = _N_NEIGHBORS,
     ) -> None:
-        self.space, self._n_jobs = ImageSpace(model, X, device, n_jobs, verbose), n_jobs
-        self.model, self.embed, self._metric = self.space.model, self.space.embed, self.space.metric
-        self.points, count = self.embed(X), max(1, min(n_neighbors, len(X) - 1))
-        distances, found = neighbor_graph(self.points, count, metric=self._metric, n_jobs=n_jobs)
-        self.neighbors = np.where(found < 0, np.arange(len(X))[:, None], found)
-        self.similarities = self._similarities(distances)
+        self.space = space = ImageSpace(model, X, device, n_jobs, verbose)
+        self.model, self.embed, self.points = space.model, space.embed, space.embed(X)
+        self.similarities, self.neighbors = space.nearest(self.points, n_neighbors)
+        self._rows, self._n_jobs = MatrixRows(self.points, space.metric), n_jobs
 
     def edges(self) -> csr_array:
-        """The weights of the edges from each image to its nearest others, a row for each."""
+        """The weights of the edges from each image to its neighbours, a row for each."""
         return self._edges(self.similarities, self.neighbors)
 
-    def weights(self) -> csr_array:
-        """The symmetric matrix of the edges' weights."""
-        edges = self.edges()
-        return csr_array(edges.maximum(edges.T))
-
-    def smoothed(self, rows: np.ndarray) -> np.ndarray:
-        """Each of these images' points, as the weighted mean of itself and its neighbours."""
-        edges = self.edges()
-        edges = csr_array(edges + edges.T)[rows] / 2
-        means = (self.points[rows] + edges @ self.points) / (1 + edges.sum(axis=1)[:, None])
-        return unit_rows(means) if self._metric == "cosine" else means
-
     def links(self, points: np.ndarray) -> csr_array:
-        """The weights of the edges from other points to their nearest images, a row for each."""
-        rows, count = MatrixRows(self.points, self._metric), self.neighbors.shape[1]
-        distances, found = kneighbors(rows, points, count, n_jobs=self._n_jobs)
-        return self._edges(self._similarities(distances), found)
-
-    def _similarities(self, distances: np.ndarray) -> np.ndarray:
-        return np.maximum(1 - (distances if self._metric == "cosine" else distances**2 / 2), -1)
+        """The same from other points."""
+        count = self.neighbors.shape[1]
+        distances, found = kneighbors(self._rows, points, count, n_jobs=self._n_jobs)
+        return self._edges(self.space.similarities(distances), found)
 
     def _edges(self, similarities: np.ndarray, found: np.ndarray) -> csr_array:
         weights = similarities.clip(0.01) ** _POWER  # Even the most remote image keeps its edges.
         starts = np.arange(0, found.size + 1, found.shape[1])
         return csr_array((weights.ravel(), found.flatten(), starts), (len(found), len(self.points)))
+
+
+def are_copies(points: np.ndarray, similarities: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
+    """Which points are far nearer to an earlier one than to their other neighbours.
+
+    If few others would be left, these are rather small, tight classes.
+    """
+    distances, rows = np.maximum(1 - similarities, 0), np.arange(len(points))
+    is_copy = distances < beyond_chance(LIKELY, points.shape[1]) * distances[:, -1:]
+    found = (is_copy & (neighbors < rows[:, None])).any(axis=1)
+    return found & (np.sum(~found) >= _MIN_DISTINCT)
 
 
 def are_unlabelled(y: np.ndarray) -> np.ndarray:

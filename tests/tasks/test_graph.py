@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 
 import sklearn_semvis as sv
-from sklearn_semvis.tasks._graph import ImageGraph
+from sklearn_semvis.tasks._graph import ImageGraph, are_unlabelled
 
 X = load_digits().data[:200] + np.random.default_rng(0).random((200, 64))
 
@@ -18,7 +19,8 @@ def test_neighbours_are_those_of_the_distance(metric):
     squares = cdist(graph.points, graph.points, "sqeuclidean")
     expected = 1 - np.take_along_axis(squares, graph.neighbors, axis=1) / 2
     np.testing.assert_allclose(graph.similarities, expected, atol=1e-4)
-    assert (graph.weights() != graph.weights().T).nnz == 0
+    weights = np.take_along_axis(graph.edges().toarray(), graph.neighbors, axis=1)
+    np.testing.assert_allclose(weights, expected.clip(0.01) ** 3, atol=1e-3)
     assert graph.links(graph.embed(X[:9])).argmax(axis=1).tolist() == list(range(9))
 
 
@@ -27,9 +29,22 @@ def test_neighbours_are_those_of_the_distance(metric):
 def test_equal_images_all_get_edges(metric, n_images):
     graph = ImageGraph(sv.DirectDistance(metric), np.ones((n_images, 3)))
     assert np.isfinite(graph.points).all()
-    assert graph.weights().sum(axis=1).min() > 0
+    assert graph.edges().sum(axis=1).min() > 0
 
 
 def test_a_model_that_needs_classes_is_refused():
     with pytest.raises(ValueError, match="FrozenEstimator"):
         ImageGraph(sv.LMNN(), X)
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["cat", "", None, "-1", -1, np.nan, pd.NA], [1, 2, 3, 4, 5, 6]),
+        ([0, 1, -1.0], [2]),
+        ([-1, 1, None], [2]),
+        (["-1", "1", "nan"], [0]),
+    ],
+)
+def test_the_marks_of_an_unlabelled_image(labels, expected):
+    assert np.flatnonzero(are_unlabelled(np.array(labels, object))).tolist() == expected
