@@ -21,7 +21,7 @@ from ._spreading import Spreading
 
 _SIGLIP = "google/siglip-base-patch16-224"
 _LOGIT_SCALE = 117  # SigLIP's own factor from a cosine to a logit.
-# The first two were chosen on birds, satellite tiles and scenes.
+# These two were chosen on birds, satellite tiles and scenes.
 _NAME_WEIGHT, _TEMPERATURE = 0.5, 1.5
 _LEAST_IMAGES, _LEAST_IN_A_CLASS = 16, 2  # With fewer, there is nothing to learn.
 _BLOCK_ROWS = 2048
@@ -131,7 +131,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         X = validate_inner_input(self, X, reset=False)
         priors = self._priors(X)
         if self._spreading is None:
-            return softmax(priors / _TEMPERATURE, axis=1)
+            return np.exp(priors)
         points = self._spreading.graph.embed(X)
         links = self._spreading.graph.links(points)
         scores = self._spreading.scores_of(points, links, _NAME_WEIGHT * priors)
