@@ -90,7 +90,7 @@ def run(arguments: argparse.Namespace) -> None:
     columns = {name: [getattr(row, name) for row in rows] for name in _COLUMNS}
     for name in dict.fromkeys(name for row in rows for name in row.others):
         columns[name] = [row.others.get(name) for row in rows]
-    write_sheet(arguments.csv, [row.image for row in rows], columns)
+    write_sheet(arguments.csv, [row.image for row in rows], columns, keeps_edits=True)
     if arguments.report:
         found = {name: [getattr(row, name) for _, row in shown] for name in _COLUMNS}
         sv.report.write_label_report([image for image, _ in shown], found, arguments.report)

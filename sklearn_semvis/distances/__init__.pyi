@@ -11,7 +11,6 @@ from ._calibration import PoolReference as PoolReference
 from ._calibration import Reference as Reference
 from ._calibration import Traits as Traits
 from ._calibration import appearance_weights as appearance_weights
-from ._calibration import are_odd as are_odd
 from ._calibration import between as between
 from ._calibration import compact as compact
 from ._calibration import distinct_sample as distinct_sample

@@ -30,7 +30,6 @@ from ..distances import (
     Reference,
     Traits,
     WhitenedDistance,
-    are_odd,
     distinct_sample,
     embed,
     fit_model,
@@ -52,7 +51,6 @@ _N_FOLDS = 5
 _MAX_HELD_OUT = 500  # In one fold. More would not move a threshold or a temperature.
 # The temperature's prior, as a multiple of the mean distance to the nearest other class.
 _PRIOR_TEMPERATURE, _PRIOR_SPREAD = 0.1, 0.5
-_LEAST_QUERIES = 10  # Fewer may all be of unknown classes by chance, and not of another kind.
 
 
 class FewShotClassifier(ClassifierMixin, BaseEstimator):
@@ -169,7 +167,9 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         if self.unknown_label is None:
             return self.classes_[nearest]
         nearest[distances.min(axis=1) > self.threshold_] = -1
-        if np.mean(nearest < 0) > 0.5 and self._is_another_kind(self._reference, self.model_, X):
+        if np.mean(nearest < 0) > 0.5 and self._reference.is_another_kind(
+            _traits(self.model_, distinct_sample(X), self.n_jobs)
+        ):
             warnings.warn(
                 "These images are of another kind than the examples, so those of known classes "
                 f"are called {self.unknown_label!r} too. Give fit some images of this kind as "
@@ -221,11 +221,6 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             nearest = distances.min(axis=1)
         return nearest[:, None] + self.temperature_ * (logits.max(axis=1, keepdims=True) - logits)
 
-    def _is_another_kind(self, reference: Reference, model: BaseEstimator, X: np.ndarray) -> bool:
-        if len(X := distinct_sample(X)) < _LEAST_QUERIES:
-            return False
-        return bool(are_odd(reference.measure(_traits(model, X, self.n_jobs))[0]).mean() > 0.5)
-
     def _are_unlabelled(self, y: np.ndarray) -> np.ndarray:
         if isinstance(self.unlabelled, str) and self.unlabelled == "auto":
             return are_unlabelled(y)
@@ -267,10 +262,13 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         reference: Any = None
         transduction, adapted, spreads = None, False, codes.any() and not is_labelled.all()
         if spreads or self.unknown_label is not None:
-            reference = _reference(examples.model, labelled, ClassLabels(codes), self.n_jobs)
+            some = reference_sample(len(codes), ClassLabels(codes))[0]
+            traits = _traits(examples.model, _safe_indexing(labelled, some), self.n_jobs)
+            reference = Reference(traits, codes[some])
         if spreads:
             some = np.flatnonzero(~is_labelled)[sample_rows(np.sum(~is_labelled), _MAX_HELD_OUT)]
-            adapted = self._is_another_kind(reference, examples.model, _safe_indexing(X, some))
+            traits = _traits(examples.model, distinct_sample(_safe_indexing(X, some)), self.n_jobs)
+            adapted = reference.is_another_kind(traits)
             metric = FrozenEstimator(examples.model) if needs_classes(model) else model
             graph = ImageGraph(None if self.model is None else metric, X, self.device, self.n_jobs)
             all_codes = np.full(len(X), -1)
@@ -280,7 +278,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             transduction = Transduction(graph, all_codes, folds)
             if adapted and self.unknown_label is not None:
                 threshold = transduction.threshold(self.unknown_rate)
-                reference = _reference(examples.model, _safe_indexing(X, some), None, self.n_jobs)
+                reference = Reference(traits, None)
 
         self.classes_, self.model_, self.adapted_ = classes, examples.model, adapted
         self.temperature_, self.threshold_ = temperature, threshold
@@ -337,13 +335,6 @@ def _are_right(
     truth = [label if label in known else unknown for label in labels[counts].tolist()]
     right = [a == b for a, b in zip(predicted[counts].tolist(), truth, strict=True)]
     return np.array(right), np.array([label in known for label in truth]), counts
-
-
-def _reference(
-    model: BaseEstimator, X: np.ndarray, labels: ClassLabels | None, n_jobs: int | None
-) -> Reference:
-    rows, codes = reference_sample(len(X), labels)
-    return Reference(_traits(model, _safe_indexing(X, rows), n_jobs), codes)
 
 
 def _traits(model: BaseEstimator, X: np.ndarray, n_jobs: int | None) -> Traits:

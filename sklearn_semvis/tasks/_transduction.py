@@ -10,6 +10,7 @@ from ._spreading import Spreading
 
 # The prior of the temperature. It was chosen on birds, satellite tiles and scenes.
 _TEMPERATURE, _SPREAD = 1.5, 0.25
+_N_NEAREST = 3
 
 
 class Transduction:
@@ -40,10 +41,10 @@ class Transduction:
     def threshold(self, rate: float) -> float:
         """For that distance. An image's second class shows how near it would be without its first.
 
-        That holds for images of known classes, so only the nearer half is used.
+        That holds for images of known classes, so only the few nearest to each class are used.
         """
-        nearest = self._unlabelled.min(axis=1)
-        distances = self._unlabelled[nearest <= np.median(nearest)]
+        nearest = np.argsort(self._unlabelled, axis=0)[:_N_NEAREST]
+        distances = self._unlabelled[np.unique(nearest)]
         second = np.sort(distances, axis=1)[:, 1:]
         return nearest_class_threshold([(second, distances.argmin(axis=1))], rate)
 

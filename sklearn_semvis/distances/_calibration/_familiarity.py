@@ -39,6 +39,10 @@ SUSPECT, FOREIGN = 0.27, 0.89
 _CHANCE_SUSPECTS = 0.05
 # So many images are of another kind if their spread is this small, in units of a class's.
 _MANY, CROWDED = 20, 0.75
+# Or if they vary this much, as a share of the reference's variance, and their mean has still moved
+# by this share of their own. Within a kind it moved by up to 0.25, and from a catalogue by 0.55.
+_VARIED, _SHIFTED = 0.75, 0.4
+_LEAST_IMAGES = 10  # Fewer may be odd by chance.
 
 
 class Traits(NamedTuple):
@@ -77,7 +81,7 @@ class Reference:
         if codes is None:
             distances = squareform(between(rows if rows.size else looks), checks=False)
             codes = ward_clusters(distances, [_N_CLUSTERS])[0]
-        width = rows.shape[1]
+        width, self._n_classes = rows.shape[1], len(np.unique(codes))
         gap = _norms(between(rows), codes, width).zero
         weights = appearance_weights(looks, self._strictness)
         self._scale, points = np.r_[np.full(width, 1 / gap), weights], np.hstack([rows, looks])
@@ -114,6 +118,21 @@ class Reference:
         if _MANY < n_images <= _MAX_QUERIES:
             spread = _spread(between(points), nearest) / norms.spread
         return (nearest - norms.zero) / norms.unit, spread
+
+    def is_another_kind(self, traits: Traits) -> bool:
+        """Whether distinct images, taken together, are. This needs no threshold on pairs."""
+        if len(traits.rows) < _LEAST_IMAGES:
+            return False
+        if np.median(self.measure(traits)[0]) > FOREIGN:
+            return True
+        # Studio pictures and photos of the same things are near, but all differ in one direction.
+        rows = compact(traits.rows, self._root)
+        width = rows.shape[1]
+        new, old = (rows - self._origin[:width]) * self._scale[:width], self._points[:, :width]
+        own, theirs = new.var(axis=0).sum(), old.var(axis=0, ddof=1, dtype=float).sum()
+        chance = own / len(new) + theirs / self._n_classes
+        shift = np.square(new.mean(axis=0) - old.mean(axis=0, dtype=float)).sum() - chance
+        return bool(own > _VARIED * theirs and shift > _SHIFTED * own)
 
     def holds_for(self, traits: Traits, accepted: np.ndarray, point: OperatingPoint) -> bool:
         """Whether a threshold holds for distinct images, given the pairs that it ``accepted``."""
