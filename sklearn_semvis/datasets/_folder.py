@@ -23,8 +23,10 @@ _TABLES["val_annotations.txt"] = "column 2"
 # Detection and segmentation sets keep their pictures in the first of these, beside the second.
 _PICTURES = re.compile(r"(jpeg)?images|imgs?", re.IGNORECASE)
 _ANNOTATIONS = re.compile(r"labels|masks|annotations|segmentation\w*|runs", re.IGNORECASE)
-# A library's folders are named by a date, or by the camera.
-_DATED = re.compile(r"(19|20)\d\d([\W_]?[01]\d([0-3]\d)?([\W_].*)?)?|DCIM|1\d\d[A-Z_]{5}")
+# A library's folders are named by a date, also by Google Takeout, or by the camera.
+_DATED = re.compile(
+    r"(Photos from )?(19|20)\d\d([\W_]?[01]\d([0-3]\d)?([\W_].*)?)?|DCIM|1\d\d[A-Z_]{5}"
+)
 _BATCH = re.compile(r"(?i)(video|clip|seq|session|batch|scene|shot|part|patient|case)?[\W_]*\d+")
 _LEVEL = re.compile(r"level\W*([1-9])", re.IGNORECASE)
 _LIBRARY_SHARE = 0.15  # Class folders have at most a few strays beside them.
@@ -87,13 +89,21 @@ def load_image_folder(path: str | os.PathLike[str]) -> Bunch:
 
 
 def read_folder(
-    root: Path, label_column: str | None, *, labelled: bool = False, literal: bool = False
+    root: Path,
+    label_column: str | None,
+    *,
+    labelled: bool = False,
+    literal: bool = False,
+    inner_splits: bool = False,
 ) -> Bunch:
-    """Every image with its split and its class, or "". If ``literal``, the top level names that."""
+    """Every image with its split and its class, or "". If ``literal``, the top level names that.
+
+    With ``inner_splits``, each class may hold its own splits, as in ``cat/train``.
+    """
     files = some_images(root)
     homes = [file.rpartition(os.sep)[0] for file in files]
     folders = _picture_folders(Counter(homes), root)
-    order = _assign_splits(folders.values())
+    order = _assign_splits(folders.values(), inner_splits)
     if order and (strays := [path for path, folder in folders.items() if not folder.split]):
         warnings.warn(f"The images in {strays[0]} are in no split, and are left out.", stacklevel=3)
         folders = {path: folder for path, folder in folders.items() if folder.split}
@@ -187,7 +197,7 @@ def _n_wrappers(folders: Collection[_Folder]) -> int:
     return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
 
 
-def _assign_splits(folders: Collection[_Folder]) -> list[str]:
+def _assign_splits(folders: Collection[_Folder], inner_splits: bool) -> list[str]:
     """Take each folder's split from its names. Returns the splits, those for training first."""
     for depth in range(_n_wrappers(folders) + 1):
         if splits := find_splits(contents := _contents(folders, depth, slice(1))):
@@ -195,7 +205,12 @@ def _assign_splits(folders: Collection[_Folder]) -> list[str]:
                 folder.split = "".join(folder.names[depth:][:1])
                 folder.names = folder.names[depth + 1 :]
             return list(dict.fromkeys([*splits, *contents]))
-    return []
+    inner = ["".join(folder.names[depth + 1 : depth + 2]) for folder in folders]
+    if not inner_splits or len(splits := find_splits({name: {""} for name in inner})) < 2:
+        return []
+    for folder, split in zip(folders, inner, strict=True):
+        folder.split, folder.names = split, folder.names[: depth + 1] + folder.names[depth + 2 :]
+    return splits
 
 
 def _class_depth(folders: list[_Folder], root: Path, labelled: bool, literal: bool) -> int:

@@ -83,8 +83,8 @@ def load_splits(path: str | os.PathLike[str], *, label_column: str | None = None
     Parameters
     ----------
     path : str or path-like
-        A folder of splits such as ``train`` and ``test``, a table with a column ``split``, or
-        anything else that :func:`load_dataset` reads.
+        A folder of splits such as ``train`` and ``test``, or of classes that each hold those, a
+        table with a column ``split``, or anything else that :func:`load_dataset` reads.
     label_column : str, optional
         As for :func:`load_dataset`.
 
@@ -99,7 +99,7 @@ def load_splits(path: str | os.PathLike[str], *, label_column: str | None = None
     else:
         root = unwrapped(existing_folder(path))
         known = None if split_folder(root, "train") else _known_layout(root, boxes=False)
-        data = known or read_folder(root, label_column)
+        data = known or read_folder(root, label_column, inner_splits=True)
     if data.splits is not None and "" in data.splits:
         warnings.warn(f"Some rows of {path} lack a split, so none is used.", stacklevel=2)
         data.splits = None

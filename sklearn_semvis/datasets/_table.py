@@ -80,10 +80,11 @@ def load_image_table(
         message = f"{len(lost):,} image(s) have no label and are left out, such as that in"
         warnings.warn(f"{message} {table.place(lost[0])}.", stacklevel=2)
     others = [(name, table.columns[i]) for i, name in enumerate(table.header) if i != image]
+    splits = _columns.names_in(table, None if split == label else split)
     data = labelled_images(
         _located(images, file, folders),
         labels,
-        splits=None if split in (None, label) else _columns.names_in(table, split),
+        splits=splits if any(splits) else None,
         columns={name: np.fromiter(cells, object) for name, cells in others if name},
     )
     return select(_with_boxes(data, table, labelled is False), kept)

@@ -183,7 +183,8 @@ class Resolver:
             f"{counted(len(lines), 'name does', 'names do')} not pick out one concept (parents in "
             "brackets):",
             *lines,
-            "Use a hierarchy of your own (--taxonomy, a CSV file of child,parent), or a mapping.",
+            "Write the concept that you mean in place of each name, as dog.n.01 is for dog. Or use",
+            "a hierarchy of your own (--taxonomy, a CSV file of child,parent), or a mapping.",
             "For that, check and complete the guesses below, save them as synsets.csv, and pass",
             "--synsets synsets.csv, or in Python mapping=read_synsets('synsets.csv').",
             "`semvis study IMAGES --suggest synsets.csv` saves them for you:",

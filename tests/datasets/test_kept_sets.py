@@ -45,6 +45,7 @@ def test_a_flat_folder_has_no_labels(tmp_path):
         ["2019/05", "2020/11"],
         ["2019-05-03 Rome", "20200101"],
         ["DCIM/100CANON", "DCIM/101CANON"],
+        ["Photos from 2019", "Photos from 2020"],
         [".", "Holiday", "Family/Kids"],
     ],
 )
@@ -53,6 +54,24 @@ def test_a_library_keeps_every_photo_and_has_no_labels(tmp_path, folders, load):
     fill(tmp_path, *folders, n=4)
     with pytest.warns(UserWarning, match="library with no labels.*level 1"):
         assert load(tmp_path).target.tolist() == [""] * 4 * len(folders)
+
+
+@pytest.mark.parametrize("wrapper", [".", "pets"])
+def test_each_class_may_hold_its_own_splits(tmp_path, wrapper):
+    fill(tmp_path / wrapper, "cat/test", "cat/train", "dog/test", "dog/train", n=1)
+    data = load_splits(tmp_path)
+    assert data.splits.tolist() == ["train", "train", "test", "test"]
+    assert data.target.tolist() == ["cat", "dog"] * 2
+
+
+def test_a_class_called_train_within_a_group_is_no_split(tmp_path):
+    fill(tmp_path, "rail/train", "rail/tram", "road/bus")
+    with pytest.warns(UserWarning, match="innermost"):
+        assert load_splits(tmp_path).splits is None
+
+
+def test_a_blank_column_of_splits_is_none(tmp_path):
+    assert load_splits(table(tmp_path, "path,label,split\na.png,x,\nb.png,y,\n")).splits is None
 
 
 def test_a_librarys_folders_are_classes_on_request(tmp_path):

@@ -50,6 +50,7 @@ def random_table(rng):
     return text.getvalue(), expected
 
 
+@pytest.mark.filterwarnings("ignore:.*each row counts as an image")
 def test_any_table_gives_what_it_says(read):
     rng = random.Random(0)
     for _ in range(500):

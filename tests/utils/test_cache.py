@@ -81,11 +81,12 @@ def test_any_damage_to_an_entry_is_noticed(results):
 
 def test_processes_that_start_on_one_folder_together_share_its_pool(files, tmp_path, results):
     def work():
-        os.environ["SEMVIS_CACHE"] = str(results.parent)
         (tmp_path / f"ready-{os.getpid()}").touch()
         while len(list(tmp_path.glob("ready-*"))) < 2:
             time.sleep(0.001)
-        return as_pool(tmp_path / "background").path
+        with pytest.MonkeyPatch.context() as patch:  # Later tests reuse these workers.
+            patch.setenv("SEMVIS_CACHE", str(results.parent))
+            return as_pool(tmp_path / "background").path
 
     first, second = Parallel(2, timeout=300)(delayed(work)() for _ in range(2))
     assert [first] == [second] == list(results.glob("pool-*/"))
