@@ -2,7 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils import parallel_map, row_blocks
-from ..images import ImageLike, check_images
+from ..images import ImageLike, Samples, check_images
 
 BATCHES_PER_THREAD = 4  # This minimum keeps every thread busy, even with a few large photos.
 
@@ -42,7 +42,7 @@ class ImageTransformer(
     def _check_parameters(self) -> None:
         """Refuse bad parameters. Called by ``transform`` too, since ``fit`` may be skipped."""
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Samples, y: object = None) -> Self:
         """Check the parameters and the form of ``X``. There is nothing to learn.
 
         Parameters
@@ -62,12 +62,12 @@ class ImageTransformer(
             check_images(X, self.image_shape)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
+    def fit_transform(self, X: Samples, y: object = None, **fit_params: object) -> np.ndarray:
         """Fit to the images, and describe them: see :meth:`transform`."""
         images = list(X) if isinstance(X, Iterator) else X
         return self.fit(images, y, **fit_params).transform(images)
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Samples) -> np.ndarray:
         """Describe each image.
 
         Parameters

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._utils import (
+    Seed,
     centre_scorer,
     check_choice,
     check_number,
@@ -17,7 +18,7 @@ from .._utils import (
     signed_root,
     unit_rows,
 )
-from ..images import ImageLike, check_images
+from ..images import ImageLike, Samples, check_images
 from ._base import ImageTransformer
 from ._local_features import KINDS, LocalFeatures, custom_features
 from ._vocabulary import principal_axes, sample_descriptors
@@ -89,7 +90,7 @@ class BoVWTransformer(ImageTransformer):
         image_size: int | None = None,
         max_descriptors: int = 100_000,
         image_shape: Sequence[int] | None = None,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -105,7 +106,7 @@ class BoVWTransformer(ImageTransformer):
         self.verbose = verbose
 
     @one_blas_thread()  # Rounding depends on the threads, and would change the k-means result.
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Samples, y: object = None) -> Self:
         """Learn the vocabulary from a bounded sample of the images ``X``. ``y`` is ignored."""
         self._check_parameters()
         random_state = check_random_state(self.random_state)

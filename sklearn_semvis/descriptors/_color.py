@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from .._utils import check_choice, check_number, kernel
+from .._utils import check_choice, check_number, kernel, read_only
 from ..images import ImageLike, read_image
 from ._base import ImageTransformer
 
@@ -93,9 +93,7 @@ class ColorHistTransformer(ImageTransformer):
         count, bins = COUNTERS[self.color_space], f32(self.bins)
         channels, cells = np.empty((3, CHUNK), np.float32), np.empty(CHUNK, np.uint32)
         for row, image in zip(rows, images, strict=True):
-            values = read_image(image).reshape(-1)
-            values.flags.writeable = False  # numba would compile again for a writeable array.
-            count(values, bins, channels, cells, counts, row)
+            count(read_only(read_image(image).reshape(-1)), bins, channels, cells, counts, row)
         return rows
 
 

@@ -1,14 +1,14 @@
 """Fisher vectors of edges and colours, with their positions in the image."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils import check_number, one_blas_thread
-from ..images import ImageLike, check_images, read_image
+from .._utils import Seed, check_number, one_blas_thread
+from ..images import ImageLike, Samples, check_images, read_image
 from ._base import ImageTransformer
 from ._cues import CUES
 from ._mixture import Mixture, moments, symmetric_axes, with_squares
@@ -72,7 +72,7 @@ class FisherVectorTransformer(ImageTransformer):
         image_size: int = 96,
         mirror_weight: float = 0.7,
         image_shape: Sequence[int] | None = None,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -86,7 +86,7 @@ class FisherVectorTransformer(ImageTransformer):
         self.verbose = verbose
 
     @one_blas_thread()  # Rounding depends on the threads, and would change the k-means result.
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Samples, y: object = None) -> Self:
         """Learn the mixtures from at most 500 of the images ``X``. ``y`` is ignored."""
         self._check_parameters()
         images = check_images(X, self.image_shape)

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import descriptors
 from .._utils import RUNNING_OPTIONS, content_key, sample_rows, unfreeze, with_options
+from ..images import ImageLike
 from ._base import ImageTransformer
 from ._describe import as_input, on_readable
 
@@ -23,14 +24,14 @@ FIT_SAMPLE = 4000
 class FrozenExtractor(FrozenEstimator):
     """A fitted extractor that ``clone`` and ``fit`` leave as it is, with or without labels."""
 
-    def fit(self, X: Any, y: Any = None, *args: Any, **kwargs: Any) -> Self:
+    def fit(self, X: object, y: object = None, *args: object, **kwargs: object) -> Self:
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
 
-def is_fitted(extractor: Any) -> bool:
+def is_fitted(extractor: BaseEstimator) -> bool:
     if not isinstance(extractor, BaseEstimator) or not hasattr(extractor, "transform"):
         raise TypeError(
             f"Expected a scikit-learn transformer such as GISTTransformer(), not {extractor!r}. "
@@ -44,7 +45,7 @@ def is_fitted(extractor: Any) -> bool:
     return True
 
 
-def freeze(fitted: Any) -> FrozenExtractor:
+def freeze(fitted: BaseEstimator) -> FrozenExtractor:
     """A frozen copy, which a later change to the caller's object does not reach."""
     if isinstance(fitted, FrozenExtractor):
         return fitted
@@ -54,7 +55,7 @@ def freeze(fitted: Any) -> FrozenExtractor:
 
 
 def fit_extractor(
-    extractor: Any, images: Sequence[Any], labels: np.ndarray, n_jobs: int | None
+    extractor: BaseEstimator, images: Sequence[ImageLike], labels: np.ndarray, n_jobs: int | None
 ) -> FrozenExtractor:
     """Freeze ``extractor``. One that needs it is first fitted on a seeded sample."""
     if is_fitted(extractor):
@@ -73,7 +74,7 @@ def fit_extractor(
     return FrozenExtractor(with_options(fitted, n_jobs=getattr(extractor, "n_jobs", None)))
 
 
-def is_same_extractor(frozen: FrozenExtractor | None, other: Any) -> bool:
+def is_same_extractor(frozen: FrozenExtractor | None, other: BaseEstimator) -> bool:
     """Whether ``other`` is ``frozen``, or an unfitted estimator with the same parameters."""
     mine, theirs, fitted = unfreeze(frozen), unfreeze(other), is_fitted(other)
     if mine is theirs or type(mine) is not type(theirs):
@@ -103,7 +104,7 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def to_plain(extractor: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
+def to_plain(extractor: BaseEstimator) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
     """A built-in extractor as JSON and arrays, or None for one that holds a user's code."""
     extractor = unfreeze(extractor)
     name = type(extractor).__name__

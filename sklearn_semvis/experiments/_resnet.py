@@ -11,8 +11,8 @@ from sklearn.utils import Tags, check_consistent_length, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._utils import as_generator, check_number, progress_bar, resolve_device
-from ..images import check_images, read_image
+from .._utils import Seed, as_generator, check_number, progress_bar, resolve_device
+from ..images import Samples, check_images, read_image
 
 _SIZE = 32
 _SHIFT = 4
@@ -76,7 +76,7 @@ class ResNet32Classifier(ClassifierMixin, BaseEstimator):
         mixed_precision: bool = False,
         image_shape: tuple[int, ...] | None = None,
         device: str | None = None,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
         verbose: bool = False,
     ) -> None:
         self.n_epochs = n_epochs
@@ -89,7 +89,7 @@ class ResNet32Classifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(self, X: Samples, y: ArrayLike) -> Self:
         """Train on the images ``X`` and their classes ``y``."""
         from ._resnet_network import make_network, torch
 
@@ -116,7 +116,7 @@ class ResNet32Classifier(ClassifierMixin, BaseEstimator):
         self.classes_ = classes
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Samples) -> np.ndarray:
         """The probability of each class for each image, in the order of ``classes_``."""
         check_is_fitted(self, "network_")
         from ._resnet_network import torch
@@ -132,7 +132,7 @@ class ResNet32Classifier(ClassifierMixin, BaseEstimator):
                 probabilities[rows] = scores.cpu().double().softmax(dim=1).numpy()
         return probabilities
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Samples) -> np.ndarray:
         """The likeliest class of each image."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]

@@ -11,6 +11,7 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._utils import (
     Cache,
@@ -54,7 +55,9 @@ class PoolJob:
     checksums: np.ndarray | None = None
     known: Store | None = None
 
-    def run(self, extractor: Any, write: Callable[[Described], object], first: int = 0) -> None:
+    def run(
+        self, extractor: BaseEstimator, write: Callable[[Described], object], first: int = 0
+    ) -> None:
         """Describe the images from number ``first`` on, and ``write`` each shard's."""
         extractor = unfreeze(extractor)
         n_jobs = getattr(extractor, "n_jobs", None) if self.n_jobs is None else self.n_jobs
@@ -65,7 +68,7 @@ class PoolJob:
         with progress_bar(None, "Describing the pool", shown=self.verbose, **counts) as bar:
             job.run(self.images, size, lambda part: write(self._checked(part)), bar.update, first)
 
-    def fill(self, extractor: Any, writer: "PoolWriter") -> None:
+    def fill(self, extractor: BaseEstimator, writer: "PoolWriter") -> None:
         """Write the shards that ``writer`` lacks, which list their images."""
         shard_of = partial(image_shard, images=self.images, labels=self.labels)
         self.run(extractor, lambda described: writer.write(shard_of(described)), writer.n_done)
@@ -83,7 +86,7 @@ class PoolJob:
             message = f"Skipped {counts} images as unreadable: see pool.skipped."
             warnings.warn(message, SkippedImagesWarning, stacklevel=3)
 
-    def _shard_size(self, extractor: Any) -> int:
+    def _shard_size(self, extractor: BaseEstimator) -> int:
         """Small enough that an interruption loses little, and large enough to make few files."""
         width = getattr(extractor, "_n_features_out", 2048)
         kept_bytes = getattr(source_image(self.images[0]), "nbytes", 0)  # Of an image in memory.
@@ -254,7 +257,7 @@ def adding(base: LabelledStore, name: str | None = None) -> Iterator[PoolWriter]
 
 
 def store_images(
-    job: PoolJob, extractor: Any, root: Path | None, metric: str
+    job: PoolJob, extractor: BaseEstimator, root: Path | None, metric: str
 ) -> tuple[LabelledStore, FrozenExtractor]:
     with building(root, metric) as writer:
         record, frozen = None, None

@@ -10,9 +10,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Bunch
 
 from .._utils import (
     Arrays,
@@ -80,7 +81,10 @@ def _open_cached(cache: Cache, path: Path) -> DiskStore | None:
 
 
 def describe_again(
-    job: PoolJob, extractor: Any, consume: Callable[[np.ndarray, np.ndarray], object], first: int
+    job: PoolJob,
+    extractor: BaseEstimator,
+    consume: Callable[[np.ndarray, np.ndarray], object],
+    first: int,
 ) -> None:
     """Call ``consume(features, labels)`` on each shard of a pool's images. None may be lost."""
 
@@ -146,7 +150,7 @@ class FolderRecipe:
     """The store of ``list_images(folder)``. It takes the rows of the folder's former store."""
 
     def __init__(
-        self, folder: Path, list_images: Callable[[Path], Any], extractor: FrozenExtractor
+        self, folder: Path, list_images: Callable[[Path], Bunch], extractor: FrozenExtractor
     ) -> None:
         self.folder, self.list_images, self.extractor = folder, list_images, extractor
         self.key: Key = ()
@@ -199,7 +203,9 @@ class FolderRecipe:
         return self.cache.arrays(("checksums", key), read_all)["crc"]
 
 
-def fit_to_store(store: LabelledStore, extractor: Any, n_jobs: int | None) -> FrozenExtractor:
+def fit_to_store(
+    store: LabelledStore, extractor: BaseEstimator, n_jobs: int | None
+) -> FrozenExtractor:
     """Fit an extractor to a store's images. All processes share one fit of a built-in extractor."""
 
     def fit() -> FrozenExtractor:

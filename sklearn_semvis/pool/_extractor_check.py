@@ -68,9 +68,8 @@ def _agreement(rows: np.ndarray, pairs: np.ndarray) -> tuple[float, float]:
     columns = np.ascontiguousarray(rows.T)
     product = np.vdot(columns[pairs[0]], columns[pairs[1]]) / (len(rows) * pairs.shape[1])
     chance = -np.square(rows).mean() / (rows.shape[1] - 1)
-    return float(product - chance), float(
-        np.sqrt(_squared_correlations(rows).mean() / pairs.shape[1])
-    )
+    error = np.sqrt(_squared_correlations(rows).mean() / pairs.shape[1])
+    return float(product - chance), float(error)
 
 
 def _learn_pairs(store: LabelledStore) -> Arrays:
@@ -126,10 +125,8 @@ def _is_foreign(X: np.ndarray, learned: Arrays) -> bool:
         if abs(agreement) > SIGNIFICANT * error:
             return False
     ranks = _ranks(rows)
-    if (
-        _standardised(ranks.mean(axis=0), axis=0) @ learned["profile"]
-        > SIGNIFICANT * ranks.shape[1] ** 0.5
-    ):
+    profile = _standardised(ranks.mean(axis=0), axis=0)
+    if profile @ learned["profile"] > SIGNIFICANT * ranks.shape[1] ** 0.5:
         return False
 
     # If the pool leaves columns unused, it cannot judge rows that are denser or much sparser.
@@ -140,10 +137,8 @@ def _is_foreign(X: np.ndarray, learned: Arrays) -> bool:
     # Images in arbitrary colours, such as clip art, fill a histogram's bins at random and so look
     # shuffled. Unlike shuffled photos, they do not resemble one another.
     sparse = learned["active"][0] < 0.9 * rows.shape[1]
-    if (
-        sparse
-        and _similarity(ranks) < KEPT_SIMILARITY * learned["similarity"][0] - SIMILARITY_SLACK
-    ):
+    least_similarity = KEPT_SIMILARITY * learned["similarity"][0] - SIMILARITY_SLACK
+    if sparse and _similarity(ranks) < least_similarity:
         return False
 
     # The agreement of few, sparse or similar rows can fall this far short by chance alone.

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._utils import Cache, MemoryCache, unfreeze, with_options
 from ..descriptors import (
@@ -25,7 +26,7 @@ from ._stores import DiskStore
 PROBE_SIZE = 4
 
 
-def rows_of(extractor: Any, inputs: Any) -> np.ndarray:
+def rows_of(extractor: BaseEstimator, inputs: Any) -> np.ndarray:
     """The float32 rows of a list of images, or of a matrix, which the extractor may overwrite."""
     given = inputs.copy() if isinstance(inputs, np.ndarray) else as_input(extractor, inputs)
     return as_rows(extractor.transform(given), len(inputs))
@@ -39,7 +40,7 @@ def reproduces(
     return is_same_model(transform, inputs[:PROBE_SIZE], stored)
 
 
-def adopt_extractor(given: Any, store: DiskStore) -> FrozenExtractor:
+def adopt_extractor(given: BaseEstimator, store: DiskStore) -> FrozenExtractor:
     """Freeze the extractor passed to ``open``, unless the pool was built with another."""
     record = store.manifest["extractor"]
     if (frozen := extractor_of(store, getattr(given, "device", None))) is not None:

@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import Bunch
 
 from .._utils import (
     Arrays,
@@ -20,7 +23,7 @@ from .._utils import (
     with_options,
 )
 from ..descriptors import FrozenExtractor, freeze, is_fitted, is_same_extractor
-from ..images import are_images, check_images
+from ..images import ImageLike, Samples, are_images, check_images
 from ..neighbors import kneighbors
 from ..store import DamagedPoolError, Shard, SkippedImage, Store, StoredShard
 from ._build import PoolJob, adding, building, new_images, store_images
@@ -66,10 +69,10 @@ class BackgroundPool:
     @classmethod
     def build(
         cls,
-        images: Any,
-        labels: Any,
+        images: Samples,
+        labels: ArrayLike,
         *,
-        extractor: Any,
+        extractor: BaseEstimator,
         path: PathLike | None = None,
         metric: str = "auto",
         shard_size: int | None = None,
@@ -146,7 +149,7 @@ class BackgroundPool:
 
     @classmethod
     def open(
-        cls, path: PathLike, *, extractor: Any = None, device: str | None = None
+        cls, path: PathLike, *, extractor: BaseEstimator | None = None, device: str | None = None
     ) -> "BackgroundPool":
         """Open a pool on disk, and check its files. Nothing is unpickled.
 
@@ -170,7 +173,12 @@ class BackgroundPool:
         return cls(store, adopt_extractor(extractor, store))
 
     def add(
-        self, images: Any, labels: Any, *, n_jobs: int | None = None, verbose: bool = False
+        self,
+        images: Samples,
+        labels: ArrayLike,
+        *,
+        n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> "BackgroundPool":
         """Give a pool with more rows. This one, and models that use it, stay as they are.
 
@@ -220,7 +228,7 @@ class BackgroundPool:
         return pool
 
     def with_extractor(
-        self, extractor: Any, *, n_jobs: int | None = None, verbose: bool = False
+        self, extractor: BaseEstimator, *, n_jobs: int | None = None, verbose: bool = False
     ) -> "BackgroundPool":
         """Give the same images under another descriptor, which is computed once and cached.
 
@@ -250,7 +258,7 @@ class BackgroundPool:
 
     def map_features(
         self,
-        transformer: Any,
+        transformer: BaseEstimator,
         *,
         metric: str = "auto",
         n_jobs: int | None = None,
@@ -332,7 +340,7 @@ class BackgroundPool:
         )
         return self._read(search, queries, n_neighbors)
 
-    def check_features(self, X: Any, *, check: bool = True) -> np.ndarray:
+    def check_features(self, X: ArrayLike, *, check: bool = True) -> np.ndarray:
         """Give ``X`` as float32, unless its width, values or columns do not suit this pool."""
         queries = check_queries(X, self.n_features, self.metric)
         if check:
@@ -360,7 +368,7 @@ class BackgroundPool:
         return self._extractor
 
     @property
-    def images(self) -> Sequence[Any] | None:
+    def images(self) -> Sequence[ImageLike] | None:
         """Each row's image, unless some rows came as features."""
         return self._image_store().images
 
@@ -436,7 +444,7 @@ class BackgroundPool:
     def __hash__(self) -> int:
         return hash(self.fingerprint)
 
-    def __deepcopy__(self, memo: Any = None) -> "BackgroundPool":
+    def __deepcopy__(self, memo: object = None) -> "BackgroundPool":
         return self
 
     __copy__ = __sklearn_clone__ = __deepcopy__
@@ -482,8 +490,8 @@ class BackgroundPool:
 
 def folder_pool(
     folder: Path,
-    list_images: Callable[[Path], Any],
-    extractor: Any,
+    list_images: Callable[[Path], Bunch],
+    extractor: BaseEstimator,
     *,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -499,7 +507,7 @@ def folder_pool(
     return BackgroundPool(store, recipe.extractor, recipe=recipe)
 
 
-def open_pool(background: Any) -> BackgroundPool:
+def open_pool(background: "BackgroundPool | PathLike") -> BackgroundPool:
     """The pool, or the pool at this path."""
     if isinstance(background, BackgroundPool):
         return background

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._utils import Arrays, Key, content_key, row_blocks, unfreeze
 from ..descriptors import is_same_extractor
@@ -28,7 +29,7 @@ class PoolReader:
     """
 
     def __init__(
-        self, pool: BackgroundPool, extractor: Any, n_jobs: int | None, verbose: bool
+        self, pool: BackgroundPool, extractor: BaseEstimator, n_jobs: int | None, verbose: bool
     ) -> None:
         self.pool, self.n_jobs, self._verbose = pool, n_jobs, verbose
         self.is_stored = extractor is None or is_same_extractor(pool.extractor, extractor)
