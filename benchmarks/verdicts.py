@@ -2,7 +2,9 @@
 
 Each model is fitted on random classes of a set, and measured on all pairs of the other classes. The
 calibration's constants come from the seven sets, and never saw the five other kinds. The pool is
-the Tiny ImageNet sample, so its crops are left out for the methods that use it.
+the Tiny ImageNet sample, so its crops are left out for the methods that use it. A draw is in range
+from 0.5% to 10%, or with under ten classes up to 15%. Uneven classes are one large one, of up to
+270 images, beside others of two.
 """
 
 from itertools import product
@@ -20,7 +22,7 @@ from ._sets import SETS
 
 ASKED = 0.05
 DRAWS = {"deep-learned": 5, "best": 2, "imagenet-ch": 2}
-CASES = "Half, 24 or more", "Ten", "Ten, uneven", "Four"
+CASES = "Half, 24 or more", "Ten", "Up to ten, uneven", "Four"
 
 
 def splits(name, case, method):
@@ -28,7 +30,7 @@ def splits(name, case, method):
     X = rows if method == "deep-learned" else images
     n_classes = {"Half": (y.max() + 1) // 2, "Ten": 10, "Four": 4}[case.partition(",")[0]]
     for seed in range(100, 100 + DRAWS[method]):
-        if case == "Ten, uneven":
+        if case == "Up to ten, uneven":
             yield from uneven_classes(name, seed, as_rows=method == "deep-learned")
         elif (known := some_classes(y, n_classes, seed)) is not None:
             train = np.flatnonzero(known)[sample_per_class(y[known], 20, np.random.default_rng(0))]
@@ -50,9 +52,11 @@ def trial(model, X, y, X_new, y_new):
     return True, real, found, low <= real <= high
 
 
-def cells(title, trials, is_few):
-    answers, real, found, covered = np.array(trials)[[trial[0] for trial in trials]].T
-    within = real <= 0.15 if is_few else (real >= 0.005) & (real <= 0.1)
+def cells(title, trials, n_classes):
+    is_answered = [answers for answers, *_ in trials]
+    answers, real, found, covered = np.array(trials)[is_answered].T
+    is_few = np.less(n_classes, 10)[is_answered]
+    within = np.where(is_few, real <= 0.15, (real >= 0.005) & (real <= 0.1))
     low, middle, high = 100 * np.quantile(real, [0, 0.5, 1])
     print(title, "intervals cover", covered.mean(), (100 * np.sort(real)).round(1))
     return {
@@ -68,11 +72,11 @@ def run():
         model = make_method(method, None if is_deep else background(), n_jobs=-1)
         row = {"Method": f"`{method}`", "Classes": case + ", no labels" * (not labelled)}
         for title, names in ("Seven sets", SETS), ("Other kinds", UNTUNED[: 4 + is_deep]):
-            trials = [
-                trial(model, X, y if labelled else None, *new)
-                for name in names
-                for X, y, *new in splits(name, case, method)
-            ]
+            trials, n_classes = [], []
+            for name in names:
+                for X, y, *new in splits(name, case, method):
+                    trials.append(trial(model, X, y if labelled else None, *new))
+                    n_classes.append(len(set(y)))
             if any(answers for answers, *_ in trials):
-                row |= cells(title, trials, case == "Four")
+                row |= cells(title, trials, n_classes)
         yield row
