@@ -42,6 +42,7 @@ class FusedTransformer(ImageTransformer):
 
     def fit(self, X: Samples, y: object = None) -> Self:
         """Record each network's weights and precision, which are then kept. Nothing is learned."""
+        self.__dict__.pop("networks_", None)
         self.networks_ = [clone(network).fit(X) for network in self.parts()]
         return self
 
@@ -54,6 +55,9 @@ class FusedTransformer(ImageTransformer):
     def parts(self) -> list[LayerTransformer]:
         """The transformer of each network, as it runs here."""
         networks = getattr(self, "networks_", self.networks)
+        is_list = isinstance(networks, list | tuple) and len(networks) > 0
+        if not (is_list and all(isinstance(each, LayerTransformer) for each in networks)):
+            raise ValueError(f"networks must be a list of LayerTransformer, not {networks!r:.80}.")
         options = {"device": self.device, "image_shape": self.image_shape, "n_jobs": self.n_jobs}
         return [with_options(network, **options) for network in networks]
 

@@ -18,7 +18,7 @@ from ._leaks import without_copies_or_outliers
 
 
 class LearnedDistance(BaseDistance):
-    """A subclass also takes ``cv`` and ``random_state``, and implements ``_learn``."""
+    """A subclass also takes ``cv`` and ``random_state``, and implements the abstract methods."""
 
     cv: int | None
     random_state: Seed
@@ -29,11 +29,16 @@ class LearnedDistance(BaseDistance):
         return tags
 
     @abstractmethod
+    def _check_parameters(self, X: np.ndarray) -> None:
+        """Refuse parameters that are wrong, or that do not suit ``X``."""
+
+    @abstractmethod
     def _learn(self, X: np.ndarray, labels: Labels) -> Self:
         """Learn the steps from labels that have pairs of both kinds."""
 
     def _fit(self, X: np.ndarray, y: Target) -> LabelledPairs:  # type: ignore[override]
         check_number(self.cv, "cv", 2, also=[None])
+        self._check_parameters(X)
         X, labels = without_copies_or_outliers(X, as_labels(y), self.n_jobs)
         self._learn(X, require_pairs(labels))
         rng = as_generator(self.random_state)
@@ -42,6 +47,7 @@ class LearnedDistance(BaseDistance):
         return rescaled_pairs(X, labels, folds, models, self._embedding, rng)
 
     def _fit_steps(self, X: np.ndarray, y: Target) -> None:  # type: ignore[override]
+        self._check_parameters(X)
         self._learn(*without_copies_or_outliers(X, as_labels(y), self.n_jobs))
 
 

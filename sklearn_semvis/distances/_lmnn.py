@@ -13,9 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._utils import Seed, as_generator, check_number, kernel, one_blas_thread, row_blocks
 from ..metrics import all_pairs, pair_auc
-from ..model_selection import ClassLabels, Labels, Target, disjoint_folds
+from ..model_selection import ClassLabels, Labels, disjoint_folds
 from ..pairwise import pairwise_distances
-from ._calibration import LabelledPairs
 from ._learned import LearnedDistance
 from ._plain import run, step
 
@@ -127,7 +126,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
         linear = self._steps[1]
         return linear["axes"] if "axes" in linear else run([linear], np.eye(len(self.mean_))).T
 
-    def _fit(self, X: np.ndarray, y: Target) -> LabelledPairs:  # type: ignore[override]
+    def _check_parameters(self, X: np.ndarray) -> None:
         check_number(self.n_neighbors, "n_neighbors", 1)
         check_number(self.n_components, "n_components", 1, also=[None])
         check_number(self.alpha, "alpha", 0.0, also=["auto"])
@@ -144,7 +143,6 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
                 f"LMNN learns at most {MAX_DIRECTIONS} directions, and this would take "
                 f"{min(width, len(X))}. Set n_components, for example to 100."
             )
-        return super()._fit(X, y)
 
     def _fold_model(self) -> Self:
         return clone(self).set_params(alpha=self.alpha_)
@@ -158,9 +156,8 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, LearnedDistance):
             for k, alpha in enumerate(_ALPHAS):
                 # Telling the candidates apart takes only a rough fit.
                 model = clone(self).set_params(alpha=alpha, tol=10 * self.tol)
-                distances = (
-                    model._learn(X[train], labels.subset(train))._embedding(X[test]).pairwise()
-                )
+                model._learn(X[train], labels.subset(train))
+                distances = model._embedding(X[test]).pairwise()
                 scores[k] += pair_auc(*all_pairs(distances, labels.codes[test])) / len(folds)
         return _ALPHAS[np.argmax(scores >= scores.max() - _AUC_MARGIN)]
 
@@ -281,11 +278,8 @@ def _weigh_impostors(
             distances[j] = distance if other_codes[j] != code else real(_SAME_CLASS_DISTANCE)
             weights[j] = 0
         for k in range(len(perimeters)):
-            own, theirs, their_counts = (
-                perimeters[k, i],
-                perimeters[k, i + 1 :],
-                n_impostors[k, i + 1 :],
-            )
+            own, theirs = perimeters[k, i], perimeters[k, i + 1 :]
+            their_counts = n_impostors[k, i + 1 :]
             hinge, count = real(0), real(0)
             for j in range(len(weights)):
                 in_own, in_theirs = real(distances[j] < own), real(distances[j] < theirs[j])

@@ -122,7 +122,7 @@ class MaxMarginDistance(OptionalTransformMixin, OneToOneFeatureMixin, LearnedDis
     def _has_transform(self) -> bool:
         return bool(self.positive)
 
-    def _fit(self, X: np.ndarray, y: Target) -> LabelledPairs:  # type: ignore[override]
+    def _check_parameters(self, X: np.ndarray) -> None:
         check_number(self.C, "C", 1e-12)
         check_number(self.tol, "tol", 0.0)
         check_number(self.max_iter, "max_iter", 1)
@@ -134,6 +134,8 @@ class MaxMarginDistance(OptionalTransformMixin, OneToOneFeatureMixin, LearnedDis
                 "sklearn.preprocessing.Normalizer before metric='l2'."
             )
         check_features(X, resolve_metric(self.metric, X, signed="l2"))
+
+    def _fit(self, X: np.ndarray, y: Target) -> LabelledPairs:  # type: ignore[override]
         pairs = super()._fit(X, y)
         if not self.weights_.any():
             warnings.warn(

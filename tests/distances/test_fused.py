@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn.frozen import FrozenEstimator
 
 import sklearn_semvis as sv
-from sklearn_semvis.descriptors import LayerTransformer
+from sklearn_semvis.descriptors import FusedTransformer, LayerTransformer
 from sklearn_semvis.images import _read
 from sklearn_semvis.networks import Network
 from sklearn_semvis.networks._patches import Preprocessing, View
@@ -37,6 +37,15 @@ def test_its_rows_are_those_of_each_network_alone(models, fitted):
     from_rows = sv.DeepDistance(model=models).fit(alone, y)
     assert_allclose(from_rows.transform(IMAGES), fitted.transform(alone), atol=1e-6)
     assert fitted.weights_.shape == (14,) and fitted.precision_ == ["int8", "int8"]
+
+
+def test_a_new_fit_of_the_descriptor_takes_its_new_networks(models):
+    first, second = map(LayerTransformer, models)
+    fused = FusedTransformer([first]).fit(IMAGES).set_params(networks=[second]).fit(IMAGES)
+    assert_array_equal(fused.transform(IMAGES), second.transform(IMAGES))
+    for wrong in [], models, first:
+        with pytest.raises(ValueError, match="a list of LayerTransformer"):
+            FusedTransformer(wrong).transform(IMAGES)
 
 
 def test_a_list_of_one_network_is_that_network(models):

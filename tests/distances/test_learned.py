@@ -22,6 +22,12 @@ def test_small_classes_are_used_as_far_as_they_go(model, sizes):
     assert model.predict_pairs(X[[0, 0]], X[[0, -1]]).tolist() == [True, False]
 
 
+@pytest.mark.parametrize("model", [sv.LMNN(max_iter=0), sv.MaxMarginDistance(max_iter=0)], ids=repr)
+def test_a_job_that_fits_only_folds_refuses_a_bad_parameter(model):
+    with pytest.raises(ValueError, match="max_iter must be"):
+        sv.audit(*classes_in_noise(), model=model)
+
+
 @every_learner
 def test_labels_without_both_kinds_of_pair_are_refused(model):
     X, y = classes_in_noise()

@@ -40,6 +40,14 @@ def test_images_of_the_pools_categories_get_the_plain_probabilities():
     assert sum(c.contribution for c in why.together + why.apart) == pytest.approx(why.distance)
 
 
+def test_a_fit_without_a_threshold_is_adapted_too():
+    train = labelled(2, 30, 8)[0] + 8
+    model = sv.ImageNetDistance(pool_of(*labelled(1, 60)), classifier=LinearDiscriminantAnalysis())
+    fold = sv.distances.fit_model(model, train, None, as_fold=True).model
+    assert fold.adapted_
+    assert_allclose(fold.transform(train), model.fit(train).transform(train))
+
+
 @pytest.mark.parametrize("with_labels", [True, False])
 def test_scores_are_adapted_to_other_categories(with_labels):
     pool, (train, classes), test = pool_of(*labelled(1, 60)), labelled(2, 30, 8), labelled(3, 40, 6)

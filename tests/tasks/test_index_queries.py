@@ -20,7 +20,7 @@ from sklearn_semvis.descriptors import LayerTransformer
 from sklearn_semvis.images import Crop
 from sklearn_semvis.networks import Network
 from sklearn_semvis.tasks._index import _model, _ranking, _update
-from tests.networks import WIDTH, python, save_dinov2, save_siglip
+from tests.networks import WIDTH, python, save_dinov2, save_siglip, save_timm_vit
 from tests.pool.helpers import pictures, save
 from tests.tasks.collection import assert_ranks_like, images_in, quick_model, settle
 from tests.tasks.test_index_search import as_images, read_back
@@ -72,6 +72,13 @@ def assert_matches_like(index, siglip, monkeypatch):
     assert_allclose(distances, np.sort(true), atol=1e-4)
     columns = np.vectorize(index.paths.index)(paths)
     assert_allclose(distances, np.take_along_axis(true, columns, 1), atol=1e-4)
+
+
+def test_rows_that_list_categories_do_not_smooth_a_search_with_words(index, siglip, tmp_path):
+    classifier = sv.ImageNetClassifier(save_timm_vit(tmp_path / "vit", n_classes=21843))
+    model = sv.ImageNetDistance(classifier=classifier, adapt=False)
+    other = ImageIndex.build(index.folder, tmp_path / "other", model=model, text=siglip)
+    assert_allclose(other.search_text(TEXTS)[0], index.search_text(TEXTS)[0], atol=1e-6)
 
 
 def test_words_follow_the_folder(index, folder, siglip, monkeypatch):

@@ -284,15 +284,13 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         return (self._pretrained or self._plain(self._transform_steps())).steps
 
     def _fit(self, X: np.ndarray, y: Any) -> LabelledPairs | Calibration | None:
-        if self._has_network:
-            return self._fit_steps(X, y)
-        if self.background is None:
+        if self.background is None and not self._has_network:
             distinct = ~are_repeats(X, ClassLabels(y), self.n_jobs)
             self._fit_steps(X[distinct], y[distinct])
             return self._held_out_pairs(self._features(X[distinct]), ClassLabels(y[distinct]))
-        self._fit_steps(X, y)
+        held_out = self._fit_steps(X, y)
         if self.classifier_ is not None:
-            return self._adapt(X, y)
+            return held_out
         if has_enough_classes(y):
             return None  # Nothing was learned from these labels, so the training pairs serve.
         rows, labels = np.arange(len(self.pool_)), ClassLabels(self.pool_.codes)
@@ -378,10 +376,11 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         self._pretrained, self._semantic = distance, measure and imagenet_distances(measure)
         return pairs
 
-    def _fit_steps(self, X: np.ndarray, y: Target | None) -> LabelledPairs | None:
+    def _fit_steps(self, X: np.ndarray, y: Target | None) -> LabelledPairs | Calibration | None:
         check_choice(self.method, "method", ("histogram", *MEASURES))
         check_number(self.n_neighbors, "n_neighbors", 1, also=["auto"])
-        self._pretrained, self.histogram_share_ = None, 1.0
+        self._pretrained = self._semantic = self.classifier_ = self.projection_ = None
+        self.adapted_, self.histogram_share_ = False, 1.0
         if self._has_network:
             return self._fit_pretrained(X, y)
         pool = self._pool(X, y)
@@ -392,7 +391,6 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         if self.n_neighbors_ > len(pool):
             raise ValueError(f"n_neighbors={k} is over the pool's size (n_samples = {len(pool)}).")
 
-        self._semantic = None
         if self.method != "histogram":
             taxonomy = Taxonomy.wordnet() if self.taxonomy is None else self.taxonomy
             options = self.method, taxonomy, self.mapping, self.zero_diagonal
@@ -402,11 +400,11 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
                 "Set classifier or projection, not both: a classifier needs no search."
             )
         self._features(X[:1] if isinstance(X, ImageArray) else X)  # Unsuitable input fails here.
-        self.classifier_, self.adapted_ = None, False
-        self.projection_, self._searched = None, pool
+        self._searched = pool
         if self.classifier is not None:
             self.classifier_ = self._fit_classifier(X)
             self._classifying = probability_steps(self.classifier_, pool)
+            return None if self.background is None else self._adapt(X, y)
         if self.projection is not None:
             self.projection_ = self._fitted_projection(X, None if isinstance(y, PairLabels) else y)
             # This distance looks for leaks itself, and it projects the pool's own rows too.

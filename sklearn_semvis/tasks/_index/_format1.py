@@ -13,7 +13,7 @@ FIELDS = {"catalogue": {"entries": StoredFile, "names": StoredFile}, "others": S
 
 
 class LabelledShard(StoredShard):
-    """It holds each row's key as a pool's shard holds a label."""
+    """A shard of format 1, which holds each row's key as a pool's shard holds a label."""
 
     def keys(self) -> np.ndarray:
         arrays = self.records("classes", "codes")

@@ -14,7 +14,7 @@ import numpy as np
 from ..._utils import check_number, unit_rows
 from ...images import ImageLike, Raster, check_images
 from ...store import ImageJob, SkippedImage, SkippedImagesWarning, StoredFile
-from ._model import Json, Model, network_name, network_steps
+from ._model import Json, Model, network_name
 from ._ranking import Ranking, Results
 from ._state import FORMAT, IMAGES, TEXT, Hit, State
 from ._update import Changes, Source, Update
@@ -256,15 +256,14 @@ class ImageIndex:
                     "index.update(text=True), or run `semvis index` again with --text."
                 )
             ranking = self._ranking(state, TEXT, n_neighbors, among)
-            X = self._model_of(state, TEXT).text_rows(list(texts), self.device)
-            return ranking.by_texts(X, with_main=bool(network_steps(state.sets[IMAGES]["model"])))
+            return ranking.by_texts(self._model_of(state, TEXT).text_rows(list(texts), self.device))
 
         return self._read(search)
 
     def search_examples(
         self, like: Any, unlike: Any = (), n_neighbors: int | None = None, *, among: Among = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Find more images like some, and unlike others. These and their copies are left out.
+        """Find more images like some, and unlike others. They and identical files are left out.
 
         Parameters
         ----------
@@ -389,7 +388,7 @@ class ImageIndex:
                     raise
 
     def _model_of(self, state: State, name: str) -> Model:
-        """A set's model. It is restored at first need, since an update often has none."""
+        """A set's model. It is restored at first use, since an update often does not need it."""
         record, model = state.sets[name]["model"], self._models.get(name)
         if model is None or any(model.record[key] != record[key] for key in ("name", "state")):
             # After another process has refitted the index, the model that was given is outdated.

@@ -1,6 +1,6 @@
 """An index's model: fitting it to the collection, storing it, and recognising it again.
 
-A search only restores it, so scikit-learn is imported where a model is fitted or compared.
+A search only restores it, so scikit-learn is imported only where a model is fitted or compared.
 """
 
 import os
@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -112,18 +113,15 @@ class Model:
             return cls.restore(record, root) if has_the_name else None
         plain = _fitted(given, sample)
         probe = StoredFile.of(root, record["state"]).arrays("probe rows", "probe distances")
-        has_the_key = record.get("key") == (_utils.content_key(given) or ...)
+        has_the_key = record.get("key") and record["key"] == _utils.content_key(given)
+        is_same: bool | None
         if has_the_key or (is_stored and (plain.stored() or [None])[0] == record["plain"]):
             is_same = True
         elif probe:
-            rows, is_same = probe["probe rows"], False
+            rows, between, is_same = probe["probe rows"], probe["probe distances"], None
             with _patterns() as patterns, suppress(Exception):
-                is_same = bool(
-                    store.is_same_model(plain.rows, patterns, rows)
-                    and store.is_same_model(
-                        lambda X: plain.between(X, X), rows, probe["probe distances"]
-                    )
-                )
+                if store.is_same_model(plain.rows, patterns, rows):
+                    is_same = store.is_same_model(lambda X: plain.between(X, X), rows, between)
         else:
             is_same = has_the_name and not is_stored
         return (cls.restore(record, root) or cls(record, plain)) if is_same else None
@@ -192,7 +190,7 @@ def _text_width(step: Json) -> int:
 
 
 def network_name(model: str | os.PathLike[str]) -> str:
-    """A folder must be found from any directory."""
+    """A name on the hub as it is, and a folder as an absolute path."""
     folder = os.path.expanduser(model)
     return os.path.abspath(folder) if os.path.isdir(folder) else os.fspath(model)
 
@@ -202,8 +200,6 @@ def with_raster(images: Sequence[ImageLike], raster: Json) -> Sequence[ImageLike
 
 
 def _fitted(model: Any, sample: Sample) -> PlainDistance:
-    from sklearn.base import clone
-
     if _is_fitted(model):
         plain = distances.plain_distance(model)
         # The caller may go on to fit their model to something else.
@@ -213,10 +209,10 @@ def _fitted(model: Any, sample: Sample) -> PlainDistance:
             f"{_name(model)} learns from labels, and an index has none. Fit it on labelled images "
             "first, and pass it fitted."
         )
-    images = sample()
+    images, fit = sample(), partial(distances.fit_model, model, labels=None, as_fold=True)
     with _utils.rows_in_memory_only():
         fitted, failures = descriptors.on_readable(
-            lambda kept: clone(model).fit([images[n] for n in kept]), images
+            lambda kept: fit([images[n] for n in kept]).model, images
         )
     if fitted is None:
         raise ValueError(f"None of the images could be read. The first: {failures[0]}")

@@ -11,7 +11,9 @@ import numpy as np
 from ... import neighbors
 from ..._utils import parallel_map, row_blocks, sample_rows, unit_rows
 from ...distances import PlainDistance
+from ...pairwise import METRICS
 from ...store import Store
+from ._model import network_steps
 from ._rerank import DEPTH, reranked
 from ._state import IMAGES, State
 
@@ -22,7 +24,8 @@ Measure = Callable[[np.ndarray, np.ndarray], np.ndarray] | None  # In place of t
 _SMOOTHED = 150  # So many of a collection's best matches have their distances smoothed.
 _SMOOTHING, _RANK_SCALE = 3, 4  # The strongest edge, and the ranks over which it falls by 1 / e.
 _GREATEST_LOSS = 2  # In standard deviations of what smoothing changes.
-_RIDGE, _N_TYPICAL, _CROWD = 0.5, 256, 10
+_RIDGE, _N_TYPICAL = 0.5, 256  # The regression's penalty, and the rows that give its scale.
+_HUB_NEIGHBORS = 10  # An image's mean distance to so many neighbours shows whether it is a hub.
 _UNLIKED = -0.1  # A liked image's target is 1, and that of a typical one 0.
 
 
@@ -75,9 +78,12 @@ class Ranking:
         distances, hits = map(np.vstack, zip(*blocks, strict=True))
         return distances, hits
 
-    def by_texts(self, X: np.ndarray, with_main: bool) -> Results:
-        """The best matches of each text's row. The main set may help to say which look alike."""
-        stores, found = [self._store, *[self.state.stores[IMAGES]] * with_main], []
+    def by_texts(self, X: np.ndarray) -> Results:
+        """The best matches of each text's row, smoothed over those of them that look alike."""
+        stores, main, found = [self._store], self.state.sets[IMAGES]["model"], []
+        # The main set's rows show that too, if they are vectors that come from a network.
+        if network_steps(main) and main["plain"]["comparison"]["metric"] in METRICS:
+            stores.append(self.state.stores[IMAGES])
         for query in X[:, None]:
             (values,), (rows,) = self._nearest(query, _SMOOTHED)
             units = (unit_rows(each.take(each.find(self._store.keys[rows]))) for each in stores)
@@ -104,8 +110,8 @@ class Ranking:
         measure = None if plain.comparison["metric"] == "cosine" else weighted
         (values,), (rows,) = self._nearest(query, _SMOOTHED, measure=measure)
         between = plain.between(Y := store.take(rows), Y)
-        # An image in a crowd is near many queries, so it is moved back (Conneau et al., 2018).
-        radii = np.sort(between)[:, : _CROWD + 1].mean(axis=1)
+        # A hub is near many queries, so it is moved back (Conneau et al., 2018).
+        radii = np.sort(between)[:, : _HUB_NEIGHBORS + 1].mean(axis=1)
         values = smoothed(values + (radii.max() - radii) / 2, between)
         return self._hits([self._continued(query, values, rows, measure, np.ptp(radii) / 2)])
 
@@ -129,7 +135,7 @@ class Ranking:
         measure: Measure = None,
         recall: float = 1,
     ) -> Found:
-        """It is exact by default, since an inverted file errs on a query that is like no image."""
+        """The nearest rows, by default exactly: an index errs on a query that is like no image."""
         if not (count := min(count, len(self._store) if among is None else among.sum())):
             return np.empty((len(X), 0)), np.empty((len(X), 0), int)
         return neighbors.kneighbors(
@@ -144,9 +150,9 @@ class Ranking:
         measure: Measure = None,
         offset: float = 0,
     ) -> Found:
-        """The allowed ones of the whole collection's best ``rows``, and then of the others.
+        """The allowed ones of the collection's best ``rows``, then the nearest other allowed rows.
 
-        So a filter changes no distance. The ``offset`` keeps the others behind those ``values``.
+        So a filter changes no distance. The ``offset`` keeps the latter behind the ``values``.
         """
         others = np.ones(len(self._store), bool) if self._allowed is None else self._allowed.copy()
         is_kept, others[rows] = others[rows], False

@@ -122,7 +122,7 @@ def _uri(path: Path | None, options: str) -> str:
 
 
 class Catalogue:
-    """The table in the file ``path``, or else a temporary draft. Its size costs no memory.
+    """The SQLite table of an index's images: the file ``path``, or else a temporary draft.
 
     In a finished one the images come first, in the order of their paths. No reader shares a file
     with a writer, so locks, which a network drive may lack, are off.
@@ -204,7 +204,7 @@ class Catalogue:
 
 
 class State:
-    """It never changes. An update writes new files, and then removes those of earlier states.
+    """The index as one update left it. The next writes new files, and then removes these.
 
     Attributes
     ----------
@@ -218,10 +218,9 @@ class State:
         self.manifest = manifest = FORMAT.read(root)
         self.is_format_1 = manifest["format_version"] == 1
         self.sets: dict[str, Any] = {IMAGES: manifest} if self.is_format_1 else manifest["sets"]
-        kind = _format1.LabelledShard if self.is_format_1 else StoredShard
-        entries = (
-            _format1.catalogue_files(manifest) if self.is_format_1 else [manifest["catalogue"]]
-        )
+        kind, entries = StoredShard, [manifest["catalogue"]]
+        if self.is_format_1:
+            kind, entries = _format1.LabelledShard, _format1.catalogue_files(manifest)
         self.catalogue_files = [StoredFile.of(root, entry) for entry in entries]
         self._rows: dict[str, np.ndarray] = {}
         self.files, self.stores = list(self.catalogue_files), {}
@@ -235,7 +234,7 @@ class State:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        """That of format 1 is converted at first need, and kept in the index's cache."""
+        """The catalogue of format 1, converted at first use and kept in the index's cache."""
 
         def load(path: Path) -> Catalogue | None:
             files = (file for file in path.glob("*.sqlite") if file_checksum(file) == file.stem)
@@ -319,7 +318,7 @@ class State:
 
 
 def _manifest_checksum(root: Path) -> str | None:
-    """Its status would not do: without inode numbers, two manifests of one tick can share that."""
+    """What tells two manifests apart. Where there are no inode numbers, their status may not."""
     try:
         return file_checksum(root / FORMAT.manifest)
     except OSError:

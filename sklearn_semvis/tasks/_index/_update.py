@@ -91,7 +91,7 @@ class Source:
 
     @classmethod
     def recorded(cls, state: State, raster: Json) -> Self:
-        """What an index was built from. Of the images that are no files, it has only the keys."""
+        """What an index was built from. An image that was given in memory has only its key."""
         if not state.manifest["is_list"]:
             return cls(state.folder, state.root, raster)
         listed = [
@@ -138,7 +138,7 @@ class Source:
             yield block
 
     def digest(self) -> str:
-        """What is the same only if nothing has changed, from a pass that reads no file."""
+        """A digest of every file's name and status. No file is read for it."""
         digest = hashlib.sha256()
         for block in self.blocks():
             digest.update(_listing(block))
@@ -250,7 +250,7 @@ class _RowSet:
 def _rows_by_set(
     models: dict[str, Model], options: tuple[Any, ...], images: Sequence[ImageLike]
 ) -> np.ndarray:
-    """A field for each set. Where two models hold one network, the second finds its rows cached."""
+    """Records with a field of rows for each set. The cache lets a shared network run only once."""
     rows = {name: model.rows(images, *options) for name, model in models.items()}
     return np.rec.fromarrays(rows.values(), [(n, r.dtype, r.shape[1:]) for n, r in rows.items()])
 
@@ -279,9 +279,9 @@ class Update:
         return (source.root / FORMAT.journal).exists()
 
     def run(self, models: dict[str, Model], given: Any, text: bool | str) -> Changes:
-        """Update the sets that have ``models``. The others are made anew, and join those.
+        """Update the sets that have ``models``. Make the others anew, and add their models there.
 
-        The main set takes ``given``, which is fitted if need be, and ``text`` asks for the other.
+        A new main set takes ``given``, which is fitted if need be. ``text`` asks for the text set.
         """
         root, earlier = self.source.root, self.earlier
         with Journal.lock(root):
@@ -293,7 +293,7 @@ class Update:
                 self._check_kept(draft)
                 main = models.get(IMAGES) or self._new_model(given, draft)
                 words = models.get(TEXT) or self._new_text_model(text, main)
-                sets = {  # The main set comes last.
+                sets = {  # `_publish` needs the main set to come last.
                     name: self._row_set(name, model, name in models)
                     for name, model in [(TEXT, words), (IMAGES, main)]
                     if model
@@ -342,7 +342,7 @@ class Update:
         return draft, digest.hexdigest()[:32] if is_reliable else None
 
     def _check_kept(self, draft: Catalogue) -> None:
-        """Refuse to drop over half of the images, with both their files and their content.
+        """Refuse to drop over half of the images. One stays if its file or its content does.
 
         A mistaken path or an unplugged drive must not undo hours of work.
         """
@@ -375,11 +375,8 @@ class Update:
 
     def _new_model(self, given: Any, draft: Catalogue) -> Model:
         """``given`` or the default, once fitted, unless an interrupted build has fitted it."""
-        source, journal, sample = (
-            self.source,
-            self._journal(IMAGES),
-            partial(self.source.sample, draft),
-        )
+        source, journal = self.source, self._journal(IMAGES)
+        sample = partial(source.sample, draft)
         plan, model = journal.recall("plan"), None
         # An interrupted first build goes on under its model. A refit needs to be asked for again.
         if given is None and (self.earlier or not plan):
@@ -391,7 +388,7 @@ class Update:
         return model or Model.fit(given, sample, journal)
 
     def _new_text_model(self, text: bool | str, main: Model) -> Model | None:
-        """The one that ``text`` asks for, or else that whose rows were being added."""
+        """The model that ``text`` asks for, or else that of an interrupted addition of words."""
         journal = self._journal(TEXT)
         if text:
             return Model.restore(text_record(text, main.record, self.device, journal), journal.root)
@@ -401,10 +398,8 @@ class Update:
         journal, raster, earlier = self._journal(name), self.source.raster, Store([], "l2")
         if is_kept and self.earlier and self.earlier.manifest["raster"] == raster:
             earlier = self.earlier.stores[name]
-        plan, wanted = (
-            journal.recall("plan"),
-            {"model": model.record, "raster": raster, "is_new": not earlier},
-        )
+        plan = journal.recall("plan")
+        wanted = {"model": model.record, "raster": raster, "is_new": not earlier}
         if plan and plan["is_new"] and earlier:
             message = f"Dropped an unfinished refit to {plan['model']['name']}. The model stays."
             warnings.warn(message, stacklevel=6)
@@ -442,11 +437,10 @@ class Update:
             for window in self._windows(draft, pending):
                 for group in groups:
                     self._complete(window, group, bar.update)
+                are_lacking = sets[IMAGES].lacks(_keys(window))
                 draft.put(
                     entry._replace(stamp=0, key=0) if is_lacking else entry._replace(fault=None)
-                    for entry, is_lacking in zip(
-                        window, sets[IMAGES].lacks(_keys(window)), strict=True
-                    )
+                    for entry, is_lacking in zip(window, are_lacking, strict=True)
                 )
                 bar.update((n_done := n_done + len(window)) - bar.n)
 
@@ -467,18 +461,15 @@ class Update:
         n_threads = None if self.n_jobs is None else 1  # For each batch.
         rows = partial(_rows_by_set, models, (self.source.raster, n_threads, self.device))
         job = ImageJob(rows, not all(m.record["plain"] for m in models.values()), self.n_jobs)
-        # One file of each content is read first. If it has changed since, its twins follow.
+        # One file of each content is read first. If it has changed since, the others follow.
         images: list[Any] = list(map(self.source.image, entries))
-        tried: set[int] = set()
+        is_untried = np.array([image is not None for image in images])
         for one_of_each in True, False:
             is_lacking = np.all([each.lacks(_keys(entries)) for each in sets.values()], axis=0)
-            lacking = [
-                n
-                for n in np.flatnonzero(is_lacking).tolist()
-                if n not in tried and images[n] is not None
-            ]
+            lacking = np.flatnonzero(is_lacking & is_untried).tolist()
             firsts = {entries[n].key if one_of_each else n: n for n in reversed(lacking)}
-            tried.update(chosen := sorted(firsts.values()))
+            chosen = sorted(firsts.values())
+            is_untried[chosen] = False
             job.run([images[n] for n in chosen], _SHARD_ROWS, write, advance)
 
     def _publish(self, draft: Catalogue, listing: str | None, sets: dict[str, _RowSet]) -> Changes:
