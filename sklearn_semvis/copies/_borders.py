@@ -19,9 +19,8 @@ def inner_box(pixels: np.ndarray) -> np.ndarray:
         if widths_of is _margin and tolerance < 2 * _NOISE:
             break  # In so flat a picture, the ground is the subject.
         # How far each pixel is from the corner's colour, in units of the tolerance.
-        unlike = np.abs(part - part[:, :1, :1]).sum(axis=0, dtype=np.int16) / np.float32(
-            3 * tolerance
-        )
+        differences = np.abs(part - part[:, :1, :1]).sum(axis=0, dtype=np.int16)
+        unlike = differences / np.float32(3 * tolerance)
         found = box + np.multiply(widths_of(unlike), [1, -1, 1, -1])
         if min(found[1::2] - found[::2]) >= MIN_SIDE:
             box = found

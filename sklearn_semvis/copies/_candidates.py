@@ -1,7 +1,5 @@
 """Pairs of images that are worth comparing, since some regions or their whole pictures match."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..neighbors import neighbor_graph
@@ -14,15 +12,11 @@ _PER_IMAGE = 10  # A larger group is still joined, through its members' pairs.
 _N_GUESSES = 3
 
 
-class Candidates(NamedTuple):
-    """Pairs of images, the likeliest first, and the regions in which each pair matches best."""
+def propose(survey: Survey) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of images whose regions match, the likeliest first, and each pair's best matches.
 
-    pairs: np.ndarray  # (n_pairs, 2)
-    regions: np.ndarray  # (n_pairs, _N_GUESSES, 2), as positions among each image's regions.
-
-
-def propose(survey: Survey) -> Candidates:
-    """The likeliest copies of each of these images among the others."""
+    The latter have the shape (n_pairs, _N_GUESSES, 2), and number each image's own regions.
+    """
     rows = survey.distinct
     counts = survey.records["n_regions"][rows]
     owners = np.repeat(rows.astype(np.int32), counts)
@@ -40,11 +34,11 @@ def propose(survey: Survey) -> Candidates:
     kept = ranked[is_kept, None]
     # Every other one, since a match is usually found from both of its sides.
     best = np.minimum(starts[kept] + 2 * np.arange(_N_GUESSES), lasts[kept])
-    return Candidates(pairs[is_kept], slots[matches[order[best]]])
+    return pairs[is_kept], slots[matches[order[best]]]
 
 
 def nearest_pairs(rows: np.ndarray, limits: list[float], n_jobs: int | None) -> np.ndarray:
-    """Each row with its nearest ones, within a cosine distance for each rank. The nearest lead."""
+    """Each row and its k-th neighbour, if within ``limits[k]`` by cosine, nearest pairs first."""
     distances, found = neighbor_graph(rows, len(limits), n_probes=_N_PROBES, n_jobs=n_jobs)
     near = distances <= limits
     pairs = np.sort(np.c_[np.nonzero(near)[0], found[near]][np.argsort(distances[near])], axis=1)

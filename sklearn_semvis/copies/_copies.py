@@ -16,7 +16,7 @@ from ._versions import Match
 
 _SLACK = 0.008  # How far a map between small pictures may be out, as a share of a side.
 _ALIGNED_SIDE = 1024
-_MAX_CROSSINGS = 10  # Of a sign's outline, by any upright line or by any level one.
+_MAX_CROSSINGS = 10  # Of a symbol's outline, by any vertical line or by any horizontal one.
 _SIGMA, _CELL, _BAND_CELLS = 0.8, 8, 2**17
 # In levels: JPEG at a quality of 50 changes a plain area by up to the first, and an edge by up to
 # the second times the root of its contrast more.
@@ -34,7 +34,7 @@ def lies_within(pair: Match) -> bool:
 
 
 def might_be_copies(survey: Survey, pair: Match) -> bool:
-    """A quick test, which spares most pairs from being read in full."""
+    """A quick test at a small size, which spares most pairs from being read in full."""
     if np.abs(pair.warp - np.eye(3)).max() > _SLACK / 4:
         return lies_within(pair) or lies_within(pair.reversed)
     pictures = [Image.fromarray(survey.small(row)).convert("L") for row in pair[:2]]
@@ -48,7 +48,7 @@ def is_copy(survey: Survey, pair: Match) -> bool:
     if not lies_within(pair):
         return False
     is_whole = np.abs(box - WHOLE).max() < _SLACK
-    if not (is_whole and orientation.trace() == 2) and _is_sign(survey, pair.first):
+    if not (is_whole and orientation.trace() == 2) and _is_symbol(survey, pair.first):
         return False  # It says something else if it is cut, mirrored or turned.
     copy, kept = survey.full(pair.first), survey.full(pair.second)
     across, down = orientation.sum(axis=1).astype(int)
@@ -65,7 +65,7 @@ def is_copy(survey: Survey, pair: Match) -> bool:
 
 
 def difference(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Of two blurred planes, less what a regression puts down to the filters that resized them."""
+    """The difference of two blurred planes, less the part that unequal sharpness explains."""
     detail = (one + other - blurred(one + other, _SIGMA)) / 2
     terms = np.stack([detail, detail - blurred(detail, _SIGMA)]).reshape(2, -1)
     at_edges = np.flatnonzero(np.abs(detail) > 1)  # Compression treats faint noise otherwise.
@@ -81,7 +81,7 @@ def _box(warp: np.ndarray) -> np.ndarray:
     return np.sort(WHOLE @ warp[:2, :2].T + warp[:2, 2], axis=0)
 
 
-def _is_sign(survey: Survey, row: int) -> bool:
+def _is_symbol(survey: Survey, row: int) -> bool:
     """Whether a picture is one shape or line of text, with hard edges on a plain ground."""
     grey = survey.inner(row).sum(axis=0)
     is_dark, slopes = grey < (grey.min() + grey.max()) / 2, np.hypot(*np.gradient(grey))
@@ -91,7 +91,7 @@ def _is_sign(survey: Survey, row: int) -> bool:
 
 
 def _has_added_band(survey: Survey, row: int, box: np.ndarray) -> bool:
-    """Whether a photo lies in a frame or above a caption. The bare photo is then the original."""
+    """Whether this image is the ``box`` plus a frame or a caption. The box is then the original."""
     small = survey.small(row).astype(np.int16)
     (left, top), (right, bottom) = np.rint(box.clip(0, 1) * small.shape[1::-1]).astype(int)
     is_outside = np.ones(small.shape[:2], bool)

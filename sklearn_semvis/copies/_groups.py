@@ -1,12 +1,11 @@
 """What users and fits ask: which images are copies, and which belong together."""
 
-import hashlib
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from .._utils import MEMORY
+from .._utils import MEMORY, content_key
 from ..images import check_images
 from ._keepers import as_copy
 from ._relations import Matches, Relations
@@ -115,7 +114,7 @@ def repeated_images(images: Any, codes: np.ndarray, n_jobs: int | None) -> np.nd
         return np.unique(np.c_[pictures, codes], axis=0, return_index=True)[1]
 
     # A search over parameters asks about each fold many times.
-    key = Matches, hashlib.sha256(survey.records["key"].tobytes() + codes.tobytes()).digest()
+    key = Matches, content_key(survey.records["key"], codes)
     return ~np.isin(np.arange(len(images)), MEMORY.get(key, find))
 
 
@@ -125,6 +124,5 @@ def _are_copies(survey: Survey, relations: Relations, first: int, second: int) -
         return False
     rows = first, second = survey.twins[[first, second]].tolist()
     one, other = (relations.kept_for.get(row, Match(row, row)).warp for row in rows)
-    return first == second or bool(
-        as_copy(survey, Match(first, second, np.linalg.solve(other, one)))
-    )
+    pair = Match(first, second, np.linalg.solve(other, one))
+    return first == second or bool(as_copy(survey, pair))

@@ -4,6 +4,7 @@ import io
 import os
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from PIL import Image
@@ -23,12 +24,11 @@ def is_link(image: ImageLike) -> bool:
     return isinstance(source, str | os.PathLike) and os.path.islink(source)
 
 
-def find_keepers(survey: Survey, families: list[list[Match]]) -> dict[int, Match]:
-    """For each copy, its match with the image to keep. No image is in two of the ``families``."""
-    title = "Comparing likely copies" if survey.verbose and families else None
-    found = parallel_map(
-        lambda pairs: _keepers(survey, pairs), families, n_jobs=survey.n_jobs, progress=title
-    )
+def find_keepers(survey: Survey, components: list[list[Match]]) -> dict[int, Match]:
+    """For each copy, its match with the image to keep. No image is in two ``components``."""
+    title = "Comparing likely copies" if survey.verbose and components else None
+    search = partial(_keepers, survey)
+    found = parallel_map(search, components, n_jobs=survey.n_jobs, progress=title)
     return {pair.first: pair for pairs in found for pair in pairs}
 
 
@@ -63,7 +63,7 @@ def _keepers(survey: Survey, pairs: list[Match]) -> list[Match]:
 
 
 def _file(survey: Survey, row: int) -> bytes:
-    """The image's file. Pixels in memory get one, which is longer if they have more detail."""
+    """The bytes of the image's file. Pixels in memory are encoded, so that length shows detail."""
     if isinstance(held := source_image(read_once(survey.images[row])[1]), EncodedImage):
         return held.content
     Image.fromarray(survey.small(row)).save(file := io.BytesIO(), "JPEG", quality=90)

@@ -47,7 +47,7 @@ def describe_regions(thumbnail: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def find_regions(
     grey: np.ndarray, n_blobs: int, whole: np.ndarray = _WHOLE[:0]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The same for these central regions and the strongest blobs, as they lie."""
+    """The central regions ``whole`` and the strongest blobs, with descriptors, none mirrored."""
     levels = np.array([blurred(grey, sigma) for sigma in _SIGMAS])
     blobs = _blobs(levels[1:] - levels[:-1])
     regions, patches = _sample_regions(levels, whole, blobs[np.argsort(-blobs[:, 3])[:n_blobs]])

@@ -18,13 +18,13 @@ from ._versions import Match, match
 
 # Compression moves the sketch of a nearly empty picture far, so the nearest one has more room.
 _SKETCH_LIMITS = [0.15] + [0.01] * (MIN_SHARING - 1)
-_MIN_CROWD = 4
+_MIN_LOOK_ALIKES = 4  # A set of so many is compared again at a larger size.
 _MAX_ERROR = 0.2  # Versions in which more of the detail differs anywhere are no copies.
 _N_TRIED = 20  # Random pairs, to see whether a whole group shares one scene.
 
 
 class Matches:
-    """The pairs of images that lie on each other, the likeliest copies first.
+    """The pairs of images that agree once they are aligned, the likeliest copies first.
 
     With ``codes``, images that match none of their own class are not compared further.
     """
@@ -58,16 +58,19 @@ class Matches:
 
 
 class Relations:
-    """The copies and the versions among the images of a survey."""
+    """The copies, the edited versions and the near duplicates among the images of a survey.
+
+    ``keepers`` has, for each image, the one to keep in its place. That may be the image itself.
+    """
 
     def __init__(self, matches: Matches) -> None:
         self._survey, self._candidates, pairs = matches.survey, matches.candidates, matches.pairs
         survey, n_images = matches.survey, len(matches.survey.images)
-        crowds = (closest_pairs(survey, rows.tolist()) for rows in _crowds(survey, pairs))
+        closest = (closest_pairs(survey, rows.tolist()) for rows in _look_alikes(survey, pairs))
         likely = (pair for pair in pairs if pair.errors is None or pair.errors.max() < _MAX_ERROR)
-        asked = [*chain(*crowds), *likely]
-        families = members_of(_components(_ends(asked), n_images)[_ends(asked)[:, 0]], 1)
-        self.kept_for = find_keepers(survey, [[asked[i] for i in family] for family in families])
+        asked = [*chain(*closest), *likely]
+        components = members_of(_components(_ends(asked), n_images)[_ends(asked)[:, 0]], 1)
+        self.kept_for = find_keepers(survey, [[asked[i] for i in each] for each in components])
         keepers = np.arange(n_images)
         keepers[list(self.kept_for)] = [pair.second for pair in self.kept_for.values()]
         self.keepers = keepers[survey.twins]
@@ -109,8 +112,8 @@ class Relations:
         with TemporaryFile() as file:
             scenes = Scenes(survey, survey.distinct[is_photo[survey.distinct]], file)
             pairs = np.unique(np.r_[scenes.candidates, self._candidates], axis=0)
-            cameras = self._templates[is_photo[self._templates].all(axis=1)]
-            shots = np.r_[pairs[scenes.match(pairs)], cameras]
+            of_fixed_cameras = self._templates[is_photo[self._templates].all(axis=1)]
+            shots = np.r_[pairs[scenes.match(pairs)], of_fixed_cameras]
             # A scene that most of the set shares is the set's subject, and no reason for a group.
             numbers = _components(shots, len(everything))
             largest = np.flatnonzero(numbers == np.bincount(numbers).argmax())
@@ -122,14 +125,14 @@ class Relations:
         return _components(np.vstack([self._links, shots, *same]), len(everything))
 
 
-def _crowds(survey: Survey, pairs: list[Match]) -> list[np.ndarray]:
+def _look_alikes(survey: Survey, pairs: list[Match]) -> list[np.ndarray]:
     """The sets of several images that look the same at a small size."""
     links, n_images = _ends([pair for pair in pairs if pair.errors is None]), len(survey.images)
-    groups = members_of(_components(links, n_images), _MIN_CROWD)
+    groups = members_of(_components(links, n_images), _MIN_LOOK_ALIKES)
     # The images of one size may have only each other as their nearest.
     firsts = np.array([rows[0] for rows in groups], int)
     between = nearest_pairs(survey.records["sketch"][firsts], _SKETCH_LIMITS[1:], survey.n_jobs)
-    return members_of(_components(np.r_[links, firsts[between]], n_images), _MIN_CROWD)
+    return members_of(_components(np.r_[links, firsts[between]], n_images), _MIN_LOOK_ALIKES)
 
 
 def _ends(pairs: list[Match]) -> np.ndarray:
@@ -146,7 +149,7 @@ def _components(links: np.ndarray, n_images: int) -> np.ndarray:
 
 
 def members_of(numbers: np.ndarray, least: int) -> list[np.ndarray]:
-    """The positions of each number that occurs so often."""
+    """For each number that occurs at least ``least`` times, the positions where it does."""
     positions = np.flatnonzero(np.bincount(numbers)[numbers] >= least)
     positions = positions[np.argsort(numbers[positions], kind="stable")]
     return np.split(positions, np.flatnonzero(np.diff(numbers[positions], prepend=-1)))[1:]

@@ -27,7 +27,7 @@ _MIN_SUPPORT, _MIN_SPREAD = 10, 0.2
 
 
 class Scenes:
-    """The blobs of some images. They wait in ``file``, since they take 16 KB a photo."""
+    """The blobs (keypoints) of some images. They are kept in ``file``, at 16 KB a photo."""
 
     def __init__(self, survey: Survey, rows: np.ndarray, file: IO[bytes]) -> None:
         self._file, self._n_jobs, self._verbose = file, survey.n_jobs, survey.verbose
@@ -48,9 +48,8 @@ class Scenes:
             consume=store,
         )
         # The shots of one occasion have the same colours.
-        pairs = nearest_pairs(
-            np.array(histograms, np.int8).reshape(-1, 512), [1] * _N_CANDIDATES, self._n_jobs
-        )
+        colours = np.array(histograms, np.int8).reshape(-1, 512)
+        pairs = nearest_pairs(colours, [1] * _N_CANDIDATES, self._n_jobs)
         self.candidates = np.array(list(self._spans), int)[pairs]
 
     def match(self, pairs: np.ndarray, *, in_place: bool = False) -> np.ndarray:
@@ -104,7 +103,7 @@ def _show_one_scene(first: np.ndarray, second: np.ndarray, in_place: bool) -> bo
         areas = [np.linalg.det(np.cov(side[inliers, :2].T)) for side in places]
         if 12**2 * max(areas) > _MIN_SPREAD**2:
             return True
-        is_clear[inliers] = False  # That was a thing, and the background may move otherwise.
+        is_clear[inliers] = False  # That was one object, and the background may move otherwise.
     return False
 
 
@@ -116,8 +115,6 @@ def _inliers(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
     inliers, terms = agree[agree.sum(axis=1).argmax()], np.c_[sources[:, :2], np.ones(len(sources))]
     for tolerance in 3 * _TOLERANCE, 1.5 * _TOLERANCE, _TOLERANCE:
         if inliers.sum() > 3:
-            inliers = (
-                np.abs(terms @ np.linalg.lstsq(terms[inliers], after[inliers])[0] - after)
-                < tolerance
-            )
+            predicted = terms @ np.linalg.lstsq(terms[inliers], after[inliers])[0]
+            inliers = np.abs(predicted - after) < tolerance
     return inliers

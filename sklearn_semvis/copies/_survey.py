@@ -46,7 +46,11 @@ _RECORD = np.dtype(
 
 
 class Survey:
-    """A record of each image, and the reason for each one that is unreadable."""
+    """A record of each image, and the reason for each one that is unreadable.
+
+    ``twins`` has, for each image, the first one with the same bytes. ``distinct`` lists those
+    first ones, without the blank and the unreadable.
+    """
 
     def __init__(self, images: Any, *, strict: bool, n_jobs: int | None, verbose: bool) -> None:
         self.images, self.n_jobs, self.verbose = images, n_jobs, verbose
@@ -67,7 +71,6 @@ class Survey:
 
         title = "Reading the images" if verbose else None
         parallel_map(add, row_blocks(len(images), 1, max_rows=16), n_jobs=n_jobs, progress=title)
-        # For each image, the first one with the same bytes.
         _, firsts, kinds = np.unique(self.records["key"], return_index=True, return_inverse=True)
         self.twins = firsts[kinds]
         self.twins[list(self.unreadable)] = list(self.unreadable)
@@ -95,7 +98,7 @@ class Survey:
         return np.ascontiguousarray(small[top:bottom, left:right].transpose(2, 0, 1), np.float32)
 
     def small(self, row: int) -> np.ndarray:
-        """The image read again as for its record. One with look-alikes is asked for often."""
+        """The image at the size of its record. It is kept, since many pairs may ask for it."""
         return self._pictures.get(row, lambda: _read_small(self.images[row]))
 
     def full(self, row: int) -> np.ndarray:

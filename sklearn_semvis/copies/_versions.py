@@ -1,4 +1,4 @@
-"""Whether two pictures are versions of one, edited or marked, once they lie on each other."""
+"""Whether two pictures are versions of one, edited or marked, once they are aligned."""
 
 from typing import NamedTuple
 
@@ -45,7 +45,7 @@ class Match(NamedTuple):
 
 
 def match(survey: Survey, rows: list[int], regions: np.ndarray) -> Match | None:
-    """How two versions of a picture lie on each other, or None if they are different pictures.
+    """The alignment of two versions of a picture, or None if they are different pictures.
 
     ``regions`` are some pairs of their regions that may correspond.
     """
@@ -139,7 +139,7 @@ def _mismatch(share: float, energy: np.ndarray, distorted: float, caution: int =
 
 
 def _compare(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of the picture that the other explains best: its squared detail, and the squared residual."""
+    """The squared detail and residual of whichever picture the other one explains better."""
     fits = _explain(one, other), _explain(other, one)
     return min(fits, key=lambda fit: fit[1].sum() / fit[0].sum())
 

@@ -28,7 +28,7 @@ _MAX_PICTURES = 256  # So many are held while the networks take their turns: up 
 
 
 class NetworkRunner:
-    """Gives the rows of a `LayerTransformer`, or of another ``_network``, from these attributes."""
+    """Runs the network that these attributes describe. By default its rows are its layers."""
 
     model: Model
     n_patches: int
@@ -102,7 +102,7 @@ class NetworkRunner:
 
 @dataclass
 class StoredLayers(NetworkRunner):
-    """A pinned `LayerTransformer` that is no estimator. Its fields are those of its record."""
+    """A stored `LayerTransformer`, which runs without scikit-learn. It has its record's fields."""
 
     model: Model
     precision_: str | None = None
@@ -137,7 +137,7 @@ def joined_rows(runners: Sequence[NetworkRunner], X: Samples, verbose: bool = Fa
 
 
 def _sharing(pictures: Pictures, network: Network, images: list[ImageLike]) -> np.ndarray:
-    """The network's rows. An image is decoded only if no other network has left its picture."""
+    """The network's rows. An image is decoded only if ``pictures`` does not hold it yet."""
     keys = [(image_key(image), network.view.max_side) for image in images]
     for key, image in zip(keys, images, strict=True):
         if key not in pictures:
@@ -146,7 +146,7 @@ def _sharing(pictures: Pictures, network: Network, images: list[ImageLike]) -> n
 
 
 def restored(record: dict[str, Any], arrays: Arrays) -> Any:
-    """What describes images as the built-in extractor of this `to_plain` record did."""
+    """The extractor of a `to_plain` record. A network's layers come back as `StoredLayers`."""
     if record["name"] == "LayerTransformer":
         return StoredLayers(**record["parameters"], **record["scalars"])
     return unfreeze(descriptors.from_plain(record, arrays))

@@ -39,7 +39,7 @@ from ._plain import Comparison, Embedding, Matrix, Step, compare, dense, own_com
 
 
 def is_built_in(estimator: BaseEstimator) -> bool:
-    """A user's subclass is not, since it may compute something other than its base class does."""
+    """Whether its class is ours. A user's subclass may compute something else than its base."""
     return type(estimator).__module__.partition(".")[0] == __name__.partition(".")[0]
 
 
@@ -208,11 +208,11 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
         """
 
     def _fit_steps(self, X: np.ndarray, y: Target | None) -> object:
-        """`_fit`, without the held-out pairs if it can do without them."""
+        """Store the steps that `_fit` would. A distance may spare itself the held-out pairs."""
         return self._fit(X, y)
 
     def _fit_fold(self, X: Samples, y: Target | None) -> Self:
-        """Fit for another model's cross-validation, which has no use for a threshold."""
+        """Fit without choosing a threshold, as for a fold, an index or a clustering."""
         X = self._validate(X, reset=True)
         self._fit_steps(X, self._to_learn_from(self._check_target(y, len(X))))
         return self
@@ -254,9 +254,8 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
         y = check_labels(y, len(X))
         check_leaks(leaked := leaked_images(model, images), images)
         # Pixels show edited copies. A table may hold other columns beside its images.
-        originals = (
-            image_array(images) if not hasattr(images, "columns") and are_images(images) else X
-        )
+        has_pixels = not hasattr(images, "columns") and are_images(images)
+        originals = image_array(images) if has_pixels else X
         return self._embedding(X), y, leaked | are_repeats(originals, ClassLabels(y), self.n_jobs)
 
     def _calibrated_distances(self, X: Samples, Y: Samples) -> np.ndarray:
@@ -309,7 +308,7 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
         return reference.traits(X) if isinstance(reference, PoolReference) else self._traits(X)
 
     def _traits(self, X: np.ndarray) -> Traits:
-        """What shows the kind of validated images. A fit has no part in it."""
+        """The features and appearance of validated images, which do not depend on the fit."""
         return Traits.of(X, self._features(X), self.n_jobs)
 
     def _comparison(self) -> Comparison:

@@ -174,9 +174,7 @@ class CombinedDistance(OptionalTransformMixin, BaseDistance):
             return {}
 
     def _has_transform(self) -> bool:
-        return all(
-            hasattr(model, "transform") for model in self._named().values() if model != "drop"
-        )
+        return all(each == "drop" or hasattr(each, "transform") for each in self._named().values())
 
     def _validate(self, X: Samples, *, reset: bool) -> np.ndarray:
         return validate_inner_input(self, X, reset=reset)
@@ -342,12 +340,8 @@ class Members:
     def reference(self, labels: Labels) -> Reference:
         """The training images by the first member's features, which are not computed again."""
         rows, codes = reference_sample(labels.n_images, labels)
-        last = (
-            self._first.model[-1] if isinstance(self._first.model, Pipeline) else self._first.model
-        )
-        features = model_traits(
-            last, _safe_indexing(self._first.inputs[-1], rows), self._n_jobs
-        ).rows
+        inputs = _safe_indexing(self._first.inputs[-1], rows)
+        features = model_traits(self._first.last_step, inputs, self._n_jobs).rows
         return Reference(Traits.of(_safe_indexing(self._X, rows), features, self._n_jobs), codes)
 
     def training_distances(self, rng: np.random.Generator) -> np.ndarray:

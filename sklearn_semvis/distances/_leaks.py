@@ -87,7 +87,7 @@ def leaked_images(model: Any, X: Any) -> Any:
 
 
 def learned_copies(model: Any, X: Any) -> Any:
-    """The same, but an error if the pool is absent."""
+    """As `leaked_images`, but an absent pool is an error."""
     steps, last = unwrap(model)
     chain, leaked = [*steps, last], np.False_
     for position, step in enumerate(chain):
@@ -101,7 +101,7 @@ def learned_copies(model: Any, X: Any) -> Any:
 
 
 def refuse_leaks(model: Any, X: Any) -> None:
-    """For the methods that scikit-learn's cross-validation calls, which cannot leave images out."""
+    """Refuse any leaked image. It is for ``transform`` and ``predict``, which cannot omit one."""
     leaked = np.False_
     with suppress(OSError, ValueError):  # Where the pool is absent, no fold was fitted on it.
         leaked = learned_copies(model, X)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
 from .._utils import row_blocks
 from ..networks import class_logits
@@ -21,13 +22,13 @@ def imagenet_distances(measure: str) -> CategoryDistances:
 def likeliest_categories(
     X: np.ndarray, descriptor: Any, k: int, own_measure: str | None
 ) -> np.ndarray:
-    """Such rows, from a classifier's layers. With ``own_measure``, the diagonal is zero."""
+    """These rows from a classifier's layers. The last column is 0 without an ``own_measure``."""
     rows, files = np.zeros((len(X), 2 * k + 1), np.float32), descriptor._files()
     for block in row_blocks(len(X), 1, max_rows=128):
         logits = class_logits(files, X[block])
         columns = np.sort(np.argpartition(logits, -k, axis=1)[:, -k:], axis=1)
-        odds = np.exp(np.take_along_axis(logits, columns, 1) - logits.max(axis=1, keepdims=True))
-        rows[block, :k], rows[block, k:-1] = odds / odds.sum(axis=1, keepdims=True), columns
+        rows[block, :k] = softmax(np.take_along_axis(logits, columns, 1), axis=1)
+        rows[block, k:-1] = columns
     if own_measure is not None:
         matrix = imagenet_distances(own_measure)
         for row in rows:

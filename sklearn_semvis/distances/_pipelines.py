@@ -25,10 +25,13 @@ class Fitted(NamedTuple):
     model: BaseEstimator
     inputs: list[Samples]
 
+    @property
+    def last_step(self) -> BaseEstimator:
+        return self.model[-1] if isinstance(self.model, Pipeline) else self.model
+
     def embedding(self, n_jobs: int | None = None) -> Embedding:
-        """That of the training images."""
-        last = self.model[-1] if isinstance(self.model, Pipeline) else self.model
-        return embed(last, self.inputs[-1], n_jobs)
+        """The embedding of the training images."""
+        return embed(self.last_step, self.inputs[-1], n_jobs)
 
 
 def unwrap_distance(model: BaseEstimator) -> tuple[list[BaseEstimator], BaseDistance]:
@@ -73,7 +76,7 @@ def embed(model: BaseEstimator, X: Samples, n_jobs: int | None = None) -> Embedd
 def embed_each(
     models: Sequence[BaseEstimator], inputs: Sequence[Samples], n_jobs: int | None
 ) -> list[Embedding]:
-    """The same for several. A step that they share is applied once to an input that they share."""
+    """`embed` for several models. A shared step is applied once to a shared input."""
     one_pass = Pass(n_jobs)
     return [
         Embedding(one_pass.run(model_steps(model), X), own_comparison(unwrap_distance(model)[1]))
@@ -90,13 +93,13 @@ def embed_to_score(
 
 
 def running_on(estimator: BaseEstimator, device: str | None, n_jobs: int | None) -> BaseEstimator:
-    """An estimator that runs a network, as a copy with the options that are given. Others as is."""
+    """A copy with the options that are not None, if the estimator runs a network, or itself."""
     given = {k: v for k, v in {"device": device, "n_jobs": n_jobs}.items() if v is not None}
     return with_options(estimator, **given) if given and "device" in vars(estimator) else estimator
 
 
 def model_traits(model: BaseEstimator, X: np.ndarray, n_jobs: int | None) -> Traits:
-    """What shows the kind of validated images to a fitted model, with their pixels."""
+    """The features that a fitted model's distance gets of validated images, and their look."""
     distance, steps = unwrap_distance(model)[1], model_steps(model)[:-1]
     if not steps:
         return distance._traits(distance._checked(X))
@@ -139,7 +142,7 @@ def fit_model(
     *,
     as_fold: bool = False,
 ) -> Fitted:
-    """Fit a clone. Only its distance sees pair labels, and ``as_fold`` it needs no threshold."""
+    """Fit a clone. Only its distance sees pair labels. With ``as_fold`` it gets no threshold."""
     return fit_each([model], [X], labels, n_jobs, as_fold)[0]
 
 
@@ -150,7 +153,7 @@ def fit_each(
     n_jobs: int | None,
     as_fold: bool,
 ) -> list[Fitted]:
-    """The same for several. Equal leading steps on one input are fitted and applied once."""
+    """`fit_model` for several. Equal leading steps on one input are fitted and applied once."""
     classes, fitted = None if labels is None else labels.classes, []
     shared: dict[str | None, tuple[BaseEstimator, Samples]] = {}
     for model, X, keys in zip(models, inputs, list(map(_step_keys, models, inputs)), strict=True):

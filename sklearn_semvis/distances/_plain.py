@@ -44,7 +44,7 @@ def own_step(estimator: BaseEstimator, method: str = "transform") -> Step:
 
 
 def own_comparison(distance: BaseEstimator) -> Comparison:
-    """The same for a call of a fitted distance's comparison."""
+    """A call of a fitted distance's comparison. It too must be translated to be stored."""
     return {"metric": "own", "distance": distance}
 
 
@@ -209,7 +209,7 @@ class Pass:
 
 
 def _matrix(X: Any) -> Any:
-    """What a step gave, which may be a table or, if none has described them yet, images."""
+    """A step's output as a matrix. Images that no step has described yet are refused."""
     if len(getattr(X, "shape", ())) == 2 and not hasattr(X, "columns"):
         return X
     if are_images(X):
@@ -254,7 +254,7 @@ def compare(
 
 
 def _bilinear(matrix: Any, X: Any, Y: Any, paired: bool) -> np.ndarray:
-    """``x matrix yᵀ`` without the last column. A matrix too large to hold has ``towards``."""
+    """``x matrix yᵀ`` without the last column. A large matrix multiplies by its ``towards``."""
     X, Y = (_columns(rows, 0, rows.shape[1] - 1) for rows in (X, Y))
     distances = np.empty(X.shape[0] if paired else (X.shape[0], Y.shape[0]), np.float32)
     for block in row_blocks(X.shape[0], 16 * sum(Y.shape), max_rows=2048):
@@ -270,7 +270,7 @@ def _bilinear(matrix: Any, X: Any, Y: Any, paired: bool) -> np.ndarray:
 
 
 def _between_likeliest(method: str, X: Any, Y: Any, paired: bool, n_jobs: int | None) -> np.ndarray:
-    """The distance between the histograms in such rows: Hellinger's, eq. 6, or else eq. 5."""
+    """The distance between rows of likeliest categories: Hellinger's, eq. 6, or else eq. 5."""
     from ._likeliest import as_histograms, hellinger, imagenet_distances
 
     first, second = (None if rows is None else as_histograms(rows, spare=1) for rows in (X, Y))
@@ -293,7 +293,7 @@ def check_paired(n_first: int, n_second: int) -> None:
 
 @dataclass(frozen=True)
 class Embedding:
-    """Some images as the rows that a distance compares. It is indexed as they are."""
+    """Some images as the rows that a distance compares. Indexing it selects images."""
 
     rows: Matrix
     comparison: Comparison
@@ -335,13 +335,12 @@ class PlainDistance:
         self, images: Samples, n_jobs: int | None = None, device: str | None = None
     ) -> np.ndarray:
         """The rows as an index stores them: dense, and in float32."""
-        return dense(_matrix(run(self.steps, images, n_jobs, device))).astype(
-            np.float32, copy=False
-        )
+        output = _matrix(run(self.steps, images, n_jobs, device))
+        return dense(output).astype(np.float32, copy=False)
 
-    def between(self, X: np.ndarray, Y: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+    def between(self, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
         """The distance from every row of ``X`` to every row of ``Y``."""
-        return compare(self.comparison, X, Y, n_jobs=n_jobs)
+        return compare(self.comparison, X, Y)
 
     @property
     def ranking_metric(self) -> str | None:

@@ -91,7 +91,7 @@ def _principal_axes(rows: np.ndarray) -> np.ndarray:
 def _relative_error(
     sample: np.ndarray, inside: np.ndarray, residuals: np.ndarray, metric: str
 ) -> float:
-    """It is measured on near rows, but not on those so near as to be variants of each other."""
+    """How far the projection misjudges the distances of near rows, apart from near duplicates."""
     distinct = np.unique(inside[:, 0], return_index=True)[1]
     sample, inside, residuals = sample[distinct], inside[distinct], residuals[distinct]
     some = np.arange(0, len(sample), -(-len(sample) // 64))
@@ -106,11 +106,8 @@ def _relative_error(
     usable = ((estimates > 0) & (true > 0) & (true < np.inf)).all(axis=1)
     ratios = np.log(true[usable] / estimates[usable])
     # Under L1, two rows that differ in few features are far nearer than estimated: a long tail.
-    return (
-        float(np.median(ratios.std(axis=1))) * (1.3 if metric == "l1" else 1)
-        if usable.any()
-        else 0.0
-    )
+    tail = 1.3 if metric == "l1" else 1
+    return tail * float(np.median(ratios.std(axis=1))) if usable.any() else 0.0
 
 
 @subroutine()
@@ -161,7 +158,7 @@ def _project(
 
 @subroutine()
 def _largest_magnitude(values: np.ndarray) -> np.float32:
-    """At least 1e-19. Floats are compared by their bits, since only that loop vectorises."""
+    """The largest absolute value, or 1e-19 if that is more. Comparing bits lets this vectorise."""
     largest = np.int32(0x20000000)
     for j in range(len(values)):
         largest = max(largest, np.int32(np.float32(values[j]).view(np.int32) & 0x7FFFFFFF))

@@ -41,21 +41,15 @@ def neighbor_graph(
         return keep_nearest(np.full((len(tile), n_neighbors), EMPTY), tile, numbers)
 
     def look_up(block: slice) -> np.ndarray:
-        queries, room, own = (
-            rows.take(numbers[block]),
-            4 * n_neighbors + 32,
-            (owners, owners[block]),
-        )
+        queries, own = rows.take(numbers[block]), (owners, owners[block])
+        room = 4 * n_neighbors + 32
         keys, _ = index.search(queries, n_neighbors, room, _RECALL, groups=own, max_cells=n_probes)
         return smallest(keys, n_neighbors)
 
     def fill(block: slice) -> None:
         near, found = unpacked(search(block))
-        is_found = near < np.inf
-        distances[block], indices[block] = (
-            np.where(is_found, near, np.inf),
-            np.where(is_found, found, -1),
-        )
+        distances[block] = np.where(near < np.inf, near, np.inf)  # An empty key reads as NaN.
+        indices[block] = np.where(near < np.inf, found, -1)
 
     if len(X) <= _MAX_EXHAUSTIVE:
         X, search = rows.take(numbers), compare_all

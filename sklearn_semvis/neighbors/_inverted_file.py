@@ -13,10 +13,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from .. import _utils
-from .._utils import LINE, MemoryCache, one_blas_thread, parallel_map, read_only, sample_rows
+from .._utils import LINE, Arrays, MemoryCache, parallel_map, read_only, row_blocks, sample_rows
 from ..pairwise import METRICS
 from ._codes import NORMS, NUMBERS, Projection, empty_panels, encode
-from ._rows import Arrays, Rows
+from ._rows import Rows
 from ._scan import LIMIT, PRODUCTS, REACH, measure_candidates, scan_cells, score_centres
 
 _CELL_ROWS, _MAX_CELLS = 64, 4096
@@ -29,16 +29,18 @@ _OPEN_PARTS: WeakKeyDictionary[Rows, MemoryCache] = WeakKeyDictionary()
 
 
 class InvertedFile:
-    """Cell c has the panels from ``starts[c]`` on. Its radius is its rows' mean score for it."""
+    """The codes of the rows in ``span``, in cells.
+
+    Cell c has the panels from ``starts[c]`` on. Its radius is its rows' mean score for its centre.
+    """
 
     def __init__(
         self, rows: Rows, span: range, n_jobs: int | None, n_cells: int = _MAX_CELLS
     ) -> None:
-        build = partial(
-            _build, rows, span, n_jobs, min(n_cells, _MAX_CELLS, 1 + len(span) // _CELL_ROWS)
-        )
+        n_cells = min(n_cells, _MAX_CELLS, 1 + len(span) // _CELL_ROWS)
+        build = partial(_build, rows, span, n_jobs, n_cells)
         stored = rows.cached("inverted file", span, build)
-        stored = stored if _fits(stored, len(span), rows.n_features) else build()
+        stored = stored if _is_well_formed(stored, len(span), rows.n_features) else build()
         arrays = {name: read_only(array) for name, array in stored.items()}
         self.projection = Projection(*(arrays[name] for name in Projection._fields))
         self.centres, self.metric = arrays["centres"], METRICS.index(rows.metric)
@@ -72,7 +74,7 @@ class InvertedFile:
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Each query's keys in no order, and any queries that need over ``room`` candidates.
 
-        ``groups`` holds those of the rows and of the queries. No query finds a row of its own.
+        ``groups`` numbers the rows and the queries. A query finds no row of its own group.
         """
         n, X = len(X), read_only(X)
         # A higher recall starts with more cells, since rare misses are the least foreseeable.
@@ -80,9 +82,8 @@ class InvertedFile:
         rule = count, 1.0 - recall, *self._errors, min_cells, max_cells
         vectors, terms = self.projection.apply(X, self.metric, True)
         # For a single query, making these arrays would take a tenth of the time.
-        cell_scores, found, work = (_kept_arrays if n == 1 else _arrays)(
-            n, room, len(self.cells[0]), get_ident()
-        )
+        buffers = _kept_buffers if n == 1 else _buffers
+        cell_scores, found, work = buffers(n, room, len(self.cells[0]), get_ident())
         score_centres(vectors, terms, self.centres, cell_scores)
         allowed = _NO_MASK if among is None else read_only(among), *groups
         scan_cells((vectors, terms, cell_scores), self.cells, allowed, rule, found, work)
@@ -96,7 +97,7 @@ class InvertedFile:
         return keys[:, :width], unsure
 
 
-def _arrays(n: int, room: int, n_cells: int, thread: int) -> tuple[Any, ...]:
+def _buffers(n: int, room: int, n_cells: int, thread: int) -> tuple[Any, ...]:
     """What the kernels write to, in a search of n queries on one thread."""
     cell_scores = np.empty((n + 1, n_cells), np.float32)  # One row is spare.
     scores = np.empty((n, room + 2 * LINE), np.float32)
@@ -104,18 +105,15 @@ def _arrays(n: int, room: int, n_cells: int, thread: int) -> tuple[Any, ...]:
     # A round's work: each query's scores and numbers, where they end, and room to sort them.
     size = max(cell_scores.size, scores.size)
     lists, ends = (np.empty(size, np.float32), np.empty(size, np.uint32)), np.zeros(n + 1, int)
-    return (
-        cell_scores,
-        found,
-        (lists, ends, np.empty(size, np.uint32), np.empty((size, 3), np.uint32)),
-    )
+    work = lists, ends, np.empty(size, np.uint32), np.empty((size, 3), np.uint32)
+    return cell_scores, found, work
 
 
-_kept_arrays = lru_cache(8)(_arrays)
+_kept_buffers = lru_cache(8)(_buffers)
 
 
-def _fits(stored: Arrays, n_rows: int, n_features: int) -> bool:
-    """The kernels check no bounds, and a cache may have come with its rows from elsewhere."""
+def _is_well_formed(stored: Arrays, n_rows: int, n_features: int) -> bool:
+    """Check a cached index, which may come from elsewhere, since the kernels check no bounds."""
     starts, panels, n_cells = stored["starts"], stored["panels"], len(stored["centres"]) * LINE
     width = len(stored["residual_axis"])
     shapes = {
@@ -163,7 +161,7 @@ def _store_part(rows: Rows, n_jobs: int | None, span: range) -> None:
     open_part(rows, span, n_jobs)  # It stays in the cache, and is not sent back.
 
 
-@one_blas_thread()  # Its rounding would otherwise change the cells with the number of threads.
+@_utils.one_blas_thread()  # Or its rounding would change the cells with the number of threads.
 def _build(rows: Rows, span: range, n_jobs: int | None, n_cells: int) -> Arrays:
     def project(block: slice) -> None:
         for start, run in rows.read(span[block]):
@@ -187,13 +185,13 @@ def _build(rows: Rows, span: range, n_jobs: int | None, n_cells: int) -> Arrays:
     rows.release(span)
     n_rows, width, metric = len(span), len(projection.basis), METRICS.index(rows.metric)
     vectors, terms = np.empty((n_rows, width), np.int8), np.empty((n_rows, 4), np.float32)
-    parallel_map(project, _blocks(n_rows, 4096), n_jobs=n_jobs)
+    parallel_map(project, row_blocks(n_rows, 1, max_rows=4096), n_jobs=n_jobs)
 
     means = _cell_means(vectors, terms[:, 1:2], n_cells, n_jobs)
     centres = empty_panels(-(-len(means) // LINE), width)
     encode(means, np.zeros_like(means), np.arange(len(means)), centres)
     cells, own_scores = np.empty(n_rows, np.int16), np.empty(n_rows, np.float32)
-    parallel_map(assign, _blocks(n_rows, 256), n_jobs=n_jobs)
+    parallel_map(assign, row_blocks(n_rows, 1, max_rows=256), n_jobs=n_jobs)
 
     sizes, order = np.bincount(cells, minlength=len(centres) * LINE), cells.argsort(kind="stable")
     centres[:, NORMS].view(np.float32)[sizes.reshape(-1, LINE) == 0] = np.inf  # Never scanned.
@@ -201,19 +199,15 @@ def _build(rows: Rows, span: range, n_jobs: int | None, n_cells: int) -> Arrays:
     radii = np.bincount(cells, own_scores, len(sizes)) / sizes.clip(1) + np.median(own_scores) / 50
     starts = np.r_[0, np.cumsum(-(-sizes // LINE))]
     shifts, panels = starts[:-1] * LINE - (sizes.cumsum() - sizes), empty_panels(starts[-1], width)
-    parallel_map(code, _blocks(n_rows, 1024), n_jobs=n_jobs)
+    parallel_map(code, row_blocks(n_rows, 1, max_rows=1024), n_jobs=n_jobs)
     cell_arrays = {"centres": centres, "radii": radii.astype(np.float32), "starts": starts}
     return projection._asdict() | cell_arrays | {"panels": panels}
-
-
-def _blocks(n_rows: int, size: int) -> list[slice]:
-    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
 def _cell_means(
     vectors: np.ndarray, steps: np.ndarray, n_cells: int, n_jobs: int | None
 ) -> np.ndarray:
-    """k-means in two levels, which costs as if there were only the root of so many cells."""
+    """k-means in two levels, whose cost grows with only the square root of the number of cells."""
 
     def means_of(numbers: np.ndarray, count: int) -> np.ndarray:
         points, seed = vectors[numbers] * steps[numbers], np.random.RandomState(0)
@@ -226,10 +220,8 @@ def _cell_means(
         members = training[regions == region]
         return means_of(members, max(1, len(members) * (n_cells - n_regions) // len(training)))
 
-    training, n_regions = (
-        sample_rows(len(steps), _TRAINING_ROWS * n_cells, 1),
-        math.isqrt(n_cells) // 2 + 1,
-    )
+    training = sample_rows(len(steps), _TRAINING_ROWS * n_cells, 1)
+    n_regions, blocks = math.isqrt(n_cells) // 2 + 1, row_blocks(len(training), 1, max_rows=2048)
     scorer = _utils.centre_scorer(means_of(training[:: 1 + len(training) // 4096], n_regions))
-    regions = np.concatenate(parallel_map(region_of, _blocks(len(training), 2048), n_jobs=n_jobs))
+    regions = np.concatenate(parallel_map(region_of, blocks, n_jobs=n_jobs))
     return np.vstack(parallel_map(divide, np.unique(regions), n_jobs=n_jobs))

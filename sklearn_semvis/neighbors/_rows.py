@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-Arrays = dict[str, np.ndarray]
+from .._utils import Arrays
 
 
 class Rows(Protocol):
@@ -46,7 +46,6 @@ class MatrixRows:
         is_kept = metric == "cosine" and X.dtype in (np.int8, np.int16)
         self.X, self.metric = np.ascontiguousarray(X, None if is_kept else np.float32), metric
         self.n_features: int = self.X.shape[1]
-        self._results: dict[tuple[str, range], Arrays] = {}
 
     def __len__(self) -> int:
         return len(self.X)
@@ -61,6 +60,4 @@ class MatrixRows:
         pass
 
     def cached(self, name: str, span: range, compute: Callable[[], Arrays]) -> Arrays:
-        if (name, span) not in self._results:
-            self._results[name, span] = compute()
-        return self._results[name, span]
+        return compute()

@@ -115,9 +115,8 @@ def scan_cells(queries: Any, cells: Any, allowed: Any, rule: Any, found: Any, wo
             ends[i + 1] = ends[i]
             if states[i, LIMIT] == 0:
                 stop = _next_cells(cell_scores[i], radii, spare, scores[i], states[i], rule)
-                ends[i + 1] = _list(
-                    spare[: len(spare) * (stop >= 0)], cell_numbers, stop, lists, ends[i]
-                )
+                left = spare[: len(spare) * (stop >= 0)]
+                ends[i + 1] = _list(left, cell_numbers, stop, lists, ends[i])
         if ends[-1] == 0:
             return
         _sort(work, len(radii))
@@ -184,13 +183,10 @@ def _next_cells(
         return _nth(left, wanted, wanted // 4, last) if n_left > wanted else _LARGEST
     # The scan has ended. The first rows to measure are those within the errors that are foreseen.
     radius = state[X_SUM] / n  # Even a copy of a row scores about a hundredth of this.
-    noise = state[NOISE] = math.sqrt(
-        rounding * last * radius + (radius / 100) ** 2 + state[NOISE] ** 2
-    )
-    last, margin = (
-        _nth(scores[:size], count, count // 32, last),
-        _margin(2.0 * depth, miss_rate * count),
-    )
+    variance = rounding * last * radius + (radius / 100) ** 2 + state[NOISE] ** 2
+    noise = state[NOISE] = math.sqrt(variance)
+    last = _nth(scores[:size], count, count // 32, last)
+    margin = _margin(2.0 * depth, miss_rate * count)
     limit = last + 1.05 * margin * math.sqrt(noise * noise + (error * last) ** 2)
     state[LIMIT] = min(max(limit, _nth(scores[:size], _MIN_MEASURED, 2, last), 1e-30), _LARGEST)
     state[N] = state[SUM] = state[SQUARES] = state[X_SUM] = 0

@@ -84,7 +84,7 @@ def prepare(rows: Rows, *, n_jobs: int | None = None, verbose: bool = False) -> 
 
 @cache
 def _inverted_file() -> ModuleType:
-    """That module imports numba, which exact search may not need."""
+    """The module, imported at first need: it loads numba, which exact search may do without."""
     return import_module("._inverted_file", __package__)
 
 
@@ -139,25 +139,20 @@ class _Search(NamedTuple):
         # An index is first asked for a little over its share of the neighbours, and then for all of
         # them by the queries for which it may have more.
         share = count * PART_ROWS / n_rows
-        first = (
-            count if is_exact or 2 * share > count else min(int(share + 4 * share**0.5) + 4, count)
-        )
+        first = min(int(share + 4 * share**0.5) + 4, count)
+        if is_exact or 2 * share > count or first == count:
+            self._merge(plan, X, best, workers, title)
+            return best
         lasts = self._replace(n_neighbors=first)._merge(plan, X, best, workers, title)
-        if first < count:
-            more = (
-                np.r_[block][last < best[block, -1]]
-                for (_, block), last in zip(plan, lasts, strict=True)
-            )
-            plan = [
-                (span, queries)
-                for (span, _), queries in zip(plan, more, strict=True)
-                if len(queries)
-            ]
-            for span, queries in plan:
-                indices = unpacked(best[queries])[1]
+        bounds = best[:, -1].copy()
+        again: _Plan = []
+        for (span, block), last in zip(plan, lasts, strict=True):
+            if len(queries := np.r_[block][last < bounds[block]]):
+                again.append((span, queries))
+                indices = unpacked(best[queries])[1]  # Those in this span will be found again.
                 is_own = (span.start <= indices) & (indices < span.stop)
                 best[queries] = np.where(is_own, EMPTY, best[queries])
-            self._merge(plan, X, best, workers, title)
+        self._merge(again, X, best, workers, title)
         return best
 
     def _merge(
@@ -168,18 +163,16 @@ class _Search(NamedTuple):
         for span, queries in plan:
             among = None if self.among is None else self.among[span.start : span.stop]
             own = self._replace(span=span, among=among)
+            search = own.exactly if self.algorithm == "exact" else own.by_cells
             # Arrays are bound to their task, since Dask loses scattered ones when a worker dies.
-            tasks.append(
-                partial(own.exactly if self.algorithm == "exact" else own.by_cells, X[queries])
-            )
+            tasks.append(partial(search, X[queries]))
 
         def merge(keys: np.ndarray) -> None:
             span, queries = next(finished)
             lasts.append(keys[:, -1].copy())
-            is_all = span == self.span
-            best[queries] = (
-                keys if is_all else smallest(np.hstack([best[queries], keys]), best.shape[1])
-            )
+            if span != self.span:
+                keys = smallest(np.hstack([best[queries], keys]), best.shape[1])
+            best[queries] = keys
 
         remote = self.rows.root is not None
         parallel_map(call, tasks, n_jobs=workers, remote=remote, progress=title, consume=merge)
@@ -201,9 +194,9 @@ class _Search(NamedTuple):
         return keys
 
     def exactly(self, X: np.ndarray) -> np.ndarray:
-        """A quick form screens all rows, and the few that remain get their distance by definition.
+        """Screen all rows by a quick form of the metric, and measure the best by its definition.
 
-        So a query's result has the same bits in any batch, and in any other search.
+        So a query's result has the same bits in any batch, and under any algorithm.
         """
         count, n_screened = self.n_neighbors, self.n_neighbors * 17 // 16 + 8
         if self.measure or len(X) < FEW_ROWS:

@@ -16,7 +16,7 @@ from ._weights import Weights
 
 
 class EagerOperations(Operations[np.ndarray]):
-    """A subclass for another library of arrays overrides what that library spells differently."""
+    """NumPy's operations. A subclass overrides those that its library spells differently."""
 
     def __init__(self, weights: Weights, encoder: Encoder) -> None:
         super().__init__(weights, encoder)

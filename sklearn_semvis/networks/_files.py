@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._utils import file_checksum
-from ._hub import TOKENIZER, WEIGHT_FILES, NoSuchModelError, download
+from ._hub import TOKENIZER, WEIGHT_FILES, cannot_load, download
 
 Model = str | os.PathLike[str]
 
@@ -115,14 +115,6 @@ def _digest(*content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
-def cannot_load(model: Model, cause: object) -> OSError:
-    reason = " ".join(str(cause).split())[:300].rstrip(".")
-    return OSError(
-        f"Cannot load {os.fspath(model)!r} as a vision model: {reason}. Give the name of one on "
-        "the Hugging Face hub, or a folder with a saved model and its image processor."
-    )
-
-
 @contextmanager
 def loading(files: ModelFiles) -> Iterator[None]:
     """Name the model in any error, since each architecture and file fails in a way of its own."""
@@ -149,21 +141,18 @@ def model_files(
         )
     name, files = os.fspath(model), local_files(model, revision, checksum)
     if files is None or (text and files.revision and not (files.folder / TOKENIZER).exists()):
-        try:
-            folder = download(name, files.revision if files else _pin(name, revision, checksum)[0])
-        except NoSuchModelError as error:
-            raise cannot_load(name, error) from error
+        folder = download(name, files.revision if files else _pin(name, revision, checksum)[0])
         files = ModelFiles(name, folder, folder.name)
     if not files.config or not files.weights:
         lacking = "model.safetensors" if files.config else "config.json"
-        raise cannot_load(model, f"there is no {lacking} in {files.folder}")
+        raise cannot_load(name, f"there is no {lacking} in {files.folder}")
     return files
 
 
 def local_files(
     model: Model, revision: str | None = None, checksum: str | None = None
 ) -> ModelFiles | None:
-    """The same, if they are all on this machine. This never asks the hub, even for updates."""
+    """The model's files, if all are on this machine. This never asks the hub, even for updates."""
     if not isinstance(model, str | os.PathLike):
         return None
     name, folder = os.fspath(model), Path(model).expanduser()

@@ -18,7 +18,7 @@ _TEXT_BATCH_SIZE = 16
 def class_logits(files: ModelFiles, rows: np.ndarray) -> np.ndarray:
     """A classifier's logits, from the first block of its rows of layers."""
     if (family := family_of(files)) is None or not family.is_classifier:
-        raise ValueError(f"{files.name!r} is no classifier. Give one of timm's ViTs.")
+        raise ValueError(f"{files.name!r} is not a classifier. Give one of timm's ViTs.")
 
     def head() -> tuple[np.ndarray, ...]:
         with loading(files):
@@ -42,7 +42,7 @@ def embed_texts(files: ModelFiles, texts: Sequence[str], device: str | None = No
 
 
 class _TextTower:
-    """SigLIP's reads lower case, padded to one length with no mask, and pools the last token."""
+    """SigLIP's text tower. It reads lower case, padded with no mask, and pools the last token."""
 
     def __init__(self, files: ModelFiles, device: str | None) -> None:
         from tokenizers import Tokenizer, models

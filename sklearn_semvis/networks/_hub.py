@@ -15,8 +15,12 @@ _N_TRIES, _BUSY = 6, (429, 500, 502, 503, 504)
 _UNWRITABLE = errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.ENOTDIR
 
 
-class NoSuchModelError(Exception):
-    pass
+def cannot_load(name: str, cause: object) -> OSError:
+    reason = " ".join(str(cause).split())[:300].rstrip(".")
+    return OSError(
+        f"Cannot load {name!r} as a vision model: {reason}. Give the name of one on the Hugging "
+        "Face hub, or a folder with a saved model and its image processor."
+    )
 
 
 def download(name: str, revision: str | None) -> Path:
@@ -30,10 +34,10 @@ def download(name: str, revision: str | None) -> Path:
         try:
             return _download(name, revision)
         except errors.HFValidationError as error:
-            raise NoSuchModelError("there is no such folder") from error
+            raise cannot_load(name, "there is no such folder") from error
         except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError) as error:
             cause = "there is no such folder, and the hub has no such model that you may read"
-            raise NoSuchModelError(cause) from error
+            raise cannot_load(name, cause) from error
         except Exception as error:  # The HTTP client's errors have no base class that is exported.
             n_failures += 1
             response = getattr(error, "response", getattr(error.__cause__, "response", None))

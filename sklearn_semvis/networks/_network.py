@@ -27,8 +27,9 @@ from .._utils import (
 )
 from ._dinov2 import dinov2
 from ._eager import EagerEngine, EagerOperations
-from ._files import ModelFiles, cannot_load, loading
+from ._files import ModelFiles, loading
 from ._forward import Encoder, Family, Output, image_weights
+from ._hub import cannot_load
 from ._patches import Patches, Positions, View, pooling_weights, summarise
 from ._siglip import siglip
 from ._timm import timm_vit
@@ -50,7 +51,7 @@ _MANY_IMAGES, _MANY_THREADS = 512, 5  # Below these, worker processes do not pay
 
 
 def family_of(files: ModelFiles) -> Family | None:
-    """The description of a model that `Network` can run."""
+    """The description of a model, or None if `Network` cannot run it."""
 
     def matches() -> list[Family]:
         with loading(files):
@@ -98,7 +99,7 @@ class Network:
         self.files, self.family, self.output = files, family, output
         self._n_threads = self._n_processes = 1
         square = family.preprocessing if output == "pooled" else family.whole_image
-        if square:  # Then neither applies, and neither may change the key.
+        if square:  # A fixed square ignores these two, so they must not change the key.
             n_patches, skip_ground = 0, False
         self.view = View(family.patch_size, square, n_patches, output, skip_ground)
 
@@ -224,7 +225,7 @@ class _OnnxEngine:
 
 @cache
 def _onnxruntime() -> ModuleType | None:
-    """The module. By default it reports usage to Microsoft, from the moment that it is imported."""
+    """ONNX Runtime if it is installed, without the usage reports that its import would start."""
     if not (find_spec("onnxruntime") and find_spec("onnx")):
         return None
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -247,7 +248,7 @@ def _open_session(graph: np.ndarray, n_threads: int) -> InferenceSession:
 
 
 def _keep_sessions() -> None:
-    """Closing a session waits for its threads, which a forked child lacks. So it closes none."""
+    """Keep a forked child from closing sessions, which would wait for threads that it lacks."""
     for session in _SESSIONS:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
 

@@ -146,9 +146,8 @@ def choose_patches(height: int, width: int, patch_size: int, n_patches: int) -> 
     if height * width < _LEAST_DETAIL * n_patches * patch_size**2:
         return (even_grid(height, width, n_patches),)
     aspect = _aspect(height, width)
-    return _foveated(
-        _shape(_FINE * n_patches, aspect), _shape(_COARSE * n_patches, aspect), n_patches
-    )
+    fine, coarse = _shape(_FINE * n_patches, aspect), _shape(_COARSE * n_patches, aspect)
+    return _foveated(fine, coarse, n_patches)
 
 
 @lru_cache(maxsize=256)
@@ -160,9 +159,8 @@ def _foveated(fine: tuple[int, int], coarse: tuple[int, int], n_patches: int) ->
 
     radii = squared_radii(fine)
     # A coarse patch is needed even if its centre lies a little inside the fine region.
-    outer = np.flatnonzero(
-        squared_radii(coarse) > 0.85 * np.sort(radii)[int(_FINE_SHARE * n_patches)]
-    )
+    edge = np.sort(radii)[int(_FINE_SHARE * n_patches)]
+    outer = np.flatnonzero(squared_radii(coarse) > 0.85 * edge)
     inner = np.argsort(radii, kind="stable")[: n_patches - len(outer)]
     return Grid(*fine, tuple(inner.tolist())), Grid(*coarse, tuple(outer.tolist()))
 

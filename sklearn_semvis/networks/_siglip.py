@@ -52,7 +52,7 @@ def siglip(files: ModelFiles) -> Family | None:
 
 
 def _encoder(renames: dict[str, str], config: dict[str, Any]) -> Encoder | None:
-    """The published files leave out whatever equals transformers' defaults."""
+    """A tower's description. The published configs omit whatever equals transformers' defaults."""
     if config.get("hidden_act", "gelu_pytorch_tanh") != "gelu_pytorch_tanh":
         return None
     return Encoder(

@@ -91,7 +91,7 @@ class TransformersNetwork:
         """PyTorch spreads each batch over the cores itself."""
 
     def load(self) -> None:
-        """It was loaded when it was made, since only that tells the length of its rows."""
+        """Nothing is left to load: the length of the rows is known only from a loaded model."""
 
 
 def _load(files: ModelFiles, device: Any) -> _Model:

@@ -129,7 +129,7 @@ class Shard:
 
 @dataclass(frozen=True, eq=False)
 class StoredShard:
-    """The same on disk: the two files of a manifest entry."""
+    """A `Shard` on disk: the two files of a manifest entry."""
 
     entry: Json = field(repr=False)
     features: StoredFile
@@ -338,9 +338,10 @@ class Format:
 
 
 def with_precision(record: Json, error_of: Callable[[Json], float], cache: Cache) -> Json:
-    """A manifest entry. If it omits a network's precision, that of the least error is filled in.
+    """A manifest entry with each network's precision, which format 1 may omit.
 
-    Format 1 did at first, when a `LayerTransformer` ran in int8 or float32 and others in float32.
+    A `LayerTransformer` then ran in int8 or in float32, so the one with the lower ``error_of`` is
+    taken. Other networks always ran in float32.
     """
 
     def filled(precision: str, value: Json) -> Json:

@@ -55,7 +55,7 @@ _CHANGED = "it changed while it was being read"
 
 @dataclass
 class Described:
-    """Of some of a job's images: the readable ones with their rows, and why the others are not.
+    """Some of a job's images: the readable ones with their rows, and why the others failed.
 
     The keys and the CRC-32s are of the very bytes that gave the rows.
     """
@@ -230,7 +230,7 @@ def _keys_of(images: Sequence[ImageLike]) -> list[int]:
 
 
 def _confirm_unreadable(image: ImageLike, reason: str) -> None:
-    """A worker without the shared storage must not leave sound images out."""
+    """Raise if this process can read an image that a worker could not: its storage is missing."""
     with suppress(UnreadableImageError):
         if _CHANGED not in reason and read_image(image) is not None:
             raise OSError(

@@ -70,9 +70,8 @@ class ClassSums:
             "sums": np.zeros((n_classes, len(origin))),
         }
         for k, block in enumerate(blocks):
-            arrays[f"products{k}"] = np.zeros(
-                (block.stop - block.start,) * 2, np.float32, order="F"
-            )
+            size = block.stop - block.start
+            arrays[f"products{k}"] = np.zeros((size, size), np.float32, order="F")
         return cls(arrays, blocks)
 
     def copy(self) -> "ClassSums":
@@ -191,9 +190,8 @@ class PoolStatistics:
             return {str(n): array for n, array in enumerate([*found, *sums.within_factors()])}
 
         key = "discriminant", *self.key, self.settings, content_key(without, ignored)
-        mean, components, strengths, *factors = map(
-            np.array, self.reader.cached(key, solve).values()
-        )
+        arrays = self.reader.cached(key, solve)
+        mean, components, strengths, *factors = map(np.array, arrays.values())
         return Discriminant(mean, components, strengths, factors)
 
     def sums(self) -> ClassSums:

@@ -175,9 +175,8 @@ class _References:
         self, similarities: np.ndarray, is_itself: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each image's score for each class, and the part that is due to the class's looseness."""
-        classes = csr_array(eye_array(len(self._sizes), dtype=np.float32))[
-            self._codes[self._positions]
-        ]
+        identity = csr_array(eye_array(len(self._sizes), dtype=np.float32))
+        classes = identity[self._codes[self._positions]]
         removed, sums = is_itself @ classes, similarities @ classes
         counts = self._sizes - removed
         usual = self._pair_sums.sum() / (self._sizes @ (self._sizes - 1))

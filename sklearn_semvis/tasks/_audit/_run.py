@@ -90,10 +90,8 @@ def audit(
     unreadable = dict(sorted(survey.unreadable.items())) if survey else {}
     if len(unreadable) == len(labels):
         raise UnreadableImageError(f"None of the images could be read. The first: {unreadable[0]}")
-    has_detail, rows = (
-        survey.has_detail if survey else np.ones(len(labels), bool),
-        np.arange(len(labels)),
-    )
+    rows = np.arange(len(labels))
+    has_detail = survey.has_detail if survey else np.ones(len(labels), bool)
     is_usable = has_label & has_detail
     names, codes = np.unique(labels[is_usable]), np.full(len(labels), -1)
     codes[is_usable] = np.searchsorted(names, labels[is_usable])
