@@ -180,7 +180,7 @@ def test_poor_pictures_are_judged_against_their_own_set():
         lambda photo: photo.filter(ImageFilter.GaussianBlur(3)),
     ]
     spoilt = [spoil(photo) for spoil, photo in zip(spoilers, photos, strict=False)]
-    result = sv.audit(spoilt + photos, [""] * 11, unlabelled="")
+    result = sv.audit(spoilt + photos)
     assert [rows.tolist() for rows in (result.dark, result.blown_out, result.blurred)] == [
         [0],
         [1],

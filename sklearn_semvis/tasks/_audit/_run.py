@@ -19,7 +19,7 @@ from ._result import Audit
 
 def audit(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     model: Any = None,
     device: str | None = None,
@@ -37,8 +37,8 @@ def audit(
     ----------
     X : sequence of images, or {array-like, sparse matrix} of shape (n_images, n_features)
         Paths, Pillow images or arrays. Rows of features are not searched for copies.
-    y : array-like of shape (n_images,)
-        The class of each image.
+    y : array-like of shape (n_images,), optional
+        The class of each image. Without it, only the pixels are checked, and each label is ``""``.
     model : estimator or None, default=None
         A distance, or a pipeline that ends in one. Clones of it are fitted five times, unless it
         is a ``FrozenEstimator``. By default :class:`DeepDistance`, or for rows of features
@@ -78,6 +78,8 @@ def audit(
         X = image_array(X)
     elif not hasattr(X, "iloc"):  # A pipeline may select a table's columns by name.
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False)
+    if y is None and has_pixels:
+        y, unlabelled = np.full(len(X), ""), ""
     labels = check_labels(y, X.shape[0])
     splits = None if splits is None else _check_splits(splits, len(labels))
     has_label = np.not_equal(labels.astype(object), unlabelled)
