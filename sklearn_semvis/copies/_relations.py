@@ -1,5 +1,6 @@
 """From pairs that match to groups: of copies, of versions of a picture, and of near duplicates."""
 
+import os
 from itertools import chain
 from tempfile import TemporaryFile
 
@@ -8,6 +9,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from .._utils import parallel_map, row_blocks
+from ..images import image_name
 from ._candidates import nearest_pairs, propose
 from ._copies import might_be_copies
 from ._keepers import find_keepers, is_link
@@ -86,7 +88,9 @@ class Relations:
         found = []
         for rows in members_of(self.keepers, 2):
             best = [row for row in rows if twins[row] == self.keepers[row]]
-            kept = min(best, key=lambda row: is_link(images[row]))
+            # Of identical files, the shortest name is likeliest the original: "a", not "a (1)".
+            names = {row: os.path.basename(image_name(images[row], row)) for row in best}
+            kept = min(best, key=lambda row: (is_link(images[row]), len(names[row])))
             # No file is a copy of itself.
             if others := [row for row in rows if files[row] != files[kept]]:
                 found.append(np.array([kept, *others]))

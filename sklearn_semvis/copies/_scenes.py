@@ -1,7 +1,8 @@
 """Repeat shots and overlapping frames: photos whose backgrounds match geometrically.
 
 Two photos of one product match on the product, and two shots of one scene match all over. So the
-blobs that one affine map brings together must be spread widely.
+blobs that one affine map brings together must be spread widely. A caption on two different photos
+can do that too, so the map must also bring their colours together.
 """
 
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ _MAX_RATIO = 0.9  # Of a blob's distance to its match and to the runner-up (Lowe
 _TOLERANCE = 0.018  # Of a side.
 # A match counts by how far its ratio is below 1, and the spread is 1 if they fill the picture.
 _MIN_SUPPORT, _MIN_SPREAD = 10, 0.2
+# Colours are compared on a grid. Aligned cells may differ by this share of what any two do.
+_GRID, _MAX_COLOUR_ERROR = 12, 2 / 3
 
 
 class Scenes:
@@ -32,10 +35,11 @@ class Scenes:
     def __init__(self, survey: Survey, rows: np.ndarray, file: IO[bytes]) -> None:
         self._file, self._n_jobs, self._verbose = file, survey.n_jobs, survey.verbose
         self._spans: dict[int, tuple[int, int]] = {}
+        self._colours = np.zeros((len(survey.images), _GRID, _GRID, 3), np.uint8)
         histograms: list[np.ndarray] = []
 
-        def store(described: tuple[int, np.ndarray, np.ndarray]) -> None:
-            row, blobs, histogram = described
+        def store(described: tuple[int, np.ndarray, np.ndarray, np.ndarray]) -> None:
+            row, blobs, histogram, self._colours[row] = described
             if len(blobs) >= _MIN_SUPPORT:
                 self._spans[row] = file.tell(), file.write(blobs.tobytes())
                 histograms.append(histogram)
@@ -55,12 +59,13 @@ class Scenes:
     def match(self, pairs: np.ndarray, *, in_place: bool = False) -> np.ndarray:
         """Which pairs show one scene. Unless ``in_place``, blobs that stay put are an overlay."""
 
-        def blocks() -> Iterator[list[list[np.ndarray]]]:
+        def blocks() -> Iterator[list[tuple[np.ndarray, np.ndarray, np.ndarray]]]:
             for block in row_blocks(len(pairs), 1, max_rows=64):
-                yield [list(map(self._blobs, pair)) for pair in pairs[block].tolist()]
+                some = pairs[block].tolist()
+                yield [(self._blobs(a), self._blobs(b), self._colours[[a, b]]) for a, b in some]
 
-        def compare(block: list[list[np.ndarray]]) -> list[bool]:
-            return [_show_one_scene(first, second, in_place) for first, second in block]
+        def compare(block: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> list[bool]:
+            return [_show_one_scene(*pair, in_place) for pair in block]
 
         return np.concatenate([[], *parallel_map(compare, blocks(), n_jobs=self._n_jobs)]) > 0
 
@@ -70,8 +75,8 @@ class Scenes:
         return np.frombuffer(self._file.read(n_bytes), _BLOB)
 
 
-def _describe(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A picture's blobs, and the square root of its histogram of colours."""
+def _describe(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A picture's blobs, the square root of its histogram of colours, and its grid of colours."""
     grey, parts = Image.fromarray(pixels).convert("L"), []
     for reduction, count in _BLOBS_BY_REDUCTION.items():
         regions, descriptors = find_regions(np.asarray(grey.reduce(reduction), np.float32), count)
@@ -81,10 +86,13 @@ def _describe(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         blobs["descriptor"] = descriptors
     bins = (pixels[::4, ::4] // 32).reshape(-1, 3) @ [64, 8, 1]
     histogram = np.sqrt(np.bincount(bins, minlength=512) / len(bins))
-    return np.concatenate(parts), np.rint(127 * histogram).astype(np.int8)
+    colours = np.asarray(Image.fromarray(pixels).resize((_GRID, _GRID), Image.Resampling.BOX))
+    return np.concatenate(parts), np.rint(127 * histogram).astype(np.int8), colours
 
 
-def _show_one_scene(first: np.ndarray, second: np.ndarray, in_place: bool) -> bool:
+def _show_one_scene(
+    first: np.ndarray, second: np.ndarray, colours: np.ndarray, in_place: bool
+) -> bool:
     if min(len(first), len(second)) < _MIN_SUPPORT:
         return False
     ours, theirs = (unit_rows(blobs["descriptor"].astype(np.float32)) for blobs in (first, second))
@@ -101,10 +109,21 @@ def _show_one_scene(first: np.ndarray, second: np.ndarray, in_place: bool) -> bo
         if np.sum(1 - ratios[inliers]) < _MIN_SUPPORT:
             break
         areas = [np.linalg.det(np.cov(side[inliers, :2].T)) for side in places]
-        if 12**2 * max(areas) > _MIN_SPREAD**2:
+        if 12**2 * max(areas) > _MIN_SPREAD**2 and _colours_agree(colours, places[:, inliers, :2]):
             return True
         is_clear[inliers] = False  # That was one object, and the background may move otherwise.
     return False
+
+
+def _colours_agree(colours: np.ndarray, places: np.ndarray) -> bool:
+    """Whether the affine map between these places makes two grids of colours clearly more alike."""
+    warp = np.linalg.lstsq(np.c_[places[0], np.ones(places.shape[1])], places[1])[0]
+    y, x = (np.indices((_GRID, _GRID)).reshape(2, -1) + 0.5) / _GRID
+    cells = np.floor(np.c_[x, y, np.ones(len(x))] @ warp * _GRID).astype(int)
+    inside = ((cells >= 0) & (cells < _GRID)).all(axis=1)
+    ours, theirs = colours[0].reshape(-1, 3)[inside], colours[1][*cells[inside].T[::-1]]
+    errors = np.abs(ours[:, None].astype(int) - theirs).sum(axis=2)
+    return inside.any() and np.median(errors.diagonal()) <= _MAX_COLOUR_ERROR * np.median(errors)
 
 
 def _inliers(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:

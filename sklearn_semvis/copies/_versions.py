@@ -14,8 +14,9 @@ _MIN_FIRST_CORRELATION, _MIN_CORRELATION, _MAX_DISTORTION = 0.25, 0.5, 0.1
 # The shares of the larger and of the smaller picture that the two must have in common.
 _MIN_OVERLAPS = 0.35, 0.75
 _SIGMAS = 0.8, 1.3, 2.4  # Detail is what lies between the first blur and the last.
-# Edited versions agree fairly well everywhere, and marked ones very well in their better half.
-_MAX_UNEXPLAINED, _MAX_MISMATCH, _MAX_MARKED_MISMATCH = 0.8, 1.5, 0.08
+_MAX_UNEXPLAINED, _MAX_MISMATCH = 0.8, 1.5  # Edited versions agree fairly well everywhere.
+# Marked ones agree very well in their best part: the mismatch allowed, by that part's share.
+_MAX_MARKED_MISMATCHES = {0.5: 0.08, 0.4: 0.065}
 _ENOUGH_DETAIL = 200  # Pixels. With fewer, different pictures often agree by chance.
 _MIN_DETAILED = 0.02  # Of the pixels. A word on a wide ground is only a speck at this size.
 _PULL = 0.03  # The share of a side by which a mark may pull an alignment out of place.
@@ -116,15 +117,21 @@ def _errors(
     if energy.sum() ** 2 < _MIN_DETAILED * len(energy) * np.sum(energy**2):
         return None
     worst = np.max(local_mean(unexplained, 16) / (local_mean(energy, 16) + energy.mean() / 2))
-    local_energy = local_mean(energy, 32)
-    errors = local_mean(unexplained, 32) / (local_energy + energy.mean() / 2)
+    errors = local_mean(unexplained, 32) / (local_mean(energy, 32) + energy.mean() / 2)
     if worst < _MAX_UNEXPLAINED and _mismatch(worst + 0.002, energy, distorted) < _MAX_MISMATCH:
         return errors
-    has_detail = (local_energy / (local_energy + energy.mean() / 8))[inside]
-    median = np.quantile(errors[inside], 0.5, weights=has_detail, method="inverted_cdf")
-    energy, unexplained = _compare(*(side[..., errors[inside] <= median] for side in (one, other)))
-    mismatch = _mismatch(unexplained.sum() / energy.sum() + 0.001, energy, distorted, 2)
-    return errors if mismatch < _MAX_MARKED_MISMATCH else None
+    # A bold mark has most of its picture's detail, and would mislead a regression. So the best
+    # part is chosen by the plain difference, relative to the detail that both pictures have.
+    ours, theirs = ((side[:, 0] - side[:, 2]).mean(axis=0) for side in (one, other))
+    shared = np.minimum(local_mean(ours**2, 32), local_mean(theirs**2, 32))[inside] + 1e-6
+    changes = local_mean((ours - theirs) ** 2, 32)[inside] / (shared + shared.mean() / 2)
+    has_detail = shared / (shared + shared.mean() / 8)
+    for share, limit in _MAX_MARKED_MISMATCHES.items():
+        part = changes <= np.quantile(changes, share, weights=has_detail, method="inverted_cdf")
+        energy, unexplained = _compare(one[..., part], other[..., part])
+        if _mismatch(unexplained.sum() / energy.sum() + 0.001, energy, distorted, 2) < limit:
+            return errors
+    return None
 
 
 def _mismatch(share: float, energy: np.ndarray, distorted: float, caution: int = 1) -> float:

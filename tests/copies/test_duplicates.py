@@ -5,7 +5,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from PIL import Image, ImageFilter, ImageOps
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
+from skimage.data import astronaut, camera, chelsea, coffee
 
 import sklearn_semvis as sv
 from sklearn_semvis.copies import repeated_images
@@ -51,6 +52,19 @@ def test_versions_share_a_group_and_count_once(photos, edit):
     assert np.flatnonzero(repeated).tolist() == [4, 5, 6]
     if edit in MARKS:
         assert not len(sv.find_duplicates(images))
+
+
+def test_one_bold_caption_joins_no_different_photos_and_hides_no_version():
+    def captioned(photo):
+        draw = ImageDraw.Draw(photo := photo.copy())
+        for top, text in (5, "ONE DOES NOT"), (photo.height - 60, "SIMPLY DEDUPE"):
+            face = lookalikes.font("DejaVuSans-Bold", 50)
+            draw.text((250, top), text, "white", face, "ma", stroke_width=3, stroke_fill="black")
+        return photo
+
+    pixels = [coffee(), chelsea(), astronaut(), camera()]
+    photos = [ImageOps.contain(Image.fromarray(each).convert("RGB"), (500, 500)) for each in pixels]
+    assert sv.near_duplicate_groups([*photos, *map(captioned, photos)]).tolist() == [0, 1, 2, 3] * 2
 
 
 @pytest.mark.parametrize("maker", TEMPLATES)
@@ -131,6 +145,8 @@ def test_no_file_is_a_copy_of_itself(photos, tmp_path):
     assert not sv.near_duplicate_groups([link, hard, real, *boxes]).any()
     assert kept_and_copy([link, real, twin, small]) == [[1, 2], [1, 3]]
     assert kept_and_copy([link, twin]) == [[1, 0]]
+    photos[0].save(second_download := tmp_path / "c (1).png")
+    assert kept_and_copy([second_download, real]) == [[1, 0]]
 
 
 def test_a_lossless_file_is_kept_before_a_larger_jpeg():
