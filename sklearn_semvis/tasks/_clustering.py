@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import pdist
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils import (
@@ -15,7 +15,6 @@ from .._utils import (
     class_means,
     needs_non_negative,
     progress_bar,
-    row_blocks,
     sample_rows,
 )
 from ..distances import ImageNetClassifier
@@ -250,7 +249,7 @@ def _silhouette(points: np.ndarray, codes: np.ndarray) -> float:
 def _typicality(points: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """Each point's mean similarity to the others in its cluster, or 0 if there are none."""
     codes, sizes = np.unique(codes, return_inverse=True, return_counts=True)[1:]
-    means, blocks = class_means(points, codes), row_blocks(len(points), 16 * points.shape[1])
+    means, blocks = class_means(points, codes), gen_batches(len(points), MAX_POINTS)
     squares = np.hstack([np.sum((points[b] - means[codes[b]]) ** 2, axis=1) for b in blocks])
     sums = sizes[codes] * squares + np.bincount(codes, squares)[codes]
     return (1 - sums / (2 * sizes[codes] - 2).clip(1)) * (sizes[codes] > 1)

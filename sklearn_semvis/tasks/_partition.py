@@ -17,7 +17,7 @@ from ..neighbors import ward_clusters
 
 MAX_POINTS = 3000  # Ward's method takes quadratic time, so k-means first reduces more to so many.
 _MAX_COMPONENTS, _WHITENING = 256, 0.6
-_N_ROUNDS = 12
+_N_ROUNDS, _ROWS_PER_CENTRE = 12, 12
 
 
 class Components:
@@ -42,9 +42,11 @@ class Components:
 
 def find_centres(components: np.ndarray, count: int, n_jobs: int | None) -> np.ndarray:
     """The centres of ``count`` clusters, or of fewer if too few points differ."""
-    rows = unit_rows(components[:, : count + count // 7 + 2])
+    n_centres = max(count, MAX_POINTS)
+    sample = sample_rows(len(components), _ROWS_PER_CENTRE * n_centres)
+    rows = unit_rows(components[sample, : count + count // 7 + 2])
     if len(rows) > MAX_POINTS:
-        n_centres, rng = max(count, MAX_POINTS), np.random.RandomState(0)
+        rng = np.random.RandomState(0)
         rows = unit_rows(kmeans(rows, n_centres, max_iter=4, random_state=rng, n_jobs=n_jobs))
     if len(rows) <= count:
         return rows
