@@ -30,7 +30,8 @@ _MIN_MEAN_SIZE, _SHARPNESS = 4, 5
 _FINER = 0.1  # The silhouette tends to a true but coarse level, so it is raised with the count.
 # A stray is below these shares of the usual similarity both to its group and to its neighbours.
 _STRAY_IN_GROUP, _STRAY_IN_GRAPH = 0.55, 0.8
-_N_NAMING = 8
+# So many images name a group. Their mean probability is lower than that of the name being right.
+_N_NAMING, _CONFIDENCE = 8, 0.7
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Group:
     name, coarse : str
         Its name, which no other group has, and that of the coarse group which it is part of.
     members : ndarray of int
-        The positions of its images, the most typical first, without the strays.
+        The positions of its images, the most typical first and copies last, without the strays.
     """
 
     name: str
@@ -149,10 +150,11 @@ class ImageClustering(ClusterMixin, BaseEstimator):
         X = validate_inner_input(self, X, reset=False)
         if len(X) != len(self.labels_):
             raise ValueError(f"Give the {len(self.labels_):,} images of the fit, not {len(X):,}.")
-        order = np.lexsort([-self.typicality_, self._is_copy, self.labels_])
+        order = np.lexsort([-self.typicality_, self._is_copy, self.strays_, self.labels_])
         members = np.split(order, np.cumsum(np.bincount(self.labels_))[:-1])
         # A name must suit the whole group, and not only its most typical images.
-        some = np.concatenate([rows[:: -(-len(rows) // _N_NAMING)] for rows in members])
+        fitting = [rows[: max(1, np.sum(~self.strays_[rows]))] for rows in members]
+        some = np.concatenate([rows[:: -(-len(rows) // _N_NAMING)] for rows in fitting])
         names = self._names(X, some, self.labels_[some], "group")
         coarse = self._names(X, some, self.parents_[self.labels_[some]], "family")
         return [
@@ -204,7 +206,7 @@ class ImageClustering(ClusterMixin, BaseEstimator):
         )
         names = [noun] * (codes.max() + 1)
         if isinstance(X, ImageArray) and classifier.is_downloaded():
-            sure = classifier.sure_concepts(X[rows], groups=codes)
+            sure = classifier.sure_concepts(X[rows], _CONFIDENCE, groups=codes)
             names = [Taxonomy.wordnet().name(concept) if concept else noun for concept in sure]
         # Names become folders, and some file systems ignore case.
         uses = Counter(name.lower() for name in [noun, *names])

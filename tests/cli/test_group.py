@@ -48,7 +48,7 @@ def test_the_table_is_one_that_export_reads(semvis, folder, tmp_path):
 
 
 def test_sure_concepts_name_the_groups_and_no_two_alike(semvis, folder, monkeypatch):
-    def sure_concepts(self, X, groups):
+    def sure_concepts(self, X, confidence, groups):
         found = [kinds(X[groups == code]) for code in np.unique(groups)]
         return [None if len(k) > 2 else "frog.n.01" if "green" in k else "rose.n.01" for k in found]
 
