@@ -73,11 +73,11 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     subtree holds more than ``threshold_`` of the probability, after temperature scaling. The
     threshold is the least that gives the confidence, and is at least one half.
 
-    With an :class:`ImageNetClassifier`, answers are names of concepts, and one below an image's
-    label is right too. After ``fit()`` the threshold is the confidence itself, which holds about as
-    far as the images are photos of ImageNet's categories. For the guarantee, give ``fit`` some
-    images and their labels, which may be any WordNet concepts. The categories under those are then
-    favoured, which makes the answers more specific.
+    With an :class:`ImageNetClassifier`, an answer below an image's label is right too. Answers are
+    WordNet ids, and with ``confidence`` names of concepts. After ``fit()`` the threshold is the
+    confidence itself, which holds about as far as the images are photos of ImageNet's categories.
+    For the guarantee, give ``fit`` some images and their labels, which may be any WordNet concepts.
+    The categories under those are then favoured, which makes the answers more specific.
 
     Examples
     --------
@@ -195,9 +195,12 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def score(self, X: Samples, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of answers that are right. An ancestor of the true class is right."""
         check_is_fitted(self)
-        if self._back_off is None:
+        if self._back_off is not None:
+            nodes = self._answers(X)[0]
+        elif self.costs_ is None:
+            nodes = imagenet_tree().nodes[self._positions(self.predict(X))]
+        else:
             return super().score(X, y, sample_weight)
-        nodes = self._answers(X)[0]
         is_right = self._are_right(nodes[:, None], check_labels(y, len(nodes)))[:, 0]
         return float(np.average(is_right, weights=sample_weight))  # type: ignore[arg-type]
 
@@ -256,8 +259,8 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _are_right(self, nodes: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Whether each node in an image's row is its label or above it, or for ImageNet below."""
-        assert self._back_off is not None
-        taxonomy, number = self._back_off.taxonomy, self._back_off.number
+        tree = self._back_off or imagenet_tree()
+        taxonomy, number = tree.taxonomy, tree.number
         if self.costs_ is not None:
             self._positions(y)  # It refuses other labels than the classes.
         is_right = np.zeros(nodes.shape, bool)

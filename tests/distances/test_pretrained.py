@@ -140,6 +140,7 @@ def test_it_backs_off_inside_a_taxonomy_classifier(classifier, wrap):
     assert model.score(X, ["dog.n.01", "cairn.n.02", "sofa"]) == pytest.approx(2 / 3)
     cheapest = model.set_params(confidence=None).fit().predict(X[::2])
     assert_array_equal(cheapest, classifier.predict(X[::2]))
+    assert model.score(X[::2], ["dog.n.01", "sofa"]) == 0.5
     assert model.costs_ is None and model.predict_top_k(X, 2).shape == (3, 2)
 
 
