@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numpy as np
@@ -5,6 +6,13 @@ import pytest
 
 from sklearn_semvis import EmbeddingTransformer
 from tests import networks, real_data
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_garbage_collection():
+    """Spare each collection what earlier modules have loaded, such as PyTorch and NLTK's nouns."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, KNeighb
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_limits
 
 import sklearn_semvis as sv
 from tests.distances.synthetic import classes_in_noise
@@ -88,7 +89,8 @@ def test_clustering_and_embedding_without_labels():
         assert adjusted_rand_score(y, make_pipeline(distances, clusterer).fit_predict(clean)) == 1
     tsne = TSNE(metric="precomputed", init="random", perplexity=5, max_iter=300, random_state=0)
     for options in ({}, {"output": "graph", "n_neighbors": 16}):
-        embedding = make_pipeline(distances.set_params(**options), tsne).fit_transform(clean)
+        with threadpool_limits(1):  # On so few points, its threads would only wait for each other.
+            embedding = make_pipeline(distances.set_params(**options), tsne).fit_transform(clean)
         assert trustworthiness(clean, embedding) > 0.9
 
 

@@ -113,7 +113,7 @@ def test_the_imagenet_distance_beats_gist_on_caltech(data):
         background.images, background.target, extractor=sv.GISTTransformer(), n_jobs=2
     )
     methods = evaluate_pairs(
-        photos.images,
+        pool.extractor.transform(photos.images),
         photos.target,
         background=pool,
         methods=["gist", "imagenet-ch"],

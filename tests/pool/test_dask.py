@@ -22,13 +22,18 @@ distributed = pytest.importorskip("distributed")
 def connection():
     no_dashboard = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = {"host": "127.0.0.1", "scheduler_kwargs": no_dashboard, "silence_logs": 50}
-    with (
-        # By default a killed worker that takes 15 s to restart, as on a busy machine, is given up.
-        pytest.importorskip("dask").config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        yield client
+    # A worker that is forked from a server with the imports done restarts at once.
+    settings = {"distributed.worker.multiprocessing-method": "forkserver"}
+    # By default a killed worker that takes 15 s to restart, as on a busy machine, is given up.
+    settings["distributed.deploy.lost-worker-timeout"] = "1h"
+    with pytest.importorskip("dask").config.set(settings):
+        preloaded = ["distributed", "sklearn_semvis.pool", "numba", "tests.pool.helpers"]
+        distributed.utils.get_mp_context().set_forkserver_preload(preloaded)
+        with (
+            distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+            distributed.Client(cluster) as client,
+        ):
+            yield client
 
 
 @pytest.fixture
