@@ -296,7 +296,7 @@ class RowCache:
     def _execute(
         self, statement: str, rows: Sequence[tuple[bytes, ...]]
     ) -> list[tuple[bytes, bytes]]:
-        """Not ``executemany``, which would have to win the GIL back after each row."""
+        """Run a statement on many rows at once. ``executemany`` waits for the GIL after each."""
         found: list[tuple[bytes, bytes]] = []
         for start in range(0, len(rows) if self._max_bytes else 0, _ROWS_AT_ONCE):
             part = rows[start : start + _ROWS_AT_ONCE]
@@ -340,7 +340,7 @@ class RowCache:
             if self._table and code & 0xFF not in _NOT_DAMAGE:
                 self._table.close()
                 self._table = None
-                if code != sqlite3.SQLITE_READONLY_DBMOVED:  # Else the file is another's new one.
+                if code != sqlite3.SQLITE_READONLY_DBMOVED:  # Or another process replaced it.
                     self._file.unlink(missing_ok=True)
                 return
         self._max_bytes = 0

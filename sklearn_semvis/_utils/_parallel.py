@@ -161,7 +161,7 @@ def _sklearn_config() -> dict[str, Any]:
 def _on_threads(
     function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
 ) -> Iterator[Iterator[Result]]:
-    """Not joblib's own threads: it polls for results every 10 ms, longer than many jobs take.
+    """Map on our own threads: joblib polls for results every 10 ms, longer than many jobs take.
 
     The threads end with the call, so a later fork inherits none. They see the caller's
     configuration of scikit-learn, and its context variables.

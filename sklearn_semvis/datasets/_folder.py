@@ -163,7 +163,7 @@ def one_split(data: Bunch, root: Path, *, labelled: bool) -> Bunch:
 
 
 def _picture_folders(sizes: Counter[str], root: Path) -> dict[str, _Folder]:
-    """The folders by path. One such as ``images`` names nothing, and hides ``masks`` beside it."""
+    """The folders by path. ``images`` is no class, and ``masks`` beside it is left out."""
     names = {path: Path(path).parts[len(root.parts) :] for path in sizes}
     children = defaultdict(set)
     for way in names.values():

@@ -26,7 +26,7 @@ from ._stacks import as_array
 
 
 def stable_image(image: ImageLike) -> Any:
-    """The same, with a read-only copy of any pixels in memory, which the caller may change."""
+    """The image with an absolute path, or with a read-only copy of pixels that might change."""
     image = as_image(image)
     if isinstance(source_image(image), Image):
         image = read_image(image)

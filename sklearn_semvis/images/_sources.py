@@ -287,7 +287,7 @@ def are_images(X: Any) -> bool:
     >>> are_images(["a.jpg"]), are_images(np.zeros((5, 28, 28))), are_images(np.zeros((5, 784)))
     (True, True, False)
     """
-    if type(X) is np.ndarray and X.dtype.kind == "f":  # A single query cannot wait for the rest.
+    if type(X) is np.ndarray and X.dtype.kind == "f":  # Quick, for a search with one query.
         return X.ndim > 2
     if is_image(X) or isinstance(X, Iterator):
         return True
@@ -438,7 +438,7 @@ def validate_input(
 
 
 def validate_inner_input(estimator: object, X: Any, *, reset: bool) -> Any:
-    """The same for a meta-estimator. Its inner model checks the values, and may take a table."""
+    """`validate_input` for a meta-estimator, whose model checks the values or takes a table."""
     is_table = hasattr(X, "columns")
     if is_table and X.shape[1] > 1:
         from sklearn.utils.validation import validate_data

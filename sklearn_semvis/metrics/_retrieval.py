@@ -85,7 +85,7 @@ def map_at_r(distances: Distances, y: ArrayLike, *, y_gallery: ArrayLike | None 
 def _rankings(
     distances: Distances, y: ArrayLike, y_gallery: ArrayLike | None, depth: int | None
 ) -> Iterator[tuple[Ties, np.ndarray]]:
-    """For blocks of queries: the results, which gain 1 if of their class, and how many are."""
+    """For each block of queries: the ranked results, and how many images are of their class."""
     queries = check_labels(y, np.size(y))
     is_own_gallery = y_gallery is None
     gallery = queries if y_gallery is None else check_labels(y_gallery, np.size(y_gallery))

@@ -76,7 +76,7 @@ def _double(builder: Any, vector: Any) -> Any:
 
 
 def _product(builder: Any, x: Any, y: Any) -> Any:
-    """That of two float32 is exact in float64, so fusing it with its addition changes no bit."""
+    """A product of two float32 is exact in float64, so a fused multiply-add changes no bit."""
     flags = _FUSED if x.type.element == ir.FloatType() else ()
     return builder.fmul(_double(builder, x), _double(builder, y), flags=flags)
 

@@ -30,7 +30,7 @@ def tile_shape(metric: str, row_bytes: int) -> tuple[int, int]:
 
 
 def distances_from(X: np.ndarray, metric: str, *, defined: bool = False) -> Fill:
-    """Prepare ``X`` once for any number of blocks. ``defined`` asks for the definition's bits."""
+    """Prepare ``X`` once for any number of blocks. ``defined`` rules out the quick forms."""
     defined = defined or len(X) < FEW_ROWS
     if metric in _IN_NUMPY:
         return partial(_fill_by_definition, metric, X) if defined else _GramForm(X, metric).fill
@@ -57,7 +57,10 @@ def listed_distances(
 
 
 def _stays_in_numpy(nanoseconds: float) -> bool:
-    """NumPy gives the kernels' bits, more slowly. They are loaded once that has cost as much."""
+    """Whether a job that takes NumPy this long should do without the compiled kernels.
+
+    Both give the same values. The kernels are loaded once NumPy has taken as long as that does.
+    """
     global _numpy_allowance
     _numpy_allowance -= nanoseconds
     return _numpy_allowance > 0
@@ -65,7 +68,7 @@ def _stays_in_numpy(nanoseconds: float) -> bool:
 
 @np.errstate(all="ignore")
 def _paired(metric: str, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
-    """The compiled definition, with each sum taken in its order."""
+    """What `_kernels.distance` gives, to the last bit: each sum is taken in the same order."""
     whole = X.shape[1] // 16 * 16
 
     def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -99,7 +102,7 @@ def _fill_by_definition(
 
 @np.errstate(all="ignore")  # A zero row gives NaN, and so is unsure.
 def _round_cosines(X: np.ndarray, Y: np.ndarray, tile: np.ndarray, unsure: np.ndarray) -> None:
-    """BLAS in float64 rounds to the definition's float32, but for the pairs that it marks."""
+    """Cosine distances by BLAS in float64. ``unsure`` marks those that may round differently."""
     error = (X.shape[1] + 32) * 2.0**-51  # Bounds the gap between any two orders of summation.
     step = max(len(X), _CACHED_FEATURES // X.shape[1])
     units = X.astype(np.float64)

@@ -98,6 +98,6 @@ def extractor_of(store: DiskStore, device: str | None) -> FrozenExtractor | None
         return None
     try:
         record = with_precision(record, error_of, store.cache)
-    except (OSError, ValueError):  # Without its images or its network, nothing tells.
+    except (OSError, ValueError):  # Without its images or network, the precision is unknown.
         record = with_precision(record, lambda _: 0, Cache(memory=MemoryCache()))
     return FrozenExtractor(load(record))

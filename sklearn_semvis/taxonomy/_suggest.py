@@ -23,7 +23,7 @@ _MIN_TYPO_LENGTH = 6  # One letter turns most shorter words into others.
 _MAX_WORDS = 8
 
 # Scores are on the scale of Lin's similarity, 0 to 1. The weights make being a physical object
-# count most, then similarity to the other classes, and then the word's own habits.
+# count most, then similarity to the other classes, and then how the word is usually meant.
 _ANCESTOR_WEIGHTS = {
     "physical_entity.n.01": 0.5,
     "object.n.01": 0.1,

@@ -142,7 +142,7 @@ class Confusions(NamedTuple):
     def looks_by_measures(
         self, sample: Sample, measures: list[Measure], seed: int
     ) -> np.ndarray | None:
-        """The mean of V1 to V4, on the third."""
+        """The mean of V1 to V4, on the third of each class that is set aside."""
         if not self.third:
             return self.separate
         rows = np.isin(sample.rows, self.third.rows)
@@ -152,7 +152,7 @@ class Confusions(NamedTuple):
         return aggregate({measure.name: pairs.class_means(measure) for measure in on_third})
 
     def looks_by_rows(self, sample: Sample, described: np.ndarray) -> np.ndarray | None:
-        """The similarity of the classes' mean rows, on the third."""
+        """The similarity of the classes' mean rows, on the third that is set aside."""
         if not self.third:
             return self.separate
         rows = np.isin(sample.rows, self.third.rows)
