@@ -1,6 +1,8 @@
-"""Pairs of images that are worth comparing, since some regions or their whole pictures match."""
+"""Pairs of images that are worth comparing, and the graph that pairs make."""
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from ..neighbors import neighbor_graph
 from ._survey import Survey
@@ -43,6 +45,16 @@ def nearest_pairs(rows: np.ndarray, limits: list[float], n_jobs: int | None) -> 
     near = distances <= limits
     pairs = np.sort(np.c_[np.nonzero(near)[0], found[near]][np.argsort(distances[near])], axis=1)
     return pairs[np.sort(np.unique(pairs, axis=0, return_index=True)[1])]
+
+
+def graph_of(pairs: np.ndarray, n_images: int) -> csr_array:
+    ends = tuple(np.r_[pairs, pairs[:, ::-1]].T)
+    return csr_array((np.ones(2 * len(pairs), bool), ends), shape=(n_images, n_images))
+
+
+def components(pairs: np.ndarray, n_images: int) -> np.ndarray:
+    """A number for each image, which those that a chain of pairs joins share."""
+    return connected_components(graph_of(pairs, n_images), directed=False)[1].astype(np.intp)
 
 
 def _matches(

@@ -5,12 +5,10 @@ from itertools import chain
 from tempfile import TemporaryFile
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from .._utils import parallel_map, row_blocks
 from ..images import image_name
-from ._candidates import nearest_pairs, propose
+from ._candidates import components, graph_of, nearest_pairs, propose
 from ._copies import might_be_copies
 from ._keepers import find_keepers, is_link
 from ._scenes import Scenes
@@ -71,8 +69,8 @@ class Relations:
         closest = (closest_pairs(survey, rows.tolist()) for rows in _look_alikes(survey, pairs))
         likely = (pair for pair in pairs if pair.errors is None or pair.errors.max() < _MAX_ERROR)
         asked = [*chain(*closest), *likely]
-        components = members_of(_components(_ends(asked), n_images)[_ends(asked)[:, 0]], 1)
-        self.kept_for = find_keepers(survey, [[asked[i] for i in each] for each in components])
+        parts = members_of(components(_ends(asked), n_images)[_ends(asked)[:, 0]], 1)
+        self.kept_for = find_keepers(survey, [[asked[i] for i in each] for each in parts])
         keepers = np.arange(n_images)
         keepers[list(self.kept_for)] = [pair.second for pair in self.kept_for.values()]
         self.keepers = keepers[survey.twins]
@@ -101,7 +99,7 @@ class Relations:
 
         A group reaches two matches from its first image, so the frames of a film are not all one.
         """
-        graph, numbers = _graph(self._links, len(self.keepers)), np.arange(len(self.keepers))
+        graph, numbers = graph_of(self._links, len(self.keepers)), np.arange(len(self.keepers))
         graph, is_free = graph + graph @ graph, np.ones(len(numbers), bool)
         for row in np.unique(self._links):
             if is_free[row]:
@@ -119,37 +117,28 @@ class Relations:
             of_fixed_cameras = self._templates[is_photo[self._templates].all(axis=1)]
             shots = np.r_[pairs[scenes.match(pairs)], of_fixed_cameras]
             # A scene that most of the set shares is the set's subject, and no reason for a group.
-            numbers = _components(shots, len(everything))
+            numbers = components(shots, len(everything))
             largest = np.flatnonzero(numbers == np.bincount(numbers).argmax())
             if len(largest) >= max(MIN_SHARING, (len(survey.distinct) + 1) / 2):
                 tried = np.random.default_rng(0).choice(largest, (_N_TRIED, 2))
                 if scenes.match(tried, in_place=True).mean() > 0.5:
                     shots = shots[~np.isin(shots[:, 0], largest)]
         same = [np.c_[everything, others] for others in (self.keepers, survey.files)]
-        return _components(np.vstack([self._links, shots, *same]), len(everything))
+        return components(np.vstack([self._links, shots, *same]), len(everything))
 
 
 def _look_alikes(survey: Survey, pairs: list[Match]) -> list[np.ndarray]:
     """The sets of several images that look the same at a small size."""
     links, n_images = _ends([pair for pair in pairs if pair.errors is None]), len(survey.images)
-    groups = members_of(_components(links, n_images), _MIN_LOOK_ALIKES)
+    groups = members_of(components(links, n_images), _MIN_LOOK_ALIKES)
     # The images of one size may have only each other as their nearest.
     firsts = np.array([rows[0] for rows in groups], int)
     between = nearest_pairs(survey.records["sketch"][firsts], _SKETCH_LIMITS[1:], survey.n_jobs)
-    return members_of(_components(np.r_[links, firsts[between]], n_images), _MIN_LOOK_ALIKES)
+    return members_of(components(np.r_[links, firsts[between]], n_images), _MIN_LOOK_ALIKES)
 
 
 def _ends(pairs: list[Match]) -> np.ndarray:
     return np.array([pair[:2] for pair in pairs], int).reshape(-1, 2)
-
-
-def _graph(links: np.ndarray, n_images: int) -> csr_array:
-    ends = tuple(np.r_[links, links[:, ::-1]].T)
-    return csr_array((np.ones(2 * len(links), bool), ends), shape=(n_images, n_images))
-
-
-def _components(links: np.ndarray, n_images: int) -> np.ndarray:
-    return connected_components(_graph(links, n_images), directed=False)[1].astype(np.intp)
 
 
 def members_of(numbers: np.ndarray, least: int) -> list[np.ndarray]:

@@ -7,7 +7,7 @@ from PIL import Image
 
 from .._utils import parallel_map
 from ..images import read_image
-from ._candidates import nearest_pairs
+from ._candidates import components, nearest_pairs
 from ._copies import difference
 from ._filters import blurred
 from ._survey import Survey
@@ -50,7 +50,7 @@ def through_template(
 
     ``alike`` has the pairs of images that resemble each other as wholes, in place and in tone.
     """
-    sharing, errors = alike.tolist(), defaultdict(list)
+    sharing, errors = [], defaultdict(list)
     for index, pair in enumerate(pairs):
         if pair.errors is None or keepers[pair.first] == keepers[pair.second]:
             continue
@@ -61,8 +61,12 @@ def through_template(
             sharing.append(pair[:2])
         for row, cells in zip(pair[:2], pair.errors, strict=True):
             errors[row].append((index, cells.ravel()))
-    links = np.unique(np.sort(keepers[np.array(sharing, int).reshape(-1, 2)]), axis=0)
-    n_sharing = 1 + np.bincount(links[np.not_equal(*links.T)].ravel(), minlength=len(keepers))
+    matched = keepers[np.array(sharing, int).reshape(-1, 2)]
+    links = np.unique(np.sort(np.r_[matched, keepers[alike]]), axis=0)
+    n_partners = np.bincount(links[np.not_equal(*links.T)].ravel(), minlength=len(keepers))
+    # An image is compared with only a few others, so those that its partners match count too.
+    chains = components(matched, len(keepers))
+    n_sharing = np.maximum(1 + n_partners, np.bincount(chains)[chains])
     explained = np.zeros(len(pairs), bool)
     for row, found in errors.items():
         if n_sharing[keepers[row]] >= MIN_SHARING:

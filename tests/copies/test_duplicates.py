@@ -80,6 +80,11 @@ def test_what_a_whole_set_shares_joins_nothing(maker):
     assert repeated_images(check_images(images), np.arange(11) % 5, None).tolist() == [0] * 10 + [1]
 
 
+def test_pages_that_each_match_only_a_few_others_still_share_a_template():
+    groups = sv.near_duplicate_groups(lookalikes.lookalikes(lookalikes.scans, 14, 1, 7, 300))
+    assert groups[-1] == groups[0] and len(set(groups)) >= 12
+
+
 def test_a_signs_direction_place_and_ending_are_its_content():
     def sign(text, x=40):
         page = lookalikes.Page(200, 50, "DejaVuSansMono")
