@@ -176,6 +176,10 @@ class PoolProjection(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, StepTrans
         """The coordinates of :meth:`features` along ``components_``, not centred."""
         return run(self._discriminant.projecting(), features)
 
+    def copies_in_pool(self, X: np.ndarray) -> np.ndarray:
+        """Which of the validated images have a copy among the rows that were learned from."""
+        return self._copies_learned_from(X)
+
     def _extractor(self) -> BaseEstimator | None:
         return self.extractor_
 
@@ -195,7 +199,7 @@ class PoolProjection(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, StepTrans
 
     def _leaked(self, X: np.ndarray) -> np.ndarray:
         is_checked = self.background is not None and self.exclude_copies
-        return self._copies_learned_from(X) if is_checked else np.zeros(len(X), bool)
+        return self.copies_in_pool(X) if is_checked else np.zeros(len(X), bool)
 
     def _hold_out(self, X: Samples) -> None:
         self.held_out = X

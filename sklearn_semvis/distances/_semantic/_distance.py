@@ -227,7 +227,7 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
     def _leaked(self, X: np.ndarray) -> np.ndarray:
         if self.projection is not None and not self.projection.exclude_copies:
             return np.zeros(len(X), bool)
-        return self.projection_._copies_learned_from(X)
+        return self.projection_.copies_in_pool(X)
 
     def _adapt_to_classes(
         self, parts: Parts, labels: Labels, rounds: list[list[Fold]], choice: _Choice
