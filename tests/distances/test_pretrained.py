@@ -90,7 +90,7 @@ def test_it_is_a_classifier_that_needs_no_data(classifier):
 def test_other_models_and_rows_are_refused(classifier, tiny_dinov2, tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="5 classes, and not ImageNet's"):
         sv.ImageNetClassifier(save_timm_vit(tmp_path)).fit()
-    with pytest.raises(ValueError, match="no classifier"):
+    with pytest.raises(ValueError, match="not a classifier"):
         sv.ImageNetClassifier(tiny_dinov2).fit()
     with pytest.raises(ValueError, match="set image_shape"):
         distance(classifier).fit(np.ones((30, 7)))
