@@ -26,7 +26,7 @@ from ._partition import MAX_POINTS, Components, assign, find_centres
 
 # Numbers of groups are tried in steps of this ratio, and then so many around the best.
 _COUNT_STEP, _N_FINE = 1.2, 17
-_MIN_MEAN_SIZE, _SHARPNESS = 4, 5
+_MIN_MEAN_SIZE, _SHARPNESS = 4, 3
 _FINER = 0.1  # The silhouette tends to a true but coarse level, so it is raised with the count.
 # A stray is below these shares of the usual similarity both to its group and to its neighbours.
 _STRAY_IN_GROUP, _STRAY_IN_GRAPH = 0.55, 0.8
@@ -179,12 +179,12 @@ class ImageClustering(ClusterMixin, BaseEstimator):
         fits = ~_are_strays(graph, codes)
         if self.n_clusters is None:
             count = min(len(np.unique(codes[fits])), most)
-            counts = _counts(max(2, count / _COUNT_STEP), min(count * _COUNT_STEP, most), _N_FINE)
+            least = max(2, count / _COUNT_STEP**0.5)  # Or the score would undo the consensus.
+            counts = _counts(least, min(count * _COUNT_STEP, most), _N_FINE)
             scores = self._tried(counts, graph.points, components, is_distinct & fits)[1]
             count = counts[np.argmax(scores)]
-        return find_centres(
-            components[fits] if fits.sum() >= count else components, count, self.n_jobs
-        )
+        kept = components[fits] if fits.sum() >= count else components
+        return find_centres(kept, count, self.n_jobs)
 
     def _tried(
         self, counts: list[int], points: np.ndarray, components: np.ndarray, among: np.ndarray
@@ -192,13 +192,11 @@ class ImageClustering(ClusterMixin, BaseEstimator):
         """The clusterings of a sample of the points for these counts, and a score for each."""
         rows = np.flatnonzero(among)[sample_rows(int(among.sum()), MAX_POINTS)]
         points, components = points[rows], components[rows]
-        shown = progress_bar(counts, "Choosing the number of groups", shown=self.verbose)
-        found = [
-            assign(components, find_centres(components, count, self.n_jobs)) for count in shown
-        ]
-        return found, np.array([_silhouette(points, codes) for codes in found]) * np.power(
-            counts, _FINER
-        )
+        found, scores = [], []
+        for count in progress_bar(counts, "Choosing the number of groups", shown=self.verbose):
+            found.append(assign(components, find_centres(components, count, self.n_jobs)))
+            scores.append(_silhouette(points, found[-1]) * count**_FINER)
+        return found, np.array(scores)
 
     def _names(self, X: np.ndarray, rows: np.ndarray, codes: np.ndarray, noun: str) -> list[str]:
         classifier = ImageNetClassifier(
