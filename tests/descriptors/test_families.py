@@ -97,7 +97,7 @@ print(*{"onnx", "onnxruntime", "torch", "sklearn", "scipy", "numba"} & set(sys.m
 def test_what_a_model_cannot_do_is_refused(siglip, tiny_dinov2):
     with pytest.raises(ValueError, match="reads no words"):
         LayerTransformer(tiny_dinov2).transform_text(["a cat"])
-    with pytest.raises(ValueError, match="no classifier"):
+    with pytest.raises(ValueError, match="not a classifier"):
         LayerTransformer(siglip).logits(np.ones((1, WIDTH)))
     for texts in ("a cat", [None]):
         with pytest.raises(TypeError, match="list of texts"):
