@@ -22,10 +22,11 @@ class Request(NamedTuple):
     information: Callable[[np.ndarray], np.ndarray]
     unique_names: Callable[[np.ndarray], list[str]]
     as_distance: bool = False
+    out: np.ndarray | None = None  # A float64 matrix to work in, which saves a copy.
 
 
 class Block(NamedTuple):
-    """Some rows of a measure's matrix, in float64. The next block overwrites ``values``."""
+    """Some rows of a measure's matrix, in float64."""
 
     rows: slice
     values: np.ndarray
@@ -44,6 +45,7 @@ class Pairs:
         from ._kernels import list_descendants
 
         graph, rows, columns = request.graph, request.rows, request.columns
+        self.out = request.out
         concepts = rows if columns is rows else np.concatenate([rows, columns])
         indptr, self.ancestors, self.steps, self.nodes = graph.ancestry(concepts, detours=detours)
         self._row_indptr = indptr[: len(rows) + 1]
@@ -64,12 +66,14 @@ class Pairs:
         from ._kernels import combine_shared
 
         column_side = self._bounds, self._columns, column_values[self._column_entries]
-        n_rows, step = len(self.rows), max(1, _BLOCK_ENTRIES // len(self.columns))
-        buffer = np.empty((min(step, n_rows), len(self.columns)))
+        n_rows, width = len(self.rows), len(self.columns)
+        step = max(1, _BLOCK_ENTRIES // width)
+        matrix, self.out = self.out, None  # Only one pass can work in it.
         for start in range(0, n_rows, step):
-            indptr, out = self._row_indptr[start:], buffer[: n_rows - start]
+            rows, indptr = slice(start, min(start + step, n_rows)), self._row_indptr[start:]
+            out = np.empty((rows.stop - start, width)) if matrix is None else matrix[rows]
             combine_shared(indptr, self.ancestors, row_values, *column_side, add, out)
-            yield Block(slice(start, start + step), out)
+            yield Block(rows, out)
 
 
 def _rada(request: Request) -> Iterator[Block]:
@@ -212,6 +216,7 @@ def semantic_matrix(request: Request, measure: str, dtype: DTypeLike | None) -> 
     if np.dtype(dtype).kind != "f":
         raise ValueError(f"dtype must be a floating-point type, not {np.dtype(dtype)}.")
     matrix = np.empty((n_rows, n_columns), dtype)
+    request = request._replace(out=matrix if matrix.dtype == np.float64 else None)
     for rows, values, self_similarity in _FORMULAS[measure](request) if matrix.size else ():
         if self_similarity is None and not request.as_distance:
             np.divide(1, np.add(values, 1, out=values), out=matrix[rows])
