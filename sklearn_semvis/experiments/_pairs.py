@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, get_tags
 
@@ -24,9 +24,9 @@ from ..descriptors import GISTTransformer, ImageTransformer, describe
 from ..distances import (
     LMNN,
     ImageNetDistance,
-    MaxMarginDistance,
     PoolLeakError,
     are_repeats,
+    fit_model,
     holding_out,
     leaked_images,
 )
@@ -252,8 +252,6 @@ def _named_models(
             absent[name] = str(error)
             continue
         distance = unwrap(model)[1]
-        if isinstance(distance, MaxMarginDistance | LMNN):
-            distance.set_params(cv=None)  # The threshold, which needs more fits, is not scored.
         if isinstance(distance, LMNN) and not on_images:
             distance.set_params(n_components=min(distance.n_components or X.shape[1], X.shape[1]))
         models[name] = model if on_images else distance
@@ -272,10 +270,11 @@ def _fold_distances(
     def distances(fold: Fold) -> np.ndarray:
         nonlocal model
         train, test = fold
-        fitted = clone(model).fit(X[train], y[train])
+        labels = ClassLabels(y[train])
+        fitted = fit_model(model, X[train], labels, as_fold=True).model  # No threshold is scored.
         if leaked_images(fitted, X[test]).any():
             model = holding_out(model, X)  # For the later folds too.
-            fitted = clone(model).fit(X[train], y[train])
+            fitted = fit_model(model, X[train], labels, as_fold=True).model
             if leaked_images(fitted, X[test]).any():
                 raise PoolLeakError("it would learn from the pool's copies of the scored images")
         return image_distances(fitted, X[test])
