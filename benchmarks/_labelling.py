@@ -36,7 +36,7 @@ def uneven(y, seed):
 
 
 def judged(classifier, X, y):
-    """The accuracy, that of the labels with a probability of 90% or more, and their share."""
+    """The accuracy, and that of the labels with a probability of 90% or more."""
     chances = classifier.predict_proba(X)
     right, sure = classifier.classes_[chances.argmax(axis=1)] == y, chances.max(axis=1) >= 0.9
-    return 100 * np.array([right[y >= 0].mean(), right[sure].mean(), sure.mean()])
+    return 100 * np.array([right[y >= 0].mean(), right[sure].mean() if sure.any() else np.nan])

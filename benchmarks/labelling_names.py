@@ -1,7 +1,7 @@
 """Accuracy from the classes' names alone: plain SigLIP / `ZeroShotClassifier` fitted on the images.
 
 The characters have no names. For the harder cases the distance stays as it was fitted on the whole
-set. The constants were chosen on birds, satellite and scenes.
+set. The constants were chosen on birds, satellite and scenes, and the temperature also on grocery.
 """
 
 from functools import cache

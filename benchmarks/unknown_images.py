@@ -1,31 +1,34 @@
 """The shares of unknown and of known images that `FewShotClassifier` names, when 10% is asked.
 
-A cell is the mean over sets and ten draws of the unknown ones, then the worst set's mean in
-brackets, and the mean of the known ones.
+A cell is the mean over sets and ten draws (three, with half of the classes) of the unknown ones,
+then the worst set's mean in brackets, and the mean of the known ones.
 """
 
 import numpy as np
 
 import sklearn_semvis as sv
-from sklearn_semvis._utils import sample_per_class
+from sklearn_semvis._utils import sample_per_class, sample_rows
 
 from ._kinds import UNTUNED, described, some_classes, uneven_classes
 from ._sets import SETS
 
 DRAWS = 10
 # The number of classes, where None is half of a set's, and the examples of each.
-CASES = (4, 1), (4, 5), (10, 1), (10, 5), (None, 1), (None, 5), (10, None)
+CASES = (4, 1), (4, 5), (10, 5), (None, 5), (10, None)
 
 
 def named(X, y, X_new, y_new):
     classifier = sv.FewShotClassifier(sv.DeepDistance(), unknown_label=-1).fit(X, y)
-    has_name, is_known = classifier.predict(X_new) != -1, np.isin(y_new, y)
+    is_known = np.isin(y_new, y)
+    parts = np.flatnonzero(is_known), np.flatnonzero(~is_known)
+    rows = np.concatenate([part[sample_rows(len(part), 150)] for part in parts])
+    has_name, is_known = classifier.predict(X_new[rows]) != -1, is_known[rows]
     return has_name[~is_known].mean(), has_name[is_known].mean()
 
 
 def draws(name, n_classes, shots):
     _, X, y = described(name)
-    for seed in range(200, 200 + DRAWS):
+    for seed in range(200, 200 + (DRAWS if n_classes else 3)):
         if shots is None:
             yield from uneven_classes(name, seed, as_rows=True, with_known=True)
         elif (known := some_classes(y, n_classes or max(4, len(set(y)) // 2), seed)) is not None:

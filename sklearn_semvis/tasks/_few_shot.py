@@ -47,7 +47,7 @@ from ..model_selection import ClassLabels
 from ._graph import ImageGraph, are_unlabelled
 from ._transduction import Transduction
 
-_N_FOLDS = 5
+_N_FOLDS, _BLOCK_ROWS = 5, 4096
 _MAX_HELD_OUT = 500  # In one fold. More would not move a threshold or a temperature.
 # The temperature's prior, as a multiple of the mean distance to the nearest other class.
 _PRIOR_TEMPERATURE, _PRIOR_SPREAD = 0.1, 0.5
@@ -295,14 +295,15 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         seen = examples.distances(_safe_indexing(X, sample))
         seen[np.arange(len(sample)), codes[sample]] = np.inf
         scale = np.abs(seen.min(axis=1)).mean() if codes.any() else 0
-        temperature = _PRIOR_TEMPERATURE * float(scale or 1)
+        temperature, own = _PRIOR_TEMPERATURE * float(scale or 1), None
         if known := [_held_out(model, X, codes, held) for held in _example_folds(codes)]:
             distances, true = map(np.concatenate, zip(*known, strict=True))
             temperature = fit_temperature(-distances, true, temperature, _PRIOR_SPREAD)
+            own = distances[np.arange(len(true)), true]
         threshold = np.inf
         if self.unknown_label is not None:
             unknown = [_held_out(model, X, codes, held) for held in _class_folds(codes)]
-            threshold = nearest_class_threshold(unknown, self.unknown_rate)
+            threshold = nearest_class_threshold(unknown, self.unknown_rate, own)
         return temperature, threshold
 
 
@@ -360,12 +361,11 @@ class _ClassMeans:
         members = map(slice, self.starts, self.starts + self.counts.clip(max=_MAX_HELD_OUT))
         self.spreads = np.array([self.examples[some].pairwise().mean() / 2 for some in members])
 
-    def distances(self, X: Samples) -> np.ndarray:
-        images = embed(self.model, X)
-        sums = [
-            np.add.reduceat(images[block].pairwise(self.examples), self.starts, 1, np.float64)
-            for block in row_blocks(len(images), 16 * len(self.examples))
-        ]
+    def distances(self, X: np.ndarray) -> np.ndarray:
+        sums = []
+        for block in row_blocks(len(X), 16 * len(self.examples), max_rows=_BLOCK_ROWS):
+            distances = embed(self.model, _safe_indexing(X, block)).pairwise(self.examples)
+            sums.append(np.add.reduceat(distances, self.starts, 1, np.float64))
         return np.vstack(sums) / self.counts - self.spreads
 
 

@@ -21,8 +21,8 @@ from ._spreading import Spreading
 
 _SIGLIP = "google/siglip-base-patch16-224"
 _LOGIT_SCALE = 117  # SigLIP's own factor from a cosine to a logit.
-# These two were chosen on birds, satellite tiles and scenes.
-_NAME_WEIGHT, _TEMPERATURE = 0.5, 1.5
+# These were chosen on birds, satellite tiles and scenes, and the temperature also on groceries.
+_NAME_WEIGHT, _TEMPERATURE = 0.5, 2.0
 _LEAST_IMAGES, _LEAST_IN_A_CLASS = 16, 2  # With fewer, there is nothing to learn.
 _BLOCK_ROWS = 2048
 

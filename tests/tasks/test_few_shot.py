@@ -166,3 +166,11 @@ def test_one_pair_of_look_alike_classes_leaves_the_others_a_name():
     X = centres[y] + rng.normal(0, 0.1, (180, 6))
     classifier = sv.FewShotClassifier(sv.DirectDistance("l2"), unknown_label=-1).fit(X[::6], y[::6])
     assert classifier.score(X, y) > 0.9
+
+
+def test_four_distant_classes_do_not_claim_the_room_between_them():
+    rng, y = np.random.default_rng(0), np.arange(4).repeat(25)
+    X = 10 * np.eye(4)[y] + rng.normal(0, 0.1, (100, 4))
+    classifier = sv.FewShotClassifier(sv.DirectDistance("l2"), unknown_label=-1).fit(X[::5], y[::5])
+    assert classifier.score(X, y) == 1
+    assert (classifier.predict(X * 0.1) == -1).all()

@@ -109,3 +109,12 @@ def test_examples_of_another_kind_are_reported_or_adapted_to():
         predicted = classifier.predict(queries)
     assert classifier.adapted_
     assert np.mean((predicted == y)[y < 24]) > 0.6 and np.mean(predicted[y >= 24] != "other") < 0.15
+
+
+def test_a_shift_too_small_to_make_any_image_novel_is_another_kind():
+    X, y = classes(40, 4, noise=0.4)
+    X[40:] += np.random.default_rng(1).normal(0, 0.95, 48)
+    assert sv.FewShotClassifier(sv.DirectDistance("l2")).fit(X, first(y, 40)).adapted_
+    X, y = classes(40, 30, noise=0.4)
+    one_class = (np.arange(len(y)) < 20) | (y == 30)
+    assert not sv.FewShotClassifier().fit(X[one_class], first(y[one_class], 20)).adapted_

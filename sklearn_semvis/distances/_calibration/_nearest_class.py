@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, stdtrit
 
-_CONFIDENCE = 0.9
+_CONFIDENCE, _MOST_KNOWN = 0.9, 0.7
 # The spread of a few distances can be small by chance. This is from scripts/fit_constants.py.
 FEW_IMAGES_MARGIN = 0.5
 
@@ -33,12 +33,16 @@ def fit_temperature(
     return float(prior * np.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-3}).x))
 
 
-def nearest_class_threshold(folds: Sequence[tuple[np.ndarray, np.ndarray]], rate: float) -> float:
+def nearest_class_threshold(
+    folds: Sequence[tuple[np.ndarray, np.ndarray]], rate: float, known: np.ndarray | None = None
+) -> float:
     """The distance within which at most about the share ``rate`` of unknown images has some class.
 
     Each fold holds the distances from the images of some left-out classes to the other classes, and
     those images' classes. An unknown image is of a new class, so each class counts equally here,
     as in hierarchical conformal prediction (Dunn et al., 2023).
+
+    ``known`` holds the distances from held-out examples to their own classes.
     """
     nearest = np.concatenate([distances.min(axis=1) for distances, _ in folds])
     codes = np.concatenate([codes for _, codes in folds])
@@ -52,4 +56,8 @@ def nearest_class_threshold(folds: Sequence[tuple[np.ndarray, np.ndarray]], rate
     size = np.average(np.abs(nearest), weights=weights) or 1
     error = (np.cov(nearest, aweights=weights, ddof=0) / n_classes) ** 0.5 / size
     margin = stdtrit(n_classes - 1, _CONFIDENCE) * error + FEW_IMAGES_MARGIN / len(nearest)
-    return float(quantile * np.exp(-margin))
+    threshold = quantile * np.exp(-margin)
+    # A few classes may be far apart by chance, and an unknown one may lie between them. So the
+    # threshold gives up a part of the room beyond most known images: half of it, with four classes.
+    room = 0 if known is None else max(threshold - np.quantile(known, _MOST_KNOWN), 0)
+    return float(threshold - room * 8 / n_classes**2)
