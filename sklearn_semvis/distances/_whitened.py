@@ -224,8 +224,10 @@ class DeepDistance(BaseWhitenedDistance):
 
     def _parts(self) -> list[LayerTransformer]:
         """A transformer for each network. Once fitted, they keep their weights and precision."""
-        networks = zip(self._models(), getattr(self, "_networks", self._new_parts()), strict=True)
-        return [with_options(network, model=model) for model, network in networks]
+        models, networks = self._models(), getattr(self, "_networks", self._new_parts())
+        if len(models) != len(networks):
+            raise ValueError("model has another number of networks than at fit. Fit it again.")
+        return [with_options(a, model=b) for a, b in zip(networks, models, strict=True)]
 
     def _new_parts(self) -> list[LayerTransformer]:
         first = LayerTransformer(

@@ -80,11 +80,13 @@ def wide_classes(seed, n_classes, per_class, spread=1.0):
 def test_a_few_odd_images_are_not_called_the_same():
     X, y = wide_classes(0, 20, 5)
     model, rng = sv.DirectDistance("l2").fit(X, y), np.random.default_rng(1)
-    odd = 1.7 * rng.normal(size=1200) + 0.3 * rng.normal(size=(8, 1200))
+    odd = 1.85 * rng.normal(size=1200) + 0.3 * rng.normal(size=(8, 1200))
     for n_pairs in 1, 4:
         with pytest.raises(NoVerdictError, match="so unlike"):
             model.predict_pairs(odd[:n_pairs], odd[-n_pairs:])
     assert not model.predict_pairs(odd[:1], X[:1]).any()  # One odd image may be chance.
+    with pytest.raises(NoVerdictError, match="so unlike"):
+        model.predict_pairs(odd, X[:8])
 
 
 def test_a_crowd_in_the_midst_of_the_training_images_is_another_kind():

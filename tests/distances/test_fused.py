@@ -53,6 +53,8 @@ def test_a_list_of_one_network_is_that_network(models):
     assert_array_equal(one.transform(IMAGES), listed.transform(IMAGES))
     with pytest.raises(ValueError, match="at least one network"):
         sv.DeepDistance(model=[]).fit(IMAGES)
+    with pytest.raises(ValueError, match="another number of networks"):
+        listed.set_params(model=models).transform(IMAGES)
 
 
 @pytest.mark.parametrize("job", ["fit", "index"])

@@ -138,8 +138,10 @@ class Reference:
         """Whether a threshold holds for distinct images, given the pairs that it ``accepted``."""
         novelty, spread = self.measure(traits)
         share = accepted.mean()
-        # One class may be odd by chance, but the mean of many is not. There are about 1 / share.
-        if novelty.clip(max=2 * FOREIGN).mean() > FOREIGN * share**0.5:
+        # By chance one image may be far out, and a whole class less so, but not the mean of many
+        # classes. There are about 1 / share.
+        limit = SUSPECT * share**0.5 + (FOREIGN - SUSPECT) / len(novelty)
+        if novelty.clip(max=2 * FOREIGN).mean() > limit:
             return False
         # A varied reference has a neighbour for anything, but another kind still forms a crowd.
         # Less evidence of that is needed if more pairs are accepted than those of a class are.
