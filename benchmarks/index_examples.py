@@ -40,3 +40,4 @@ def run():
         measured.append(measure(*load_set(name)[:2]))
         yield row(name, measured[-1])
     yield row("**Mean**", np.mean(measured, axis=0))
+    yield row("**Worst**", np.min(measured, axis=0))

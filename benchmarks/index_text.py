@@ -89,7 +89,8 @@ def run():
         for name in (name for name in SETS if name != "characters"):
             measured.append(measure(name, large, large_rows))
             yield row(name, measured[-1])
-        yield row("**Mean**", np.mean(measured, axis=0))
+        yield row("**Mean** (characters have no names)", np.mean(measured, axis=0))
+        yield row("**Worst**", np.min(measured, axis=0))
         photos = load_set("caltech")[0]
         texts, answers = captions(photos)
         [alone] = in_new_index(photos, (texts, answers))
