@@ -73,7 +73,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         leaving out some classes at a time, so it holds for classes as distinct as yours are.
     unlabelled : "auto", a label or a list of labels, default="auto"
         What marks an image in ``y`` as unlabelled. ``"auto"`` is ``""``, None and NaN, and also -1
-        unless the labels are just -1 and 1. With ``[]``, every label is a class.
+        unless the labels are just -1 and 1. Any other value names the only marks, so None marks
+        only None, and with ``[]`` every label is a class.
     device : str or None, default=None
         Where a network runs, such as ``"cuda"``. By default, where ``model`` would run it.
     n_jobs : int or None, default=None

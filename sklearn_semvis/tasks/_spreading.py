@@ -37,13 +37,13 @@ class Spreading:
 
         given = np.zeros((len(rows), n_classes), np.float32)
         given[np.arange(len(rows)), codes[rows]] = 1
-        self._examples = self._means_of(points[rows], given, n_central=priors is not None)
+        self._examples = self._means_of(points[rows], given, n_central=int(priors is not None))
         evidence, edges = self._evidence(points, priors), normalize(graph.edges(), "l1")
         chances = softmax(2 * evidence, axis=1)
         for _ in range(_N_ROUNDS):
             chances[rows] = given
             sizes = chances.sum(axis=0) + 1
-            self._means = self._means_of(points, chances, n_central=True)
+            self._means = self._means_of(points, chances, n_central=1)
             self._votes = _NEIGHBOUR_WEIGHT * chances + _balance(sizes)
             # Each image is left out of the means, or it would only confirm its own class.
             distances = squared_distances(points, self._means) * (sizes / (sizes - chances)) ** 2
