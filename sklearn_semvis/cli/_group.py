@@ -70,6 +70,7 @@ def _report(clustering: sv.ImageClustering, data: Bunch, arguments: argparse.Nam
             "coarse": [group.coarse if group else None for group in cells],
             "typicality": clustering.typicality_.round(3).tolist(),
         }
+        columns["guess"] = columns["label"]  # So that semvis label can tell what the user changed.
         write_sheet(arguments.csv, data.images, columns, [*owners, *strays])
     if arguments.report:
         sv.report.write_group_report(groups, data.images, arguments.report)

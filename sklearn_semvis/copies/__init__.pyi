@@ -11,6 +11,7 @@ from ._rows import LIKELY as LIKELY
 from ._rows import MAX_COPIES as MAX_COPIES
 from ._rows import beyond_chance as beyond_chance
 from ._rows import close_rows as close_rows
+from ._rows import copies_among_neighbors as copies_among_neighbors
 from ._rows import leading_copies as leading_copies
 from ._rows import repeated_rows as repeated_rows
 from ._survey import Survey as Survey

@@ -20,7 +20,7 @@ COPY_DEPTH = MAX_COPIES + _LOOK_AHEAD
 # at exactly zero.
 LIKELY, CLEAR, CERTAIN, IDENTICAL = 0.3, 0.2, 0.07, 1e-3
 _POSSIBLE = 0.5  # On a network's rows, nearly all edited and marked photos lie within this.
-_MAX_GROUP = 1024
+_MAX_GROUP, _MIN_DISTINCT = 1024, 50
 # The smallest spread of a class, relative to the usual one. Tighter ones may be all copies.
 _TIGHTEST = 0.3
 
@@ -49,6 +49,19 @@ def repeated_rows(X: np.ndarray, codes: np.ndarray) -> np.ndarray:
     for row in np.flatnonzero(repeated):
         repeated[row] = len(np.unique(X[row])) > 2  # Not a blank or a one-hot row.
     return repeated
+
+
+def copies_among_neighbors(
+    similarities: np.ndarray, neighbors: np.ndarray, n_features: int
+) -> np.ndarray:
+    """Which rows of a graph are far nearer to an earlier row than to their last neighbour.
+
+    None are if few rows would be left, since those are rather small, tight classes.
+    """
+    distances = np.maximum(1 - similarities, 0)
+    is_copy = distances < beyond_chance(LIKELY, n_features) * distances[:, -1:]
+    found = (is_copy & (neighbors < np.arange(len(neighbors))[:, None])).any(axis=1)
+    return found & (np.sum(~found) >= _MIN_DISTINCT)
 
 
 def close_rows(X: np.ndarray, codes: np.ndarray) -> np.ndarray:

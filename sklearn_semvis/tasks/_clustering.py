@@ -17,20 +17,22 @@ from .._utils import (
     progress_bar,
     sample_rows,
 )
+from ..copies import copies_among_neighbors
 from ..distances import ImageNetClassifier
 from ..images import ImageArray, Samples, validate_inner_input
 from ..neighbors import ward_clusters
 from ..taxonomy import Taxonomy
-from ._graph import ImageGraph, are_copies
+from ._graph import ImageGraph
 from ._partition import MAX_POINTS, Components, assign, find_centres
 
 # Numbers of groups are tried in steps of this ratio, and then so many around the best.
 _COUNT_STEP, _N_FINE = 1.2, 17
 _MIN_MEAN_SIZE, _SHARPNESS = 4, 3
-_FINER = 0.1  # The silhouette tends to a true but coarse level, so it is raised with the count.
+# The silhouette prefers a few broad groups, so it is multiplied by this power of their number.
+_FINER = 0.1
 # A stray is below these shares of the usual similarity both to its group and to its neighbours.
 _STRAY_IN_GROUP, _STRAY_IN_GRAPH = 0.55, 0.8
-# So many images name a group. Their mean probability is lower than that of the name being right.
+# A group is named after a concept if so many of its images have this mean probability of it.
 _N_NAMING, _CONFIDENCE = 8, 0.7
 
 
@@ -55,7 +57,8 @@ class ImageClustering(ClusterMixin, BaseEstimator):
     """Sorts images that have no labels into groups, under any distance.
 
     It runs Ward's method on the images' leading principal components, and refines the result by
-    k-means. Time and memory are linear in the number of images, and nothing is left to chance.
+    k-means. Time and memory are linear in the number of images, and the same input gives the same
+    groups.
 
     Parameters
     ----------
@@ -121,7 +124,8 @@ class ImageClustering(ClusterMixin, BaseEstimator):
         graph = ImageGraph(self.model, X, self.device, self.n_jobs, self.verbose)
         self._space, self._components = graph.space, Components(graph.points, graph.space.metric)
         components = self._components.of(graph.points)
-        self._is_copy = are_copies(graph.points, graph.similarities, graph.neighbors)
+        width = graph.points.shape[1]
+        self._is_copy = copies_among_neighbors(graph.similarities, graph.neighbors, width)
 
         centres = self._find_centres(graph, components)
         sizes = np.bincount(assign(components, centres))
@@ -179,7 +183,8 @@ class ImageClustering(ClusterMixin, BaseEstimator):
         fits = ~_are_strays(graph, codes)
         if self.n_clusters is None:
             count = min(len(np.unique(codes[fits])), most)
-            least = max(2, count / _COUNT_STEP**0.5)  # Or the score would undo the consensus.
+            # The score alone prefers too few groups, so this search goes only a little lower.
+            least = max(2, count / _COUNT_STEP**0.5)
             counts = _counts(least, min(count * _COUNT_STEP, most), _N_FINE)
             scores = self._tried(counts, graph.points, components, is_distinct & fits)[1]
             count = counts[np.argmax(scores)]

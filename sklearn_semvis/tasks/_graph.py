@@ -6,7 +6,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, gen_batches
 
 from .._utils import class_means, needs_classes, progress_bar, sample_rows, unit_rows
-from ..copies import LIKELY, beyond_chance
+from ..copies import copies_among_neighbors
 from ..distances import (
     DeepDistance,
     DirectDistance,
@@ -22,7 +22,7 @@ from ..neighbors import MatrixRows, kneighbors, neighbor_graph
 
 _N_NEIGHBORS, _POWER = 7, 3
 _MAX_FITTED, _BLOCK_ROWS = 1500, 2048
-_MIN_DISTINCT, _HARMLESS_COPIES = 50, 0.05
+_HARMLESS_COPIES = 0.05  # As a share of the images.
 _MAX_WIDTH, _N_LANDMARKS = 2048, 768  # These bound the memory that a point takes.
 _FEW_FEATURES = 16  # With fewer, the cosine would lose much by ignoring a row's length.
 
@@ -30,7 +30,7 @@ _FEW_FEATURES = 16  # With fewer, the cosine would lose much by ignoring a row's
 class ImageSpace:
     """Fits a clone of ``model`` to validated ``X``, without labels, and takes images to points.
 
-    If ``metric`` is the cosine, the points are unit rows. Otherwise they are about as far apart.
+    Under the cosine the points are unit rows. Under any other distance they have unit variance.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class ImageSpace:
         self._fit(model, sample)
         # A model takes an image's neighbours for its class, and learns little if they are copies.
         points = self.embed(sample)
-        is_copy = are_copies(points, *self.nearest(points, _N_NEIGHBORS))
+        is_copy = copies_among_neighbors(*self.nearest(points, _N_NEIGHBORS), points.shape[1])
         if is_copy.mean() > _HARMLESS_COPIES:
             self._fit(model, _safe_indexing(sample, np.flatnonzero(~is_copy)))
 
@@ -145,17 +145,6 @@ class ImageGraph:
         weights = similarities.clip(0.01) ** _POWER  # Even the most remote image keeps its edges.
         starts = np.arange(0, found.size + 1, found.shape[1])
         return csr_array((weights.ravel(), found.flatten(), starts), (len(found), len(self.points)))
-
-
-def are_copies(points: np.ndarray, similarities: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
-    """Which points are far nearer to an earlier one than to their other neighbours.
-
-    If few others would be left, these are rather small, tight classes.
-    """
-    distances, rows = np.maximum(1 - similarities, 0), np.arange(len(points))
-    is_copy = distances < beyond_chance(LIKELY, points.shape[1]) * distances[:, -1:]
-    found = (is_copy & (neighbors < rows[:, None])).any(axis=1)
-    return found & (np.sum(~found) >= _MIN_DISTINCT)
 
 
 def are_unlabelled(y: np.ndarray) -> np.ndarray:

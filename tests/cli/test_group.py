@@ -40,6 +40,7 @@ def test_the_table_is_one_that_export_reads(semvis, folder, tmp_path):
         *(f"group {k}" for k in range(3)),
         "",
     ]
+    assert all(row["guess"] == row["label"] for row in rows)
     html = page.read_text("utf-8")
     assert html.count("<img") == 8 + 8 + 7 + 1
     assert "&lt;b&gt;grey" in html
