@@ -104,13 +104,17 @@ def export_table(
 
 def _kept_rows(table: str | os.PathLike[str]) -> Bunch:
     """The ``images``, ``labels``, ``splits`` and ``groups`` of the rows that are not dropped."""
-    data = load_image_table(table, labelled=False)  # It would read Cat and cat as one label.
+    data = load_image_table(table, labelled=False)
     cells = {
         heading.casefold(): np.array(["" if cell is None else str(cell) for cell in column])
         for heading, column in data.columns.items()
     }
     if "label" not in cells:
         raise ValueError(f"{table} has no column 'label'. Name the column of classes so.")
+    # Cat beside cat is a slip in typing, unless the audited set really had both classes.
+    if not (is_given := np.isin(cells["label"], cells.get("given_label", []))).all():
+        respelt = load_image_table(table, labelled=None).target
+        cells["label"] = np.where(is_given, cells["label"], respelt)
     actions = np.strings.lower(cells.get("action", np.full(len(data.target), "")))
     for row, (image, action) in enumerate(zip(data.images, actions.tolist(), strict=True)):
         source = image.image if isinstance(image, Crop) else image

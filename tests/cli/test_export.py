@@ -94,6 +94,14 @@ def test_odd_labels_and_names_read_back_exactly(semvis, clean, tmp_path):  # noq
     assert listing(tmp_path / "out") == listing(tmp_path / "in")
 
 
+@pytest.mark.parametrize("columns", [{}, {"given_label": ["cat", "cat", "1", "1", "cat"]}])
+def test_a_label_that_is_typed_another_way_makes_no_new_class(tmp_path, columns):
+    table = table_of(tmp_path, ["cat", "cat", "Cat", "1", "1.0"], **columns)
+    with pytest.warns(UserWarning, match="'Cat' as 'cat'"):
+        sv.export_table(table, tmp_path / "out")
+    assert listing(tmp_path / "out") == ["1/3.png", "1/4.png", *(f"cat/{n}.png" for n in range(3))]
+
+
 def test_no_label_leaves_the_folder_or_hides_its_images(tmp_path):
     labels = ["..", "../up", "/root", "a/b", "con", ".hidden", "#recycle", "dot."]
     sv.export_table(table_of(tmp_path, labels), tmp_path / "out")
