@@ -81,6 +81,7 @@ from ._simd import multiply as multiply
 from ._simd import transposed as transposed
 from ._text import counted as counted
 from ._text import printable as printable
+from ._text import spelling_key as spelling_key
 from ._unwrap import apply_steps as apply_steps
 from ._unwrap import needs_classes as needs_classes
 from ._unwrap import needs_non_negative as needs_non_negative

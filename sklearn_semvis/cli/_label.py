@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import sklearn_semvis as sv
 
-from .._utils import check_number, check_output_path, counted, printable
+from .._utils import check_number, check_output_path, counted, printable, spelling_key
 from ._background import METHODS_WITHOUT_POOL
 from ._images import add_raster_options, raster_options, skipping_unreadable
 from ._options import Commands, add_running_options
@@ -23,11 +25,12 @@ if TYPE_CHECKING:
 
 _YOU, _NAMES, _EXAMPLES = "you", "names", "examples"
 _COLUMNS = "label", "probability", "labelled_by", "ask", "guess"
+_DECIMAL = re.compile(r"-?(0|[1-9]\d{0,5})\.(0|\d{0,8}[1-9])")  # As a spreadsheet saves one.
 
 
 @dataclass
 class _Row:
-    """An image's row of the table. ``others`` holds the columns that the user has added."""
+    """An image's row of the table. ``others`` holds its cells of any further columns."""
 
     image: Any
     label: str = ""
@@ -42,13 +45,18 @@ class _Row:
         """A second copy of a model's label, which shows whether the first has been corrected."""
         return "" if self.labelled_by == _YOU else self.label
 
+    @property
+    def is_dropped(self) -> bool:
+        return any(f"{k}={cell}".casefold() == "action=drop" for k, cell in self.others.items())
+
 
 def add_parser(commands: Commands) -> None:
     parser = commands.add_parser(
         "label",
         help="label every image, from the classes' names or a few labels",
         description="Correct a label in the table, or confirm it by writing 'you' under "
-        "labelled_by, and run the command again. Your own labels are kept, and learned from.",
+        "labelled_by, and run the command again. Your own labels are kept, and learned from. "
+        "To leave an image out, write 'drop' in a column named action.",
     )
     add = parser.add_argument
     add("images", metavar="IMAGES", help="a folder or a table of images")
@@ -75,6 +83,7 @@ def run(arguments: argparse.Namespace) -> None:
     check_output_path(arguments.csv, "table", (".csv",))
     if arguments.report:
         sv.report.check_report_path(arguments.report, plots=False)
+    before = _content(arguments.csv)
     rows, names = _read_rows(arguments)
     if not (names or arguments.ask or len({row.label for row in rows} - {""}) > 1):
         raise ValueError(
@@ -90,7 +99,8 @@ def run(arguments: argparse.Namespace) -> None:
     columns = {name: [getattr(row, name) for row in rows] for name in _COLUMNS}
     for name in dict.fromkeys(name for row in rows for name in row.others):
         columns[name] = [row.others.get(name) for row in rows]
-    write_sheet(arguments.csv, [row.image for row in rows], columns, keeps_edits=True)
+    is_unchanged = _content(arguments.csv) == before  # The user may have saved it meanwhile.
+    write_sheet(arguments.csv, [row.image for row in rows], columns, keeps_edits=is_unchanged)
     if arguments.report:
         found = {name: [getattr(row, name) for _, row in shown] for name in _COLUMNS}
         sv.report.write_label_report([image for image, _ in shown], found, arguments.report)
@@ -118,21 +128,25 @@ def _fill_in(data: Bunch, names: list[str], arguments: argparse.Namespace) -> li
                 row.probability = round(float(chances.max()), 3)
                 row.labelled_by = _NAMES if names else _EXAMPLES
     if arguments.ask:
-        asked = sv.select_images(X, arguments.ask, labelled=y, model=model, **options)
-        for number, row in enumerate(rows[asked], 1):
+        kept = [i for i, row in enumerate(rows) if not row.is_dropped]
+        labelled = [y[i] for i in kept]
+        asked = sv.select_images(X[kept], arguments.ask, labelled=labelled, model=model, **options)
+        for number, row in enumerate(rows[kept][asked], 1):
             row.ask = number
     return [(image, row) for image, row in zip(X, rows, strict=True) if row.is_listed]
 
 
 def _read_rows(arguments: argparse.Namespace) -> tuple[list[_Row], list[str]]:
     """A row for each image, with the user's own label if any, and the names to classify by."""
-    images = sv.datasets.load_dataset(arguments.images, boxes=False, labelled=False).images
-    rows = {_key(image): _Row(image) for image in images}
+    data = sv.datasets.load_dataset(arguments.images, boxes=False, labelled=False)
+    rows = {
+        _key(image): _Row(image, others=_others(data, i)) for i, image in enumerate(data.images)
+    }
     names = [name.strip() for name in (arguments.classes or "").split(",") if name.strip()]
-    earlier_names, csv = set(), os.path.expanduser(arguments.csv)
+    earlier_names, csv = set(), arguments.csv
     paths = [arguments.labels] * bool(arguments.labels)
     is_both = bool(paths) and _key(paths[0]) == _key(csv)
-    if os.path.isfile(csv) and os.path.getsize(csv) and not is_both:
+    if _content(csv) and not is_both:
         paths.append(csv)
     for path in paths:
         is_output = _key(path) == _key(csv)
@@ -140,46 +154,59 @@ def _read_rows(arguments: argparse.Namespace) -> tuple[list[_Row], list[str]]:
             row = rows.get(key := _key(found.image))
             if found.labelled_by == _NAMES:
                 earlier_names.add(found.label)
-            if row is None and (found.labelled_by == _YOU or (is_output and found.others)):
+            has_notes = is_output and any(cell != "" for cell in found.others.values())
+            if row is None and (found.labelled_by == _YOU or has_notes):
                 row = rows[key] = _Row(found.image, is_listed=False)
             if row is not None:
                 row.is_listed |= is_output
                 _merge(row, found, paths)
-    if names := names or sorted(earlier_names):
-        spelling = {name.casefold(): name for name in names}
-        for row in (row for row in rows.values() if row.label):
-            row.label = spelling.setdefault(row.label.casefold(), row.label)
-        names = list(spelling.values())
-    return list(rows.values()), names
+    names = names or sorted(earlier_names)
+    spelling = {spelling_key(name): name for name in names}
+    for row in (row for row in rows.values() if row.label):
+        row.label = spelling.setdefault(spelling_key(row.label), row.label)
+    return list(rows.values()), list(spelling.values()) if names else []
 
 
 def _read_table(path: str, must_be_ours: bool) -> list[_Row]:
     """Those of a table or of class folders. A label is the user's, unless it is still a guess."""
     data = sv.datasets.load_splits(path)
     columns = {name.casefold(): cells for name, cells in (data.columns or {}).items()}
-    if "guess" not in columns and columns.keys() & {"probability", "labelled_by"}:
+    is_ours = bool(columns.keys() & {"probability", "labelled_by"})
+    if is_ours and "guess" not in columns:
         raise ValueError(
             f"{path} has lost the column guess, which tells your labels from the model's. Put it "
             "back. If all the labels are yours, delete probability and labelled_by too."
         )
-    if "guess" not in columns and must_be_ours:
+    if must_be_ours and not is_ours:
         raise FileExistsError(
             f"{path} is not from this command. Choose another name, or also give it as --labels."
         )
-    rows, others = [], [name for name in data.columns or {} if name.casefold() not in _COLUMNS]
+    rows = []
     for i, (image, label) in enumerate(zip(data.images, data.target.tolist(), strict=True)):
         guess, by = (str(columns[c][i]) if c in columns else "" for c in ("guess", "labelled_by"))
-        is_guess = label.casefold() == guess.casefold() and by in ("", _NAMES, _EXAMPLES)
-        cells = {name: data.columns[name][i] for name in others if data.columns[name][i] != ""}
-        rows.append(_Row(image, label, "" if not label else by if is_guess else _YOU, others=cells))
+        is_guess = spelling_key(label) == spelling_key(guess) and by in ("", _NAMES, _EXAMPLES)
+        by = "" if not label else by if is_guess else _YOU
+        rows.append(_Row(image, label, by, others=_others(data, i)))
     return rows
+
+
+def _others(data: Bunch, row: int) -> dict[str, Any]:
+    """A row's cells in the columns that are not ours. A decimal is written back as a number."""
+    names = (name for name in data.columns or {} if name.casefold() not in ("image", *_COLUMNS))
+    cells = {name: data.columns[name][row] for name in names}
+    return cells | {name: float(c) for name, c in cells.items() if _DECIMAL.fullmatch(str(c))}
+
+
+def _content(path: str) -> bytes:
+    file = Path(path).expanduser()
+    return file.read_bytes() if file.is_file() else b""
 
 
 def _merge(row: _Row, found: _Row, paths: list[str]) -> None:
     row.others |= found.others
     if found.labelled_by != _YOU:
         return
-    if row.label and row.label.casefold() != found.label.casefold():
+    if row.label and spelling_key(row.label) != spelling_key(found.label):
         raise ValueError(
             f"You labelled {sv.images.image_name(row.image, 0)} both {row.label!r} and "
             f"{found.label!r}, in {' and '.join(paths)}. Make them agree."

@@ -9,7 +9,7 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 
-from .._utils import Table
+from .._utils import Table, spelling_key
 from ..images import EncodedImage, as_image, find_splits, is_image_name
 from ._bunch import clip_boxes
 
@@ -125,7 +125,7 @@ def names_in(table: Table, position: int | None) -> np.ndarray:
     counts = Counter(texts := list(map(_text, cells)))
     usual: dict[str, str] = {}
     in_order = sorted(counts, key=lambda text: (not text.isprintable(), "." in text, -counts[text]))
-    spelt = {text: usual.setdefault(_spelling_key(text), text) for text in in_order}
+    spelt = {text: usual.setdefault(spelling_key(text), text) for text in in_order}
     if respelt := [f"{text!r} as {name!r}" for text, name in spelt.items() if text != name]:
         message = f"{table.source}: the column {heading!r} is read with {', '.join(respelt[:5])}."
         warnings.warn(message, stacklevel=3)
@@ -136,12 +136,6 @@ def _text(cell: object) -> str:
     if isinstance(cell, (float, np.floating)):  # Beside a missing value, 1 becomes 1.0.
         cell = None if cell != cell else int(cell) if cell.is_integer() else cell
     return "" if cell is None else unicodedata.normalize("NFC", str(cell).strip())
-
-
-def _spelling_key(name: str) -> str:
-    """A single letter keeps its case, and a code such as 007 its zeros."""
-    text = " ".join(re.sub("[\u200b\u2060\ufeff]", "", name).split())
-    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", text.casefold() if len(text) > 1 else text)
 
 
 def box_columns(table: Table) -> tuple[str, list[int]]:

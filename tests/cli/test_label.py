@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import sklearn_semvis as sv
 from tests import networks
 
 COLOURS = {"red": (200, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 200)}
@@ -29,7 +30,7 @@ def read():
 
 def write(rows, without=()):
     columns = list(dict.fromkeys(c for row in rows.values() for c in row if c not in without))
-    with open("out.csv", "w", newline="") as file:
+    with open("out.csv", "w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, columns, extrasaction="ignore")
         writer.writeheader()
         writer.writerows(rows.values())
@@ -102,3 +103,54 @@ def test_a_table_in_doubt_is_left_as_it_is(semvis, tmp_path):
         before = table.read_bytes()
         assert message in semvis(*LABEL, "--labels", "few.csv", status=1).err
         assert table.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("red", "blue", "typed"), [("a", "A", "A"), ("rose", "cafe\u0301", "café"), ("1", "2", "2.0")]
+)
+@pytest.mark.filterwarnings("ignore:.*is read with")
+def test_spelling_neither_hides_a_correction_nor_makes_one(semvis, tmp_path, red, blue, typed):
+    for colour, label in [("red", red), ("blue", blue)]:
+        (tmp_path / "examples" / label).mkdir(parents=True, exist_ok=True)
+        (tmp_path / f"photos/{colour}-0.png").rename(f"examples/{label}/0.png")
+    if len(list((tmp_path / "examples").iterdir())) < 2:
+        pytest.skip("This file system ignores case.")
+    semvis(*LABEL, "--labels", "examples")
+    rows = read()
+    rows["red-1"]["label"] = rows["blue-1"]["guess"] = typed
+    write(rows)
+    semvis(*LABEL, "--labels", "examples")
+    assert list(own()) == ["red-1"] and own()["red-1"] == read()["blue-2"]["label"]
+
+
+def test_the_names_of_groups_are_not_taken_for_your_labels(semvis):
+    semvis("group", "photos", "-n", "3", "--method", "color", "--csv", "out.csv")
+    rows = read()
+    rows["red-1"]["label"], rows["blue-1"]["label"] = "red", "blue"
+    write(rows)
+    assert "not from this command" in semvis(*LABEL, status=1).err
+    semvis(*LABEL, "--labels", "out.csv")
+    assert own() == {"red-1": "red", "blue-1": "blue"}
+
+
+def test_a_table_that_is_saved_during_a_run_is_kept(semvis, tmp_path, monkeypatch):
+    semvis(*LABEL, "--labels", "few.csv")
+    rows = read()
+    rows["green-1"]["label"] = "green"
+    monkeypatch.setattr(sv, "select_images", lambda *_, **__: write(rows) or [])
+    assert "out-old1.csv" in semvis(*LABEL, "--ask", "1").err
+    assert "green-1.png,green," in (tmp_path / "out-old1.csv").read_text()
+
+
+def test_the_images_own_columns_are_kept_and_dropped_ones_are_not_asked(semvis, tmp_path):
+    lines = [f"photos/{c}-{n}.png,{'drop' * (c == 'green')},3.5," for c in COLOURS for n in (0, 1)]
+    (tmp_path / "listed.csv").write_text("\n".join(["path,action,price,notes", *lines]))
+    command = "label", "listed.csv", *LABEL[2:], "--labels", "few.csv"
+    semvis(*command, "--ask", "2")
+    rows = read()
+    assert sorted(name for name, row in rows.items() if row["ask"]) == ["blue-1", "red-1"]
+    rows["green-0"]["action"] = ""
+    write(rows)
+    semvis(*command)
+    assert [name for name, row in read().items() if row["action"]] == ["green-1"]
+    assert {(row["price"], row["notes"]) for row in read().values()} == {("3.5", "")}
