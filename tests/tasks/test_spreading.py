@@ -62,6 +62,7 @@ def test_many_classes_in_two_dimensions():
         pd.Series(["a", "b", None, None], dtype="string"),
         pd.Series([3, 4, None, None]),
         [-1, 1, None, None],
+        ["-1", "1", "", ""],
         np.array([0, 1, -1, -1]),
     ],
     ids=lambda y: str(list(y)),
