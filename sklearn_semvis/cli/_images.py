@@ -81,11 +81,19 @@ def skipping_unreadable(
     try:
         return job(data), []
     except sv.images.UnreadableImageError:
-        readable = sv.datasets.drop_unreadable(data, n_jobs=-1, verbose=True)
-        if not readable.skipped:
+        readable, notes = readable_part(data)
+        if not notes:
             raise
+    return job(readable), notes
+
+
+def readable_part(data: "Bunch") -> tuple["Bunch", list[str]]:
+    """The data set without its unreadable images, which it warns of, and a note on any."""
+    readable = sv.datasets.drop_unreadable(data, n_jobs=-1, verbose=True)
+    if not readable.skipped:
+        return readable, []
     count = f"Skipped {len(readable.skipped):,} of {len(data.images):,} images as unreadable."
     print(f"semvis: warning: {count}", file=sys.stderr)
     for reason in readable.skipped:
         print(f"  {printable(reason)}", file=sys.stderr)
-    return job(readable), [printable(f"{count} The first: {readable.skipped[0]}")]
+    return readable, [printable(f"{count} The first: {readable.skipped[0]}")]

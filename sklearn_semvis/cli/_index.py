@@ -9,6 +9,8 @@ import re
 import sys
 import time
 import warnings
+from collections.abc import Callable
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ import sklearn_semvis as sv
 
 from .._utils import counted, printable
 from ._background import METHODS_WITHOUT_POOL
-from ._images import add_raster_options, raster_options
+from ._images import add_raster_options, raster_options, readable_part
 from ._options import Commands, add_running_options
 from ._table import format_distance, format_table
 
@@ -119,8 +121,16 @@ def _index(arguments: argparse.Namespace) -> None:
 
 
 def _search(arguments: argparse.Namespace) -> None:
+    try:
+        _search_for(arguments, _files_of)
+    except sv.images.UnreadableImageError:  # Only now is it worth checking each folder's images.
+        raster = sv.ImageIndex.open(arguments.index).raster | raster_options(arguments)
+        _search_for(arguments, partial(_readable_files_of, raster=raster))
+
+
+def _search_for(arguments: argparse.Namespace, files_of: Callable[[str], list[str]]) -> None:
     files, liked, unliked = (
-        [file for query in given for file in _files_of(query)]
+        [file for query in given for file in files_of(query)]
         for given in (arguments.queries, arguments.like, arguments.unlike)
     )
     files, texts, by_examples = files + liked, arguments.text, bool(liked or unliked)
@@ -196,6 +206,16 @@ def _files_of(query: str) -> list[str]:
     if not (files := sv.datasets.list_images(Path(query))):
         raise FileNotFoundError(f"There are no images in {query}.")
     return files
+
+
+def _readable_files_of(query: str, raster: dict[str, Any]) -> list[str]:
+    """A folder's unreadable files are skipped. A file that was named itself is not."""
+    from sklearn.utils import Bunch
+
+    if not Path(query).is_dir():
+        return [query]
+    images = sv.images.image_array(sv.images.as_rasters(_files_of(query), **raster))
+    return list(map(sv.images.source_image, readable_part(Bunch(images=images))[0].images))
 
 
 def _open_options(arguments: argparse.Namespace, settled: dict[str, Any]) -> dict[str, Any]:

@@ -158,6 +158,10 @@ def test_a_folder_of_queries(semvis, files, tmp_path):
     semvis("index", "photos", "i", "--method", "color")
     entries = json.loads(semvis("search", "photos/b", files[0], "--index", "i", "--json").out)
     assert [entry["results"][0]["image"] for entry in entries] == [*files[3:6], files[0]]
+    (tmp_path / "photos/b/cut.jpg").write_bytes(b"\xff\xd8")
+    skipping = semvis("search", "photos/b", files[0], "--index", "i", "--json")
+    assert json.loads(skipping.out) == entries and "Skipped 1 of 4" in skipping.err
+    assert "cut.jpg" in semvis("search", "photos/b/cut.jpg", "--index", "i", status=1).err
     assert "no images in i" in semvis("search", "i", "--index", "i", status=1).err
 
 
