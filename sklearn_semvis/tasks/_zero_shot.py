@@ -1,6 +1,7 @@
 """Classification from the names of the classes, which unlabelled images refine."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Self
 
@@ -16,6 +17,7 @@ from ..descriptors import LayerTransformer
 from ..distances import DeepDistance, ImageNetClassifier, running_on
 from ..images import ImageArray, Samples, validate_inner_input
 from ..networks import Model
+from ..taxonomy import Taxonomy
 from ._graph import ImageGraph, are_unlabelled
 from ._spreading import Spreading
 
@@ -37,6 +39,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
     model : str, path-like or ImageNetClassifier, default=None
         A SigLIP, by its name on the Hugging Face hub or its folder. The default is SigLIP base
         (813 MB). An :class:`ImageNetClassifier` is smaller, and takes WordNet's nouns as names.
+        It gives a noun its likeliest sense, and warns if in doubt. ``"crane.n.05"`` is exact.
     template : str, default="a photo of a {}."
         The text that SigLIP reads, with each name in place of the braces.
     distance : estimator or None, default=None
@@ -99,7 +102,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, names = _checked_names(self.classes)
         if isinstance(self.model, BaseEstimator):
             self._classifier = running_on(clone(self.model), self.device, self.n_jobs).fit()
-            self._network, self._names = self._classifier.descriptor(), np.array(names)
+            self._network, self._names = self._classifier.descriptor(), _as_concepts(names)
             self._priors(np.ones((1, sum(self._network.block_sizes()))))  # Refuses unknown names.
         else:
             if "{}" not in self.template:
@@ -204,6 +207,19 @@ def _checked_names(classes: Sequence[str] | Mapping[str, str]) -> tuple[np.ndarr
         )
     ordered = np.sort(check_labels(labels, len(labels)))
     return ordered, [names[label] for label in ordered.tolist()]
+
+
+def _as_concepts(names: list[str]) -> np.ndarray:
+    """The names, with WordNet's likeliest concept in place of each that has several senses."""
+    wordnet = Taxonomy.wordnet()
+    chosen = wordnet.suggest([name for name in names if wordnet.senses(name)])
+    for name, rivals in chosen.unsure.items():
+        warnings.warn(
+            f"{name!r} is read as {chosen[name]} ({wordnet.definition(chosen[name])}). To choose "
+            f"its sense, give classes as a dict, with {name!r}: {[*rivals, chosen[name]][0]!r}.",
+            stacklevel=3,
+        )
+    return np.array([chosen.get(name, name) for name in names])
 
 
 def _as_words(name: str) -> str:

@@ -114,3 +114,11 @@ def test_an_imagenet_classifier_takes_wordnets_nouns(tmp_path):
     classifier = sv.ZeroShotClassifier(names, model)
     assert_array_equal(classifier.fit().predict(images), expected)
     assert classifier.fit(images).refined_ and set(classifier.predict(images)) <= set(names)
+
+    senses = {"bike": "motorcycle.n.01", "car": "car.n.01", "plane": "airplane.n.01"}
+    with pytest.warns(UserWarning, match="'bike' is read as motorcycle.n.01.*'bicycle.n.01'"):
+        everyday = sv.ZeroShotClassifier(list(senses), model).fit()
+    exact = sv.ZeroShotClassifier(senses, model).fit()
+    assert_array_equal(everyday.predict_proba(images), exact.predict_proba(images))
+    with pytest.raises(ValueError, match="'ankle boot' is not among"):
+        sv.ZeroShotClassifier(["ankle boot", "coat"], model).fit()
