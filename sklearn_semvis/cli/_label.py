@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _YOU, _NAMES, _EXAMPLES = "you", "names", "examples"
 _COLUMNS = "label", "probability", "labelled_by", "ask", "guess"
+_FOR_EXPORT = "action", "group", "split"  # These carry over from a table of the images.
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,5})\.(0|\d{0,8}[1-9])")  # As a spreadsheet saves one.
 
 
@@ -139,6 +140,7 @@ def _fill_in(data: Bunch, names: list[str], arguments: argparse.Namespace) -> li
 def _read_rows(arguments: argparse.Namespace) -> tuple[list[_Row], list[str]]:
     """A row for each image, with the user's own label if any, and the names to classify by."""
     data = sv.datasets.load_dataset(arguments.images, boxes=False, labelled=False)
+    data.columns = {k: v for k, v in (data.columns or {}).items() if k.casefold() in _FOR_EXPORT}
     rows = {
         _key(image): _Row(image, others=_others(data, i)) for i, image in enumerate(data.images)
     }

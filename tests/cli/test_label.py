@@ -142,15 +142,15 @@ def test_a_table_that_is_saved_during_a_run_is_kept(semvis, tmp_path, monkeypatc
     assert "green-1.png,green," in (tmp_path / "out-old1.csv").read_text()
 
 
-def test_the_images_own_columns_are_kept_and_dropped_ones_are_not_asked(semvis, tmp_path):
-    lines = [f"photos/{c}-{n}.png,{'drop' * (c == 'green')},3.5," for c in COLOURS for n in (0, 1)]
-    (tmp_path / "listed.csv").write_text("\n".join(["path,action,price,notes", *lines]))
+def test_added_columns_are_kept_and_dropped_images_are_not_asked(semvis, tmp_path):
+    lines = [f"photos/{c}-{n}.png,{'drop' * (c == 'green')}" for c in COLOURS for n in (0, 1)]
+    (tmp_path / "listed.csv").write_text("\n".join(["path,action", *lines]))
     command = "label", "listed.csv", *LABEL[2:], "--labels", "few.csv"
     semvis(*command, "--ask", "2")
     rows = read()
     assert sorted(name for name, row in rows.items() if row["ask"]) == ["blue-1", "red-1"]
-    rows["green-0"]["action"] = ""
+    rows["green-0"] |= {"action": "", "price": "3.5", "notes": ""}
     write(rows)
     semvis(*command)
     assert [name for name, row in read().items() if row["action"]] == ["green-1"]
-    assert {(row["price"], row["notes"]) for row in read().values()} == {("3.5", "")}
+    assert (read()["green-0"]["price"], read()["green-0"]["notes"]) == ("3.5", "")
