@@ -154,7 +154,10 @@ def _stratified_splits(
     members, chosen = members_of(groups, 1), np.empty(len(codes), int)
     shuffled = check_random_state(random_state).permutation(len(members))
     for rows in sorted((members[number] for number in shuffled), key=len, reverse=True):
-        chosen[rows] = best = lacking[:, codes[rows]].sum(axis=1).argmax()
+        room = lacking[:, codes[rows]].mean(axis=1)
+        # Where it fits, the lack counts by the split's share, or only train would get large groups.
+        fits = room >= len(rows)
+        chosen[rows] = best = (fits * room / shares if fits.any() else room).argmax()
         np.subtract.at(lacking[best], codes[rows], 1)
     if empty := [name for number, name in enumerate(names) if number not in chosen]:
         raise ValueError(

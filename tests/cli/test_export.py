@@ -132,6 +132,14 @@ def test_a_split_keeps_groups_whole_and_classes_in_proportion(tmp_path, seed):
         np.testing.assert_allclose(counts, share * np.array([100, 40, 10]), atol=1)
 
 
+def test_each_split_gets_its_share_of_the_large_groups(tmp_path):
+    groups = np.repeat(range(40), [3] * 10 + [1] * 30).tolist()
+    table = table_of(tmp_path, ["a"] * 60, group=groups)
+    test = sv.export_table(table, tmp_path / "out", split=[0.8, 0.2])["test"]
+    sizes = Counter(groups[int(file.stem)] for file in test).values()
+    assert Counter(sizes) == {3: 2, 1: 6}
+
+
 def test_without_groups_copies_still_stay_in_one_split(tmp_path):
     table = table_of(tmp_path, ["a"] * 20)
     for number in range(10):
