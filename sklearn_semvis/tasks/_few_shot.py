@@ -216,10 +216,11 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         distances = self._examples.distances(X)
         if self._transduction is None:
             return distances
-        logits, nearest = self._transduction.measure(X)
-        if not self.adapted_:  # Both are calibrated, and each counts by its share of the images.
-            logits += self._labelled_share * (-distances / self.temperature_ - logits)
-            nearest = distances.min(axis=1)
+        logits, nearest, is_like_examples = self._transduction.measure(X)
+        # Both are calibrated. Each counts by its share of the images, or else for its own kind.
+        share = is_like_examples[:, None] if self.adapted_ else self._labelled_share
+        logits += share * (-distances / self.temperature_ - logits)
+        nearest = nearest if self.adapted_ else distances.min(axis=1)
         return nearest[:, None] + self.temperature_ * (logits.max(axis=1, keepdims=True) - logits)
 
     def _are_unlabelled(self, y: np.ndarray) -> np.ndarray:
@@ -271,7 +272,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             traits = _traits(examples.model, distinct_sample(_safe_indexing(X, some)), self.n_jobs)
             adapted = reference.is_another_kind(traits)
             metric = FrozenEstimator(examples.model) if needs_classes(model) else model
-            graph = ImageGraph(None if self.model is None else metric, X, self.device, self.n_jobs)
+            is_default = self.model is None and isinstance(model, WhitenedDistance)
+            graph = ImageGraph(None if is_default else metric, X, self.device, self.n_jobs)
             all_codes = np.full(len(X), -1)
             all_codes[rows] = codes
             # Held-out examples say nothing of how often images of another kind are mistaken.

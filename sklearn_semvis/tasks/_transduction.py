@@ -18,6 +18,7 @@ class Transduction:
 
     def __init__(self, graph: ImageGraph, codes: np.ndarray, folds: list[np.ndarray]) -> None:
         self.graph, self.spreading, self.temperature = graph, Spreading(graph, codes), _TEMPERATURE
+        self._is_example = codes >= 0
         if folds:
             scores = np.vstack([Spreading(graph, _without(codes, f)).scores[f] for f in folds])
             true = codes[np.concatenate(folds)]
@@ -31,12 +32,13 @@ class Transduction:
         self._offsets = distances.min(axis=0) / 2
         self._unlabelled = distances - self._offsets
 
-    def measure(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each class's logit, and the distance to the nearest example if it is of another kind."""
+    def measure(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The logits, the distance to examples of another kind, and if most neighbours are such."""
         points = self.graph.embed(X)
         links = self.graph.links(points)
         nearest = self._across_kinds(points, normalize(links, "l1")).min(axis=1)
-        return self.spreading.scores_of(points, links) / self.temperature, nearest
+        is_like_examples = normalize(links, "l1") @ self._is_example > 0.5
+        return self.spreading.scores_of(points, links) / self.temperature, nearest, is_like_examples
 
     def threshold(self, rate: float) -> float:
         """For that distance. An image's second class shows how near it would be without its first.

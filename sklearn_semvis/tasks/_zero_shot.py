@@ -26,6 +26,7 @@ _LOGIT_SCALE = 117  # SigLIP's own factor from a cosine to a logit.
 # These were chosen on birds, satellite tiles and scenes, and the temperature also on groceries.
 _NAME_WEIGHT, _TEMPERATURE = 0.5, 2.0
 _LEAST_IMAGES, _LEAST_IN_A_CLASS = 16, 2  # With fewer, there is nothing to learn.
+_EXCESS_CHANGES = 0.1  # It was up to 0.06 where refining helped, and over 0.2 with one class.
 _BLOCK_ROWS = 2048
 
 
@@ -57,7 +58,8 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     refined_ : bool
-        Whether ``fit`` had images enough to learn from: 16, and two for each class.
+        Whether ``fit`` learned from the images. It needs 16, and two for each class. It declines
+        if it would change more labels than the names leave in doubt.
 
     Notes
     -----
@@ -119,8 +121,8 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         codes = self._codes(labelled, len(X))
         if len(X) >= max(_LEAST_IMAGES, _LEAST_IN_A_CLASS * len(names)):
             graph = ImageGraph(self._distance(X), X, self.device, self.n_jobs, self.verbose)
-            self._spreading = Spreading(graph, codes, _NAME_WEIGHT * self._priors(X))
-            self.refined_ = True
+            self._spreading = _refined(graph, codes, self._priors(X))
+            self.refined_ = self._spreading is not None
         return self
 
     def predict(self, X: Samples) -> np.ndarray:
@@ -193,6 +195,18 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"The label {others.pop()!r} is not among the classes. Add it there.")
         codes[known] = np.searchsorted(self.classes_, labels[known].astype(self.classes_.dtype))
         return codes
+
+
+def _refined(graph: ImageGraph, codes: np.ndarray, priors: np.ndarray) -> Spreading | None:
+    """None if refining changes more labels than the names' own probabilities expect to be wrong.
+
+    It then divides one class among several names, as it does in a folder of one class.
+    """
+    alone = Spreading(graph, np.full(len(codes), -1), _NAME_WEIGHT * priors)
+    changed = np.mean(alone.scores.argmax(axis=1) != priors.argmax(axis=1))
+    if changed > 1 - np.exp(priors.max(axis=1)).mean() + _EXCESS_CHANGES:
+        return None
+    return alone if codes.max() < 0 else Spreading(graph, codes, _NAME_WEIGHT * priors)
 
 
 def _checked_names(classes: Sequence[str] | Mapping[str, str]) -> tuple[np.ndarray, list[str]]:

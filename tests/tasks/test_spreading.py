@@ -119,3 +119,11 @@ def test_a_shift_too_small_to_make_any_image_novel_is_another_kind():
     X, y = classes(40, 30, noise=0.4)
     one_class = (np.arange(len(y)) < 20) | (y == 30)
     assert not sv.FewShotClassifier().fit(X[one_class], first(y[one_class], 20)).adapted_
+
+
+def test_unrelated_unlabelled_images_leave_the_examples_own_kind_alone():
+    X, y = classes(6, 30, noise=1.5)
+    unrelated = classes(6, 20, noise=1, seed=1)[0] + np.random.default_rng(2).normal(0, 6, 48)
+    alone = sv.FewShotClassifier().fit(X[:24], y[:24])
+    both = sv.FewShotClassifier().fit(np.vstack([X[:24], unrelated]), [*y[:24], *[None] * 120])
+    assert both.adapted_ and both.score(X[24:], y[24:]) > alone.score(X[24:], y[24:]) - 0.02

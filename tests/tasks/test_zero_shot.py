@@ -113,7 +113,7 @@ def test_an_imagenet_classifier_takes_wordnets_nouns(tmp_path):
     expected = np.array(names)[model.concept_proba(images, names).argmax(axis=1)]
     classifier = sv.ZeroShotClassifier(names, model)
     assert_array_equal(classifier.fit().predict(images), expected)
-    assert classifier.fit(images).refined_ and set(classifier.predict(images)) <= set(names)
+    assert_allclose(classifier.fit(images).predict_proba(images).sum(axis=1), 1)
 
     senses = {"bike": "motorcycle.n.01", "car": "car.n.01", "plane": "airplane.n.01"}
     with pytest.warns(UserWarning, match="'bike' is read as motorcycle.n.01.*'bicycle.n.01'"):
@@ -122,3 +122,10 @@ def test_an_imagenet_classifier_takes_wordnets_nouns(tmp_path):
     assert_array_equal(everyday.predict_proba(images), exact.predict_proba(images))
     with pytest.raises(ValueError, match="'ankle boot' is not among"):
         sv.ZeroShotClassifier(["ankle boot", "coat"], model).fit()
+
+
+def test_a_folder_of_one_class_is_not_divided_among_the_names(siglip, rows):
+    X = rows[0]
+    X[:, :4] = np.random.default_rng(0).normal([0.03, 0, 0, 0], 0.004, (160, 4))
+    classifier = sv.ZeroShotClassifier(NAMES, siglip).fit(X)
+    assert set(classifier.predict(X)) == {"bag"}
