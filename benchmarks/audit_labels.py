@@ -1,6 +1,6 @@
 """Wrong labels, beside cleanlab (pip install cleanlab).
 
-5% of the labels are changed, half of them to the next class, in each of ten draws. The figure is
+5% of the labels are changed, half of them to the next class, in each of five draws. The figure is
 1 - average precision, in percent. cleanlab gets the five-fold probabilities of a logistic
 regression on unit rows: those that the audit gets, and plain DINOv2-small's. For each, it has the
 best of three values of C and of its three scores.
@@ -23,7 +23,7 @@ import sklearn_semvis as sv
 from . import _audit
 from ._sets import SETS, load_set
 
-SEEDS = range(100, 110)
+SEEDS = range(100, 105)
 SCORES = "self_confidence", "normalized_margin", "confidence_weighted_entropy"
 
 
@@ -65,7 +65,7 @@ def in_a_small_class(X, y, rng):
 
 def shared_recall(X, y, mistake):
     found = []
-    for seed in SEEDS[:5]:
+    for seed in SEEDS:
         rows, true, given = mistake(X, y, np.random.default_rng(seed))
         listed = sv.audit(rows, given, model=sv.DeepDistance()).wrong_labels
         found.append(np.isin(np.flatnonzero(true != given), listed).mean())
