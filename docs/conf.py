@@ -14,7 +14,7 @@ extensions = [
     "sphinx_gallery.gen_gallery",
 ]
 exclude_patterns = ["_build", "measured"]  # The measured tables are included by the pages.
-autodoc_default_options = {"members": True, "inherited-members": "BaseException,tuple,str"}
+autodoc_default_options = {"members": True, "inherited-members": "BaseException,tuple"}
 myst_heading_anchors = 3
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
@@ -32,9 +32,10 @@ html_title = project
 html_show_sourcelink = False
 
 
-def skip_scikit_learns_members(app, what, name, member, skip, options):
-    """They are documented there, with links that would not resolve here."""
-    return skip or (getattr(member, "__module__", None) or "").startswith("sklearn.") or None
+def skip_foreign_members(app, what, name, member, skip, options):
+    """Those of scikit-learn and of `str` are documented there, and would not build here."""
+    module, own_name = (getattr(member, key, None) or "" for key in ("__module__", "__qualname__"))
+    return skip or module.startswith("sklearn.") or own_name.startswith("str.") or None
 
 
 def add_command(app, path, page, content):
@@ -45,4 +46,4 @@ def add_command(app, path, page, content):
 
 def setup(app):
     app.connect("include-read", add_command)
-    app.connect("autodoc-skip-member", skip_scikit_learns_members)
+    app.connect("autodoc-skip-member", skip_foreign_members)

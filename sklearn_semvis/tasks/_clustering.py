@@ -85,7 +85,7 @@ class ImageClustering(ClusterMixin, BaseEstimator):
         Each image's mean similarity to the others in its group. It is 1 if they are all the same.
     n_clusters_ : int
         The number of groups. It is less than was asked for only if too few images differ.
-    parents_ : ndarray of int, of shape (n_clusters_,)
+    parents_ : ndarray of int, of shape (``n_clusters_``,)
         Each group's coarse group, so that ``parents_[labels_]`` is each image's.
     model_ : estimator
         The fitted distance.
