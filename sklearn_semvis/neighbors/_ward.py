@@ -13,4 +13,6 @@ def ward_clusters(distances: np.ndarray, counts: Iterable[int]) -> list[np.ndarr
     The clusterings are cuts of one tree, so they nest. Ties may give fewer clusters than asked.
     """
     tree = linkage(distances, "ward")
-    return [fcluster(tree, count, "maxclust") - 1 for count in counts]
+    # SciPy 1.13's "maxclust" never cuts above the first merge alone.
+    heights = [tree[-count, 2] if count <= len(tree) else -1 for count in counts]
+    return [fcluster(tree, height, "distance") - 1 for height in heights]

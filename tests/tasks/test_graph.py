@@ -21,7 +21,7 @@ def test_neighbours_are_those_of_the_distance(metric):
     np.testing.assert_allclose(graph.similarities, expected, atol=1e-4)
     weights = np.take_along_axis(graph.edges().toarray(), graph.neighbors, axis=1)
     np.testing.assert_allclose(weights, expected.clip(0.01) ** 3, atol=1e-3)
-    assert graph.links(graph.embed(X[:9])).argmax(axis=1).tolist() == list(range(9))
+    assert graph.links(graph.embed(X[:9])).toarray().argmax(axis=1).tolist() == list(range(9))
 
 
 @pytest.mark.parametrize("metric", ["cosine", "l2", "l1"])
