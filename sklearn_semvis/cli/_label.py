@@ -47,6 +47,10 @@ class _Row:
         return "" if self.labelled_by == _YOU else self.label
 
     @property
+    def is_edited(self) -> bool:
+        return self.labelled_by == _YOU or any(cell != "" for cell in self.others.values())
+
+    @property
     def is_dropped(self) -> bool:
         return any(f"{k}={cell}".casefold() == "action=drop" for k, cell in self.others.items())
 
@@ -95,7 +99,9 @@ def run(arguments: argparse.Namespace) -> None:
     data = Bunch(images=sv.images.image_array(images), columns={"rows": np.array(rows)})
     shown = skipping_unreadable(lambda d: _fill_in(d, names, arguments), data)[0]
 
-    rows = [row for row in rows if row.is_listed]
+    # A skipped file would stop an export, so it keeps its row only if the user wrote in that.
+    read = {id(row) for _, row in shown}
+    rows = [row for row in rows if id(row) in read or (row.is_listed and row.is_edited)]
     rows.sort(key=lambda row: (row.ask or np.inf, row.probability or 0))
     columns = {name: [getattr(row, name) for row in rows] for name in _COLUMNS}
     for name in dict.fromkeys(name for row in rows for name in row.others):
@@ -156,8 +162,7 @@ def _read_rows(arguments: argparse.Namespace) -> tuple[list[_Row], list[str]]:
             row = rows.get(key := _key(found.image))
             if found.labelled_by == _NAMES:
                 earlier_names.add(found.label)
-            has_notes = is_output and any(cell != "" for cell in found.others.values())
-            if row is None and (found.labelled_by == _YOU or has_notes):
+            if row is None and (found.is_edited if is_output else found.labelled_by == _YOU):
                 row = rows[key] = _Row(found.image, is_listed=False)
             if row is not None:
                 row.is_listed |= is_output

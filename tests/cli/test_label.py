@@ -154,3 +154,10 @@ def test_added_columns_are_kept_and_dropped_images_are_not_asked(semvis, tmp_pat
     semvis(*command)
     assert [name for name, row in read().items() if row["action"]] == ["green-1"]
     assert (read()["green-0"]["price"], read()["green-0"]["notes"]) == ("3.5", "")
+
+
+def test_a_skipped_file_does_not_stop_the_export(semvis, tmp_path):
+    (tmp_path / "photos/cut.jpg").write_bytes(b"\xff\xd8")
+    assert "cut.jpg" in semvis(*LABEL, "--labels", "few.csv").err
+    semvis("export", "out.csv", "set")
+    assert len([file for file in (tmp_path / "set").rglob("*") if file.is_file()]) == 18
