@@ -45,6 +45,7 @@ from ..distances import (
 from ..images import ImageArray, Samples, validate_inner_input
 from ..model_selection import ClassLabels
 from ._graph import ImageGraph, are_unlabelled
+from ._spreading import changes_too_many
 from ._transduction import Transduction
 
 _N_FOLDS, _BLOCK_ROWS = 5, 4096
@@ -57,7 +58,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     """Names an image after the class whose examples have the nearest mean, or says "unknown".
 
     It also learns from unlabelled images, even if the examples are of another kind than those, as
-    a catalogue's pictures are beside photos of shelves.
+    a catalogue's pictures are beside photos of shelves. It ignores unlabelled images of the
+    examples' kind if they would divide a class that has most of the images among the others.
 
     Parameters
     ----------
@@ -282,6 +284,10 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             if adapted and self.unknown_label is not None:
                 threshold = transduction.threshold(self.unknown_rate)
                 reference = Reference(traits, None)
+            if not adapted:
+                chances = softmax(-examples.distances(_safe_indexing(X, some)) / temperature, 1)
+                if _divides_a_class(chances, transduction.spreading.scores[some]):
+                    transduction = None
 
         self.classes_, self.model_, self.adapted_ = classes, examples.model, adapted
         self.temperature_, self.threshold_ = temperature, threshold
@@ -339,6 +345,12 @@ def _are_right(
     truth = [label if label in known else unknown for label in labels[counts].tolist()]
     right = [a == b for a, b in zip(predicted[counts].tolist(), truth, strict=True)]
     return np.array(right), np.array([label in known for label in truth]), counts
+
+
+def _divides_a_class(chances: np.ndarray, scores: np.ndarray) -> bool:
+    """Whether spreading's ``scores`` take too many images from the examples' commonest guess."""
+    before, after = chances.argmax(axis=1), scores.argmax(axis=1)
+    return changes_too_many((before == np.bincount(before).argmax()) & (after != before), chances)
 
 
 def _traits(model: BaseEstimator, X: np.ndarray, n_jobs: int | None) -> Traits:

@@ -15,6 +15,7 @@ from ._graph import ImageGraph
 _EXAMPLE_WEIGHT, _MEAN_WEIGHT, _NEIGHBOUR_WEIGHT, _BALANCE_WEIGHT = 4.5, 11.0, 2.0, 2.0
 _N_ROUNDS = 15
 _SAME_IMAGE = 1 - 1e-5  # The least weight of an edge from an image to itself.
+_EXCESS_CHANGES = 0.1  # It was up to 0.07 where spreading helped, and over 0.15 with one big class.
 _CERTAIN = 100  # What a label adds to its own image's score.
 
 
@@ -22,7 +23,7 @@ class Spreading:
     """The ``scores`` of each class for the images of ``graph``, as unscaled log-probabilities.
 
     ``codes`` holds each image's class, or -1. ``priors`` are such scores from another source, with
-    which a class needs no labelled image.
+    which a class needs no labelled image. ``first_guesses`` are from those and the labels alone.
     """
 
     def __init__(
@@ -39,7 +40,7 @@ class Spreading:
         given[np.arange(len(rows)), codes[rows]] = 1
         self._examples = self._means_of(points[rows], given, n_central=int(priors is not None))
         evidence, edges = self._evidence(points, priors), normalize(graph.edges(), "l1")
-        chances = softmax(2 * evidence, axis=1)
+        self.first_guesses, chances = evidence.argmax(axis=1), softmax(2 * evidence, axis=1)
         for _ in range(_N_ROUNDS):
             chances[rows] = given
             sizes = chances.sum(axis=0) + 1
@@ -76,6 +77,14 @@ class Spreading:
         """Each class also has ``n_central`` images at the centre, so a few images say little."""
         sums = chances.T @ points + n_central * self._centre
         return sums / (chances.sum(axis=0) + n_central)[:, None]
+
+
+def changes_too_many(is_changed: np.ndarray, chances: np.ndarray) -> bool:
+    """Whether spreading changed more guesses than their own ``chances`` expect to be wrong.
+
+    It does so where one class has nearly all the images, by dividing it among the others.
+    """
+    return bool(is_changed.mean() > 1 - chances.max(axis=1).mean() + _EXCESS_CHANGES)
 
 
 def _balance(sizes: np.ndarray) -> np.ndarray:

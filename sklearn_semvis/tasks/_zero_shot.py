@@ -19,14 +19,13 @@ from ..images import ImageArray, Samples, validate_inner_input
 from ..networks import Model
 from ..taxonomy import Taxonomy
 from ._graph import ImageGraph, are_unlabelled
-from ._spreading import Spreading
+from ._spreading import Spreading, changes_too_many
 
 _SIGLIP = "google/siglip-base-patch16-224"
 _LOGIT_SCALE = 117  # SigLIP's own factor from a cosine to a logit.
 # These were chosen on birds, satellite tiles and scenes, and the temperature also on groceries.
 _NAME_WEIGHT, _TEMPERATURE = 0.5, 2.0
 _LEAST_IMAGES, _LEAST_IN_A_CLASS = 16, 2  # With fewer, there is nothing to learn.
-_EXCESS_CHANGES = 0.1  # It was up to 0.06 where refining helped, and over 0.2 with one class.
 _BLOCK_ROWS = 2048
 
 
@@ -198,15 +197,11 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _refined(graph: ImageGraph, codes: np.ndarray, priors: np.ndarray) -> Spreading | None:
-    """None if refining changes more labels than the names' own probabilities expect to be wrong.
-
-    It then divides one class among several names, as it does in a folder of one class.
-    """
-    alone = Spreading(graph, np.full(len(codes), -1), _NAME_WEIGHT * priors)
-    changed = np.mean(alone.scores.argmax(axis=1) != priors.argmax(axis=1))
-    if changed > 1 - np.exp(priors.max(axis=1)).mean() + _EXCESS_CHANGES:
-        return None
-    return alone if codes.max() < 0 else Spreading(graph, codes, _NAME_WEIGHT * priors)
+    """None if it overrules the names too often. Where the labels do so, that does not count."""
+    spreading = Spreading(graph, codes, _NAME_WEIGHT * priors)
+    guesses = spreading.scores.argmax(axis=1)
+    is_changed = (guesses != priors.argmax(axis=1)) & (guesses != spreading.first_guesses)
+    return None if changes_too_many(is_changed & (codes < 0), np.exp(priors)) else spreading
 
 
 def _checked_names(classes: Sequence[str] | Mapping[str, str]) -> tuple[np.ndarray, list[str]]:

@@ -127,3 +127,10 @@ def test_unrelated_unlabelled_images_leave_the_examples_own_kind_alone():
     alone = sv.FewShotClassifier().fit(X[:24], y[:24])
     both = sv.FewShotClassifier().fit(np.vstack([X[:24], unrelated]), [*y[:24], *[None] * 120])
     assert both.adapted_ and both.score(X[24:], y[24:]) > alone.score(X[24:], y[24:]) - 0.02
+
+
+def test_a_class_with_nearly_all_the_images_is_not_divided_among_the_others():
+    X, y = classes(4, 60, noise=0.7)
+    kept = (np.arange(len(y)) < 4) | (y == 0)
+    classifier = sv.FewShotClassifier().fit(X[kept], first(y[kept], 4))
+    assert classifier.score(X[kept], y[kept]) > 0.95

@@ -129,3 +129,10 @@ def test_a_folder_of_one_class_is_not_divided_among_the_names(siglip, rows):
     X[:, :4] = np.random.default_rng(0).normal([0.03, 0, 0, 0], 0.004, (160, 4))
     classifier = sv.ZeroShotClassifier(NAMES, siglip).fit(X)
     assert set(classifier.predict(X)) == {"bag"}
+
+
+def test_labels_overrule_names_that_are_sure_and_wrong(siglip, rows):
+    X, y = rows
+    X[:, :4] = np.random.default_rng(0).normal([0.03, 0, 0, 0], 0.004, (160, 4))
+    classifier = sv.ZeroShotClassifier(NAMES, siglip).fit(X, labelled=[*y[:16], *[None] * 144])
+    assert classifier.score(X, y) > 0.9
