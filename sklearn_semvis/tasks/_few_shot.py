@@ -92,8 +92,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         The descriptor that ``model`` starts with, if all images had labels. ``model_`` was then
         fitted on its rows.
     adapted_ : bool
-        Whether the unlabelled images were of another kind than the examples. The threshold is then
-        for their kind.
+        Whether the unlabelled images were of another kind than the examples. There is then a
+        threshold for each kind, and the distances are shifted so that ``threshold_`` is both.
     threshold_ : float
         The largest distance to a class at which an image gets its name.
     temperature_ : float
@@ -222,7 +222,9 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         # Both are calibrated. Each counts by its share of the images, or else for its own kind.
         share = is_like_examples[:, None] if self.adapted_ else self._labelled_share
         logits += share * (-distances / self.temperature_ - logits)
-        nearest = nearest if self.adapted_ else distances.min(axis=1)
+        # Beside the other kind, whatever lies among the examples would seem near to a class.
+        is_other_kind = self.adapted_ & ~is_like_examples
+        nearest = np.where(is_other_kind, nearest, distances.min(axis=1) + self._threshold_shift)
         return nearest[:, None] + self.temperature_ * (logits.max(axis=1, keepdims=True) - logits)
 
     def _are_unlabelled(self, y: np.ndarray) -> np.ndarray:
@@ -264,6 +266,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         temperature, threshold = self._calibrated(model, examples, labelled, codes)
 
         reference: Any = None
+        shift = 0.0  # From the examples' own threshold to that for another kind.
         transduction, adapted, spreads = None, False, codes.any() and not is_labelled.all()
         if spreads or self.unknown_label is not None:
             some = reference_sample(len(codes), ClassLabels(codes))[0]
@@ -282,7 +285,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             folds = [] if adapted else [rows[held] for held in _example_folds(codes)]
             transduction = Transduction(graph, all_codes, folds)
             if adapted and self.unknown_label is not None:
-                threshold = transduction.threshold(self.unknown_rate)
+                shift = transduction.threshold(self.unknown_rate) - threshold
                 reference = Reference(traits, None)
             if not adapted:
                 chances = softmax(-examples.distances(_safe_indexing(X, some)) / temperature, 1)
@@ -290,7 +293,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
                     transduction = None
 
         self.classes_, self.model_, self.adapted_ = classes, examples.model, adapted
-        self.temperature_, self.threshold_ = temperature, threshold
+        self.temperature_, self.threshold_ = temperature, threshold + shift
+        self._threshold_shift = shift
         self._examples, self._reference, self._transduction = examples, reference, transduction
         self._model, self._y, self._labelled_share = clone(model), y, is_labelled.mean()
         self._X = labelled if is_labelled.all() else X  # A copy of many rows would be dear.

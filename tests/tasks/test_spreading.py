@@ -134,3 +134,15 @@ def test_a_class_with_nearly_all_the_images_is_not_divided_among_the_others():
     kept = (np.arange(len(y)) < 4) | (y == 0)
     classifier = sv.FewShotClassifier().fit(X[kept], first(y[kept], 4))
     assert classifier.score(X[kept], y[kept]) > 0.95
+
+
+def test_adapting_keeps_the_threshold_for_the_examples_own_kind():
+    X, y = classes(24, 20, noise=0.4)
+    shelves = X[48:][y[48:] < 12] + np.random.default_rng(2).normal(0, 3, 48)
+    examples = np.flatnonzero(y[:48] < 12)
+    classifier = sv.FewShotClassifier(unknown_label=-2).fit(
+        np.vstack([X[examples], shelves]), [*y[examples], *[None] * len(shelves)]
+    )
+    assert classifier.adapted_ and np.mean(classifier.predict(X[y < 12]) == y[y < 12]) > 0.9
+    with warnings.catch_warnings(action="ignore"):
+        assert np.mean(classifier.predict(X[y >= 12]) != -2) < 0.15
