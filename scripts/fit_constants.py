@@ -24,7 +24,7 @@ from sklearn_semvis.distances._calibration import (
 )
 from sklearn_semvis.model_selection import ClassLabels
 
-CONFIDENT_MISTAKE_COST = 2  # Beside the logarithmic loss.
+CONFIDENT_MISTAKE_COST = 4  # Beside the logarithmic loss.
 ASKED, ACCEPTABLE = 0.05, (0.005, 0.1)
 
 
@@ -43,7 +43,7 @@ def two_images():
         confident = np.logaddexp(0, -margins - np.log(9))
         return np.mean(np.logaddexp(0, -margins) + CONFIDENT_MISTAKE_COST * confident)
 
-    return {"WEIGHTS": minimize(loss, [0, 10, 10, 2]).x.round(1).tolist()}
+    return {"WEIGHTS": minimize(loss, [4, 14, 7, 1.5]).x.round(1).tolist()}
 
 
 def familiarity():

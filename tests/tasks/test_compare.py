@@ -6,6 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sklearn_semvis as sv
+from sklearn_semvis.distances._calibration._two_images import log_ratios
 from sklearn_semvis.model_selection import ClassLabels
 from tests.photos import FIRST, SECOND
 
@@ -88,6 +89,10 @@ def test_two_images_alone(dinov2):
     assert_allclose(sv.compare([cat], [rocket]).probability, result.probability[1], rtol=1e-3)
     with pytest.raises(ValueError, match="do not pair up"):
         sv.compare([cat], second)
+
+
+def test_a_small_distance_proves_little_where_the_corners_are_alike_too():
+    assert (log_ratios(np.linspace(0.02, 0.3, 20), np.full(20, 0.35)) < np.log(9)).all()
 
 
 @pytest.mark.parametrize("name", ["caltech", "sketches", "characters"])

@@ -17,7 +17,8 @@ from ...descriptors import StoredLayers
 from ...images import ImageLike, Samples, check_images, read_image
 from .._plain import check_paired
 
-WEIGHTS = -3.1, 12.1, 6.5, 2.2  # Of `log_ratios`, from scripts/fit_constants.py.
+WEIGHTS = 4.2, 14.1, 7.2, 1.4  # Of `log_ratios`, from scripts/fit_constants.py.
+_ONE_PICTURE = 0.01  # Different forms on one template lie several times further apart.
 _CORNER_PATCHES, _READ_SIDE, _TOKEN_WIDTH = 64, 400, 384
 
 
@@ -38,12 +39,12 @@ def log_ratios(
 ) -> np.ndarray:
     """The log-likelihood ratio of "same" to "different".
 
-    It is linear in the logarithms of the two distances, and is damped as the corners grow alike.
+    It is linear in the two distances, and is damped as the corners grow alike. So it is bounded,
+    and a small distance proves little where all are small, unless the pictures are the same one.
     """
-    # The floors let an image be the same as itself, even if it is blank.
-    whole, corners = np.log(np.maximum(whole, 1e-30)), np.log(np.maximum(corners, 0.1))
     offset, of_whole, of_corners, damping = weights
-    return (offset - of_whole * whole + of_corners * corners) * np.exp(damping * corners)
+    linear = (offset - of_whole * whole + of_corners * corners) * corners**damping
+    return np.where(whole < _ONE_PICTURE, np.maximum(linear, offset + of_corners), linear)
 
 
 def with_prior(log_ratios: np.ndarray, prior: float) -> np.ndarray:
