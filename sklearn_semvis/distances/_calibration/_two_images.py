@@ -18,7 +18,7 @@ from ...images import ImageLike, Samples, check_images, read_image
 from .._plain import check_paired
 
 WEIGHTS = 4.2, 14.1, 7.2, 1.4  # Of `log_ratios`, from scripts/fit_constants.py.
-_ONE_PICTURE = 0.01  # Different forms on one template lie several times further apart.
+_ONE_PICTURE = 0.035  # A photo is about so near its mirror image. Different letters are further.
 _CORNER_PATCHES, _READ_SIDE, _TOKEN_WIDTH = 64, 400, 384
 
 
