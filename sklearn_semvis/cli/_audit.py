@@ -2,17 +2,17 @@
 
 import argparse
 import json
-import sys
 from collections.abc import Iterable
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import sklearn_semvis as sv
 
-from .._utils import check_output_path, counted, printable
-from ._background import METHODS_WITHOUT_POOL
+from .._utils import counted, printable
+from ._background import add_method_option
 from ._images import LABELLED_HELP, add_label_option, add_raster_options, raster_options
 from ._options import Commands, add_running_options
+from ._outputs import announce, check_outputs
 from ._sheet import crop_box, write_sheet
 
 if TYPE_CHECKING:
@@ -44,12 +44,7 @@ def add_parser(commands: Commands) -> None:
         help=f"{LABELLED_HELP}; splits, such as train/ and test/; or one folder, for its copies",
     )
     add_label_option(parser)
-    add(
-        "--method",
-        metavar="NAME",
-        choices=METHODS_WITHOUT_POOL,
-        help=f"judges the labels: {', '.join(METHODS_WITHOUT_POOL)} (default: the first)",
-    )
+    add_method_option(parser, "judges the labels", default=None)
     add("--json", action="store_true", help="print every finding and image as JSON")
     add("--csv", metavar="FILE", help="also write a table of proposals, for semvis export")
     add("--report", metavar="FILE", help="also write an HTML page of thumbnails")
@@ -59,10 +54,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.report:
-        sv.report.check_report_path(arguments.report, plots=False)
-    if arguments.csv:
-        check_output_path(arguments.csv, "table", (".csv",), [arguments.images])
+    check_outputs(arguments.csv, arguments.report, [arguments.images])
     data = sv.datasets.load_splits(arguments.images, label_column=arguments.label_column)
     images = sv.images.as_rasters(data.images, **raster_options(arguments))
     options = {"device": arguments.device, "n_jobs": arguments.jobs}
@@ -88,8 +80,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(
             _as_text(result, [f"{n} {boxes[i]}" if i in boxes else n for i, n in enumerate(names)])
         )
-    for path in filter(None, [arguments.csv, arguments.report]):
-        print(f"Wrote {printable(path)}", file=sys.stderr)
+    announce(arguments.csv, arguments.report)
 
 
 def _as_text(result: "Audit", names: list[str]) -> str:

@@ -30,3 +30,13 @@ def read_mapping(arguments: argparse.Namespace) -> dict[Any, Any] | None:
     from ..taxonomy import read_synsets
 
     return None if arguments.synsets is None else read_synsets(arguments.synsets)
+
+
+def add_method_option(
+    parser: argparse.ArgumentParser, purpose: str, default: str | None = "deep-learned"
+) -> None:
+    """Add ``--method``, which chooses among the methods that need no pool."""
+    about = f"{purpose}: {', '.join(METHODS_WITHOUT_POOL)} (default: the first)"
+    parser.add_argument(
+        "--method", metavar="NAME", choices=METHODS_WITHOUT_POOL, default=default, help=about
+    )

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
 from typing import TYPE_CHECKING
 
 import sklearn_semvis as sv
 
-from .._utils import printable
-from ._background import METHODS_WITHOUT_POOL
+from ._background import add_method_option
 from ._images import add_raster_options, raster_options, skipping_unreadable
 from ._options import Commands, add_running_options
+from ._outputs import announce, check_outputs
 from ._table import format_table
 
 if TYPE_CHECKING:
@@ -32,10 +31,7 @@ def add_parser(commands: Commands) -> None:
     add("new", metavar="NEW", help="another")
     about = "the share of false alarms (default: 0.05)"
     add("--false-alarm-rate", type=float, default=0.05, metavar="P", help=about)
-    about = f"gives the features: {', '.join(METHODS_WITHOUT_POOL)} (default: the first)"
-    add(
-        "--method", metavar="NAME", choices=METHODS_WITHOUT_POOL, default="deep-learned", help=about
-    )
+    add_method_option(parser, "gives the features")
     add("--json", action="store_true", help="print the result, and every new image, as JSON")
     add("--report", metavar="FILE", help="also write an HTML page of the least familiar images")
     add_raster_options(parser)
@@ -44,19 +40,16 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.report:
-        sv.report.check_report_path(arguments.report, plots=False)
+    check_outputs(None, arguments.report)
     reference, new = (_load(path, arguments) for path in (arguments.reference, arguments.new))
     options = {"device": arguments.device, "n_jobs": arguments.jobs}
     model = sv.recipes.make_method(arguments.method, verbose=True, **options)
     detector = sv.DriftDetector(model, false_alarm_rate=arguments.false_alarm_rate, **options)
-    old = skipping_unreadable(lambda data: (detector.fit(data.images), data.images), reference)[0][
-        1
-    ]
-    result, images = skipping_unreadable(lambda d: (detector.test(d.images), d.images), new)[0]
+    (_, old), _ = skipping_unreadable(lambda d: (detector.fit(d.images), d.images), reference)
+    (result, images), _ = skipping_unreadable(lambda d: (detector.test(d.images), d.images), new)
     if arguments.report:  # It comes first, since a reader such as `head` may close the output.
         sv.report.write_drift_report(result, old, images, arguments.report)
-        print(f"Wrote {printable(arguments.report)}", file=sys.stderr)
+        announce(arguments.report)
 
     records = [
         {

@@ -5,7 +5,7 @@ import argparse
 import sklearn_semvis as sv
 
 from .._utils import counted, printable
-from ._options import Commands, job_count
+from ._options import Commands, add_jobs_option
 
 
 def add_parser(commands: Commands) -> None:
@@ -27,7 +27,7 @@ def add_parser(commands: Commands) -> None:
     )
     add("--link", action="store_true", help="make symbolic links, and no copies")
     add("--seed", type=int, default=0, metavar="N", help="of the split (default: 0)")
-    add("--jobs", type=job_count, default=-1, metavar="N", help="threads (default: every core)")
+    add_jobs_option(parser)
     parser.set_defaults(run=run)
 
 

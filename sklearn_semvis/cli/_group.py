@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 import sklearn_semvis as sv
 
-from .._utils import check_output_path, counted, printable
-from ._background import METHODS_WITHOUT_POOL
+from .._utils import counted
+from ._background import add_method_option
 from ._images import add_raster_options, raster_options, skipping_unreadable
 from ._options import Commands, add_running_options
+from ._outputs import announce, check_outputs
 from ._sheet import write_sheet
 from ._table import format_table
 
@@ -31,10 +32,7 @@ def add_parser(commands: Commands) -> None:
     add = parser.add_argument
     add("images", metavar="IMAGES", help="a folder or a table of images")
     add("-n", type=int, metavar="N", help="the number of groups (default: chosen from the images)")
-    about = f"the distance: {', '.join(METHODS_WITHOUT_POOL)} (default: the first)"
-    add(
-        "--method", metavar="NAME", choices=METHODS_WITHOUT_POOL, default="deep-learned", help=about
-    )
+    add_method_option(parser, "the distance")
     add("--csv", metavar="FILE", help="also write a table of every image, for semvis export")
     add("--json", action="store_true", help="print every group and its images as JSON")
     add("--report", metavar="FILE", help="also write an HTML page of each group's typical images")
@@ -44,10 +42,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.csv:
-        check_output_path(arguments.csv, "table", (".csv",), [arguments.images])
-    if arguments.report:
-        sv.report.check_report_path(arguments.report, plots=False)
+    check_outputs(arguments.csv, arguments.report, [arguments.images])
     data = sv.datasets.load_dataset(arguments.images, labelled=False)
     data.images = sv.images.as_rasters(data.images, **raster_options(arguments))
     options = {"device": arguments.device, "n_jobs": arguments.jobs, "verbose": True}
@@ -74,8 +69,7 @@ def _report(clustering: sv.ImageClustering, data: Bunch, arguments: argparse.Nam
         write_sheet(arguments.csv, data.images, columns, [*owners, *strays])
     if arguments.report:
         sv.report.write_group_report(groups, data.images, arguments.report)
-    for path in filter(None, [arguments.csv, arguments.report]):
-        print(f"Wrote {printable(path)}", file=sys.stderr)
+    announce(arguments.csv, arguments.report)
 
     names = [sv.images.image_name(image, row) for row, image in enumerate(data.images)]
     if arguments.json:

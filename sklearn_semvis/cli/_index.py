@@ -21,6 +21,7 @@ from .._utils import counted, printable
 from ._background import METHODS_WITHOUT_POOL
 from ._images import add_raster_options, raster_options, readable_part
 from ._options import Commands, add_running_options
+from ._outputs import announce, check_outputs
 from ._table import format_distance, format_table
 
 _SKIPPED_SHOWN = 10
@@ -140,8 +141,7 @@ def _search_for(arguments: argparse.Namespace, files_of: Callable[[str], list[st
         raise ValueError("Search with --text first, and then give its hits to --like and --unlike.")
     if arguments.k < 1:
         raise ValueError(f"-k must be at least 1, not {arguments.k}.")
-    if arguments.report:
-        sv.report.check_report_path(arguments.report, plots=False)
+    check_outputs(None, arguments.report)
     index = sv.ImageIndex.open(arguments.index, n_jobs=arguments.jobs, device=arguments.device)
     raster = _open_options(arguments, index.raster)
     queries, unlike = (each and sv.images.as_rasters(each, **raster) for each in (files, unliked))
@@ -170,7 +170,7 @@ def _search_for(arguments: argparse.Namespace, files_of: Callable[[str], list[st
         sv.report.write_search_report(
             index, queries, distances, paths, arguments.report, texts=texts, unlike=unlike
         )
-        print(f"Wrote {printable(arguments.report)}", file=sys.stderr)
+        announce(arguments.report)
 
 
 def _result(distance: float, hit: "sv.tasks.Hit") -> dict[str, Any]:

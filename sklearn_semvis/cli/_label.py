@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import os
 import re
-import sys
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import sklearn_semvis as sv
 
-from .._utils import check_number, check_output_path, counted, printable, spelling_key
-from ._background import METHODS_WITHOUT_POOL
+from .._utils import check_number, check_output_path, counted, spelling_key
+from ._background import add_method_option
 from ._images import add_raster_options, raster_options, skipping_unreadable
 from ._options import Commands, add_running_options
+from ._outputs import announce, check_outputs
 from ._sheet import write_sheet
 from ._table import format_table
 
@@ -70,10 +70,7 @@ def add_parser(commands: Commands) -> None:
     add("--csv", metavar="FILE", required=True, help="the table to write, or to bring up to date")
     add("--ask", type=int, default=0, metavar="N", help="list the N images to label next")
     add("--report", metavar="FILE", help="also write an HTML page of each class's images")
-    about = f"for --labels and --ask: {', '.join(METHODS_WITHOUT_POOL)} (default: the first)"
-    add(
-        "--method", metavar="NAME", choices=METHODS_WITHOUT_POOL, default="deep-learned", help=about
-    )
+    add_method_option(parser, "for --labels and --ask")
     add("--text-model", metavar="NAME", help="the SigLIP that reads names (default: SigLIP base)")
     add_raster_options(parser)
     add_running_options(parser)
@@ -85,9 +82,8 @@ def run(arguments: argparse.Namespace) -> None:
     from sklearn.utils import Bunch
 
     check_number(arguments.ask, "--ask", 0)
-    check_output_path(arguments.csv, "table", (".csv",))
-    if arguments.report:
-        sv.report.check_report_path(arguments.report, plots=False)
+    check_output_path(arguments.csv, "table", (".csv",))  # It is required, so "" is refused too.
+    check_outputs(None, arguments.report)
     before = _content(arguments.csv)
     rows, names = _read_rows(arguments)
     if not (names or arguments.ask or len({row.label for row in rows} - {""}) > 1):
@@ -111,8 +107,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.report:
         found = {name: [getattr(row, name) for _, row in shown] for name in _COLUMNS}
         sv.report.write_label_report([image for image, _ in shown], found, arguments.report)
-    for path in filter(None, [arguments.csv, arguments.report]):
-        print(f"Wrote {printable(path)}", file=sys.stderr)
+    announce(arguments.csv, arguments.report)
     _print_summary(rows)
 
 
