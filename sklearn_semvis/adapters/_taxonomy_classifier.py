@@ -228,9 +228,11 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _fit_pretrained(self, classifier: Any, X: Samples | None, y: ArrayLike | None) -> Self:
         self.estimators_, self.classes_, self._prior = [classifier], classifier.classes_, 0
-        if self.confidence is not None:
-            self._back_off, self.threshold_ = (tree := imagenet_tree()), self.confidence
-        if self.confidence is not None and y is not None:
+        if self.confidence is None:
+            return self
+        tree = imagenet_tree()
+        self._back_off, self.threshold_ = tree, self.confidence
+        if y is not None:
             concepts = tree.taxonomy.resolve(labels := check_labels(y, np.size(y)), self.mapping)
             is_label = np.isin(np.array(tree.concepts), np.array(concepts))
             self._prior = np.log(_LABEL_ODDS) * (tree.below @ is_label > 0)

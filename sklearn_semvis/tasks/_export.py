@@ -15,7 +15,7 @@ from sklearn.utils import Bunch, check_random_state
 from .._utils import parallel_map
 from ..copies import members_of, near_duplicate_groups
 from ..datasets import as_crops, load_image_table
-from ..images import Crop, ImageLike, image_name, is_clutter, read_image
+from ..images import Crop, ImageLike, image_name, is_clutter, read_image, source_image
 
 _SPLITS = {2: ("train", "test"), 3: ("train", "val", "test")}
 # What Windows, the strictest system, allows in no name: some characters, a last dot or space, and
@@ -117,7 +117,7 @@ def _kept_rows(table: str | os.PathLike[str]) -> Bunch:
         cells["label"] = np.where(is_given, cells["label"], respelt)
     actions = np.strings.lower(cells.get("action", np.full(len(data.target), "")))
     for row, (image, action) in enumerate(zip(data.images, actions.tolist(), strict=True)):
-        source = image.image if isinstance(image, Crop) else image
+        source = source_image(image)
         if action not in ("", "keep", "drop"):
             raise ValueError(
                 f"{table}: the action for {image_name(image, row)} is {action!r}. Write keep or "

@@ -36,8 +36,9 @@ class Transduction:
         """The logits, the distance to examples of another kind, and if most neighbours are such."""
         points = self.graph.embed(X)
         links = self.graph.links(points)
-        nearest = self._across_kinds(points, normalize(links, "l1")).min(axis=1)
-        is_like_examples = normalize(links, "l1") @ self._is_example > 0.5
+        shares = normalize(links, "l1")
+        nearest = self._across_kinds(points, shares).min(axis=1)
+        is_like_examples = shares @ self._is_example > 0.5
         return self.spreading.scores_of(points, links) / self.temperature, nearest, is_like_examples
 
     def threshold(self, rate: float) -> float:
