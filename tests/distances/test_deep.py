@@ -138,9 +138,11 @@ model, image, expected = pickle.load(open(sys.argv[1], "rb"))
 print(abs(model.transform([image]) - expected).max() < 1e-5)
 print(*{"numba", "onnx", "torch", "transformers"} & set(sys.modules))
 """
-    saved = model.fit(IMAGES, y), IMAGES[0], model.transform(IMAGES[:1])
-    (tmp_path / "model").write_bytes(pickle.dumps(saved))
-    assert python(script, tmp_path / "model", SEMVIS_CACHE_GB=0).split() == ["True"]
+    model.fit(IMAGES, y)
+    # The first process converts the network. The second has a new image, so it must run it too.
+    for image, printed in (IMAGES[0], ["True", "onnx"]), (IMAGES[1], ["True"]):
+        (tmp_path / "model").write_bytes(pickle.dumps((model, image, model.transform([image]))))
+        assert python(script, tmp_path / "model", SEMVIS_CACHE=tmp_path / "c").split() == printed
 
 
 def test_on_dask(model):
