@@ -69,6 +69,7 @@ from ._parallel import paced_for_a_log as paced_for_a_log
 from ._parallel import parallel_map as parallel_map
 from ._parallel import progress_bar as progress_bar
 from ._parallel import row_blocks as row_blocks
+from ._release import ReleaseMixin as ReleaseMixin
 from ._simd import LANES as LANES
 from ._simd import PRODUCT_ROWS as PRODUCT_ROWS
 from ._simd import Array as Array

@@ -11,7 +11,7 @@ from sklearn.utils import Tags, check_consistent_length, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._utils import Seed, as_generator, check_number, progress_bar, resolve_device
+from .._utils import ReleaseMixin, Seed, as_generator, check_number, progress_bar, resolve_device
 from ..images import Samples, check_images, read_image
 
 _SIZE = 32
@@ -19,7 +19,7 @@ _SHIFT = 4
 _PREDICTION_BATCH = 256
 
 
-class ResNet32Classifier(ClassifierMixin, BaseEstimator):
+class ResNet32Classifier(ClassifierMixin, ReleaseMixin, BaseEstimator):
     """ResNet-32 for small images, trained from scratch. It needs the extra ``deep``.
 
     Images are resized to 32 x 32. Training follows He et al. (2016): random shifts of up to four
