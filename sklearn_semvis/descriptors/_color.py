@@ -1,7 +1,6 @@
 """Joint histograms of colour."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -10,6 +9,8 @@ from ..images import ImageLike, read_image
 from ._base import ImageTransformer
 
 MAX_BINS = 64
+SPACES = "lab", "rgb", "hsv"
+LAB, RGB, HSV = range(3)
 # This is the bounding box of the sRGB gamut. The customary -128 to 128 would leave more bins empty,
 # and put grey where four bins meet, so that the slightest noise would change its bin.
 LAB_RANGES = ((0, 100), (-87, 99), (-108, 95))
@@ -81,7 +82,7 @@ class ColorHistTransformer(ImageTransformer):
 
     def _check_parameters(self) -> None:
         check_number(self.bins, "bins", 1, MAX_BINS)
-        check_choice(self.color_space, "color_space", COUNTERS)
+        check_choice(self.color_space, "color_space", SPACES)
 
     @property
     def _n_features_out(self) -> int:
@@ -90,32 +91,49 @@ class ColorHistTransformer(ImageTransformer):
     def _describe(self, images: Sequence[ImageLike]) -> np.ndarray:
         rows = np.empty((len(images), self._n_features_out), np.float32)
         counts = np.zeros((N_HISTOGRAMS, self._n_features_out), np.uint32)
-        count, bins = COUNTERS[self.color_space], f32(self.bins)
-        channels, cells = np.empty((3, CHUNK), np.float32), np.empty(CHUNK, np.uint32)
+        space, bins = SPACES.index(self.color_space), f32(self.bins)
         for row, image in zip(rows, images, strict=True):
-            count(read_only(read_image(image).reshape(-1)), bins, channels, cells, counts, row)
+            _count(read_only(read_image(image).reshape(-1)), space, bins, LINEAR, counts, row)
         return rows
 
 
-@kernel(inline="always")
-def _accumulate(cells: np.ndarray, n: int, counts: np.ndarray) -> None:
-    whole = n // N_HISTOGRAMS
-    for i in range(whole):
-        for histogram in range(N_HISTOGRAMS):
-            counts[histogram, cells[N_HISTOGRAMS * i + histogram]] += 1
-    for i in range(whole * N_HISTOGRAMS, n):
-        counts[0, cells[i]] += 1
+@kernel(fastmath={"contract"})
+def _count(
+    values: np.ndarray,
+    space: int,
+    bins: np.float32,
+    linear: np.ndarray,
+    counts: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write each cell's share of the pixels. ``counts`` is zero before and afterwards.
 
-
-@kernel(inline="always")
-def _write_shares(counts: np.ndarray, n_pixels: int, out: np.ndarray) -> None:
-    """Write each cell's share of the pixels, and clear the counts for the next image."""
+    The table ``linear`` is an argument, because LLVM would read a constant one with slow gathers.
+    """
+    cells, scratch = np.empty(CHUNK, np.uint32), np.empty((6, CHUNK), np.float32)
+    for start in range(0, len(values), 3 * CHUNK):
+        chunk = values[start : start + 3 * CHUNK]
+        n = len(chunk) // 3
+        if space == LAB:
+            _lab_cells(chunk, bins, linear, scratch, cells)
+        elif space == HSV:
+            _hsv_cells(chunk, bins, cells)
+        else:
+            scale = bins / f32(256)
+            for i in range(n):
+                r, g, b = f32(chunk[3 * i]), f32(chunk[3 * i + 1]), f32(chunk[3 * i + 2])
+                cells[i] = _cell(r * scale, g * scale, b * scale, bins)
+        for i in range(n // N_HISTOGRAMS):
+            for histogram in range(N_HISTOGRAMS):
+                counts[histogram, cells[N_HISTOGRAMS * i + histogram]] += 1
+        for i in range(n - n % N_HISTOGRAMS, n):
+            counts[0, cells[i]] += 1
     for cell in range(len(out)):
         total = 0
         for histogram in range(N_HISTOGRAMS):
             total += counts[histogram, cell]
             counts[histogram, cell] = 0
-        out[cell] = total / n_pixels
+        out[cell] = total / (len(values) // 3)
 
 
 @kernel(inline="always")
@@ -139,86 +157,39 @@ def _lab_curve(t: np.float32) -> np.float32:
     return root if t > f32(0.008856) else f32(7.787) * t + f32(16 / 116)
 
 
-@kernel(fastmath={"contract"})
-def _count_lab(
-    linear: np.ndarray,
-    values: np.ndarray,
-    bins: np.float32,
-    channels: np.ndarray,
-    cells: np.ndarray,
-    counts: np.ndarray,
-    out: np.ndarray,
+@kernel(inline="always")
+def _lab_cells(
+    chunk: np.ndarray, bins: np.float32, linear: np.ndarray, scratch: np.ndarray, cells: np.ndarray
 ) -> None:
-    nonlinear = np.empty_like(channels)
+    n, channels, nonlinear = len(chunk) // 3, scratch[:3], scratch[3:]
     scale_l, scale_a, scale_b = bins / LAB_SPAN[0], bins / LAB_SPAN[1], bins / LAB_SPAN[2]
-    for start in range(0, len(values), 3 * CHUNK):
-        chunk = values[start : start + 3 * CHUNK]
-        n = len(chunk) // 3
+    for i in range(n):
+        channels[0, i] = linear[chunk[3 * i]]
+        channels[1, i] = linear[chunk[3 * i + 1]]
+        channels[2, i] = linear[chunk[3 * i + 2]]
+    for axis in range(3):
+        red, green, blue = TO_XYZ[axis, 0], TO_XYZ[axis, 1], TO_XYZ[axis, 2]
         for i in range(n):
-            channels[0, i] = linear[chunk[3 * i]]
-            channels[1, i] = linear[chunk[3 * i + 1]]
-            channels[2, i] = linear[chunk[3 * i + 2]]
-        for axis in range(3):
-            red, green, blue = TO_XYZ[axis, 0], TO_XYZ[axis, 1], TO_XYZ[axis, 2]
-            for i in range(n):
-                mixed = red * channels[0, i] + green * channels[1, i] + blue * channels[2, i]
-                nonlinear[axis, i] = _lab_curve(mixed)
-        for i in range(n):
-            x, y, z = nonlinear[0, i], nonlinear[1, i], nonlinear[2, i]
-            lightness = max(f32(116) * y - f32(16) - LAB_LOW[0], f32(0)) * scale_l
-            green_red = (f32(500) * (x - y) - LAB_LOW[1]) * scale_a
-            blue_yellow = (f32(200) * (y - z) - LAB_LOW[2]) * scale_b
-            cells[i] = _cell(lightness, green_red, blue_yellow, bins)
-        _accumulate(cells, n, counts)
-    _write_shares(counts, len(values) // 3, out)
+            mixed = red * channels[0, i] + green * channels[1, i] + blue * channels[2, i]
+            nonlinear[axis, i] = _lab_curve(mixed)
+    for i in range(n):
+        x, y, z = nonlinear[0, i], nonlinear[1, i], nonlinear[2, i]
+        lightness = max(f32(116) * y - f32(16) - LAB_LOW[0], f32(0)) * scale_l
+        green_red = (f32(500) * (x - y) - LAB_LOW[1]) * scale_a
+        blue_yellow = (f32(200) * (y - z) - LAB_LOW[2]) * scale_b
+        cells[i] = _cell(lightness, green_red, blue_yellow, bins)
 
 
-@kernel()
-def _count_hsv(
-    values: np.ndarray,
-    bins: np.float32,
-    channels: np.ndarray,
-    cells: np.ndarray,
-    counts: np.ndarray,
-    out: np.ndarray,
-) -> None:
+@kernel(inline="always")
+def _hsv_cells(chunk: np.ndarray, bins: np.float32, cells: np.ndarray) -> None:
     # Each coordinate is one division of whole numbers, so a colour on an edge is binned exactly.
-    for start in range(0, len(values), 3 * CHUNK):
-        chunk = values[start : start + 3 * CHUNK]
-        n = len(chunk) // 3
-        for i in range(n):
-            r, g, b = f32(chunk[3 * i]), f32(chunk[3 * i + 1]), f32(chunk[3 * i + 2])
-            top = max(r, g, b)
-            spread = top - min(r, g, b)
-            if top == r:
-                sixths = g - b if g >= b else g - b + f32(6) * spread
-            else:
-                sixths = b - r + f32(2) * spread if top == g else r - g + f32(4) * spread
-            hue = sixths * bins / max(f32(6) * spread, f32(1))
-            cells[i] = _cell(hue, spread * bins / max(top, f32(1)), top * bins / f32(255), bins)
-        _accumulate(cells, n, counts)
-    _write_shares(counts, len(values) // 3, out)
-
-
-@kernel()
-def _count_rgb(
-    values: np.ndarray,
-    bins: np.float32,
-    channels: np.ndarray,
-    cells: np.ndarray,
-    counts: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    scale = bins / f32(256)
-    for start in range(0, len(values), 3 * CHUNK):
-        chunk = values[start : start + 3 * CHUNK]
-        n = len(chunk) // 3
-        for i in range(n):
-            r, g, b = f32(chunk[3 * i]), f32(chunk[3 * i + 1]), f32(chunk[3 * i + 2])
-            cells[i] = _cell(r * scale, g * scale, b * scale, bins)
-        _accumulate(cells, n, counts)
-    _write_shares(counts, len(values) // 3, out)
-
-
-# The sRGB table is an argument, because LLVM would read a constant one with slow vector gathers.
-COUNTERS = {"lab": partial(_count_lab, LINEAR), "rgb": _count_rgb, "hsv": _count_hsv}
+    for i in range(len(chunk) // 3):
+        r, g, b = f32(chunk[3 * i]), f32(chunk[3 * i + 1]), f32(chunk[3 * i + 2])
+        top = max(r, g, b)
+        spread = top - min(r, g, b)
+        if top == r:
+            sixths = g - b if g >= b else g - b + f32(6) * spread
+        else:
+            sixths = b - r + f32(2) * spread if top == g else r - g + f32(4) * spread
+        hue = sixths * bins / max(f32(6) * spread, f32(1))
+        cells[i] = _cell(hue, spread * bins / max(top, f32(1)), top * bins / f32(255), bins)
