@@ -63,6 +63,7 @@ from ._kmeans import kmeans as kmeans
 from ._kmeans import nearest_centres as nearest_centres
 from ._parallel import available_threads as available_threads
 from ._parallel import is_distributed as is_distributed
+from ._parallel import map_in_batches as map_in_batches
 from ._parallel import n_workers as n_workers
 from ._parallel import one_blas_thread as one_blas_thread
 from ._parallel import paced_for_a_log as paced_for_a_log

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 
 def axis_labels(values: object) -> list[Any] | None:
     """The row labels of a data frame or series, or else its column labels.
@@ -28,7 +26,7 @@ def in_label_order(
     own = axis_labels(values) or []
     if labels is None or (_is_numbering(labels) and not _same_set(labels, own) and fill is None):
         labels = own
-    wanted, array = list(map(_text, labels)), values.to_numpy()
+    wanted = list(map(_text, labels))
     for dimension, axis in enumerate(map(list, values.axes)):
         given = list(map(_text, axis))
         if _is_numbering(axis) and len(axis) == len(labels) and not _same_set(axis, labels):
@@ -36,20 +34,16 @@ def in_label_order(
             given = list(map(_text, own)) if _same_set(own, labels) else wanted
         if given == wanted:
             continue
-        position = {label: i for i, label in enumerate(given)}
-        if len(position) < len(given):
+        if len(set(given)) < len(given):
             raise ValueError(f"{name} repeats a label, so it cannot be put in order by its labels.")
-        stray = position.keys() - set(wanted) if fill is not None else position.keys() ^ set(wanted)
-        if stray:
+        if stray := set(given) - set(wanted) if fill is not None else set(given) ^ set(wanted):
             raise ValueError(
                 f"The labels of {name} do not match: {sorted(stray)[:5]} are on one side only. "
                 "Label rows and columns alike, or pass an array to go by position."
             )
-        if fill is not None:
-            padding = [(0, int(i == dimension)) for i in range(array.ndim)]
-            array = np.pad(array, padding, constant_values=fill)
-        array = array.take([position.get(label, -1) for label in wanted], axis=dimension)
-    return array
+        values = values.set_axis(given, axis=dimension)
+        values = values.reindex(wanted, axis=dimension, fill_value=fill)
+    return values.to_numpy()
 
 
 def _is_numbering(labels: Sequence[object]) -> bool:

@@ -7,7 +7,7 @@ have been configured in them, and their defaults hold.
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
@@ -68,6 +68,15 @@ def parallel_map(
         for result in results:
             (consume or collected.append)(result)
     return collected
+
+
+def map_in_batches(
+    function: Callable[[Item], Result], items: Sequence[Item], **options: Any
+) -> list[Result]:
+    """`parallel_map` for calls so short that a task for each would not pay."""
+    batches = [items[block] for block in row_blocks(len(items), 1, max_rows=32)]
+    results = parallel_map(lambda batch: list(map(function, batch)), batches, **options)
+    return [result for batch in results for result in batch]
 
 
 def n_workers(n_jobs: int | None) -> int:

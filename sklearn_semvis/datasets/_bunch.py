@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from .._utils import parallel_map, row_blocks
+from .._utils import map_in_batches
 from ..images import Crop, ImageLike, UnreadableImageError, read_image
 
 PACKAGE_DATA = Path(__file__).parent / "data"
@@ -93,19 +93,17 @@ def drop_unreadable(data: Bunch, *, n_jobs: int | None = None, verbose: bool = F
     Bunch
         The readable part of ``data``. Its ``skipped`` lists why each other image is not.
     """
+    title = "Checking the images" if verbose else None
+    failures = map_in_batches(_failure, data.images, n_jobs=n_jobs, progress=title)
+    if all(failures):
+        raise UnreadableImageError(f"None of the images could be read. The first: {failures[0]}")
+    readable = select(data, np.array([not failure for failure in failures]))
+    return Bunch(**readable | {"skipped": list(filter(None, failures))})
 
-    skipped: dict[int, str] = {}
 
-    def check(block: slice) -> None:
-        for row in range(block.start, block.stop):
-            try:
-                read_image(data.images[row], max_side=32)  # A JPEG is quicker to decode small.
-            except UnreadableImageError as error:
-                skipped[row] = str(error)
-
-    blocks = row_blocks(len(data.images), 1, max_rows=32)
-    parallel_map(check, blocks, n_jobs=n_jobs, progress="Checking the images" if verbose else None)
-    if len(skipped) == len(data.images):
-        raise UnreadableImageError(f"None of the images could be read. The first: {skipped[0]}")
-    rows = np.delete(np.arange(len(data.images)), list(skipped))
-    return Bunch(**select(data, rows) | {"skipped": [skipped[row] for row in sorted(skipped)]})
+def _failure(image: ImageLike) -> str:
+    try:
+        read_image(image, max_side=32)  # A JPEG is quicker to decode small.
+    except UnreadableImageError as error:
+        return str(error)
+    return ""

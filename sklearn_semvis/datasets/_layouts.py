@@ -9,12 +9,7 @@ from sklearn.utils import Bunch
 from . import _cifar
 from ._bunch import labelled_images
 from ._folder import one_split, read_folder, some_images
-from ._imagenet import (
-    has_wnid_folders,
-    load_imagenet,
-    load_tiny_imagenet,
-    split_folder,
-)
+from ._imagenet import has_wnid_folders, load_imagenet, load_tiny_imagenet, split_folder
 from ._table import load_image_table
 from ._walk import existing_folder, is_table
 

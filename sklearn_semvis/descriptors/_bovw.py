@@ -199,10 +199,8 @@ class BoVWTransformer(ImageTransformer):
         levels = []
         for level in range(self.pyramid_levels):
             weight = 2.0 ** (max(level, 1) - self.pyramid_levels)
-            bins = (
-                nearest + self.n_words * _pyramid_cells(positions, 2**level) if level else nearest
-            )
-            n_bins = self.n_words * 4**level
+            cells = _pyramid_cells(positions, 2**level) if level else 0
+            bins, n_bins = nearest + self.n_words * cells, self.n_words * 4**level
             if residuals is None:
                 levels.append(np.bincount(bins, minlength=n_bins) * (weight / len(nearest)))
             else:

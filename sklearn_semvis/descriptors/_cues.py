@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._utils import signed_root
 from ._dense import orientation_maps, pool_cells, tent_weights, window_positions, windows
 
 EDGE_FLOOR = 0.05
@@ -84,7 +85,7 @@ def _region_descriptors(planes: np.ndarray, n_cells: int) -> np.ndarray:
     shrink = tent_weights(planes.shape[1], 3 * n_cells, planes.shape[1] / (3 * n_cells))
     planes = shrink @ planes @ shrink.T
     colors = _color_cells(planes, n_cells) @ _OPPONENT
-    colors[..., 1:] = np.copysign(np.sqrt(np.abs(colors[..., 1:])), colors[..., 1:])
+    colors[..., 1:] = signed_root(colors[..., 1:])
     parts = _edge_descriptors(planes, n_cells), windows(colors * np.float32(COLOR_GAIN), 3, 1, 0.0)
     by_cell = [part.reshape(len(part), 9, -1) for part in parts]
     return np.concatenate(by_cell, axis=2).reshape(len(parts[0]), -1)

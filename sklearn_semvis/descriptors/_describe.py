@@ -7,15 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._utils import (
-    Key,
-    RowCache,
-    content_key,
-    n_workers,
-    parallel_map,
-    unfreeze,
-    with_options,
-)
+from .._utils import Key, RowCache, content_key, n_workers, parallel_map, unfreeze, with_options
 from ..images import (
     MAX_HELD_BYTES,
     ImageLike,

@@ -65,10 +65,6 @@ class FusedTransformer(ImageTransformer):
         """One float32 row for each image."""
         return joined_rows(self.parts(), X, verbose=bool(self.verbose))
 
-    def patch_tokens(self, image: ImageLike) -> np.ndarray:
-        """Those of the first network."""
-        return self.parts()[0].patch_tokens(image)
-
     def _describe(self, images: Sequence[ImageLike]) -> np.ndarray:
         return self.transform(images)
 

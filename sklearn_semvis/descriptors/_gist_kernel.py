@@ -46,18 +46,16 @@ def gist(pixels: np.ndarray, n_blocks: int, orientations: tuple[int, ...]) -> np
 @lru_cache(maxsize=4)
 def _plan(size: int, n_blocks: int, orientations: tuple[int, ...]) -> Plan:
     side = _round_up(size, LANES)
-    low_pass = tuple(
-        (
-            _padded(factor, _round_up(len(factor), BLOCK), factor.shape[1]),
-            _padded(factor.T, factor.shape[1], _round_up(len(factor), BLOCK)),
-        )
-        for factor in low_pass_factors(size + 2 * PAD)
-    )
+    low_pass = []
+    for factor in low_pass_factors(size + 2 * PAD):
+        height, width = _round_up(len(factor), BLOCK), factor.shape[1]
+        low_pass.append((_padded(factor, height, width), _padded(factor.T, width, height)))
     dft, frequencies = plan_dft(size)
-    gains = _padded(
-        gabor_filters(size, orientations)[:, frequencies[:, None], frequencies], side, side
-    )
+    filters = gabor_filters(size, orientations)[:, frequencies[:, None], frequencies]
+    gains = _padded(filters, side, side)
     gains[gains < 1e-9] = 0  # Their products would be subnormal, and slow.
+    strips = gains.reshape(len(gains), side, -1, LANES).swapaxes(1, 2)  # (filter, strip, row, lane)
+    gains = _padded(strips, side, LANES)
 
     # A second forward DFT replaces the inverse. It puts pixel i at index -i, multiplied by size².
     columns = -np.arange(size) % size
@@ -67,7 +65,7 @@ def _plan(size: int, n_blocks: int, orientations: tuple[int, ...]) -> Plan:
     cell_sums[columns, np.repeat(np.arange(n_blocks), widths)] = 1
     cell_scale = (1 / (size**2 * np.outer(widths, widths))).astype(np.float32)
     mirrored = np.pad(np.arange(size, dtype=np.uintp), PAD, "symmetric")
-    return Plan(mirrored, low_pass, dft, _strips(gains), (columns, edges), cell_sums, cell_scale)
+    return Plan(mirrored, tuple(low_pass), dft, gains, (columns, edges), cell_sums, cell_scale)
 
 
 def _round_up(n: int, step: int) -> int:
@@ -85,14 +83,6 @@ def _padded(values: np.ndarray, height: int, width: int) -> np.ndarray:
     padded = _zeros(*values.shape[:-2], height, width)
     padded[..., : values.shape[-2], : values.shape[-1]] = values
     return padded
-
-
-def _strips(planes: np.ndarray) -> np.ndarray:
-    """From (..., row, column) to (..., strip, row, lane)."""
-    view = planes.reshape(*planes.shape[:-1], -1, LANES).swapaxes(-2, -3)
-    strips = _zeros(*view.shape)
-    strips[...] = view
-    return strips
 
 
 @kernel()

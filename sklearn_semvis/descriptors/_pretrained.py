@@ -9,14 +9,7 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 
 from .. import networks
-from .._utils import (
-    Arrays,
-    Cache,
-    available_threads,
-    check_choice,
-    check_number,
-    estimator_state,
-)
+from .._utils import Arrays, Cache, available_threads, check_choice, check_number, estimator_state
 from ..images import ImageLike
 from ..networks import Model, ModelFiles, Network, family_of, local_files, model_files
 from ._base import ImageTransformer
@@ -46,19 +39,6 @@ class PretrainedTransformer(NetworkRunner, ImageTransformer):
         return model_files(self.model, *self._recorded_weights()).checksum
 
     def transform(self, X: Any) -> np.ndarray:
-        """Describe each image.
-
-        Parameters
-        ----------
-        X : sequence of images
-            Paths, Pillow images or arrays, of any sizes, in a list, an object array, a pandas
-            column or a stacked array. With ``image_shape``, also flattened rows.
-
-        Returns
-        -------
-        features : ndarray of float32, of shape (n_images, n_features)
-            One row for each image.
-        """
         return self._rows(X, type(self).__name__.removesuffix("Transformer"))
 
     def _record(self) -> Self:

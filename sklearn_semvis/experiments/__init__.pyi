@@ -9,9 +9,9 @@ from ._pairs_result import MethodResult as MethodResult
 from ._pairs_result import PairEvaluation as PairEvaluation
 from ._resnet import ResNet32Classifier as ResNet32Classifier
 from ._ssim import pairwise_ssim as pairwise_ssim
-from ._study import DESCRIPTOR_WORDS as DESCRIPTOR_WORDS
-from ._study import StudyResult as StudyResult
-from ._study import StudySummary as StudySummary
-from ._study import class_embeddings as class_embeddings
-from ._study import study as study
-from ._study import suggest_synsets as suggest_synsets
+from ._study._descriptors import DESCRIPTOR_WORDS as DESCRIPTOR_WORDS
+from ._study._descriptors import class_embeddings as class_embeddings
+from ._study._descriptors import suggest_synsets as suggest_synsets
+from ._study._result import StudyResult as StudyResult
+from ._study._run import study as study
+from ._study._summary import StudySummary as StudySummary

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import comb
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -163,17 +162,12 @@ def rho_interval(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
     return max(rho - margin, -1.0), min(rho + margin, 1.0)
 
 
-class Significance(NamedTuple):
-    """A Mantel test's outcome. ``significant`` is None if no result could have been so."""
-
-    p_value: float
-    significant: bool | None
-
-
-def significance(a: np.ndarray, b: np.ndarray, n_permutations: int, seed: Seed) -> Significance:
-    """Test whether ``a`` and ``b`` have a significant positive correlation."""
+def significance(
+    a: np.ndarray, b: np.ndarray, n_permutations: int, seed: Seed
+) -> tuple[float, bool | None]:
+    """Mantel's p-value, and whether it is significant: None if no result could have been so."""
     if len(a) < 3:
-        return Significance(np.nan, None)
+        return np.nan, None
 
     def p_value(first: np.ndarray, second: np.ndarray) -> float:
         return mantel_test(first, second, n_permutations=n_permutations, random_state=seed)[1]
@@ -183,9 +177,7 @@ def significance(a: np.ndarray, b: np.ndarray, n_permutations: int, seed: Seed) 
     # most 1 / n of all permutations, so they matter only for few classes.
     if len(a) * SIGNIFICANCE_LEVEL < 1:
         least = max(p_value(a, a), p_value(b, b))
-    return Significance(
-        p, None if np.isnan(p) or least > SIGNIFICANCE_LEVEL else p <= SIGNIFICANCE_LEVEL
-    )
+    return p, None if np.isnan(p) or least > SIGNIFICANCE_LEVEL else p <= SIGNIFICANCE_LEVEL
 
 
 def _check_symmetric(values: ArrayLike, name: str) -> np.ndarray:

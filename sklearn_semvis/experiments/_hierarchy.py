@@ -21,7 +21,7 @@ from ..images import are_images
 from ..pairwise import METRICS
 from ..taxonomy import MEASURES, Taxonomy, check_taxonomy
 from ._categories import Categories, Table
-from ._correlation import Significance, ranks, significance
+from ._correlation import ranks, significance
 from ._sample import Data, Sample
 
 PAPER_MIN_IMAGES = 100
@@ -278,17 +278,17 @@ def _tested_matrices(
     return [(shared_domain, between_means), (semantic, visual), (apart, visual)]
 
 
-def _verdict(name: str, finding: _Finding, test: Significance) -> dict[str, Any]:
-    holds, p_value = None, f"(p = {test.p_value:.2g})"
-    if np.isnan(finding.statistic) or test.significant is None:
+def _verdict(name: str, finding: _Finding, test: tuple[float, bool | None]) -> dict[str, Any]:
+    holds, (p, significant) = None, test
+    if np.isnan(finding.statistic) or significant is None:
         words = "There are too few classes, levels or differences to test this."
-    elif holds := bool(finding.as_in_paper and test.significant):
-        words = f"The hierarchy fits better than with its classes shuffled {p_value}."
+    elif holds := bool(finding.as_in_paper and significant):
+        words = f"The hierarchy fits better than with its classes shuffled (p = {p:.2g})."
     elif finding.as_in_paper:
-        words = f"But shuffled classes too often fit as well {p_value}."
+        words = f"But shuffled classes too often fit as well (p = {p:.2g})."
     else:
         words = "That is not the paper's pattern."
-    figures = for_json({"holds": holds, "statistic": finding.statistic, "p_value": test.p_value})
+    figures = for_json({"holds": holds, "statistic": finding.statistic, "p_value": p})
     evidence = f"{finding.words} {words}".strip()
     return {"name": name, "claim": _CLAIMS[name], **figures, "evidence": evidence}
 

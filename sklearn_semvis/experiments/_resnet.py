@@ -111,7 +111,7 @@ class ResNet32Classifier(ClassifierMixin, ReleaseMixin, BaseEstimator):
         self.mean_, self.scale_ = _channel_statistics(pixels)
         rng = as_generator(self.random_state)
         network = make_network(len(classes), seed=int(rng.integers(2**31))).to(device)
-        self.loss_curve_ = self._train(network, pixels, codes, rng, device)
+        self.loss_curve_ = self._train(network, pixels, codes, rng)
         self.network_ = network.cpu().eval()
         self.classes_ = classes
         return self
@@ -128,8 +128,8 @@ class ResNet32Classifier(ClassifierMixin, ReleaseMixin, BaseEstimator):
         with torch.inference_mode():
             for start in range(0, len(images), _PREDICTION_BATCH):
                 rows = slice(start, start + _PREDICTION_BATCH)
-                scores = network(self._as_input(_read(images[rows]), device))
-                probabilities[rows] = scores.cpu().double().softmax(dim=1).numpy()
+                batch = torch.as_tensor(self._standardised(_read(images[rows])), device=device)
+                probabilities[rows] = network(batch).cpu().double().softmax(dim=1).numpy()
         return probabilities
 
     def predict(self, X: Samples) -> np.ndarray:
@@ -144,15 +144,11 @@ class ResNet32Classifier(ClassifierMixin, ReleaseMixin, BaseEstimator):
         return tags
 
     def _train(
-        self,
-        network: Any,
-        pixels: np.ndarray,
-        codes: np.ndarray,
-        rng: np.random.Generator,
-        device: Any,
+        self, network: Any, pixels: np.ndarray, codes: np.ndarray, rng: np.random.Generator
     ) -> list[float]:
         from ._resnet_network import torch
 
+        device = next(network.parameters()).device
         starts = range(0, len(pixels), self.batch_size)
         n_steps = self.n_epochs * len(starts)
         optimizer = torch.optim.SGD(
@@ -168,9 +164,9 @@ class ResNet32Classifier(ClassifierMixin, ReleaseMixin, BaseEstimator):
             total = torch.zeros((), device=device)
             for start in starts:
                 rows = order[start : start + self.batch_size]
-                batch = self._as_input(augment(pixels[rows], rng), device)
+                batch = self._standardised(augment(pixels[rows], rng))
                 with torch.autocast(device.type, torch.bfloat16, enabled=self.mixed_precision):
-                    scores = network(batch)
+                    scores = network(torch.as_tensor(batch, device=device))
                 target = torch.as_tensor(codes[rows], device=device)
                 loss = torch.nn.functional.cross_entropy(scores.float(), target)
                 optimizer.zero_grad()
@@ -185,11 +181,8 @@ class ResNet32Classifier(ClassifierMixin, ReleaseMixin, BaseEstimator):
         optimizer.zero_grad()  # Gradients would double the size of a saved model.
         return losses
 
-    def _as_input(self, pixels: np.ndarray, device: Any) -> Any:
-        from ._resnet_network import torch
-
-        standard = (pixels - self.mean_) / self.scale_
-        return torch.from_numpy(standard).to(device).permute(0, 3, 1, 2)
+    def _standardised(self, pixels: np.ndarray) -> np.ndarray:
+        return ((pixels - self.mean_) / self.scale_).transpose(0, 3, 1, 2)
 
 
 def augment(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

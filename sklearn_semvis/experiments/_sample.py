@@ -1,21 +1,20 @@
 """Labelled images or features: checked, sampled down to the size limits, and cropped to boxes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .._utils import check_labels, parallel_map, row_blocks, sample_per_class
+from .._utils import check_labels, map_in_batches, sample_per_class
 from ..datasets import clip_boxes
 from ..images import Crop, ImageLike, are_images, check_images, image_name, read_image
 from ..pairwise import check_features
 from ..pool import BackgroundPool
 
 Data: TypeAlias = ArrayLike | Sequence[ImageLike] | BackgroundPool
-Result = TypeVar("Result")
 
 MIN_CLASSES = 3
 SMALL_SIDE = 256
@@ -135,7 +134,7 @@ def preload_small_images(sample: Sample, n_jobs: int | None) -> Sample:
     if all(decode(image) is image for image in own[:: -(-len(own) // 8)]):
         return sample
     images = list(sample.source)
-    for row, image in zip(sample.rows, map_images(decode, own, n_jobs), strict=True):
+    for row, image in zip(sample.rows, map_in_batches(decode, own, n_jobs=n_jobs), strict=True):
         images[row] = image
     return replace(sample, source=images)
 
@@ -165,7 +164,7 @@ def crop_to_boxes(
     """The sample of the crops of those images that have a usable box, and a note on the others."""
     boxed = sample[~np.isnan(boxes[sample.rows]).all(axis=1)]
     rows = boxed.rows
-    sizes = map_images(lambda image: read_image(image).shape[1::-1], boxed.items(), n_jobs)
+    sizes = map_in_batches(lambda each: read_image(each).shape[1::-1], boxed.items(), n_jobs=n_jobs)
     clipped = clip_boxes(boxes[rows], np.reshape(sizes, (-1, 2)), [f"row {row}" for row in rows])
     usable = ~np.isnan(clipped).any(axis=1)
     note = f"{usable.sum():,} of {len(sample):,} images have a usable box."
@@ -179,12 +178,3 @@ def crop_to_boxes(
     for row, box in zip(rows[usable], clipped[usable].astype(int).tolist(), strict=True):
         images[row] = Crop(images[row], tuple(box))
     return replace(boxed[usable], source=images), note
-
-
-def map_images(
-    function: Callable[[ImageLike], Result], images: Sequence[ImageLike], n_jobs: int | None
-) -> list[Result]:
-    """``function`` of each image, with batches on threads."""
-    batches = [images[rows] for rows in row_blocks(len(images), 1, max_rows=64)]
-    results = parallel_map(lambda batch: list(map(function, batch)), batches, n_jobs=n_jobs)
-    return [result for batch in results for result in batch]

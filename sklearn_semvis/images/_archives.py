@@ -39,11 +39,6 @@ class _ClassImages(NamedTuple):
     names: np.ndarray
     byte_ranges: np.ndarray
 
-    def member(self, index: int) -> ArchiveMember:
-        offset, size = self.byte_ranges[index].tolist()
-        name = self.prefix + os.fsdecode(self.names[index])
-        return ArchiveMember(self.archive, offset, size, name)
-
 
 class ArchivedImages(Sequence[ArchiveMember]):
     """A lazy sequence of the images in archives, which creates each item on access."""
@@ -61,8 +56,11 @@ class ArchivedImages(Sequence[ArchiveMember]):
         if np.ndim(index):
             return [self[row] for row in np.arange(len(self))[index]]
         row = range(len(self))[index]
-        group = bisect_right(self._starts, row) - 1
-        return self._groups[group].member(row - self._starts[group])
+        number = bisect_right(self._starts, row) - 1
+        group, place = self._groups[number], row - self._starts[number]
+        offset, size = group.byte_ranges[place].tolist()
+        name = group.prefix + os.fsdecode(group.names[place])
+        return ArchiveMember(group.archive, offset, size, name)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} images in archives>"
@@ -216,13 +214,11 @@ def _list_classes(
         path = PurePosixPath(member.name)
         if is_image_name(path.name):
             images.append((path.parts, member.offset_data, member.size))
+        elif len(nesting) == MAX_NESTING:
+            raise ValueError(f"{name} is nested over {MAX_NESTING} archives deep. Unpack it.")
         else:
-            if len(nesting) == MAX_NESTING:
-                raise ValueError(f"{name} is nested over {MAX_NESTING} archives deep. Unpack it.")
-            file.seek(member.offset_data)
-            yield from _list_classes(
-                file, archive, (*nesting, str(path)), member.offset_data + member.size
-            )
+            start = file.seek(member.offset_data)
+            yield from _list_classes(file, archive, (*nesting, str(path)), start + member.size)
 
     images.sort()
     classes: dict[str, list[tuple[bytes, int, int]]] = {}

@@ -273,7 +273,7 @@ def _upright(
         picture = _cut(whole, image.box)
         return picture, (0, 0, *picture.size), convert
     if isinstance(image, _FILES):
-        with _open(image) as file:
+        with open_file(image) as file:
             picture, source, size = _decode(file, raster, least_size)
             orientation = _orientation(source)
             if isinstance(image, _LargeFile):
@@ -296,7 +296,7 @@ def _upright(
     return picture, box, convert
 
 
-def _open(image: str | os.PathLike[str] | ArchiveMember | EncodedImage) -> IO[bytes]:
+def open_file(image: str | os.PathLike[str] | ArchiveMember | EncodedImage) -> IO[bytes]:
     return open_regular(image) if isinstance(image, str | os.PathLike) else io.BytesIO(image.read())
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
-from .._utils import open_regular, read_only
-from ._read import image_key, read_image
+from .._utils import read_only
+from ._read import image_key, open_file, read_image
 from ._sources import (
     ArchiveMember,
     Crop,
@@ -64,9 +64,7 @@ def image_crc(image: ImageLike) -> int:
     """The CRC-32 of the file that an image is read from, or 0 if there is none."""
     image = source_image(image)
     with suppress(OSError):
-        if isinstance(image, str | os.PathLike):
-            with open_regular(image) as file:
+        if isinstance(image, str | os.PathLike | ArchiveMember):
+            with open_file(image) as file:
                 return zlib.crc32(file.read())
-        if isinstance(image, ArchiveMember):
-            return zlib.crc32(image.read())
     return 0

@@ -33,16 +33,15 @@ class CalibratedPoint(OperatingPoint):
         Where each rate lies, about nine times in ten, on as many new classes as it was found from.
     """
 
+    true_positive_interval: Interval
+    false_positive_interval: Interval
+
     def __new__(
         cls, point: Sequence[float], true_positive: Interval, false_positive: Interval
     ) -> Self:
-        return super().__new__(cls, *point)
-
-    def __init__(
-        self, point: Sequence[float], true_positive: Interval, false_positive: Interval
-    ) -> None:
-        self.true_positive_interval = true_positive
-        self.false_positive_interval = false_positive
+        self = super().__new__(cls, *point)
+        self.true_positive_interval, self.false_positive_interval = true_positive, false_positive
+        return self
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (tuple(self), self.true_positive_interval, self.false_positive_interval)
@@ -84,9 +83,7 @@ def pair_auc(same: ArrayLike, distances: ArrayLike) -> float:
     """
     positives, negatives = map(np.sort, _split_by_label(same, distances))
     # A tie counts in one of the two searches, so as a half.
-    wins = (
-        positives.searchsorted(negatives).sum() + positives.searchsorted(negatives, "right").sum()
-    )
+    wins = sum(np.searchsorted(positives, negatives, side).sum() for side in ("left", "right"))
     return int(wins) / 2 / len(positives) / len(negatives)
 
 

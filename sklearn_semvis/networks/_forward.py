@@ -5,7 +5,7 @@ Layers go by timm's names, such as ``blocks.0.attn.qkv``. A family of models ren
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import isqrt
 from typing import Any, Generic, Literal, TypeVar
 
@@ -128,10 +128,10 @@ class Family:
     pooling: Callable[[Operations[Any], Any], Any] | None = None
     text: Encoder | None = None
     is_classifier: bool = False
-    block_sizes: list[int] = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.block_sizes = [self.encoder.width] * 6 + [COLOUR_BINS**3]
+    @property
+    def block_sizes(self) -> list[int]:
+        return [self.encoder.width] * 6 + [COLOUR_BINS**3]
 
 
 def encode(

@@ -176,10 +176,8 @@ class MatchingRegionsDisplay(BaseDisplay):
 
     def _draw(self, ax: Axes) -> None:
         left = 0.0
-        for side, (pixels, similarity) in enumerate(
-            zip(self.pictures, self.similarity, strict=True)
-        ):
-            height, width = pixels.shape[:2]
+        for side, pixels in enumerate(self.pictures):
+            (height, width, _), similarity = pixels.shape, self.similarity[side]
             smooth = Image.fromarray(similarity).resize((width, height), Image.Resampling.BICUBIC)
             veil = np.interp(np.asarray(smooth), [_VEILED, _CLEAR], [0.8, 0])[..., None]
             right = left + width / height

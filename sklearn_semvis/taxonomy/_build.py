@@ -1,6 +1,7 @@
 """A graph and its names, from a user's own edges."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 
 import numpy as np
@@ -52,10 +53,13 @@ def assemble(words: dict[Hashable, list[str]], edges: Sequence[tuple[Hashable, H
 
 
 def checked_for_cycles(graph: Graph, lexicon: Lexicon) -> Parts:
-    if cycle := graph.cycle():
-        chain = " -> ".join(repr(lexicon.unique_name(node)) for node in cycle)
+    below = {node: graph.down.of(node).tolist() for node in np.flatnonzero(graph.depth < 0)}
+    try:
+        TopologicalSorter(below).prepare()
+    except CycleError as error:
+        chain = " -> ".join(repr(lexicon.unique_name(node)) for node in error.args[1])
         raise ValueError(
             f"The taxonomy has a cycle, from child to parent: {chain}. Remove one of these edges. "
             "A root has no parent, not even itself."
-        )
+        ) from None
     return graph, lexicon

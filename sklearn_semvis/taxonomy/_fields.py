@@ -182,7 +182,6 @@ def child_and_parent(fields: Sequence[Field]) -> tuple[Field, Field] | None:
     if not parents:
         return None
     stems = (*CHILD, parents[0].stem.removeprefix("parent"), "category", *LEAF)
-    children = [by_stem[stem] for stem in stems if stem in by_stem and stem] or [
-        found for found in fields if not found.stem
-    ]
+    # The field of a bare "id" or "name" comes last.
+    children = [by_stem[stem] for stem in (*filter(None, stems), "") if stem in by_stem]
     return (children[0], parents[0]) if children else None

@@ -126,19 +126,6 @@ class Graph:
         kept = order[np.unique(self.child[order], return_index=True)[1]]
         return Graph(self.n_nodes, self.child[kept], self.parent[kept])
 
-    def cycle(self) -> list[int]:
-        """Some cycle, from a node up to itself; empty if there is none."""
-        stuck = self.depth < 0
-        if not stuck.any():
-            return []
-        node = int(stuck.argmax())
-        trail: dict[int, int] = {}
-        while node not in trail:
-            trail[node] = len(trail)
-            parents = self.up.of(node)
-            node = int(parents[stuck[parents]][0])
-        return [*list(trail)[trail[node] :], node]
-
     def ancestry(self, nodes: Sequence[int] | np.ndarray, *, detours: bool = False) -> Ancestry:
         """List the ancestors. With ``detours``, a path may go above an ancestor and back down."""
         from ._kernels import list_ancestors  # Importing numba here keeps loading a taxonomy quick.

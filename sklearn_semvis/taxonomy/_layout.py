@@ -147,11 +147,8 @@ def _from_table(table: Table) -> Parts:
             )
     if not any(level.is_path for level in levels):
         levels = _top_down(values, _without_synonyms(values, levels))
-    if (
-        len(levels) == 2
-        and not (edge or levels[0].is_path)
-        and _lists_inner_concepts(values, *levels)
-    ):
+    may_be_edges = len(levels) == 2 and not (edge or levels[0].is_path)
+    if may_be_edges and _lists_inner_concepts(values, *levels):
         edge = levels[1], levels[0]
     if len(levels) <= 2 and edge:
         return _from_edge_table(table, *edge, *own)

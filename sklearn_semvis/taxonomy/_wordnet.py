@@ -137,10 +137,8 @@ class WordNetLexicon(Lexicon):
         if ".n." in text and text in self._by_synset_name:
             return [self._by_synset_name[text]]
         if match := _ID.fullmatch(text):
-            node = self.exact.get(
-                (match["pos"] or match["tag"]) + (match["offset"] or match["number"])
-            )
-            return [] if node is None else [node]
+            wnid = (match["pos"] or match["tag"]) + (match["offset"] or match["number"])
+            return [self.exact[wnid]] if wnid in self.exact else []
         if match := _SYNSET_NAME.fullmatch(text):
             return self._numbered_sense(match["lemma"], int(match["sense"])) * (match["pos"] == "n")
         if text.isdecimal():  # WordNet has a noun "7", but the label 7 is seldom that.
@@ -194,9 +192,8 @@ class WordNetLexicon(Lexicon):
 
     def _keys(self) -> list[str]:
         # One call on the joined text is several times faster than one for each of 146,000 words.
-        return (
-            normalize("\0".join(self.words)).replace(" \0", "\0").replace("\0 ", "\0").split("\0")
-        )
+        joined = normalize("\0".join(self.words))
+        return joined.replace(" \0", "\0").replace("\0 ", "\0").split("\0")
 
 
 def read_nltk(reader: Any, lang: str) -> tuple[Graph, WordNetLexicon]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.decomposition import PCA
 from sklearn.model_selection import BaseCrossValidator, PredefinedSplit, cross_val_predict
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -35,6 +35,9 @@ class ShrunkDiscriminant(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.classes_, codes = np.unique(y, return_inverse=True)
+        pca = PCA(min(PCA_COMPONENTS, len(X)), svd_solver="randomized", random_state=0)
+        self.reduction_ = (pca if X.shape[1] > MAX_FEATURES else FunctionTransformer()).fit(X)
+        X = self.reduction_.transform(X)
         means = class_means(X, codes).astype(X.dtype)
         residuals = X - means[codes]
         covariance = (residuals.T @ residuals).astype(np.float64) / len(X)
@@ -45,29 +48,15 @@ class ShrunkDiscriminant(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: np.ndarray) -> np.ndarray:
+        X = self.reduction_.transform(X)
         return self.classes_[(X @ self.coef_.T.astype(X.dtype) + self.intercept_).argmax(axis=1)]
-
-
-class _Reduction(TransformerMixin, BaseEstimator):
-    """PCA to as many components as a training fold allows."""
-
-    def fit(self, X: np.ndarray, y: object = None) -> Self:
-        n_components = min(PCA_COMPONENTS, len(X))
-        self.pca_ = PCA(n_components, svd_solver="randomized", random_state=0).fit(X)
-        return self
-
-    def transform(self, X: np.ndarray) -> np.ndarray:
-        return self.pca_.transform(X)
 
 
 def default_classifier(features: np.ndarray) -> Pipeline:
     """A fast linear classifier that suits ``features``."""
     # Square roots make histograms and filter energies about Gaussian.
-    steps = [FunctionTransformer(np.sqrt)] if features.min() >= 0 else []
-    steps.append(StandardScaler())
-    if features.shape[1] > MAX_FEATURES:
-        steps.append(_Reduction())
-    return make_pipeline(*steps, ShrunkDiscriminant())
+    roots = [FunctionTransformer(np.sqrt)] if features.min() >= 0 else []
+    return make_pipeline(*roots, StandardScaler(), ShrunkDiscriminant())
 
 
 def check_classifier(classifier: object) -> None:

@@ -71,9 +71,8 @@ def analyze_all(
 ) -> dict[tuple[str, str], HierarchyAnalysis]:
     """An analysis for each descriptor and view. ``features`` are GIST or the user's own."""
     if descriptors and not sample.has_images:
-        if sample.is_pool:
-            return {("features", "full"): analyze(sample.source)}
-        return {("features", "full"): analyze_rows(analyze, features, sample)}
+        only = analyze(sample.source) if sample.is_pool else analyze_rows(analyze, features, sample)
+        return {("features", "full"): only}
     analyses = {}
     for name, descriptor in descriptors.items():
         measure = partial(analyze, metric=_metric_for(descriptor))
@@ -115,9 +114,8 @@ def prototypes(
     # With few categories the two lists would overlap, so each has at most half of them.
     ends = {"best": rows[: -(-len(rows) // 2)][:n], "worst": rows[::-1][: len(rows) // 2][:n]}
     shown = {key: table[key] for key in ("name", "q", "n_images", "n_classes")}
-    found = {
-        kind: records(shown | {"index": table["prototype"]}, end) for kind, end in ends.items()
-    }
+    shown["index"] = table["prototype"]
+    found = {kind: records(shown, end) for kind, end in ends.items()}
     for record in found["best"] + found["worst"]:
         record["file"] = sample.file_at(record["index"])
         record["image"] = sample.thumbnail_at(record["index"]) if sample.has_images else None

@@ -164,10 +164,7 @@ class StudyResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Give all but the pictures and class-by-class matrices, for JSON. NaN becomes None."""
-        agreements = {
-            "semantic_agreement": self.semantic_agreement,
-            "visual_agreement": self.visual_agreement,
-        }
+        agreements = {key: getattr(self, key) for key in ("semantic_agreement", "visual_agreement")}
         correlations = {
             name: {"rho": a.rho, "rho_off_diagonal": a.rho_off_diagonal, **vars(a)}
             for name, a in agreements.items()

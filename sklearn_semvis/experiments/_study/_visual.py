@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._utils import progress_bar
+from ..._utils import map_in_batches, progress_bar
 from ...images import read_image
 from ...pairwise import pairwise_distances
-from .._sample import Sample, class_cap, map_images, shuffled_by_class
+from .._sample import Sample, class_cap, shuffled_by_class
 from .._ssim import pairwise_ssim
 
 PIXEL_MEASURES = ("mse", "mad", "ssim")
@@ -36,9 +36,8 @@ class Measure(NamedTuple):
         if self.name == "ssim":
             return pairwise_ssim(*stacks, n_jobs=self.n_jobs)
         if self.name not in PIXEL_MEASURES:
-            return 1 / (
-                1 + pairwise_distances(*stacks, metric="l2", n_jobs=self.n_jobs) / self.unit
-            )
+            distances = pairwise_distances(*stacks, metric="l2", n_jobs=self.n_jobs)
+            return 1 / (1 + distances / self.unit)
         metric, power = ("l2", 2) if self.name == "mse" else ("l1", 1)
         rows = [stack.reshape(len(stack), -1).astype(np.float32) for stack in stacks]
         total = pairwise_distances(*rows, metric=metric, n_jobs=self.n_jobs) ** power
@@ -109,7 +108,8 @@ def visual_measures(
         unit = float(np.sqrt(2 * features.var(axis=0, dtype=np.float64).sum())) or 1.0
         return [Measure("features", features, unit, n_jobs)]
     if set(names) & set(PIXEL_MEASURES):
-        pixels = np.stack(map_images(partial(read_image, size=size), sample.items(), n_jobs))
+        read = partial(read_image, size=size)
+        pixels = np.stack(map_in_batches(read, sample.items(), n_jobs=n_jobs))
         if (pixels == pixels[..., :1]).all():  # For grey images, one channel gives the same result.
             pixels = pixels[..., :1]
     return [Measure(name, features if name == "gist" else pixels, 1, n_jobs) for name in names]
