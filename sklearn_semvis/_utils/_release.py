@@ -1,6 +1,7 @@
 """A pickled model names the release that saved it, and any other release refuses it.
 
 Pickles refer to `check_release` and `blank` by this module's name, so neither may ever move.
+Descriptors are not refused: their rows never change, and a stored pool may need a pickled one.
 """
 
 import sys

@@ -1,6 +1,6 @@
 """What all descriptors share: checking the images, batches, threads and feature names."""
 
-from abc import ABC, abstractmethod
+from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Self
 
@@ -10,14 +10,14 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils import ReleaseMixin, parallel_map, row_blocks
+from .._utils import parallel_map, row_blocks
 from ..images import ImageLike, Samples, check_images
 
 BATCHES_PER_THREAD = 4  # This minimum keeps every thread busy, even with a few large photos.
 
 
 class ImageTransformer(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReleaseMixin, BaseEstimator, ABC
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta
 ):
     """Base class of the descriptors: images in, one float32 row each.
 

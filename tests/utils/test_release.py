@@ -22,10 +22,31 @@ def test_the_release_is_checked_before_a_missing_module_is_imported():
 
 
 def test_a_later_release_refuses_a_saved_model(tmp_path, monkeypatch):
-    model = sv.GISTTransformer(n_blocks=2)
+    model = sv.ResNet32Classifier(n_epochs=2)
     joblib.dump(model, file := tmp_path / "model.joblib")
     assert vars(joblib.load(file)) == vars(copy.deepcopy(model)) == vars(model)
     monkeypatch.setattr(_release, "_VERSION", "9.0")
-    monkeypatch.delattr("sklearn_semvis.descriptors._gist.GISTTransformer")
+    monkeypatch.delattr("sklearn_semvis.experiments._resnet.ResNet32Classifier")
     with pytest.raises(pickle.UnpicklingError, match=f"load it with release {sv.__version__}"):
         joblib.load(file)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "_bovw.BoVWTransformer",
+        "_color.ColorHistTransformer",
+        "_fisher.FisherVectorTransformer",
+        "_frozen.FrozenExtractor",
+        "_fused.FusedTransformer",
+        "_gist.GISTTransformer",
+        "_pretrained.EmbeddingTransformer",
+        "_pretrained.LayerTransformer",
+    ],
+)
+def test_a_descriptor_stays_where_pickles_look_for_it(name):
+    """A stored pool opens in every release, and its user may have had to pickle its extractor."""
+    module, kind = name.split(".")
+    found = pickle.loads(f"csklearn_semvis.descriptors.{module}\n{kind}\n.".encode())
+    assert found is getattr(sv.descriptors, kind)
+    assert not issubclass(found, _release.ReleaseMixin)
