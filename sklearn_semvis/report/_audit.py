@@ -4,15 +4,13 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..images import UnreadableImageError, check_images, image_name
-from ._page import picture, write_page
-
-if TYPE_CHECKING:
-    from ..tasks import Audit
+from ..images import check_images, image_name
+from ..tasks import Audit
+from ._page import thumbnail, write_page
 
 _MAX_COPIES, _N_EXAMPLES = 4, 2  # Images in an entry: of a group, and of each class or part.
 # The title of each kind of finding, and the advice.
@@ -67,7 +65,7 @@ class Section(NamedTuple):
     entries: list[Entry]
 
 
-def audit_sections(result: "Audit", max_entries: int) -> list[Section]:
+def audit_sections(result: Audit, max_entries: int) -> list[Section]:
     """Each kind of finding that occurs, the most harmful first, with its first few entries."""
     labels = [str(label) or "no label" for label in result.labels.tolist()]
     copies = set(map(frozenset, result.copies))
@@ -128,7 +126,7 @@ def audit_sections(result: "Audit", max_entries: int) -> list[Section]:
 
 
 def write_audit_report(
-    result: "Audit", images: Any, path: str | os.PathLike[str], *, max_entries: int = 40
+    result: Audit, images: Any, path: str | os.PathLike[str], *, max_entries: int = 40
 ) -> None:
     """Write an audit as one self-contained HTML page of thumbnails. It needs no extra.
 
@@ -148,22 +146,15 @@ def write_audit_report(
         raise ValueError(f"The audit is of {len(result.labels):,} images, not {len(images):,}.")
     names = [image_name(image, row) for row, image in enumerate(images)]
     folder = _shared_folder(names)
-
-    def thumbnail(row: int) -> str | None:
-        with suppress(UnreadableImageError):  # It may have been removed since.
-            return picture(images[row])
-        return None
-
     write_page(
         "audit.html",
         path,
-        plots=False,
         result=result,
         sections=audit_sections(result, max_entries),
         folder=Path(folder).name,
         names=names,
         short=lambda text: text.replace(folder, ""),
-        thumbnail=thumbnail,
+        thumbnail=lambda row: thumbnail(images[row]),
         n_classes=len(np.unique(result.labels[result.judged])),
     )
 

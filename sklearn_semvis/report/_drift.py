@@ -1,19 +1,16 @@
 """The page of a test for drift: the least familiar images beside their nearest references."""
 
 import os
-from typing import TYPE_CHECKING
 
 from ..images import Samples, check_images, image_name
+from ..tasks import Drift
 from ._page import write_page
-
-if TYPE_CHECKING:
-    from ..tasks import Drift
 
 _N_SHOWN = 36
 
 
 def write_drift_report(
-    result: "Drift", reference: Samples, new: Samples, path: str | os.PathLike[str]
+    result: Drift, reference: Samples, new: Samples, path: str | os.PathLike[str]
 ) -> None:
     """Write one self-contained HTML page of thumbnails. It needs no extra.
 
@@ -31,4 +28,4 @@ def write_drift_report(
         nearest = int(result.nearest[row])
         names = image_name(images[row], row), image_name(old[nearest], nearest)
         pairs.append((row, (images[row], old[nearest]), names))
-    write_page("drift.html", path, plots=False, result=result, pairs=pairs, n_references=len(old))
+    write_page("drift.html", path, result=result, pairs=pairs, n_references=len(old))

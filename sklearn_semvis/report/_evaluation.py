@@ -1,17 +1,13 @@
 """The report of the pair protocol."""
 
 import os
-from typing import TYPE_CHECKING
 
-import sklearn_semvis as sv
-
+from ..experiments import PairEvaluation
+from ..recipes import METHODS
 from ._page import write_page
 
-if TYPE_CHECKING:
-    from ..experiments import PairEvaluation
 
-
-def write_evaluation_report(result: "PairEvaluation", path: str | os.PathLike[str]) -> None:
+def write_evaluation_report(result: PairEvaluation, path: str | os.PathLike[str]) -> None:
     """Write one self-contained HTML page: which method won and by how much, then the curves.
 
     Parameters
@@ -22,13 +18,11 @@ def write_evaluation_report(result: "PairEvaluation", path: str | os.PathLike[st
         The file to write. An existing one is replaced only if its name ends in ``.html``.
     """
     ranked = sorted(result.methods.items(), key=lambda item: -item[1].auc)
-    findings, about = _findings(result, [name for name, _ in ranked]), sv.recipes.METHODS
-    write_page(
-        "evaluation.html", path, result=result, ranked=ranked, about=about, findings=findings
-    )
+    found = _findings(result, [name for name, _ in ranked])
+    write_page("evaluation.html", path, result=result, ranked=ranked, about=METHODS, findings=found)
 
 
-def _findings(result: "PairEvaluation", ranked: list[str]) -> list[str]:
+def _findings(result: PairEvaluation, ranked: list[str]) -> list[str]:
     if not ranked:
         return ["No method could run."]
     methods, leader = result.methods, ranked[0]

@@ -2,18 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from ..images import Samples, check_images, image_name
+from ..tasks import Group
 from ._page import write_page
-
-if TYPE_CHECKING:
-    from ..tasks import Group
 
 _MAX_PICTURES, _MAX_STRAYS = 800, 96
 
 
-def write_group_report(groups: Sequence["Group"], X: Samples, path: str | os.PathLike[str]) -> None:
+def write_group_report(groups: Sequence[Group], X: Samples, path: str | os.PathLike[str]) -> None:
     """Write one self-contained HTML page of each group's most typical images. It needs no extra.
 
     Parameters
@@ -33,7 +30,6 @@ def write_group_report(groups: Sequence["Group"], X: Samples, path: str | os.Pat
     write_page(
         "groups.html",
         path,
-        plots=False,
         images=images,
         families=families,
         n_groups=len(groups),

@@ -27,4 +27,4 @@ def write_label_report(
         | {"image": pictures[row], "file": image_name(pictures[row], row)}
         for row in range(len(pictures))
     ]
-    write_page("label.html", path, plots=False, rows=rows)
+    write_page("label.html", path, rows=rows)

@@ -14,7 +14,7 @@ from PIL import Image
 import sklearn_semvis as sv
 
 from .._utils import check_output_path, counted, import_extra, write_output
-from ..images import ImageLike, read_image
+from ..images import ImageLike, UnreadableImageError, read_image
 
 # Text stays text in the SVG, so the browser finds fonts for any script.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "semvis", "font.size": 10.5}
@@ -28,11 +28,9 @@ def check_report_path(path: str | os.PathLike[str], *, plots: bool = True) -> No
     check_output_path(path, "report", (".html", ".htm"))
 
 
-def write_page(
-    template: str, path: str | os.PathLike[str], *, plots: bool = True, **context: object
-) -> None:
+def write_page(template: str, path: str | os.PathLike[str], **context: object) -> None:
     """Render one of the package's templates. An older report is kept if that fails."""
-    check_report_path(path, plots=plots)
+    check_report_path(path, plots=False)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -53,7 +51,7 @@ def write_page(
 
 def _plot(display: str, *args: object, **options: object) -> str:
     """A display as an SVG data URL. It is drawn without pyplot, in Matplotlib's default style."""
-    from matplotlib import style
+    style = import_extra("matplotlib.style", extra="plot", needed_for="A report")
     from matplotlib.figure import Figure
 
     draw = getattr(sv.plotting, display).from_result
@@ -72,6 +70,14 @@ def picture(image: ImageLike, max_side: int = 160) -> str:
         buffer, "JPEG", quality=92, subsampling=0
     )
     return _data_url("image/jpeg", buffer)
+
+
+def thumbnail(image: ImageLike, max_side: int = 160) -> str | None:
+    """The picture, or None for an image that may have been removed since."""
+    try:
+        return picture(image, max_side)
+    except UnreadableImageError:
+        return None
 
 
 def _data_url(media_type: str, content: io.BytesIO) -> str:

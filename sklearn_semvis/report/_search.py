@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._utils import parallel_map
-from ..images import ImageLike, Raster, UnreadableImageError, check_images, image_name
+from ..images import ImageLike, Raster, check_images, image_name
 from ..tasks import Hit, ImageIndex
-from ._page import picture, write_page
+from ._page import thumbnail, write_page
 
 
 def write_search_report(
@@ -43,24 +43,17 @@ def write_search_report(
     """
     folder, raster = index.folder, index.raster
 
-    def thumbnail(image: ImageLike) -> str | None:
-        try:
-            return picture(Raster(image, **raster), 240)
-        except UnreadableImageError:  # An index serves without its images.
-            return None
+    def shown(image: ImageLike) -> str | None:
+        return thumbnail(Raster(image, **raster), 240)
 
-    thumbnail_once: Callable[..., str | None] = cache(thumbnail)
+    shown_once: Callable[..., str | None] = cache(shown)
 
     def tile(image: ImageLike, number: int = 0) -> dict[str, Any]:
         file, box = Path(image_name(image, number)), getattr(image, "box", None)
         name = file.relative_to(folder).as_posix() if file.is_relative_to(folder) else file.name
-        shown = thumbnail_once(image.image) if isinstance(image, Hit) else thumbnail(image)
-        return {
-            "name": name,
-            "picture": shown,
-            "box": box,
-            "columns": getattr(image, "columns", {}),
-        }
+        picture = shown_once(image.image) if isinstance(image, Hit) else shown(image)
+        columns = getattr(image, "columns", {})
+        return {"name": name, "picture": picture, "box": box, "columns": columns}
 
     def tiles(images: Sequence[ImageLike], title: str) -> list[dict[str, Any]]:
         checked = check_images(images) if len(images) else ()
@@ -77,4 +70,4 @@ def write_search_report(
     ]
     context = {"searches": searches, "n_images": len(index), "folder": folder.name}
     is_reranked = any((np.diff(row) < 0).any() for row in distances)
-    write_page("search.html", path, plots=False, is_reranked=is_reranked, **context)
+    write_page("search.html", path, is_reranked=is_reranked, **context)

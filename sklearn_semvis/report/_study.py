@@ -1,17 +1,14 @@
 """The report of a study."""
 
 import os
-from typing import TYPE_CHECKING
 
 import sklearn_semvis as sv
 
+from ..experiments import StudyResult
 from ._page import write_page
 
-if TYPE_CHECKING:
-    from ..experiments import StudyResult
 
-
-def write_study_report(result: "StudyResult", path: str | os.PathLike[str]) -> None:
+def write_study_report(result: StudyResult, path: str | os.PathLike[str]) -> None:
     """Write one self-contained HTML page: a study's findings, then its plots and pictures.
 
     Parameters
@@ -39,7 +36,7 @@ def write_study_report(result: "StudyResult", path: str | os.PathLike[str]) -> N
     )
 
 
-def _contrasting_depths(result: "StudyResult") -> list[int]:
+def _contrasting_depths(result: StudyResult) -> list[int]:
     """A shallow and a deep level, each with enough categories for a histogram, or none."""
     if not result.hierarchy:
         return []

@@ -1,0 +1,9 @@
+from ._audit import audit_sections as audit_sections
+from ._audit import write_audit_report as write_audit_report
+from ._drift import write_drift_report as write_drift_report
+from ._evaluation import write_evaluation_report as write_evaluation_report
+from ._groups import write_group_report as write_group_report
+from ._label import write_label_report as write_label_report
+from ._page import check_report_path as check_report_path
+from ._search import write_search_report as write_search_report
+from ._study import write_study_report as write_study_report
