@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -335,10 +335,8 @@ class BackgroundPool:
         if self._extractor is not None and are_images(X):
             X, check = self._extractor.transform(X), False
         queries = self.check_features(X, check=check)
-        search = partial(
-            kneighbors, algorithm=algorithm, recall=recall, n_jobs=n_jobs, verbose=verbose
-        )
-        return self._read(search, queries, n_neighbors)
+        options = {"algorithm": algorithm, "recall": recall, "n_jobs": n_jobs, "verbose": verbose}
+        return self._read(kneighbors, queries, n_neighbors, **options)
 
     def check_features(self, X: ArrayLike, *, check: bool = True) -> np.ndarray:
         """Give ``X`` as float32, unless its width, values or columns do not suit this pool."""
@@ -466,15 +464,15 @@ class BackgroundPool:
         assert store is not None
         return store
 
-    def _read(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """``function(store, *arguments)``. A cached pool that proves damaged is made again."""
+    def _read(self, function: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+        """``function(store, ...)``. A cached pool that proves damaged is made again."""
         try:
-            return function(self._store(), *arguments)
+            return function(self._store(), *arguments, **options)
         except (DamagedPoolError, FileNotFoundError):
             if self._recipe is None:
                 raise
         self._opened = self._recipe()
-        return function(self._opened, *arguments)
+        return function(self._opened, *arguments, **options)
 
     def _derived(self, key: Key, derive: Callable[[], "BackgroundPool"]) -> "BackgroundPool":
         """The pool that ``derive`` gave before under this key, if its first rows still hold."""

@@ -126,20 +126,12 @@ class DiskStore(LabelledStore):
     manifest = cached_property(read_manifest)
 
     @cached_property
-    def _unchecked(self) -> Store:
-        shards = (StoredShard.of(self.root, entry) for entry in self.manifest["shards"])
-        return Store(shards, self.metric, self.root)
-
-    @cached_property
-    def files(self) -> list[StoredFile]:
-        extractor = self.manifest["extractor"]
-        states = [] if extractor is None or "custom" in extractor else [extractor["state"]]
-        return [*self._unchecked.files, *(StoredFile.of(self.root, state) for state in states)]
-
-    @cached_property
     def all_shards(self) -> list[Shard | StoredShard]:  # type: ignore[override]
-        StoredFile.verify_all(self.files)
-        return self._unchecked.all_shards
+        shards = (StoredShard.of(self.root, entry) for entry in self.manifest["shards"])
+        store, extractor = Store(shards, self.metric), self.manifest["extractor"]
+        states = [] if extractor is None or "custom" in extractor else [extractor["state"]]
+        StoredFile.verify_all([*store.files, *(StoredFile.of(self.root, each) for each in states)])
+        return store.all_shards
 
     @cached_property
     def metric(self) -> str:  # type: ignore[override]

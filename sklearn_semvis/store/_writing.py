@@ -126,11 +126,8 @@ class ImageJob:
 
         # A cluster describes faster than the disk writes, so it gets few batches at a time.
         for window in _split(spans, min(32 * n_workers(self.n_jobs), 1024)):
-            located = (map(absolute_image, images[span[0] : span[-1] + 1]) for span in window)
-            tasks = [
-                partial(self._describe_batch, dict(zip(span, batch, strict=True)))
-                for span, batch in zip(window, located, strict=True)
-            ]
+            located = ({n: absolute_image(images[n]) for n in span} for span in window)
+            tasks = [partial(self._describe_batch, batch) for batch in located]
             parallel_map(call, tasks, n_jobs=self.n_jobs, remote=True, consume=collect)
 
     def _describe_batch(self, images: dict[int, ImageLike]) -> Described:

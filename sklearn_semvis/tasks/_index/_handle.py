@@ -16,7 +16,7 @@ from ...images import ImageLike, Raster, check_images
 from ...store import ImageJob, SkippedImage, SkippedImagesWarning, StoredFile
 from ._model import Json, Model, network_name
 from ._ranking import Ranking, Results
-from ._state import FORMAT, IMAGES, TEXT, Hit, State
+from ._state import FORMAT, IMAGES, TEXT, Hit, State, manifest_checksum
 from ._update import Changes, Source, Update
 
 Result = TypeVar("Result")
@@ -371,20 +371,19 @@ class ImageIndex:
         return type(self), (self._root, self._given, self.n_jobs, self.device, self.verbose)
 
     def _state(self) -> State:
-        state = self._opened
-        if state is None or not state.is_latest():
-            self._opened = state = State.latest(self._root)
-        return state
+        return self._read(lambda state: state)
 
     def _read(self, function: Callable[[State], Result]) -> Result:
         """``function`` of the latest state, again if an update removes that state's files."""
         while True:
-            state = self._state()
+            checksum, state = manifest_checksum(self._root), self._opened
             try:
+                if state is None or state.checksum != checksum:
+                    self._opened = state = State(self._root)
                 StoredFile.verify_all(state.catalogue_files)
                 return function(state)
             except OSError:
-                if state.is_latest():
+                if manifest_checksum(self._root) == checksum:
                     raise
 
     def _model_of(self, state: State, name: str) -> Model:

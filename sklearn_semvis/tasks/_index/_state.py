@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
@@ -214,7 +214,7 @@ class State:
     """
 
     def __init__(self, root: Path) -> None:
-        self.root, self._checksum = root, _manifest_checksum(root)
+        self.root, self.checksum = root, manifest_checksum(root)
         self.manifest = manifest = FORMAT.read(root)
         self.is_format_1 = manifest["format_version"] == 1
         self.sets: dict[str, Any] = {IMAGES: manifest} if self.is_format_1 else manifest["sets"]
@@ -256,20 +256,6 @@ class State:
                 draft.close()
                 found = Catalogue(file.rename(path / f"{file_checksum(file)}.sqlite"))
         return found
-
-    @classmethod
-    def latest(cls, root: Path) -> Self:
-        """The state now, though an update may remove its files while they are being opened."""
-        while True:
-            checksum = _manifest_checksum(root)
-            try:
-                return cls(root)
-            except OSError:
-                if _manifest_checksum(root) == checksum:
-                    raise
-
-    def is_latest(self) -> bool:
-        return _manifest_checksum(self.root) == self._checksum
 
     @cached_property
     def folder(self) -> Path:
@@ -317,7 +303,7 @@ class State:
         return positions
 
 
-def _manifest_checksum(root: Path) -> str | None:
+def manifest_checksum(root: Path) -> str | None:
     """What tells two manifests apart. Where there are no inode numbers, their status may not."""
     try:
         return file_checksum(root / FORMAT.manifest)

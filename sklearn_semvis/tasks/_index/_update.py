@@ -33,7 +33,18 @@ from ...images import (
 )
 from ...store import Described, ImageJob, Journal, Shard, Store
 from ._model import Json, Model, text_record, with_raster
-from ._state import BLOCK, FORMAT, IMAGES, NO_FILE, TEXT, Catalogue, Entry, State, box_of
+from ._state import (
+    BLOCK,
+    FORMAT,
+    IMAGES,
+    NO_FILE,
+    TEXT,
+    Catalogue,
+    Entry,
+    State,
+    box_of,
+    manifest_checksum,
+)
 
 _FIT_SAMPLE = 1500
 _SHARD_ROWS = 256  # What an interruption loses at most.
@@ -285,7 +296,7 @@ class Update:
         """
         root, earlier = self.source.root, self.earlier
         with Journal.lock(root):
-            if (root / FORMAT.manifest).exists() if earlier is None else not earlier.is_latest():
+            if manifest_checksum(root) != (earlier and earlier.checksum):
                 raise FileExistsError(f"Another build has just written to {root}. Run this again.")
             started = Journal(root, root / FORMAT.journal).folder.stat().st_mtime  # On that disk.
             try:
