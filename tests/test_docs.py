@@ -51,7 +51,7 @@ def test_page_runs(page, files, tmp_path, monkeypatch, request):
         monkeypatch.setattr("sklearn_semvis.datasets.load_fashion_sample", lambda: sample)
     if page.name == "README.md":  # The real one is a large download.
         siglip = str(save_siglip(tmp_path / "siglip"))
-        monkeypatch.setattr("sklearn_semvis.tasks._index._model._SIGLIP", siglip)
+        monkeypatch.setattr("sklearn_semvis.networks.DEFAULT_SIGLIP", siglip)
     namespace = {}
     try:
         for code in runnable(page):

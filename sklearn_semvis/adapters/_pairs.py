@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils import Seed, as_generator
+from .._utils import ReleaseMixin, Seed, as_generator
 from ..distances import check_kind, embed, fit_model, refuse_leaks, unwrap_distance
 from ..images import Samples, are_images, image_array, image_key
 from ..metrics import operating_point
@@ -21,7 +21,7 @@ from ..model_selection import Fold, PairLabels, disjoint_folds
 Pairs = ArrayLike | Iterable[Samples]
 
 
-class PairClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class PairClassifier(ClassifierMixin, MetaEstimatorMixin, ReleaseMixin, BaseEstimator):
     """Says whether the two images of a pair show the same category.
 
     ``X`` is ``(n_pairs, 2)`` images or ``(n_pairs, 2, n_features)`` features. ``y = 1`` and a high

@@ -16,8 +16,8 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._utils import check_labels, check_number
-from ..distances import BackOff, Climb, imagenet_tree, pretrained_classifier
+from .._utils import ReleaseMixin, check_labels, check_number
+from ..distances import BackOff, imagenet_tree, pretrained_classifier
 from ..images import Samples
 from ..model_selection import Fold
 from ..taxonomy import CategoryDistances, Taxonomy, check_taxonomy
@@ -25,7 +25,7 @@ from ..taxonomy import CategoryDistances, Taxonomy, check_taxonomy
 _LABEL_ODDS = 1000  # How much likelier an ImageNet category is taken to be if it is under a label.
 
 
-class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, ReleaseMixin, BaseEstimator):
     """Predicts the class of least expected distance from the truth, or backs off to an ancestor.
 
     This is conditional risk minimisation (Karthik et al., 2021). It needs probabilities that are
@@ -122,8 +122,9 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self._back_off: BackOff | None = None
         self.threshold_: float | None = None
         self.costs_: np.ndarray | None = None
-        if pretrained := pretrained_classifier(self.estimator, taxonomy):
-            return self._fit_pretrained(pretrained, X, y)
+        self._pretrained = pretrained_classifier(self.estimator, taxonomy)
+        if self._pretrained:
+            return self._fit_pretrained(self._pretrained, X, y)
         y = check_labels(y if y is None else column_or_1d(y, warn=True), np.asarray(y).size)
         check_classification_targets(y)
         is_frozen = isinstance(self.estimator, FrozenEstimator)
@@ -181,11 +182,10 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def predict_proba(self, X: Samples) -> np.ndarray:
         """The wrapped classifier's probabilities. The likeliest class need not be the cheapest."""
         check_is_fitted(self)
-        if self.costs_ is None:
-            return self.estimators_[0].predict_proba(X)
-        return np.divide(
-            sum(self._probabilities(e, X) for e in self.estimators_), len(self.estimators_)
-        )
+        if self._pretrained:
+            return self._pretrained.predict_proba(X)
+        total = sum(self._probabilities(each, X) for each in self.estimators_)
+        return np.divide(total, len(self.estimators_))
 
     def decision_function(self, X: Samples) -> np.ndarray:
         """Minus each class's expected cost. For two classes, the second's less the first's."""
@@ -197,7 +197,7 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         if self._back_off is not None:
             nodes = self._answers(X)[0]
-        elif self.costs_ is None:
+        elif self._pretrained:
             nodes = imagenet_tree().nodes[self._positions(self.predict(X))]
         else:
             return super().score(X, y, sample_weight)
@@ -236,7 +236,7 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             concepts = tree.taxonomy.resolve(labels := check_labels(y, np.size(y)), self.mapping)
             is_label = np.isin(np.array(tree.concepts), np.array(concepts))
             self._prior = np.log(_LABEL_ODDS) * (tree.below @ is_label > 0)
-            climb: Climb = classifier._climb(X, prior=self._prior)
+            climb = classifier._climb(X, prior=self._prior)
             is_right = self._are_right(climb.nodes, check_labels(labels, len(climb.nodes)))
             self.threshold_ = climb.threshold(is_right, self.confidence)
         return self
@@ -252,8 +252,8 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _answers(self, X: Samples) -> tuple[np.ndarray, np.ndarray | None]:
         """The node of each answer, and the position of the class from which it was reached."""
         assert self._back_off is not None and self.threshold_ is not None
-        if self.costs_ is None:
-            climb = self.estimators_[0]._climb(X, prior=self._prior)
+        if self._pretrained:
+            climb = self._pretrained._climb(X, prior=self._prior)
             return climb.first_above(self.threshold_), None
         predicted = self._costs(probabilities := self.predict_proba(X)).argmin(axis=1)
         climb = self._back_off.climb(probabilities, predicted)
@@ -263,12 +263,12 @@ class TaxonomyClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """Whether each node in an image's row is its label or above it, or for ImageNet below."""
         tree = self._back_off or imagenet_tree()
         taxonomy, number = tree.taxonomy, tree.number
-        if self.costs_ is not None:
+        if not self._pretrained:
             self._positions(y)  # It refuses other labels than the classes.
         is_right = np.zeros(nodes.shape, bool)
         for label in np.unique(y).tolist():
             kin = taxonomy.resolve([label], self.mapping) + taxonomy.ancestors(label, self.mapping)
-            kin += taxonomy.descendants(label, self.mapping) if self.costs_ is None else []
+            kin += taxonomy.descendants(label, self.mapping) if self._pretrained else []
             is_right[y == label] = np.isin(nodes[y == label], [number.get(c, -1) for c in kin])
         return is_right
 

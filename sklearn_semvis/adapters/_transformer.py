@@ -14,8 +14,8 @@ from sklearn.base import (
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils import check_choice, check_labels, check_number, needs_classes, needs_non_negative
-from ..distances import Embedding, embed, fit_model, refuse_leaks
+from .._utils import check_choice, check_labels, check_number, needs_classes
+from ..distances import Embedding, JobMixin, embed, fit_model, refuse_leaks
 from ..images import Samples, validate_inner_input
 from ..metrics import pair_blocks
 from ..model_selection import ClassLabels
@@ -24,7 +24,7 @@ _MAX_GAMMA_IMAGES = 1000
 
 
 class DistanceTransformer(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimatorMixin, BaseEstimator
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimatorMixin, JobMixin, BaseEstimator
 ):
     """Turn each image into its distances from the training images, or a kernel or graph of them.
 
@@ -121,8 +121,6 @@ class DistanceTransformer(
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = needs_classes(self.model)
-        tags.input_tags.sparse = True
-        tags.input_tags.positive_only = needs_non_negative(self.model)
         tags.transformer_tags.preserves_dtype = []  # That is up to the model.
         return tags
 

@@ -1,5 +1,4 @@
 from ._back_off import BackOff as BackOff
-from ._back_off import Climb as Climb
 from ._background import flattened_shape as flattened_shape
 from ._background import is_flattened as is_flattened
 from ._base import BaseDistance as BaseDistance
@@ -33,6 +32,7 @@ from ._leaks import leaked_images as leaked_images
 from ._leaks import refuse_leaks as refuse_leaks
 from ._lmnn import LMNN as LMNN
 from ._max_margin import MaxMarginDistance as MaxMarginDistance
+from ._pipelines import JobMixin as JobMixin
 from ._pipelines import check_kind as check_kind
 from ._pipelines import embed as embed
 from ._pipelines import embed_to_score as embed_to_score

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._utils import Seed, as_generator, check_number, kernel, one_blas_thread, row_blocks
 from ..metrics import all_pairs, pair_auc
 from ..model_selection import ClassLabels, Labels, disjoint_folds
-from ..pairwise import pairwise_distances
+from ..neighbors import neighbor_graph
 from ._learned import LearnedDistance
 from ._plain import run, step
 
@@ -219,11 +219,10 @@ def target_neighbors(X: Matrix, codes: NDArray[Any], n_neighbors: int) -> NDArra
     counts = np.bincount(codes)
     targets = np.full((len(X), min(n_neighbors, counts.max() - 1)), -1, dtype=np.intp)
     for members in np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1]):
-        k, points = min(n_neighbors, len(members) - 1), X[members]
-        for rows in row_blocks(len(members), 16 * len(members), max_rows=512) if k > 0 else ():
-            distances = pairwise_distances(points[rows], points, metric="l2")
-            np.fill_diagonal(distances[:, rows], np.inf)
-            targets[members[rows], :k] = members[np.argpartition(distances, k - 1)[:, :k]]
+        if (k := min(n_neighbors, len(members) - 1)) > 0:
+            offsets = X[members] - X[members[0]]  # They are compared in float32.
+            nearest = neighbor_graph(offsets / (np.abs(offsets).max() or 1), k, metric="l2")[1]
+            targets[members, :k] = members[nearest]
     return targets
 
 

@@ -2,21 +2,34 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags
 
-from .._utils import apply_steps, content_key, unfreeze, unwrap, with_options
+from .._utils import ReleaseMixin, apply_steps, content_key, needs_non_negative, unfreeze, unwrap
 from ..descriptors import ImageTransformer, describe
 from ..images import Samples
 from ..model_selection import Labels, PairLabels
 from ._base import BaseDistance, is_built_in
 from ._calibration import Traits, distinct_sample
 from ._plain import Embedding, Pass, Step, own_comparison, own_step, run
+
+
+class JobMixin(ReleaseMixin):
+    """For an estimator that hands its input to the distance in its parameter ``model``."""
+
+    model: BaseEstimator | None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.sparse = True
+        tags.input_tags.positive_only = needs_non_negative(self.model)
+        return tags
 
 
 class Fitted(NamedTuple):
@@ -92,10 +105,26 @@ def embed_to_score(
     return distance._to_score(apply_steps(steps, X), y, model, X)
 
 
-def running_on(estimator: BaseEstimator, device: str | None, n_jobs: int | None) -> BaseEstimator:
-    """A copy with the options that are not None, if the estimator runs a network, or itself."""
+def running_on(model: BaseEstimator, device: str | None, n_jobs: int | None) -> BaseEstimator:
+    """The model, with the options that are not None on each part of it that runs a network.
+
+    Only the estimators are copied, and a part that several others share stays one.
+    """
     given = {k: v for k, v in {"device": device, "n_jobs": n_jobs}.items() if v is not None}
-    return with_options(estimator, **given) if given and "device" in vars(estimator) else estimator
+    return _with_running_options(model, given, {}) if given else model
+
+
+def _with_running_options(value: Any, options: dict[str, Any], copies: dict[int, Any]) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_with_running_options(each, options, copies) for each in value)
+    if type(value) is dict:
+        return {key: _with_running_options(each, options, copies) for key, each in value.items()}
+    if isinstance(value, BaseEstimator) and id(value) not in copies:
+        copies[id(value)] = copy = object.__new__(type(value))  # `copy` would pin a pool.
+        vars(copy).update(_with_running_options(vars(value), options, copies))
+        if "device" in vars(copy):
+            vars(copy).update({name: options[name] for name in options.keys() & vars(copy)})
+    return copies.get(id(value), value)
 
 
 def model_traits(model: BaseEstimator, X: np.ndarray, n_jobs: int | None) -> Traits:
@@ -115,9 +144,8 @@ def judge_pairs(
     n_jobs: int | None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each pair's distance, its probability of "same", and any reason to trust neither."""
-    steps, distance = unwrap_distance(model)
+    steps, distance = unwrap_distance(running_on(model, device, n_jobs))
     distance.threshold_  # noqa: B018  (It raises if there is none.)
-    *steps, distance = (running_on(each, device, n_jobs) for each in [*steps, distance])
     first, second = (distance._checked(apply_steps(steps, side)) for side in (X, Y))
     distances = distance._embedding(first).paired(distance._embedding(second))
     doubts, others = distance._doubts(first), distance._doubts(second)

@@ -1,3 +1,4 @@
+from ._files import DEFAULT_SIGLIP as DEFAULT_SIGLIP
 from ._files import Model as Model
 from ._files import ModelFiles as ModelFiles
 from ._files import local_files as local_files

@@ -17,13 +17,14 @@ from ._hub import TOKENIZER, WEIGHT_FILES, cannot_load, download
 
 Model = str | os.PathLike[str]
 
+DEFAULT_SIGLIP = "google/siglip-base-patch16-224"
 # The revision and checksum of each default model, so that a change on the hub changes no result.
 _PINNED = {
     "facebook/dinov2-small": (
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "92dba3a3f576ba21a7ae019d603074ae78c0fa858cc1bbc3447b105f0e09b9a7",
     ),
-    "google/siglip-base-patch16-224": (
+    DEFAULT_SIGLIP: (
         "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
         "4e1d772cdc3fdc88b37861d958d328c8bc4ec372e48e73b1fadb57a9660e1ae5",
     ),

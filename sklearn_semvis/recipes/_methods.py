@@ -9,12 +9,13 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 
 from .. import descriptors, distances
+from ..networks import DEFAULT_SIGLIP
 from ..pool import BackgroundPool, has_images
 from ..taxonomy import Taxonomy, UnresolvedConceptsError
 from ._background import as_pool
 from ._names import check_method_name, methods_needing
 
-_FUSED_MODELS = "facebook/dinov2-small", "google/siglip-base-patch16-224"
+_FUSED_MODELS = "facebook/dinov2-small", DEFAULT_SIGLIP
 _MAX_MARGIN_METRICS = {"gist-learned": "auto", "gist-learned-l1": "l1", "gist-learned-l2": "l2"}
 _PAPER_K = 400
 

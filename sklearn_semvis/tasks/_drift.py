@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, _safe_indexing, gen_batches, get_tags
+from sklearn.utils import _safe_indexing, gen_batches, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils import (
@@ -18,7 +18,6 @@ from .._utils import (
     check_number,
     counted,
     needs_classes,
-    needs_non_negative,
     sample_rows,
     unwrap,
 )
@@ -26,6 +25,7 @@ from ..copies import repeated_rows
 from ..distances import (
     DeepDistance,
     DirectDistance,
+    JobMixin,
     appearance_weights,
     between,
     compact,
@@ -92,7 +92,7 @@ class Drift:
         ]
 
 
-class DriftDetector(OutlierMixin, BaseEstimator):
+class DriftDetector(OutlierMixin, JobMixin, BaseEstimator):
     """Finds the images, and the batches, that are unlike some reference images.
 
     An image is judged by its distance to the nearest reference image, in features and, if it has
@@ -202,12 +202,6 @@ class DriftDetector(OutlierMixin, BaseEstimator):
         changes = [name for name, p_value in found.items() if p_value < self.offset_]
         each = p_values < self.offset_, novelty, self.references_[nearest]
         return Drift(min(found.values()), changes, *each, self.false_alarm_rate)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.positive_only = needs_non_negative(self.model)
-        return tags
 
     def _describe(self, X: Samples) -> list[np.ndarray]:
         """The features, and the appearance if both these images and the reference have pixels."""

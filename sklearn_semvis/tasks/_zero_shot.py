@@ -12,16 +12,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, _safe_indexing, check_array, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils import check_labels, unit_rows
+from .._utils import ReleaseMixin, check_labels, unit_rows
 from ..descriptors import LayerTransformer
 from ..distances import DeepDistance, ImageNetClassifier, running_on
 from ..images import ImageArray, Samples, validate_inner_input
-from ..networks import Model
+from ..networks import DEFAULT_SIGLIP, Model
 from ..taxonomy import Taxonomy
 from ._graph import ImageGraph, are_unlabelled
 from ._spreading import Spreading, changes_too_many
 
-_SIGLIP = "google/siglip-base-patch16-224"
 _LOGIT_SCALE = 117  # SigLIP's own factor from a cosine to a logit.
 # These were chosen on birds, satellite tiles and scenes, and the temperature also on groceries.
 _NAME_WEIGHT, _TEMPERATURE = 0.5, 2.0
@@ -29,7 +28,7 @@ _LEAST_IMAGES, _LEAST_IN_A_CLASS = 16, 2  # With fewer, there is nothing to lear
 _BLOCK_ROWS = 2048
 
 
-class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
+class ZeroShotClassifier(ClassifierMixin, ReleaseMixin, BaseEstimator):
     """Names images from the names of the classes alone, and improves on unlabelled images.
 
     Parameters
@@ -108,7 +107,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         else:
             if "{}" not in self.template:
                 raise ValueError(f"template needs {{}} for the name, and is {self.template!r}.")
-            network = LayerTransformer(self.model or _SIGLIP)
+            network = LayerTransformer(self.model or DEFAULT_SIGLIP)
             self._classifier, self._network = None, network.pinned()
             texts = [self.template.replace("{}", _as_words(name)) for name in names]
             self._names = unit_rows(self._running().transform_text(texts))

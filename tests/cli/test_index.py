@@ -9,7 +9,6 @@ from PIL import Image
 
 import sklearn_semvis as sv
 from sklearn_semvis.cli._table import format_distance
-from sklearn_semvis.tasks._index import _model
 from tests.networks import save_siglip
 from tests.pool.helpers import save
 
@@ -89,7 +88,9 @@ def test_words_and_examples(semvis, files, tmp_path, monkeypatch):
     def images(*arguments):
         return [[hit["image"] for hit in results] for results in found(semvis, *arguments)]
 
-    monkeypatch.setattr(_model, "_SIGLIP", str(save_siglip(tmp_path / "siglip")))
+    monkeypatch.setattr(
+        "sklearn_semvis.networks.DEFAULT_SIGLIP", str(save_siglip(tmp_path / "siglip"))
+    )
     semvis("index", "photos", "i", "--method", "color")
     assert "--text" in semvis("search", "--index", "i", "--text", "a cat", status=1).err
     assert "12 described" in semvis("index", "photos", "i", "--text").out

@@ -4,6 +4,7 @@ import csv
 import json
 import pickle
 import tracemalloc
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -248,6 +249,27 @@ def test_an_index_is_small_and_gives_the_models_distances(
     found, _ = sv.ImageIndex.open(tmp_path / "index").search(IMAGES[:2], 5)
     assert_allclose(found, np.sort(expected)[:, :5], atol=1e-4)
     assert sum(file.stat().st_size for file in tmp_path.rglob("*")) < 3e6
+
+
+@pytest.mark.parametrize("is_member", [False, True])
+def test_compare_runs_the_classifier_on_its_device(classifier, is_member, monkeypatch):
+    model = distance(classifier, adapt=False)
+    if is_member:
+        model = sv.CombinedDistance([("only", model)], weights=[1], cv=None)
+    model.fit(IMAGES, np.arange(24) % 6)
+    layers, used = sv.descriptors.LayerTransformer, set()
+    transform = layers.transform
+
+    def on_the_cpu(network, X):
+        used.add(network.device)
+        return transform(copy(network).set_params(device=None), X)
+
+    monkeypatch.setattr(layers, "transform", on_the_cpu)
+    monkeypatch.setattr("sklearn_semvis.networks._network.torch_device", lambda device: None)
+    for device in "cuda", None:  # The model itself stays as it was.
+        used.clear()
+        sv.compare(IMAGES[:2], IMAGES[2:4], model, device=device)
+        assert used == {device}
 
 
 def test_the_images_tell_which_crane_is_meant(classifier):

@@ -106,7 +106,7 @@ def test_words_are_added_to_an_index_whose_rows_stay(version, siglip, tmp_path, 
         index.search_text(TEXTS)
     with monkeypatch.context() as patch:
         patch.setattr(sv.GISTTransformer, "transform", None)
-        patch.setattr(_model, "_SIGLIP", str(siglip))
+        patch.setattr("sklearn_semvis.networks.DEFAULT_SIGLIP", str(siglip))
         assert ImageIndex.build(stored / "photos", index.path, text=True).changes.n_described > 10
         assert index.update(text=True).changes == (0, 0)
     assert shards < set(index.path.glob("shards/*.npy"))

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, check_array
 
 from ..._utils import (
+    ReleaseMixin,
     check_labels,
     check_number,
     estimator_state,
@@ -33,7 +34,7 @@ _VAGUE = "device.n.01", "organism.n.01", "matter.n.03", "abstraction.n.06"
 _PAGE = "web_site.n.01"  # The network takes any page of text for one.
 
 
-class ImageNetClassifier(ClassifierMixin, BaseEstimator):
+class ImageNetClassifier(ClassifierMixin, ReleaseMixin, BaseEstimator):
     """A pretrained vision transformer that knows ImageNet's 21,843 categories.
 
     Each category is a WordNet concept, so the classifier also knows every concept above them. It

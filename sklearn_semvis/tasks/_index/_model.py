@@ -27,7 +27,6 @@ Sample = Callable[[], Sequence[ImageLike]]
 
 _INT16_MAX = 32767
 _DEFAULT = "DeepDistance()"
-_SIGLIP = "google/siglip-base-patch16-224"
 # Some images match every text well. A part of this text's row is taken from each query for that.
 _ANY_TEXT, _ANY_SHARE = "a photo of a", 0.3
 
@@ -153,7 +152,8 @@ def text_record(name: bool | str, main: Json, device: str | None, journal: "stor
     """The model for words: the pooled output of the named SigLIP, or else of that in ``main``."""
     step = next(filter(_text_width, network_steps(main)), None) if name is True else None
     if step is None:
-        layers = descriptors.LayerTransformer(_SIGLIP if name is True else str(name), device=device)
+        model = networks.DEFAULT_SIGLIP if name is True else str(name)
+        layers = descriptors.LayerTransformer(model, device=device)
         plain = PlainDistance([{"operation": "describe", "descriptor": layers.pinned()}], {})
         [step] = (plain.stored() or [{}])[0]["steps"]
     if not (width := _text_width(step)):
