@@ -1,11 +1,9 @@
 """The ``semvis`` command: a thin shell over the library."""
 
-import argparse
 import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import NoReturn
 
 from .. import __version__
 from .._utils import paced_for_a_log
@@ -24,33 +22,17 @@ from . import (
 )
 from ._cluster import scheduler
 from ._console import spell_out_missing_characters
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+from ._options import Parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Results go to standard output, and all else to standard error."""
     spell_out_missing_characters()
-    parser = _Parser(prog="semvis", description="Visual and semantic similarity between images.")
+    parser = Parser(prog="semvis", description="Visual and semantic similarity between images.")
     parser.add_argument("--version", action="version", version=f"semvis {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (
-        _evaluate,
-        _compare,
-        _index,
-        _audit,
-        _group,
-        _label,
-        _export,
-        _drift,
-        _study,
-        _pool,
-        _cache,
-    ):
-        module.add_parser(commands)
+    jobs = _evaluate, _compare, _index, _audit, _group, _label, _export, _drift, _study
+    for module in *jobs, _pool, _cache:
+        module.add_parser(parser)
     arguments = parser.parse_args(argv)
     try:
         with warnings.catch_warnings(), nullcontext() if sys.stderr.isatty() else paced_for_a_log():

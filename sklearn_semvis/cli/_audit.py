@@ -9,11 +9,8 @@ from typing import TYPE_CHECKING, Any
 import sklearn_semvis as sv
 
 from .._utils import counted, printable
-from ._background import add_method_option
-from ._images import LABELLED_HELP, add_label_option, add_raster_options, raster_options
-from ._options import Commands, add_running_options
-from ._outputs import announce, check_outputs
-from ._sheet import crop_box, write_sheet
+from ._options import LABELLED_HELP, Parser, raster_options, running_options
+from ._outputs import announce, check_outputs, crop_box, write_sheet
 
 if TYPE_CHECKING:
     from ..tasks import Audit
@@ -31,33 +28,29 @@ _IMAGES = {
 }
 
 
-def add_parser(commands: Commands) -> None:
-    parser = commands.add_parser(
-        "audit",
-        help="find wrong labels, copies, leaks between splits, and classes to merge",
-        description="Find what is wrong with a labelled image set. No image is changed.",
-    )
+def add_parser(semvis: Parser) -> None:
+    about = "find wrong labels, copies, leaks between splits, and classes to merge"
+    parser = semvis.add_command("audit", run, about)
     add = parser.add_argument
     add(
         "images",
         metavar="IMAGES",
         help=f"{LABELLED_HELP}; splits, such as train/ and test/; or one folder, for its copies",
     )
-    add_label_option(parser)
-    add_method_option(parser, "judges the labels", default=None)
+    parser.add_label_option()
+    parser.add_method_option("judges the labels", default=None)
     add("--json", action="store_true", help="print every finding and image as JSON")
     add("--csv", metavar="FILE", help="also write a table of proposals, for semvis export")
     add("--report", metavar="FILE", help="also write an HTML page of thumbnails")
-    add_raster_options(parser)
-    add_running_options(parser)
-    parser.set_defaults(run=run)
+    parser.add_image_options()
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Find what is wrong with a labelled image set. No image is changed."""
     check_outputs(arguments.csv, arguments.report, [arguments.images])
     data = sv.datasets.load_splits(arguments.images, label_column=arguments.label_column)
     images = sv.images.as_rasters(data.images, **raster_options(arguments))
-    options = {"device": arguments.device, "n_jobs": arguments.jobs}
+    options = running_options(arguments)
     result = sv.audit(
         images,
         data.target,

@@ -8,20 +8,17 @@ import sklearn_semvis as sv
 
 from .. import _utils
 from .._utils import counted, printable
-from ._options import Commands
+from ._options import Parser
 
 
-def add_parser(commands: Commands) -> None:
+def add_parser(semvis: Parser) -> None:
     about = "inspect or clear the results that can be computed again"
-    cache = commands.add_parser("cache", help=about, description=about.capitalize() + ".")
-    actions = cache.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    info = actions.add_parser("info", help="show the cache's folder, size and limit")
-    clear = actions.add_parser("clear", help="remove all results that no saved model needs")
-    for parser, run in ((info, _info), (clear, _clear)):
-        parser.add_argument(
-            "pool", nargs="?", type=Path, metavar="POOL", help="this pool's cache, not the user's"
-        )
-        parser.set_defaults(run=run)
+    actions = semvis.add_command("cache", None, about)
+    info = actions.add_command("info", _info, "show the cache's folder, size and limit")
+    clear = actions.add_command("clear", _clear, "remove all results that no saved model needs")
+    about = "this pool's cache, not the user's"
+    for parser in info, clear:
+        parser.add_argument("pool", nargs="?", type=Path, metavar="POOL", help=about)
     clear.add_argument("--all", action="store_true", help="even those that a saved model needs")
 
 

@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING, Any
 import sklearn_semvis as sv
 
 from .._utils import check_output_path, import_extra, sample_for_pairs, write_output
-from ._background import add_background_options, read_mapping
+from ._console import format_distance
 from ._explain import reasons, reasons_as_text
-from ._images import add_label_option, add_raster_options, raster_options, skipping_unreadable
-from ._options import Commands, add_running_options
-from ._table import format_distance
+from ._images import load_images, skipping_unreadable
+from ._options import Parser, raster_options, read_mapping, running_options
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -46,44 +45,27 @@ class _Answer:
     reasons: dict[str, Any] | None = None
 
 
-def add_parser(commands: Commands) -> None:
-    parser = commands.add_parser(
-        "compare",
-        help="say whether two images show the same category, and why",
-        description="The two images are enough. --examples makes the verdict surer.",
-    )
-    parser.add_argument("a", metavar="A", help="an image file")
-    parser.add_argument("b", metavar="B", help="another")
-    parser.add_argument(
-        "--examples",
-        metavar="IMAGES",
-        help="your own images to fit on first: class folders, a table, or an unlabelled folder",
-    )
-    add_label_option(parser)
-    parser.add_argument(
-        "--prior",
-        type=float,
-        default=0.5,
-        metavar="P",
-        help="the share of same-category pairs among those that you compare (default: 0.5)",
-    )
-    parser.add_argument(
-        "--plot", type=Path, metavar="FILE", help="draw the regions that match, as PNG, PDF or SVG"
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
-    add_background_options(parser)
-    parser.add_argument(
-        "--method",
-        metavar="NAME",
-        choices=_METHODS,
-        help=f"{', '.join(_METHODS)} (default: best with a background, else deep-learned)",
-    )
-    add_raster_options(parser)
-    add_running_options(parser)
-    parser.set_defaults(run=run)
+def add_parser(semvis: Parser) -> None:
+    about = "say whether two images show the same category, and why"
+    parser = semvis.add_command("compare", run, about)
+    add = parser.add_argument
+    add("a", metavar="A", help="an image file")
+    add("b", metavar="B", help="another")
+    about = "your own images to fit on first: class folders, a table, or an unlabelled folder"
+    add("--examples", metavar="IMAGES", help=about)
+    parser.add_label_option()
+    about = "the share of same-category pairs among those that you compare (default: 0.5)"
+    add("--prior", type=float, default=0.5, metavar="P", help=about)
+    add("--plot", type=Path, metavar="FILE", help="draw the regions that match, as PNG, PDF or SVG")
+    add("--json", action="store_true", help="print JSON in place of text")
+    parser.add_background_options()
+    about = f"{', '.join(_METHODS)} (default: best with a background, else deep-learned)"
+    add("--method", metavar="NAME", choices=_METHODS, help=about)
+    parser.add_image_options()
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """The two images are enough. --examples makes the verdict surer."""
     if arguments.plot:
         _check_plot_path(arguments)
     raster = raster_options(arguments)
@@ -123,16 +105,15 @@ def _check_plot_path(arguments: argparse.Namespace) -> None:
 def _fitted(
     name: str, pair: ImageArray, pool: sv.BackgroundPool | None, arguments: argparse.Namespace
 ) -> BaseEstimator:
-    options = {"device": arguments.device, "n_jobs": arguments.jobs, "verbose": True}
+    options = running_options(arguments, verbose=True)
     try:
         sv.recipes.check_pool_takes_images(name, pool)
         model = sv.recipes.make_method(name, pool, mapping=read_mapping(arguments), **options)
     except sv.recipes.MethodUnavailableError as error:
         raise ValueError(f"{name} cannot run: {error}.") from error
     if arguments.examples is not None:
-        path = Path(arguments.examples).expanduser()
-        examples = sv.datasets.load_dataset(path, boxes=False, label_column=arguments.label_column)
-        examples.images = sv.images.as_rasters(examples.images, **raster_options(arguments))
+        column = arguments.label_column
+        examples = load_images(arguments.examples, arguments, boxes=False, label_column=column)
         examples.target = examples.target if len(examples.target_names) else None
         return skipping_unreadable(lambda data: model.fit(data.images, data.target), examples)[0]
     if name in (*_DIRECT_METHODS, "combined") and pool is not None and sv.pool.has_images(pool):
@@ -188,7 +169,7 @@ def _judge(
     answer: _Answer, model: BaseEstimator | None, pair: ImageArray, arguments: argparse.Namespace
 ) -> float:
     """Fill in the verdict, and return the distance that it rests on."""
-    options = {"prior": arguments.prior, "device": arguments.device, "n_jobs": arguments.jobs}
+    options = running_options(arguments, prior=arguments.prior)
     try:
         result = sv.compare(pair[:1], pair[1:], model, **options)
     except sv.distances.NoVerdictError as error:  # Its advice is for Python.

@@ -4,19 +4,12 @@ import argparse
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import sklearn_semvis as sv
 
-from ._background import add_background_options, read_mapping
-from ._images import add_labelled_images, load_labelled, raster_options, skipping_unreadable
-from ._options import Commands, add_running_options
-from ._table import format_table
-
-if TYPE_CHECKING:
-    from sklearn.utils import Bunch
-
-    from ..experiments import PairEvaluation
+from ._console import format_table
+from ._images import Data, load_labelled, skipping_unreadable
+from ._options import Parser, raster_options, read_mapping, running_options
 
 _SAMPLE_METHODS = ("gist", "imagenet-jc", "imagenet-ch")
 _SAMPLE_NOTE = (
@@ -25,16 +18,12 @@ _SAMPLE_NOTE = (
 )
 
 
-def add_parser(commands: Commands) -> None:
-    parser = commands.add_parser(
-        "evaluate",
-        help="score methods on pairs of images from unseen classes",
-        description="Deselaers and Ferrari's protocol: fit on half of the classes, score all pairs "
-        "of the other half, and swap.",
-    )
-    add_labelled_images(parser)
+def add_parser(semvis: Parser) -> None:
+    about = "score methods on pairs of images from unseen classes"
+    parser = semvis.add_command("evaluate", run, about)
+    parser.add_labelled_images()
     add = parser.add_argument
-    add_background_options(parser)
+    parser.add_background_options()
     add(
         "--methods",
         metavar="a,b",
@@ -46,11 +35,13 @@ def add_parser(commands: Commands) -> None:
     add("--seed", type=int, default=0, metavar="N", help="seeds the draws (default: 0)")
     add("--json", action="store_true", help="print JSON, with the curves, in place of the table")
     add("--report", type=Path, metavar="FILE", help="also write an HTML page (extra: plot)")
-    add_running_options(parser)
-    parser.set_defaults(run=run)
+    parser.add_image_options()
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Deselaers and Ferrari's protocol: fit on half of the classes, score all pairs of the other
+    half, and swap.
+    """
     methods = _method_names(arguments.methods)
     if arguments.report:
         sv.report.check_report_path(arguments.report)
@@ -66,7 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
         mapping, methods = mapping or data.synsets, methods or list(_SAMPLE_METHODS)
     per_class = 30 if on_sample else 10  # The sample has few classes, so all of it is used.
 
-    def evaluate(data: "Bunch") -> "PairEvaluation":
+    def evaluate(data: Data) -> "sv.experiments.PairEvaluation":
         return sv.experiments.evaluate_pairs(
             data.images,
             data.target,
@@ -77,16 +68,14 @@ def run(arguments: argparse.Namespace) -> None:
             draws=arguments.draws,
             random_state=arguments.seed,
             mapping=mapping,
-            device=arguments.device,
-            n_jobs=arguments.jobs,
-            verbose=True,
+            **running_options(arguments, verbose=True),
         )
 
-    result, notes = skipping_unreadable(evaluate, data)
+    result, data = skipping_unreadable(evaluate, data)
     if not result.methods:
         name, reason = next(iter(result.absent.items()))
         raise ValueError(f"{name} cannot run: {reason}.")
-    result.notes.extend([_SAMPLE_NOTE] if on_sample_pool else notes)
+    result.notes.extend([_SAMPLE_NOTE] if on_sample_pool else data.get("notes", []))
     if arguments.json:
         figures = {key: value for key, value in asdict(result).items() if key != "mistakes"}
         print(json.dumps(figures, default=lambda array: array.round(5).tolist()))
@@ -107,7 +96,7 @@ def _method_names(option: str | None) -> list[str] | None:
     return names
 
 
-def _as_text(result: "PairEvaluation") -> str:
+def _as_text(result: "sv.experiments.PairEvaluation") -> str:
     def percent(value: float, interval: tuple[float, float]) -> str:
         return f"{100 * value:.1f}  ({100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
 
@@ -126,12 +115,8 @@ def _as_text(result: "PairEvaluation") -> str:
         )
         for name, m in result.methods.items()
     ]
-    parts = [
-        setting,
-        format_table(
-            ("Method", "AUC %", "Accuracy at equal error %", "Recall@1 %", "MAP@R %"), rows
-        ),
-    ]
+    header = ["Method", "AUC %", "Accuracy at equal error %", "Recall@1 %", "MAP@R %"]
+    parts = [setting, format_table(header, rows)]
     if sweeps := result.auc_by_k:
         header = ["AUC % at k =", *map(str, next(iter(sweeps.values())))]
         by_k = [[name, *(f"{100 * auc:.1f}" for auc in sweeps[name].values())] for name in sweeps]

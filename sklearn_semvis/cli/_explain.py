@@ -7,7 +7,7 @@ from typing import Any
 import sklearn_semvis as sv
 
 from .._utils import printable
-from ._table import format_table
+from ._console import format_table
 
 _N_SHOWN, _LEAST_SHOWN = 5, 0.005
 

@@ -5,16 +5,12 @@ import argparse
 import sklearn_semvis as sv
 
 from .._utils import counted, printable
-from ._options import Commands, add_jobs_option
+from ._options import Parser
 
 
-def add_parser(commands: Commands) -> None:
-    parser = commands.add_parser(
-        "export",
-        help="write class folders from the table of audit, group or label",
-        description="Copy a table's images into a folder for each label, without the rows whose "
-        "action is drop. No source is changed, and nothing is overwritten.",
-    )
+def add_parser(semvis: Parser) -> None:
+    about = "write class folders from the table of audit, group or label"
+    parser = semvis.add_command("export", run, about)
     add = parser.add_argument
     add("table", metavar="TABLE", help="with the columns image and label, and maybe action, group")
     add("folder", metavar="FOLDER", help="a new or empty folder")
@@ -27,8 +23,7 @@ def add_parser(commands: Commands) -> None:
     )
     add("--link", action="store_true", help="make symbolic links, and no copies")
     add("--seed", type=int, default=0, metavar="N", help="of the split (default: 0)")
-    add_jobs_option(parser)
-    parser.set_defaults(run=run)
+    parser.add_jobs_option()
 
 
 def shares(text: str) -> list[float]:
@@ -36,6 +31,10 @@ def shares(text: str) -> list[float]:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Copy a table's images into a folder for each label, without the rows whose action is drop.
+
+    No source is changed, and nothing is overwritten.
+    """
     files = sv.export_table(
         arguments.table,
         arguments.folder,

@@ -17,43 +17,30 @@ from typing import Any
 
 import sklearn_semvis as sv
 
+from .. import store
 from .._utils import counted, printable
-from ._background import METHODS_WITHOUT_POOL
-from ._images import add_raster_options, raster_options, readable_part
-from ._options import Commands, add_running_options
+from ._console import format_distance, format_skipped, format_table
+from ._images import readable_part
+from ._options import Parser, raster_options, running_options
 from ._outputs import announce, check_outputs
-from ._table import format_distance, format_table
 
-_SKIPPED_SHOWN = 10
 _QUICK_SCAN = 500_000  # Queries times images.
 
 
-def add_parser(commands: Commands) -> None:
-    index = commands.add_parser(
-        "index",
-        help="make a folder of images searchable",
-        description="Index a folder of images. Run it again to bring the index up to date, or to "
-        "resume: only new and changed files are described.",
-    )
+def add_parser(semvis: Parser) -> None:
+    index = semvis.add_command("index", _index, "make a folder of images searchable")
     add = index.add_argument
     add("images", metavar="FOLDER", help="images at any depth; or a CSV or Parquet table of them")
     add("path", metavar="PATH", help="a folder for the index")
-    add(
-        "--method",
-        metavar="NAME",
-        choices=METHODS_WITHOUT_POOL,
-        help=f"{', '.join(METHODS_WITHOUT_POOL)} (default: the index's own, or else deep-learned)",
-    )
+    index.add_method_option("the model, unless the index has one", default=None)
     add("--text", action="store_true", help="make it searchable with words too (813 MB download)")
     add("--refit", action="store_true", help="fit the model anew, and describe every image again")
     add("--force", action="store_true", help="let the update drop over half of the images")
     add("--json", action="store_true", help="print JSON, with every skipped image")
-    add_raster_options(index)
-    add_running_options(index)
-    index.set_defaults(run=_index)
+    index.add_image_options()
 
     about = "find the indexed images that are most like others, or that match words"
-    search = commands.add_parser("search", help=about, description=about.capitalize() + ".")
+    search = semvis.add_command("search", _search, about)
     add = search.add_argument
     add("queries", metavar="QUERY", nargs="*", help="an image file, or a folder of them")
     add("--index", metavar="PATH", required=True, help="as made by `semvis index`")
@@ -70,21 +57,20 @@ def add_parser(commands: Commands) -> None:
     add("--rerank", action="store_true", help="reorder them by the collection's neighbour graph")
     add("--json", action="store_true", help="print JSON in place of the tables")
     add("--report", metavar="FILE", help="also write an HTML page of thumbnails")
-    add_raster_options(search)
-    add_running_options(search)
-    search.set_defaults(run=_search)
+    search.add_image_options()
 
 
 def _index(arguments: argparse.Namespace) -> None:
-    from ..store import SkippedImagesWarning
-
+    """Index a folder of images. Run it again to bring the index up to date, or to resume: only new
+    and changed files are described.
+    """
     start, images, columns = time.perf_counter(), arguments.images, None
-    running = {"n_jobs": arguments.jobs, "device": arguments.device}
+    running = running_options(arguments)
     if sv.datasets.is_table(images):
         table = sv.datasets.load_image_table(images, labelled=False)
         images, columns = table.images, table.columns
     with warnings.catch_warnings():
-        for told_below in SkippedImagesWarning, sv.tasks.OutgrownModelWarning:
+        for told_below in store.SkippedImagesWarning, sv.tasks.OutgrownModelWarning:
             warnings.simplefilter("ignore", told_below)
         index = sv.ImageIndex.build(
             images,
@@ -109,8 +95,7 @@ def _index(arguments: argparse.Namespace) -> None:
             f"{changes.n_described:,} described, "
             f"{changes.n_removed:,} removed and {len(skipped):,} skipped as unreadable, in "
             f"{time.perf_counter() - start:,.1f} s.",
-            *(f"  {image.reason}" for image in skipped[:_SKIPPED_SHOWN]),
-            *["  --json lists them all."] * (len(skipped) > _SKIPPED_SHOWN),
+            *format_skipped([image.reason for image in skipped], "--json"),
         ]
         print("\n".join(map(printable, lines)))
     if index.outgrown:
@@ -142,7 +127,7 @@ def _search_for(arguments: argparse.Namespace, files_of: Callable[[str], list[st
     if arguments.k < 1:
         raise ValueError(f"-k must be at least 1, not {arguments.k}.")
     check_outputs(None, arguments.report)
-    index = sv.ImageIndex.open(arguments.index, n_jobs=arguments.jobs, device=arguments.device)
+    index = sv.ImageIndex.open(arguments.index, **running_options(arguments))
     raster = _open_options(arguments, index.raster)
     queries, unlike = (each and sv.images.as_rasters(each, **raster) for each in (files, unliked))
     among = None if arguments.among is None else _among(arguments.among, index)
@@ -215,7 +200,7 @@ def _readable_files_of(query: str, raster: dict[str, Any]) -> list[str]:
     if not Path(query).is_dir():
         return [query]
     images = sv.images.image_array(sv.images.as_rasters(_files_of(query), **raster))
-    return list(map(sv.images.source_image, readable_part(Bunch(images=images))[0].images))
+    return list(map(sv.images.source_image, readable_part(Bunch(images=images)).images))
 
 
 def _open_options(arguments: argparse.Namespace, settled: dict[str, Any]) -> dict[str, Any]:

@@ -1,27 +1,20 @@
 """``semvis label``: from names or a few labels to a table with a label for every image."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sklearn_semvis as sv
 
 from .._utils import check_number, check_output_path, counted, spelling_key
-from ._background import add_method_option
-from ._images import add_raster_options, raster_options, skipping_unreadable
-from ._options import Commands, add_running_options
-from ._outputs import announce, check_outputs
-from ._sheet import write_sheet
-from ._table import format_table
-
-if TYPE_CHECKING:
-    from sklearn.utils import Bunch
+from ._console import format_table
+from ._images import Data, skipping_unreadable
+from ._options import Parser, raster_options, running_options
+from ._outputs import announce, check_outputs, write_sheet
 
 _YOU, _NAMES, _EXAMPLES = "you", "names", "examples"
 _COLUMNS = "label", "probability", "labelled_by", "ask", "guess"
@@ -55,14 +48,9 @@ class _Row:
         return any(f"{k}={cell}".casefold() == "action=drop" for k, cell in self.others.items())
 
 
-def add_parser(commands: Commands) -> None:
-    parser = commands.add_parser(
-        "label",
-        help="label every image, from the classes' names or a few labels",
-        description="Correct a label in the table, or confirm it by writing 'you' under "
-        "labelled_by, and run the command again. Your own labels are kept, and learned from. "
-        "To leave an image out, write 'drop' in a column named action.",
-    )
+def add_parser(semvis: Parser) -> None:
+    about = "label every image, from the classes' names or a few labels"
+    parser = semvis.add_command("label", run, about)
     add = parser.add_argument
     add("images", metavar="IMAGES", help="a folder or a table of images")
     add("--classes", metavar="A,B,C", help="the classes' names, in English")
@@ -70,14 +58,16 @@ def add_parser(commands: Commands) -> None:
     add("--csv", metavar="FILE", required=True, help="the table to write, or to bring up to date")
     add("--ask", type=int, default=0, metavar="N", help="list the N images to label next")
     add("--report", metavar="FILE", help="also write an HTML page of each class's images")
-    add_method_option(parser, "for --labels and --ask")
+    parser.add_method_option("for --labels and --ask")
     add("--text-model", metavar="NAME", help="the SigLIP that reads names (default: SigLIP base)")
-    add_raster_options(parser)
-    add_running_options(parser)
-    parser.set_defaults(run=run)
+    parser.add_image_options()
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Correct a label in the table, or confirm it by writing 'you' under labelled_by, and run the
+    command again. Your own labels are kept, and learned from. To leave an image out, write 'drop'
+    in a column named action.
+    """
     import numpy as np
     from sklearn.utils import Bunch
 
@@ -111,11 +101,11 @@ def run(arguments: argparse.Namespace) -> None:
     _print_summary(rows)
 
 
-def _fill_in(data: Bunch, names: list[str], arguments: argparse.Namespace) -> list[tuple]:
+def _fill_in(data: Data, names: list[str], arguments: argparse.Namespace) -> list[tuple]:
     """Guess, and choose what to ask. It gives each listed image beside its row."""
     X, rows = data.images, data.columns["rows"]
     y: list[Any] = [row.label if row.labelled_by == _YOU else None for row in rows]
-    options = {"device": arguments.device, "n_jobs": arguments.jobs}
+    options = running_options(arguments)
     model = sv.recipes.make_method(arguments.method, verbose=True, **options)
     classifier: Any = None
     if names:
@@ -192,7 +182,7 @@ def _read_table(path: str, must_be_ours: bool) -> list[_Row]:
     return rows
 
 
-def _others(data: Bunch, row: int) -> dict[str, Any]:
+def _others(data: Data, row: int) -> dict[str, Any]:
     """A row's cells in the columns that are not ours. A decimal is written back as a number."""
     names = (name for name in data.columns or {} if name.casefold() not in ("image", *_COLUMNS))
     cells = {name: data.columns[name][row] for name in names}

@@ -11,8 +11,8 @@ from typing import Any
 import sklearn_semvis as sv
 
 from .._utils import printable, with_options
-from ._images import LABELLED_HELP, add_label_option, add_raster_options, raster_options
-from ._options import Commands, add_running_options
+from ._console import format_skipped
+from ._options import LABELLED_HELP, Parser, raster_options
 
 DESCRIPTORS: dict[str, tuple[str, dict[str, Any]]] = {
     "gist": ("GISTTransformer", {}),
@@ -20,46 +20,31 @@ DESCRIPTORS: dict[str, tuple[str, dict[str, Any]]] = {
     "bovw": ("BoVWTransformer", {"random_state": 0}),
     "deep": ("EmbeddingTransformer", {}),
 }
-SKIPPED_SHOWN = 10
 
 
-def add_parser(commands: Commands) -> None:
-    about = "make and inspect a background pool"
-    pool = commands.add_parser("pool", help=about, description=about.capitalize() + ".")
-    actions = pool.add_subparsers(title="commands", metavar="COMMAND", required=True)
-
-    build = actions.add_parser(
-        "build",
-        help="describe labelled images",
-        description="Describe labelled images. Run it again to resume an interrupted build.",
-    )
-    build.add_argument(
+def add_parser(semvis: Parser) -> None:
+    actions = semvis.add_command("pool", None, "make and inspect a background pool")
+    build = actions.add_command("build", _build, "describe labelled images")
+    add = build.add_argument
+    add(
         "images",
         metavar="IMAGES",
         help=f"{LABELLED_HELP}; or a tar archive, or a folder of them",
     )
-    build.add_argument("path", metavar="PATH", help="a new or empty folder for the pool")
-    build.add_argument("--descriptor", choices=DESCRIPTORS, default="gist", help="default: gist")
-    build.add_argument(
-        "--metric",
-        choices=["auto", "chi2", "l1", "l2", "cosine"],
-        default="auto",
-        help="default: chi2 for non-negative features, else cosine",
-    )
-    add_label_option(build)
-    add_raster_options(build)
-    add_running_options(build)
-    build.set_defaults(run=_build)
+    add("path", metavar="PATH", help="a new or empty folder for the pool")
+    add("--descriptor", choices=DESCRIPTORS, default="gist", help="default: gist")
+    about = "default: chi2 for non-negative features, else cosine"
+    add("--metric", choices=["auto", "chi2", "l1", "l2", "cosine"], default="auto", help=about)
+    build.add_label_option()
+    build.add_image_options()
 
-    info = actions.add_parser(
-        "info", help="check and summarise a pool", description="Check a pool and summarise it."
-    )
+    info = actions.add_command("info", _info, "check and summarise a pool")
     info.add_argument("path", metavar="PATH", help="the pool's folder")
     info.add_argument("--json", action="store_true", help="print JSON, with every skipped image")
-    info.set_defaults(run=_info)
 
 
 def _build(arguments: argparse.Namespace) -> None:
+    """Describe labelled images. Run it again to resume an interrupted build."""
     sv.pool.check_free(Path(arguments.path).expanduser())  # Before listing millions of files.
     name, parameters = DESCRIPTORS[arguments.descriptor]
     extractor = getattr(sv.descriptors, name)(**parameters)
@@ -130,7 +115,5 @@ def _format(summary: dict[str, Any]) -> str:
         "Skipped": f"{len(skipped):,} unreadable",
     }
     lines = [f"{name:<12} {text.format(**summary)}" for name, text in facts.items()]
-    lines += [f"  {image['reason']}" for image in skipped[:SKIPPED_SHOWN]]
-    if len(skipped) > SKIPPED_SHOWN:
-        lines.append("  `semvis pool info --json` lists them all.")
+    lines += format_skipped([image["reason"] for image in skipped], "`semvis pool info --json`")
     return "\n".join(map(printable, lines))

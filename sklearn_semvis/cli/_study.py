@@ -5,19 +5,13 @@ import json
 import math
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import sklearn_semvis as sv
 
 from .._utils import printable, write_csv
-from ._images import add_labelled_images, load_labelled, skipping_unreadable
-from ._options import Commands, add_running_options
-from ._table import format_table
-
-if TYPE_CHECKING:
-    from sklearn.utils import Bunch
-
-    from ..experiments import StudyResult
+from ._console import format_table
+from ._images import Data, load_labelled, skipping_unreadable
+from ._options import Parser, read_mapping, running_options
 
 _WIDTH = 100
 _LEGEND = (
@@ -33,14 +27,10 @@ _HYPOTHESIS_NAMES = {
 _HOLDS = {True: "holds", False: "not shown", None: "cannot tell"}
 
 
-def add_parser(commands: Commands) -> None:
-    parser = commands.add_parser(
-        "study",
-        help="test whether classes that are close in meaning look alike",
-        description="Brust and Denzler's three hypotheses, and Deselaers and Ferrari's analyses of "
-        "the hierarchy, on a labelled data set.",
-    )
-    add_labelled_images(parser)
+def add_parser(semvis: Parser) -> None:
+    about = "test whether classes that are close in meaning look alike"
+    parser = semvis.add_command("study", run, about)
+    parser.add_labelled_images()
     add = parser.add_argument
     add("--synsets", type=Path, metavar="CSV", help="each class's concept, as label,synset")
     add("--taxonomy", type=Path, metavar="CSV", help="your own child,parent (default: WordNet)")
@@ -61,18 +51,20 @@ def add_parser(commands: Commands) -> None:
     add("--seed", type=int, default=0, metavar="N", help="seeds samples and shuffles (default: 0)")
     add("--json", action="store_true", help="print JSON, with the curves, in place of the summary")
     add("--report", type=Path, metavar="FILE", help="also write an HTML page (extra: plot)")
-    add_running_options(parser)
-    parser.set_defaults(run=run)
+    parser.add_image_options()
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Brust and Denzler's three hypotheses, and Deselaers and Ferrari's analyses of the hierarchy,
+    on a labelled data set.
+    """
     if arguments.report:
         sv.report.check_report_path(arguments.report)
     if arguments.suggest and arguments.suggest.expanduser().exists():
         raise FileExistsError(f"{arguments.suggest} may hold your edits. Name a new file.")
     own = arguments.taxonomy
     taxonomy = sv.Taxonomy.from_csv(own) if own else sv.Taxonomy.wordnet()
-    mapping = sv.taxonomy.read_synsets(arguments.synsets) if arguments.synsets else {}
+    mapping = read_mapping(arguments) or {}
     data = load_labelled(arguments, boxes=True)
     # A data set's own concepts serve for the other classes, if the taxonomy has them.
     mapped = set(map(sv.taxonomy.normalize, mapping))
@@ -80,14 +72,13 @@ def run(arguments: argparse.Namespace) -> None:
         if sv.taxonomy.normalize(label) not in mapped and concept in taxonomy:
             mapping[label] = concept
 
-    options: dict[str, Any] = {"descriptor": arguments.descriptor, "verbose": True}
-    options |= {"n_jobs": arguments.jobs, "device": arguments.device}
+    options = running_options(arguments, descriptor=arguments.descriptor, verbose=True)
     options |= {"taxonomy": taxonomy, "mapping": mapping}
 
-    def suggestions(data: "Bunch") -> tuple[str, str]:
+    def suggestions(data: Data) -> tuple[str, str]:
         return sv.experiments.suggest_synsets(data.images, data.target, **options)
 
-    def study(data: "Bunch") -> "StudyResult":
+    def study(data: Data) -> "sv.experiments.StudyResult":
         return sv.experiments.study(
             data.images, data.target, boxes=data.boxes, random_state=arguments.seed, **options
         )
@@ -98,8 +89,8 @@ def run(arguments: argparse.Namespace) -> None:
         print(printable(f"Check the senses in {arguments.suggest}, then pass it as --synsets."))
         print(used)
         return
-    result, notes = skipping_unreadable(study, data)
-    result.notes.extend(notes)
+    result, data = skipping_unreadable(study, data)
+    result.notes.extend(data.get("notes", []))
     if arguments.images is None:
         result.notes.append(
             "This is the embedded Fashion-MNIST sample. Name a folder to study yours."
@@ -109,7 +100,7 @@ def run(arguments: argparse.Namespace) -> None:
         sv.report.write_study_report(result, arguments.report)
 
 
-def _as_text(result: "StudyResult") -> str:
+def _as_text(result: "sv.experiments.StudyResult") -> str:
     descriptor = sv.experiments.DESCRIPTOR_WORDS[result.summary.descriptor]
     size = f"{result.n_images:,} images in {len(result.classes):,} classes"
     papers = (
@@ -128,7 +119,7 @@ def _as_text(result: "StudyResult") -> str:
     return "\n\n".join(parts)
 
 
-def _correlation_table(result: "StudyResult") -> str:
+def _correlation_table(result: "sv.experiments.StudyResult") -> str:
     keys = ("rho_off_diagonal", "rho", "baseline")
     rows = [
         [
@@ -148,7 +139,7 @@ def _correlation_table(result: "StudyResult") -> str:
     return format_table(("Link", "ρ", "With diagonal", "Baseline", "p-value", "Verdict"), rows)
 
 
-def _hierarchy_table(result: "StudyResult") -> str:
+def _hierarchy_table(result: "sv.experiments.StudyResult") -> str:
     header = ("Descriptor", "Deeper is tighter", "Distance follows meaning", "Groups separate")
     rows = [
         [

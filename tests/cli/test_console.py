@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from sklearn_semvis.cli import main
-from sklearn_semvis.cli._table import format_table
+from sklearn_semvis.cli._console import format_table
 from tests.pool.helpers import save
 
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import sklearn_semvis as sv
-from sklearn_semvis.cli._table import format_table
+from sklearn_semvis.cli._console import format_table
 
 
 def write_folder(root, images, labels):

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 import sklearn_semvis as sv
-from sklearn_semvis.cli._table import format_distance
+from sklearn_semvis.cli._console import format_distance
 from tests.networks import save_siglip
 from tests.pool.helpers import save
 
