@@ -15,7 +15,7 @@ from ._survey import WHOLE, Survey, to_unit
 from ._versions import Match
 
 _SLACK = 0.008  # How far a map between small pictures may be out, as a share of a side.
-_ALIGNED_SIDE = 1024
+_ALIGNED_SIDE, _LANCZOS = 1024, Image.Resampling.LANCZOS
 _MAX_CROSSINGS = 10  # Of a symbol's outline, by any vertical line or by any horizontal one.
 _SIGMA, _CELL, _BAND_CELLS = 0.8, 8, 2**17
 # In levels: JPEG at a quality of 50 changes a plain area by up to the first, and an edge by up to
@@ -33,6 +33,17 @@ def lies_within(pair: Match) -> bool:
     return max(askew, np.abs(_box(pair.warp) - 0.5).max() - 0.5) < _SLACK
 
 
+def are_whole(pair: Match) -> bool:
+    """Whether neither picture is cropped from the other."""
+    return np.abs(_box(pair.warp) - WHOLE).max() < _SLACK
+
+
+def oriented(survey: Survey, pair: Match) -> np.ndarray:
+    """The pixels of the first image, mirrored and turned to lie as the second does."""
+    pixels, (across, down) = survey.full(pair.first), pair.orientation.sum(axis=1).astype(int)
+    return (pixels if pair.orientation[0, 0] else pixels.swapaxes(0, 1))[::down, ::across]
+
+
 def might_be_copies(survey: Survey, pair: Match) -> bool:
     """A quick test at a small size, which spares most pairs from being read in full."""
     if np.abs(pair.warp - np.eye(3)).max() > _SLACK / 4:
@@ -43,18 +54,16 @@ def might_be_copies(survey: Survey, pair: Match) -> bool:
 
 
 def is_copy(survey: Survey, pair: Match) -> bool:
-    """Whether the first image may be deleted if the second is kept."""
-    box, orientation = _box(pair.warp), pair.orientation
+    """Whether the first image agrees everywhere with the part of the second that it shows."""
     if not lies_within(pair):
         return False
-    is_whole = np.abs(box - WHOLE).max() < _SLACK
-    if not (is_whole and orientation.trace() == 2) and _is_symbol(survey, pair.first):
+    box, is_whole = _box(pair.warp), are_whole(pair)
+    if not (is_whole and pair.orientation.trace() == 2) and _is_symbol(survey, pair.first):
         return False  # It says something else if it is cut, mirrored or turned.
-    copy, kept = survey.full(pair.first), survey.full(pair.second)
-    across, down = orientation.sum(axis=1).astype(int)
-    copy = (copy if orientation[0, 0] else copy.swapaxes(0, 1))[::down, ::across]
-    if copy.size > kept.size:
-        return False
+    copy, kept = oriented(survey, pair), survey.full(pair.second)
+    if copy.size > kept.size:  # It may have been enlarged, and then has no finer detail.
+        shrunk = np.asarray(Image.fromarray(copy).resize(kept.shape[1::-1], _LANCZOS))
+        return is_whole and _agree(copy, shrunk, WHOLE) and _agree(shrunk, kept, WHOLE)
     if is_whole and _agree(copy, kept, WHOLE):
         return True
     if np.abs(box - WHOLE).max() < _SLACK / 8 or _has_added_band(survey, pair.second, box):
@@ -116,7 +125,7 @@ def _refined(copy: np.ndarray, kept: np.ndarray, box: np.ndarray) -> np.ndarray:
 def _agree(copy: np.ndarray, kept: np.ndarray, box: np.ndarray) -> bool:
     """Whether a picture is this box of another, in its brightness and in any colour that it has."""
     corners = tuple(np.ravel(box * kept.shape[1::-1]).tolist())
-    laid = Image.fromarray(kept).resize(copy.shape[1::-1], Image.Resampling.LANCZOS, corners)
+    laid = Image.fromarray(kept).resize(copy.shape[1::-1], _LANCZOS, corners)
     ours, theirs = (p.convert("YCbCr").split() for p in (Image.fromarray(copy), laid))
     is_grey = np.abs(np.subtract([plane.getextrema() for plane in ours[1:]], 128)).max() <= 2
     size = -(-laid.width // 3), -(-laid.height // 3)  # JPEG keeps colour at a lower resolution.

@@ -29,8 +29,8 @@ def find_duplicates(
     X : sequence of images
         Paths, Pillow images or arrays, of any sizes.
     keep_first : bool, default=False
-        Give each copy once, after the image to keep in its place: the largest and least cropped,
-        and a real file. The whole second column may then be deleted.
+        Give each copy once, after the image to keep in its place: the least cropped, with the most
+        real detail, and a real file. The whole second column may then be deleted.
     n_jobs : int, default=None
         The number of threads.
     verbose : bool, default=False

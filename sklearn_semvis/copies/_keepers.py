@@ -11,12 +11,15 @@ from PIL import Image
 
 from .._utils import parallel_map
 from ..images import TIFF_SIGNATURES, EncodedImage, ImageLike, read_once, source_image
-from ._copies import is_copy, might_be_copies
+from ._copies import are_whole, is_copy, might_be_copies
+from ._detail import detail_ratio
 from ._survey import Survey
 from ._versions import Match
 
 # The likeliest pairs come first, so an image that has failed so often is not compared further.
 _MAX_FAILURES = 2
+# How many times the detail of a larger image, and of one as large, outweighs that one's merit.
+_MARGINS = 1.2, 1.8
 
 
 def is_link(image: ImageLike) -> bool:
@@ -36,7 +39,18 @@ def as_copy(survey: Survey, pair: Match) -> Match | None:
     """The pair with the copy first, or None if each image shows something that the other lacks."""
     files = {row: _file(survey, row) for row in (pair.first, pair.second)}
     both = sorted([pair, pair.reversed], key=lambda p: _merit(survey, p.first, files[p.first]))
-    return next((p for p in both if not _has_pages(files[p.first]) and is_copy(survey, p)), None)
+    allowed = [p for p in both if not _has_pages(files[p.first])]
+    for found in allowed:
+        n_copy, n_kept = survey.full(found.first).size, survey.full(found.second).size
+        if n_copy > n_kept or not is_copy(survey, found):
+            continue
+        margin = _MARGINS[n_copy == n_kept]
+        if not (are_whole(found) and detail_ratio(survey, found) > margin):
+            return found
+        # The other was enlarged or saved again from a poor version, and only seems the better.
+        is_spare = len(allowed) == 2 and is_copy(survey, found.reversed)
+        return found.reversed if is_spare else None
+    return None
 
 
 def _keepers(survey: Survey, pairs: list[Match]) -> list[Match]:
@@ -70,10 +84,10 @@ def _file(survey: Survey, row: int) -> bytes:
     return file.getvalue()
 
 
-def _merit(survey: Survey, row: int, file: bytes) -> tuple[int, bool, bool, int, int]:
+def _merit(survey: Survey, row: int, file: bytes) -> tuple[int, bool, int, int, int]:
     """The best has the most pixels, is a real file, is the least compressed, and comes first."""
-    is_lossless = file.startswith((b"\x89PNG", b"BM", *TIFF_SIGNATURES))
-    return survey.full(row).size, not is_link(survey.images[row]), is_lossless, len(file), -row
+    fidelity = file.startswith((b"\x89PNG", b"BM", *TIFF_SIGNATURES)) - file.startswith(b"GIF")
+    return survey.full(row).size, not is_link(survey.images[row]), fidelity, len(file), -row
 
 
 def _has_pages(file: bytes) -> bool:

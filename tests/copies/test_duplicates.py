@@ -161,6 +161,43 @@ def test_a_lossless_file_is_kept_before_a_larger_jpeg():
     assert kept_and_copy([lossy, png]) == [[1, 0]]
 
 
+def as_file(picture, kind="PNG"):
+    picture.save(file := io.BytesIO(), kind)
+    return file.getvalue()
+
+
+def poor(picture):
+    return Image.open(io.BytesIO(jpeg(picture, 45)))
+
+
+def enlarged(picture):
+    return picture.resize((picture.width * 3 // 2, picture.height * 3 // 2))
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda photo: as_file(poor(photo)),
+        lambda photo: as_file(ImageOps.mirror(poor(photo))),
+        lambda photo: jpeg(poor(photo), 100),
+        lambda photo: as_file(enlarged(poor(photo))),
+        lambda photo: jpeg(enlarged(photo), 35),
+        lambda photo: as_file(photo, "GIF"),
+    ],
+)
+def test_the_original_is_kept_before_a_larger_file_with_less_detail(photos, spoil):
+    originals = [jpeg(photo, 90) for photo in photos[1:3]]
+    spoiled = [spoil(Image.open(io.BytesIO(file))) for file in originals]
+    assert kept_and_copy(spoiled + originals) == [[2, 0], [3, 1]]
+
+
+def test_a_poor_picture_with_more_colour_or_fine_print_replaces_nothing(photos):
+    marked = poor(photos[2]).resize((4 * photos[2].width, 4 * photos[2].height))
+    marked.paste(Image.fromarray(np.indices((40, 40)).sum(axis=0) // 2 % 2 > 0), (9, 9))
+    assert not kept_and_copy([photos[2].convert("L"), as_file(poor(photos[2]))])
+    assert [0, 1] not in kept_and_copy([photos[2], marked])
+
+
 @pytest.mark.parametrize("domain", ["characters", "birds"])
 def test_images_of_one_class_are_no_near_duplicates(data, domain):
     images = sv.datasets.load_image_folder(data.domains() / domain).images[:100]
