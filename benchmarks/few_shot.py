@@ -9,6 +9,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 import sklearn_semvis as sv
+from sklearn_semvis.distances import fit_model
+from sklearn_semvis.model_selection import ClassLabels
 from sklearn_semvis.tasks._few_shot import _ClassMeans
 
 from ._accuracy import DEFAULT, FUSED, classes, examples, layers, plain, row, summary
@@ -32,7 +34,8 @@ def fused(name, draws):
     X, y, model = layers(name, FUSED), classes(name), sv.DeepDistance(model=FUSED)
     for train, test in draws:
         names, codes = np.unique(y[train], return_inverse=True)
-        distances = _ClassMeans(model, X[train], codes, as_fold=True).distances(X[test])
+        fitted = fit_model(model, X[train], ClassLabels(codes), as_fold=True).model
+        distances = _ClassMeans(fitted, X[train], codes).distances(X[test])
         yield np.mean(names[distances.argmin(axis=1)] == y[test])
 
 

@@ -1,7 +1,8 @@
 """The shares of unknown and of known images that `FewShotClassifier` names, when 10% is asked.
 
-A cell is the mean over sets and ten draws (three, with half of the classes) of the unknown ones,
-then the worst set's mean in brackets, and the mean of the known ones.
+A cell is the mean over sets and draws of the unknown ones, then the worst set's mean in brackets,
+and the mean of the known ones. One look-alike among a few unknown classes moves a draw's figure by
+tens of points, so there are 30 draws, or ten with over ten classes.
 """
 
 import numpy as np
@@ -12,9 +13,8 @@ from sklearn_semvis._utils import sample_per_class, sample_rows
 from ._kinds import UNTUNED, described, some_classes, uneven_classes
 from ._sets import SETS
 
-DRAWS = 10
 # The number of classes, where None is half of a set's, and the examples of each.
-CASES = (4, 1), (4, 5), (10, 5), (None, 5), (10, None)
+CASES = (4, 1), (4, 5), (10, 1), (10, 5), (None, 1), (None, 5), (10, None)
 
 
 def named(X, y, X_new, y_new):
@@ -22,16 +22,18 @@ def named(X, y, X_new, y_new):
     is_known = np.isin(y_new, y)
     parts = np.flatnonzero(is_known), np.flatnonzero(~is_known)
     rows = np.concatenate([part[sample_rows(len(part), 150)] for part in parts])
-    has_name, is_known = classifier.predict(X_new[rows]) != -1, is_known[rows]
+    has_name = classifier.class_distances(X_new[rows]).min(axis=1) <= classifier.threshold_
+    is_known = is_known[rows]
     return has_name[~is_known].mean(), has_name[is_known].mean()
 
 
-def draws(name, n_classes, shots):
+def draws(name, n_classes, shots, seeds=None):
     _, X, y = described(name)
-    for seed in range(200, 200 + (DRAWS if n_classes else 3)):
+    n_classes = n_classes or max(4, len(set(y)) // 2)
+    for seed in seeds or range(200, 230 if n_classes <= 10 else 210):
         if shots is None:
             yield from uneven_classes(name, seed, as_rows=True, with_known=True)
-        elif (known := some_classes(y, n_classes or max(4, len(set(y)) // 2), seed)) is not None:
+        elif (known := some_classes(y, n_classes, seed)) is not None:
             rows = np.flatnonzero(known)[
                 sample_per_class(y[known], shots, np.random.default_rng(seed))
             ]

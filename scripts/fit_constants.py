@@ -9,11 +9,13 @@ from itertools import product
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.stats import sem
 
 import sklearn_semvis as sv
 from benchmarks._kinds import described, some_classes
 from benchmarks._sets import SETS
-from sklearn_semvis._utils import sample_for_pairs, sample_per_class
+from benchmarks.unknown_images import draws, named
+from sklearn_semvis._utils import sample_for_pairs
 from sklearn_semvis.descriptors import StoredLayers
 from sklearn_semvis.distances._calibration import (
     _familiarity,
@@ -103,23 +105,13 @@ def rates():
 
 
 def unknown_images():
-    """The least margin at which 10% of unknown images get a name, from one example of a class."""
-    _nearest_class.FEW_IMAGES_MARGIN, trials = 0, []
-    for (_, X, y), n_classes, seed in product(map(described, SETS), (4, 10), range(10)):
-        if (known := some_classes(y, n_classes, seed)) is not None:
-            train = np.flatnonzero(known)[
-                sample_per_class(y[known], 1, np.random.default_rng(seed))
-            ]
-            fitted = sv.FewShotClassifier(sv.DeepDistance(), unknown_label=-1).fit(
-                X[train], y[train]
-            )
-            trials.append(
-                (fitted.class_distances(X[~known]).min(axis=1) / fitted.threshold_, n_classes)
-            )
-    for margin in np.arange(20) / 10:
-        if np.mean([np.mean(ratios <= np.exp(-margin / n)) for ratios, n in trials]) <= 0.1:
+    """The largest share at which four examples name under 15% of every set's unknown images."""
+    for share in np.arange(70, 0, -5) / 100:
+        _nearest_class.KNOWN_SHARE = share
+        rates = ([named(*draw)[0] for draw in draws(name, 4, 1, range(120))] for name in SETS)
+        if all(np.mean(each) + sem(each) < 0.15 for each in rates):
             break
-    return {"FEW_IMAGES_MARGIN": margin}
+    return {"KNOWN_SHARE": share}
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils import (
+    ReleaseMixin,
     check_number,
     class_means,
     needs_non_negative,
@@ -53,7 +54,7 @@ class Group:
     members: np.ndarray
 
 
-class ImageClustering(ClusterMixin, BaseEstimator):
+class ImageClustering(ClusterMixin, ReleaseMixin, BaseEstimator):
     """Sorts images that have no labels into groups, under any distance.
 
     It runs Ward's method on the images' leading principal components, and refines the result by

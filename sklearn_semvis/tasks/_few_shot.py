@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._utils import (
+    ReleaseMixin,
     check_labels,
     check_number,
     needs_classes,
@@ -48,13 +49,13 @@ from ._graph import ImageGraph, are_unlabelled
 from ._spreading import changes_too_many
 from ._transduction import Transduction
 
-_N_FOLDS, _BLOCK_ROWS = 5, 4096
+_N_FOLDS, _BLOCK_ROWS, _MAX_COPIED = 5, 4096, 10**8
 _MAX_HELD_OUT = 500  # In one fold. More would not move a threshold or a temperature.
 # The temperature's prior, as a multiple of the mean distance to the nearest other class.
 _PRIOR_TEMPERATURE, _PRIOR_SPREAD = 0.1, 0.5
 
 
-class FewShotClassifier(ClassifierMixin, BaseEstimator):
+class FewShotClassifier(ClassifierMixin, ReleaseMixin, BaseEstimator):
     """Names an image after the class whose examples have the nearest mean, or says "unknown".
 
     It also learns from unlabelled images, even if the examples are of another kind than those, as
@@ -147,7 +148,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         """Add examples, of known classes or new ones, and learn from all the examples so far.
 
         The earlier images are not described again, unless the distance has a pool or ``fit`` had
-        unlabelled images: then they must still be there. ``classes`` is ignored.
+        unlabelled images: then they must still be there. So must rows of over 100 million values
+        with unlabelled ones among them, which are not copied. ``classes`` is ignored.
         """
         if not hasattr(self, "model_"):
             return self.fit(X, y)
@@ -262,7 +264,9 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         labels, is_labelled = self._checked_classes(y)
         classes, codes = np.unique(labels, return_inverse=True)
         labelled = _safe_indexing(X, rows := np.flatnonzero(is_labelled))
-        examples = _ClassMeans(model, labelled, codes, as_fold=False)
+        examples = _ClassMeans(
+            fit_model(model, labelled, ClassLabels(codes)).model, labelled, codes
+        )
         temperature, threshold = self._calibrated(model, examples, labelled, codes)
 
         reference: Any = None
@@ -297,7 +301,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         self._threshold_shift = shift
         self._examples, self._reference, self._transduction = examples, reference, transduction
         self._model, self._y, self._labelled_share = clone(model), y, is_labelled.mean()
-        self._X = labelled if is_labelled.all() else X  # A copy of many rows would be dear.
+        self._X = labelled if is_labelled.all() else X if X.size > _MAX_COPIED else X.copy()
         return self
 
     def _calibrated(
@@ -308,16 +312,17 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         seen = examples.distances(_safe_indexing(X, sample))
         seen[np.arange(len(sample)), codes[sample]] = np.inf
         scale = np.abs(seen.min(axis=1)).mean() if codes.any() else 0
-        temperature, own = _PRIOR_TEMPERATURE * float(scale or 1), None
+        temperature, to_own = _PRIOR_TEMPERATURE * float(scale or 1), None
         if known := [_held_out(model, X, codes, held) for held in _example_folds(codes)]:
             distances, true = map(np.concatenate, zip(*known, strict=True))
             temperature = fit_temperature(-distances, true, temperature, _PRIOR_SPREAD)
-            own = distances[np.arange(len(true)), true]
-        threshold = np.inf
-        if self.unknown_label is not None:
-            unknown = [_held_out(model, X, codes, held) for held in _class_folds(codes)]
-            threshold = nearest_class_threshold(unknown, self.unknown_rate, own)
-        return temperature, threshold
+            if not examples.are_single:
+                to_own = distances[np.arange(len(true)), true], true
+        if self.unknown_label is None:
+            return temperature, np.inf
+        unknown = [_left_out(model, examples, X, codes, held) for held in _class_folds(codes)]
+        nearest, true = map(np.concatenate, zip(*unknown, strict=True))
+        return temperature, nearest_class_threshold((nearest, true), to_own, self.unknown_rate)
 
 
 def open_set_scorer(estimator: BaseEstimator, X: Samples, y: ArrayLike) -> float:
@@ -364,18 +369,16 @@ def _traits(model: BaseEstimator, X: np.ndarray, n_jobs: int | None) -> Traits:
 
 
 class _ClassMeans:
-    """Examples under a distance that is fitted on them.
+    """Examples under a fitted distance.
 
     The distance to a class is the mean distance to its examples, less half of the mean among them.
     For the cosine this is half the squared distance to their mean, and it needs no coordinates.
     """
 
-    def __init__(
-        self, model: BaseEstimator, X: Samples, codes: np.ndarray, *, as_fold: bool
-    ) -> None:
-        fitted = fit_model(model, X, ClassLabels(codes), as_fold=as_fold)
-        self.model, self.counts = fitted.model, np.unique(codes, return_counts=True)[1]
-        self.examples = fitted.embedding()[np.argsort(codes, kind="stable")]
+    def __init__(self, model: BaseEstimator, X: Samples, codes: np.ndarray) -> None:
+        self.model, self.counts = model, np.unique(codes, return_counts=True)[1]
+        self.are_single = np.median(self.counts) < 2  # Most classes have one example.
+        self.examples = embed(model, X)[np.argsort(codes, kind="stable")]
         self.starts = np.cumsum(self.counts) - self.counts
         members = map(slice, self.starts, self.starts + self.counts.clip(max=_MAX_HELD_OUT))
         self.spreads = np.array([self.examples[some].pairwise().mean() / 2 for some in members])
@@ -388,14 +391,38 @@ class _ClassMeans:
         return np.vstack(sums) / self.counts - self.spreads
 
 
+def _fold(
+    model: BaseEstimator, X: np.ndarray, codes: np.ndarray, held: np.ndarray
+) -> tuple[BaseEstimator, np.ndarray]:
+    """The model after a fit without the ``held`` examples, and the positions of some of those."""
+    train, test = np.flatnonzero(~held), np.flatnonzero(held)
+    rows, labels = _safe_indexing(X, train), ClassLabels(codes[train])
+    fitted = fit_model(holding_out(model, X), rows, labels, as_fold=True).model
+    return fitted, test[ClassLabels(codes[test]).sample(_MAX_HELD_OUT)]
+
+
 def _held_out(
     model: BaseEstimator, X: np.ndarray, codes: np.ndarray, held: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The held-out examples' distances to the remaining classes, and their own classes."""
-    train, test = np.flatnonzero(~held), np.flatnonzero(held)
-    test = test[ClassLabels(codes[test]).sample(_MAX_HELD_OUT)]
-    fold = _ClassMeans(holding_out(model, X), _safe_indexing(X, train), codes[train], as_fold=True)
-    return fold.distances(_safe_indexing(X, test)), codes[test]
+    """The held-out examples' distances to each class, and their own classes."""
+    fitted, test = _fold(model, X, codes, held)
+    others = _ClassMeans(fitted, _safe_indexing(X, np.flatnonzero(~held)), codes[~held])
+    return others.distances(_safe_indexing(X, test)), codes[test]
+
+
+def _left_out(
+    model: BaseEstimator, examples: _ClassMeans, X: np.ndarray, codes: np.ndarray, held: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distances from the examples of left-out classes to the nearest other, and their own."""
+    fitted, test = _fold(model, X, codes, held)
+    fold = _ClassMeans(fitted, X, codes)
+    distances = fold.distances(_safe_indexing(X, test))
+    distances[np.arange(len(test)), codes[test]] = np.inf
+    if examples.are_single:  # A fit on so few images has another scale after a few more.
+        kept = examples.starts[np.unique(codes[~held])[:_MAX_HELD_OUT]]
+        final, own = (each.examples[kept].pairwise().mean() for each in (examples, fold))
+        distances *= final / own if final * own > 0 else 1
+    return distances.min(axis=1), codes[test]
 
 
 def _example_folds(codes: np.ndarray) -> list[np.ndarray]:

@@ -10,6 +10,7 @@ from ..copies import copies_among_neighbors
 from ..distances import (
     DeepDistance,
     DirectDistance,
+    Embedding,
     WhitenedDistance,
     embed,
     fit_model,
@@ -31,6 +32,7 @@ class ImageSpace:
     """Fits a clone of ``model`` to validated ``X``, without labels, and takes images to points.
 
     Under the cosine the points are unit rows. Under any other distance they have unit variance.
+    ``points`` are those of ``X``.
     """
 
     def __init__(
@@ -49,24 +51,18 @@ class ImageSpace:
             )
         sample = _safe_indexing(X, sample_rows(len(X), _MAX_FITTED))
         self._n_jobs, self._verbose = n_jobs, verbose
-        self._fit(model, sample)
+        points = self._fit(model, sample)
         # A model takes an image's neighbours for its class, and learns little if they are copies.
-        points = self.embed(sample)
         is_copy = copies_among_neighbors(*self.nearest(points, _N_NEIGHBORS), points.shape[1])
         if is_copy.mean() > _HARMLESS_COPIES:
-            self._fit(model, _safe_indexing(sample, np.flatnonzero(~is_copy)))
+            points = self._fit(model, _safe_indexing(sample, np.flatnonzero(~is_copy)))
+        self.points = points if len(points) == len(X) else self.embed(X)
 
     def embed(self, X: np.ndarray) -> np.ndarray:
         """The points of any validated images."""
         blocks = list(gen_batches(len(X), _BLOCK_ROWS))
         for block in progress_bar(blocks, "Embedding", shown=self._verbose and len(blocks) > 1):
-            images = embed(self.model, _safe_indexing(X, block), self._n_jobs)
-            if self._landmarks is not None:
-                found = (self._offset - images.pairwise(self._landmarks)) @ self._axes
-            elif self.metric == "l2":
-                found = (images.rows - self._offset) / self._scale
-            else:
-                found = unit_rows(np.asarray(images.rows))
+            found = self._points(embed(self.model, _safe_indexing(X, block), self._n_jobs))
             if not block.start:
                 points = np.empty((len(X), found.shape[1]), np.float32)
             points[block] = found
@@ -87,10 +83,22 @@ class ImageSpace:
         """One less half of the squared distance between points. For unit rows, their cosine."""
         return np.maximum(1 - (distances if self.metric == "cosine" else distances**2 / 2), -1)
 
-    def _fit(self, model: BaseEstimator, X: np.ndarray) -> None:
-        """Rows serve as points where they can. Otherwise, use landmark scaling (de Silva, 2004)."""
+    def _points(self, images: Embedding) -> np.ndarray:
+        if self._landmarks is not None:
+            return (self._offset - images.pairwise(self._landmarks)) @ self._axes
+        if self.metric == "l2":
+            return (images.rows - self._offset) / self._scale
+        return unit_rows(np.asarray(images.rows))
+
+    def _fit(self, model: BaseEstimator, X: np.ndarray) -> np.ndarray:
+        """Fit to ``X``, and give its points."""
         self.model = fit_model(model, X, None, self._n_jobs, as_fold=True).model
-        images = embed(self.model, _safe_indexing(X, sample_rows(len(X), _N_LANDMARKS)))
+        images = embed(self.model, X, self._n_jobs)
+        self._place(images[sample_rows(len(X), _N_LANDMARKS)])
+        return self._points(images).astype(np.float32)
+
+    def _place(self, images: Embedding) -> None:
+        """Rows serve as points where they can. Otherwise, use landmark scaling (de Silva, 2004)."""
         distance = unwrap_distance(self.model)[1]
         metric = distance._comparison()["metric"] if is_built_in(distance) else None
         is_plain = isinstance(images.rows, np.ndarray) and images.rows.shape[1] <= _MAX_WIDTH
@@ -127,7 +135,7 @@ class ImageGraph:
         n_neighbors: int = _N_NEIGHBORS,
     ) -> None:
         self.space = space = ImageSpace(model, X, device, n_jobs, verbose)
-        self.model, self.embed, self.points = space.model, space.embed, space.embed(X)
+        self.model, self.embed, self.points = space.model, space.embed, space.points
         self.similarities, self.neighbors = space.nearest(self.points, n_neighbors)
         self._rows, self._n_jobs = MatrixRows(self.points, space.metric), n_jobs
 
@@ -140,6 +148,11 @@ class ImageGraph:
         count = self.neighbors.shape[1]
         distances, found = kneighbors(self._rows, points, count, n_jobs=self._n_jobs)
         return self._edges(self.space.similarities(distances), found)
+
+    def remoteness(self, links: csr_array) -> np.ndarray:
+        """How much less similar points are to their neighbours than those are to their own."""
+        own = links.power(1 / _POWER).sum(axis=1) / self.neighbors.shape[1]
+        return np.maximum(links @ self.similarities.mean(axis=1) / links.sum(axis=1) - own, 0)
 
     def _edges(self, similarities: np.ndarray, found: np.ndarray) -> csr_array:
         weights = similarities.clip(0.01) ** _POWER  # Even the most remote image keeps its edges.

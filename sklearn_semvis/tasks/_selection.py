@@ -67,7 +67,7 @@ def select_images(
     images = _safe_indexing(checked, rows)
 
     space = ImageSpace(model, images, device, n_jobs, verbose)
-    points = space.embed(images)
+    points = space.points
     if isinstance(images, ImageArray):
         groups = near_duplicate_groups(images, n_jobs=n_jobs, verbose=verbose)
         is_kept = np.isin(np.arange(len(rows)), np.unique(groups, return_index=True)[1])

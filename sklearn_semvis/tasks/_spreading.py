@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from scipy.special import entr, softmax
 from sklearn.preprocessing import normalize
 
+from ..pairwise import pairwise_distances
 from ._graph import ImageGraph
 
 # The weights of the terms in a score. They were chosen on birds, satellite tiles and scenes.
@@ -33,8 +34,8 @@ class Spreading:
         n_classes = codes.max() + 1 if priors is None else priors.shape[1]
         self._centre = points.mean(axis=0, dtype=np.float64).astype(np.float32)
         # Between the scale of the whole set and that of neighbours lies that of a class.
-        spread = squared_distances(points, self._centre[None]).mean()
-        self._unit = float(spread * np.mean(2 - 2 * graph.similarities).clip(1e-6)) ** 0.5 or 1
+        spread = _squared_distances(points, self._centre[None]).mean()
+        self.unit = float(spread * np.mean(2 - 2 * graph.similarities).clip(1e-6)) ** 0.5 or 1
 
         given = np.zeros((len(rows), n_classes), np.float32)
         given[np.arange(len(rows)), codes[rows]] = 1
@@ -47,8 +48,8 @@ class Spreading:
             self._means = self._means_of(points, chances, n_central=1)
             self._votes = _NEIGHBOUR_WEIGHT * chances + _balance(sizes)
             # Each image is left out of the means, or it would only confirm its own class.
-            distances = squared_distances(points, self._means) * (sizes / (sizes - chances)) ** 2
-            self.scores = evidence - _MEAN_WEIGHT / self._unit * distances + edges @ self._votes
+            distances = _squared_distances(points, self._means) * (sizes / (sizes - chances)) ** 2
+            self.scores = evidence - _MEAN_WEIGHT / self.unit * distances + edges @ self._votes
             chances = softmax(self.scores, axis=1)
         self.scores[rows] += _CERTAIN * given
 
@@ -57,7 +58,7 @@ class Spreading:
     ) -> np.ndarray:
         """Those of any images, from their points and links in the graph."""
         scores = self._evidence(points, priors) + normalize(links, "l1") @ self._votes
-        scores -= _MEAN_WEIGHT / self._unit * squared_distances(points, self._means)
+        scores -= _MEAN_WEIGHT / self.unit * _squared_distances(points, self._means)
         edges = links.tocoo()
         is_same = edges.data > _SAME_IMAGE  # It is in the means, and among its own neighbours.
         # Of several copies the last is assigned, and that should be any that has a label.
@@ -67,7 +68,7 @@ class Spreading:
 
     def to_examples(self, points: np.ndarray) -> np.ndarray:
         """The squared distance from each point to the mean of each class's labelled images."""
-        return squared_distances(points, self._examples) / self._unit
+        return _squared_distances(points, self._examples) / self.unit
 
     def _evidence(self, points: np.ndarray, priors: np.ndarray | None) -> np.ndarray:
         evidence = -_EXAMPLE_WEIGHT * self.to_examples(points)
@@ -94,7 +95,5 @@ def _balance(sizes: np.ndarray) -> np.ndarray:
     return -_BALANCE_WEIGHT * evenness**4 * np.log(sizes)
 
 
-def squared_distances(points: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """In float32, and with no copy of the points."""
-    lengths = np.einsum("ij,ij->i", points, points)[:, None] + np.square(means).sum(axis=1)
-    return np.maximum(lengths - 2 * (points @ means.T), 0)
+def _squared_distances(points: np.ndarray, means: np.ndarray) -> np.ndarray:
+    return pairwise_distances(points, means, metric="l2") ** 2

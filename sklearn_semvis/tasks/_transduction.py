@@ -10,7 +10,7 @@ from ._spreading import Spreading
 
 # The prior of the temperature. It was chosen on birds, satellite tiles and scenes.
 _TEMPERATURE, _SPREAD = 1.5, 0.25
-_N_NEAREST = 3
+_N_NEAREST = 10
 
 
 class Transduction:
@@ -37,7 +37,9 @@ class Transduction:
         points = self.graph.embed(X)
         links = self.graph.links(points)
         shares = normalize(links, "l1")
-        nearest = self._across_kinds(points, shares).min(axis=1)
+        # An image of a class that the graph lacks must not pass for one of its distant neighbours.
+        remoteness = self.graph.remoteness(links) / self.spreading.unit
+        nearest = self._across_kinds(points, shares).min(axis=1) + remoteness
         is_like_examples = shares @ self._is_example > 0.5
         return self.spreading.scores_of(points, links) / self.temperature, nearest, is_like_examples
 
@@ -48,8 +50,8 @@ class Transduction:
         """
         nearest = np.argsort(self._unlabelled, axis=0)[:_N_NEAREST]
         distances = self._unlabelled[np.unique(nearest)]
-        second = np.sort(distances, axis=1)[:, 1:]
-        return nearest_class_threshold([(second, distances.argmin(axis=1))], rate)
+        (first, second), codes = np.sort(distances, axis=1).T[:2], distances.argmin(axis=1)
+        return nearest_class_threshold((second, codes), (first, codes), rate)
 
     def _across_kinds(self, points: np.ndarray, links: csr_array) -> np.ndarray:
         own = self.spreading.to_examples(points)

@@ -57,7 +57,20 @@ def test_few_images_of_other_classes_get_a_name(n_known, shots):
         named = classifier.predict(X) != -1
         rates.append([named[~known].mean(), named[known & ~train].mean()])
     unknown_named, known_named = np.mean(rates, axis=0)
-    assert 0.01 < unknown_named < 0.15 and known_named > 0.6
+    assert unknown_named < 0.15 and known_named > 0.95
+    assert unknown_named > 0.03 or n_known < 20  # With fewer, the threshold retreats on purpose.
+
+
+def test_one_example_a_class_is_enough_although_each_changes_the_fit():
+    rates = []
+    for seed in range(6):
+        X, y = classes(40, 10, noise=0.6, seed=seed)
+        X += 4  # The more rows a fit has, the more of this it removes.
+        classifier = sv.FewShotClassifier(unknown_label=-1).fit(X[:10], y[:10])
+        named = classifier.class_distances(X[40:]).min(axis=1) <= classifier.threshold_
+        rates.append([named[y[40:] >= 10].mean(), named[y[40:] < 10].mean()])
+    unknown_named, known_named = np.mean(rates, axis=0)
+    assert unknown_named < 0.15 and known_named > 0.85
 
 
 def test_a_large_class_does_not_decide_the_threshold():

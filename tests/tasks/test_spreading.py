@@ -89,6 +89,15 @@ def test_unlabelled_images_can_be_added_later():
     assert_allclose(grown.predict_proba(X), whole.predict_proba(X), atol=1e-6)
 
 
+def test_the_rows_of_a_fit_may_be_overwritten_before_the_next():
+    X, y = classes(5, 12, noise=1.5)
+    buffer = X[:30].copy()
+    grown = sv.FewShotClassifier().partial_fit(buffer, first(y[:30], 10))
+    buffer[:] = X[30:]
+    whole = sv.FewShotClassifier().fit(X, first(y, 10))
+    assert_allclose(grown.partial_fit(buffer, [-1] * 30).predict_proba(X), whole.predict_proba(X))
+
+
 def test_unlabelled_strays_of_the_same_kind_stay_unknown():
     X, y = classes(20, 12, noise=0.5)
     given = np.where(y < 12, first(y, 60), -1)
@@ -110,6 +119,16 @@ def test_examples_of_another_kind_are_reported_or_adapted_to():
         predicted = classifier.predict(queries)
     assert classifier.adapted_
     assert np.mean((predicted == y)[y < 24]) > 0.6 and np.mean(predicted[y >= 24] != "other") < 0.15
+
+
+def test_a_class_that_no_unlabelled_image_shows_stays_unknown_after_adapting():
+    X, y = classes(40, 16, noise=0.4)
+    X[40:] += np.random.default_rng(1).normal(0, 2, 48)
+    seen = (y < 5) & (np.arange(len(y)) < 480)
+    classifier = sv.FewShotClassifier(unknown_label=-2).fit(X[seen], first(y[seen], 5))
+    named = classifier.class_distances(X[480:]).min(axis=1) <= classifier.threshold_
+    assert classifier.adapted_
+    assert named[y[480:] >= 5].mean() < 0.15 and named[y[480:] < 5].mean() > 0.6
 
 
 def test_a_shift_too_small_to_make_any_image_novel_is_another_kind():

@@ -1,14 +1,14 @@
 """Probabilities and a threshold for the nearest of many classes, which pairs do not give."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, stdtrit
+from scipy.special import log_softmax
 
-_CONFIDENCE, _MOST_KNOWN = 0.9, 0.7
-# The spread of a few distances can be small by chance. This is from scripts/fit_constants.py.
-FEW_IMAGES_MARGIN = 0.5
+# With one example of a class, known images are taken to lie at this share of the distance of the
+# nearer unknown ones. It is from scripts/fit_constants.py.
+KNOWN_SHARE = 0.6
 
 
 def fit_temperature(
@@ -34,30 +34,27 @@ def fit_temperature(
 
 
 def nearest_class_threshold(
-    folds: Sequence[tuple[np.ndarray, np.ndarray]], rate: float, known: np.ndarray | None = None
+    to_others: tuple[np.ndarray, np.ndarray],
+    to_own: tuple[np.ndarray, np.ndarray] | None,
+    rate: float,
 ) -> float:
-    """The distance within which at most about the share ``rate`` of unknown images has some class.
+    """The distance within which about the share ``rate`` of unknown images has some class.
 
-    Each fold holds the distances from the images of some left-out classes to the other classes, and
-    those images' classes. An unknown image is of a new class, so each class counts equally here,
-    as in hierarchical conformal prediction (Dunn et al., 2023).
-
-    ``known`` holds the distances from held-out examples to their own classes.
+    Each pair holds distances and the images' classes: from images of left-out classes to the
+    nearest other class, and from held-out examples to their own. An unknown image is of a new
+    class, so classes count equally, as in hierarchical conformal prediction (Dunn et al., 2023).
     """
-    nearest = np.concatenate([distances.min(axis=1) for distances, _ in folds])
-    codes = np.concatenate([codes for _, codes in folds])
-    weights, n_classes = 1 / np.bincount(codes)[codes], len(np.unique(codes))
-    # The final model has more classes than a fold has, and each is a chance of a false match.
-    share_kept = np.mean([distances.shape[1] for distances, _ in folds]) / n_classes
-    quantile = np.quantile(nearest, rate * share_kept, weights=weights, method="inverted_cdf")
-    # A few confusable pairs of classes make most false matches, and a small sample may lack them.
-    # So this is a lower confidence bound. Its margin is relative, so that one pair of look-alikes
-    # cannot take the threshold to zero.
-    size = np.average(np.abs(nearest), weights=weights) or 1
-    error = (np.cov(nearest, aweights=weights, ddof=0) / n_classes) ** 0.5 / size
-    margin = stdtrit(n_classes - 1, _CONFIDENCE) * error + FEW_IMAGES_MARGIN / len(nearest)
-    threshold = quantile * np.exp(-margin)
-    # A few classes may be far apart by chance, and an unknown one may lie between them. So the
-    # threshold gives up a part of the room beyond most known images: half of it, with four classes.
-    room = 0 if known is None else max(threshold - np.quantile(known, _MOST_KNOWN), 0)
-    return float(threshold - room * 8 / n_classes**2)
+    n_classes = len(np.unique(to_others[1]))
+    # A new class has one more class to resemble than a left-out one has.
+    unknown = _class_quantile(*to_others, rate * max(n_classes - 1, 1) / n_classes)
+    known = KNOWN_SHARE * unknown if to_own is None else _class_quantile(*to_own, 0.5)
+    # This is the chance that a new class is one of the closest pair, which no left-out class shows.
+    # As far as it exceeds the rate, the threshold retreats to the known images.
+    unseen, with_four_classes = 2 / (n_classes + 1), 2 / 5
+    retreat = np.clip((unseen - rate) / with_four_classes, 0, 1)
+    return float(unknown - retreat * max(unknown - known, 0))
+
+
+def _class_quantile(values: np.ndarray, codes: np.ndarray, level: float) -> float:
+    weights = 1 / np.bincount(codes)[codes]
+    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
