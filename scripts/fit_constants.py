@@ -22,12 +22,12 @@ from sklearn_semvis.distances._calibration import (
     _nearest_class,
     _threshold,
     _two_images,
-    calibrate,
 )
 from sklearn_semvis.model_selection import ClassLabels
 
 CONFIDENT_MISTAKE_COST = 4  # Beside the logarithmic loss.
 ASKED, ACCEPTABLE = 0.05, (0.005, 0.1)
+TOO_LOOSE_COST = 2  # Such a threshold breaks the stated rate, and one that is too strict does not.
 
 
 def two_images():
@@ -73,31 +73,35 @@ def rates():
     trials = []
     for images, layers, y in map(described, SETS):
         weak = sv.WhitenedDistance, np.sqrt(sv.GISTTransformer().transform(images))
-        cases = product(
-            range(5), {10, max(10, len(set(y)) // 2)}, [(sv.DeepDistance, layers), weak]
-        )
-        for seed, n_classes, (kind, X) in cases:
-            if (train := some_classes(y, n_classes, seed)) is None:
-                continue
-            train, test = (np.flatnonzero(m)[sample_for_pairs(y[m], 400)] for m in (train, ~train))
-            for labels in y[train], None:
-                pairs = (model := kind())._fit(X[train], labels)
-                same, found = sv.metrics.all_pairs(model._embedding(X[test]).pairwise(), y[test])
-                trials.append(((X[train], labels, pairs, model._embedding), np.sort(found[~same])))
+        sizes = {10, np.clip(len(set(y)) // 2, 10, 30)}
+        for seed, n_classes, (kind, X) in product(
+            range(3), sizes, [(sv.DeepDistance, layers), weak]
+        ):
+            if (train := some_classes(y, n_classes, seed)) is not None:
+                train, test = (
+                    np.flatnonzero(m)[sample_for_pairs(y[m], 400)] for m in (train, ~train)
+                )
+                trials.append(
+                    (kind(false_positive_rate=ASKED), X[train], y[train], X[test], y[test])
+                )
 
     def stray(name, value, labelled):
         setattr(_threshold, name, value)
-        real = [
-            np.mean(different <= calibrate(*fit, ASKED, True).point.threshold)
-            for fit, different in trials
-            if (fit[1] is not None) == labelled
-        ]
-        return np.sum(np.log(np.maximum(real, 1e-3) / np.clip(real, *ACCEPTABLE)) ** 2)
+        real = []
+        for model, X, y, X_new, y_new in trials:
+            model.fit(X, y if labelled else None)
+            same, distances = sv.metrics.all_pairs(model.pairwise_distances(X_new), y_new)
+            real.append(np.mean(distances[~same] <= model.threshold_))
+        excess = np.log(np.maximum(real, 1e-3) / np.clip(real, *ACCEPTABLE))
+        loss = np.sum(np.where(excess > 0, TOO_LOOSE_COST, 1) * excess**2)
+        print(f"# {name} = {value} strays by {loss:.2f}, and gives up to {max(real):.1%}.")
+        return loss
 
     found = {}
     for name, grid, labelled in [
-        ("HALVING_CLASSES", (2, 4, 6, 8, 10, 14), True),
-        ("SILHOUETTE_SCALE", (0.1, 0.15, 0.2, 0.3, 0.4), False),
+        ("HALVING_CLASSES", (3, 6, 12), True),
+        ("SILHOUETTE_SCALE", (0.1, 0.2, 0.4), False),
+        ("NEARLY_BEST", (0.8, 0.9, 1), False),
     ]:
         found[name] = min(grid, key=lambda value: stray(name, value, labelled))
         setattr(_threshold, name, found[name])

@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, _safe_indexing, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils import check_labels, row_blocks
+from .._utils import ReleaseMixin, check_labels, row_blocks
 from ..images import ImageArray, Samples, are_images, image_array, validate_input
 from ..metrics import all_pairs_auc, check_false_positive_rate
 from ..model_selection import ClassLabels, PairLabels, Target, as_labels
@@ -43,7 +43,7 @@ def is_built_in(estimator: BaseEstimator) -> bool:
     return type(estimator).__module__.partition(".")[0] == __name__.partition(".")[0]
 
 
-class StepTransformer(TransformerMixin, BaseEstimator):
+class StepTransformer(TransformerMixin, ReleaseMixin, BaseEstimator):
     """Runs the ``_steps`` that ``fit`` has left, on feature rows or on those of an extractor."""
 
     _steps: list[Step]

@@ -7,6 +7,7 @@ block is whitened by itself, and gets a weight.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -31,7 +32,14 @@ from ..metrics import pair_auc
 from ..model_selection import Fold, Labels, Target, class_folds, count_classes
 from ..networks import Model
 from ._base import BaseDistance
-from ._calibration import LabelledPairs, held_out_pairs
+from ._calibration import (
+    Calibration,
+    Embed,
+    LabelledPairs,
+    from_unlabelled,
+    has_enough_unlabelled,
+    held_out_pairs,
+)
 from ._leaks import training_sample, without_copies_or_outliers
 from ._plain import COSINE, Matrix, PlainDistance, Step, by_block, run, step
 
@@ -47,6 +55,7 @@ _N_NEIGHBOURS, _N_ROUNDS = 7, 3
 _POOLED_PRIOR = 3  # A network's pooled output starts with the weight of so many other blocks.
 _AGREEMENT_POWER, _TRANSITIVITY_POWER = 3, 8
 _BETWEEN_GAIN = 0.5
+_OUTLYING_POWER, _MOST_SHARED = 4, 0.03
 _PRIOR_CLASSES = 6  # What labels teach about other classes counts by half with so many.
 
 
@@ -56,8 +65,12 @@ class BaseWhitenedDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
     metric_ = "cosine"
     _takes_pairs = _open_set = True
 
-    def _fit(self, X: np.ndarray, y: Target | None) -> LabelledPairs | None:
+    def _fit(self, X: np.ndarray, y: Target | None) -> LabelledPairs | Calibration | None:
         training: Any = self._fit_steps(X, y)
+        if has_enough_unlabelled(X, y):
+            fitted_on = partial(training.model, shrinkage=self.shrinkage_, weights=self.weights_)
+            embed = PlainDistance(self._steps, COSINE).embed
+            return from_unlabelled(training.X, embed, self.false_positive_rate, fitted_on)
         folds = list(chain(*training.rounds))
         return training.held_out_pairs(folds, self.shrinkage_, self.weights_) if folds else None
 
@@ -317,7 +330,9 @@ class _TrainingSet:
     def steps(self, train: np.ndarray, shrinkage: float, weights: np.ndarray) -> list[Step]:
         """The steps that the rows ``train`` teach."""
         X, labels = self.X[train], self.labels and self.labels.subset(train)
-        centrings = list(map(_centring, split(X, self.sizes)))
+        # A large class must not become the origin, from which all others would look alike.
+        shares = None if labels is None else 1 / np.bincount(labels.codes)[labels.codes]
+        centrings = [_centring(block, shares) for block in split(X, self.sizes)]
         rows = run([by_block(self.sizes, centrings)], X).astype(np.float32)
 
         def whitening(means: np.ndarray, n_free: int) -> list[Step]:
@@ -341,16 +356,23 @@ class _TrainingSet:
         rows = run(steps, X)
         if len(self.sizes) > 1:
             steps.append(_reduction(rows, self.networks))
+        rows = run(steps[1:], rows)
         if labels is not None:
-            steps.append(_stretch_between(run(steps[1:], rows), labels))
+            steps.append(_stretch_between(rows, labels))
+        elif not self.has_singletons:
+            steps.append(_damp_shared_offset(X, unit_rows(rows)))
         return [*steps, step("unit")]
+
+    @one_blas_thread()
+    def model(self, train: np.ndarray, shrinkage: float, weights: np.ndarray) -> Embed:
+        return PlainDistance(self.steps(train, shrinkage, weights), COSINE).embed
 
     @one_blas_thread()
     def held_out_pairs(
         self, folds: list[Fold], shrinkage: float, weights: np.ndarray
     ) -> LabelledPairs:
         assert self.labels is not None
-        models = (PlainDistance(self.steps(a, shrinkage, weights), COSINE).embed for a, _ in folds)
+        models = (self.model(train, shrinkage, weights) for train, _ in folds)
         return held_out_pairs(self.X, self.labels, folds, models)
 
 
@@ -411,15 +433,35 @@ def _stretch_between(rows: np.ndarray, labels: Labels) -> Step:
     return step("stretch", axes=axes, gain=_BETWEEN_GAIN * _trust(labels))
 
 
-def _centring(X: np.ndarray) -> list[Step]:
-    """To unit rows about the mean, which is drawn to zero as far as it is short beside the spread.
+def _damp_shared_offset(X: np.ndarray, rows: np.ndarray) -> Step:
+    """The step that limits the mean cosine between outlying images, from their unit ``rows``.
 
-    A short mean says more about the classes at hand than about new ones.
+    If most of ``X`` is of one class, so is its mean. Centring then gives all other classes one
+    offset, which makes them look alike. The images furthest from the mean show its direction.
     """
-    mean = X.mean(axis=0, dtype=np.float64)
-    length, variance = mean @ mean, X.var(axis=0, dtype=np.float64).sum()
-    share = length / (length + _MEAN_SHRINKAGE * variance or 1)
-    share *= 1 - np.exp(-((len(X) / _FEW_ROWS) ** 2))
+    radii = np.square(X - X.mean(axis=0)).sum(axis=1, dtype=np.float64)
+    weights = (radii / (radii.max() or 1)) ** _OUTLYING_POWER
+    offset, with_itself = weights @ rows, weights @ weights
+    cosine = (offset @ offset - with_itself) / (weights.sum() ** 2 - with_itself or np.inf)
+    kept = np.sqrt((1 / np.clip(cosine, _MOST_SHARED, 1) - 1) / (1 / _MOST_SHARED - 1))
+    axes = unit_rows(offset[None]).astype(np.float32)
+    return step("stretch", axes=axes, gain=float(kept - 1) * _sureness(X))
+
+
+def _sureness(X: np.ndarray) -> float:
+    """From 0 to 1: how far the mean of these rows may move them."""
+    return float(1 - np.exp(-((len(X) / _FEW_ROWS) ** 2)))
+
+
+def _centring(X: np.ndarray, shares: np.ndarray | None = None) -> list[Step]:
+    """To unit rows about the mean, in which the rows have these ``shares``.
+
+    The mean is drawn to zero as far as it is short beside the spread, since a short one says more
+    about the classes at hand than about new ones.
+    """
+    mean = X.mean(axis=0, dtype=np.float64) if shares is None else shares @ X / shares.sum()
+    length, variance = mean @ mean, np.average(np.square(X - mean).sum(axis=1), weights=shares)
+    share = length / (length + _MEAN_SHRINKAGE * variance or 1) * _sureness(X)
     return [step("add", values=(-share * mean).astype(X.dtype)), step("unit")]
 
 

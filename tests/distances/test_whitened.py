@@ -10,6 +10,8 @@ from sklearn_semvis.distances._plain import run
 from sklearn_semvis.distances._whitened import _TrainingSet, fitted_weights
 from sklearn_semvis.model_selection import ClassLabels
 
+from .synthetic import error_rates
+
 
 def with_nuisance(width, n_classes=60, per_class=8, seed=0):
     """Rows in which every class varies widely along the same three directions."""
@@ -144,3 +146,32 @@ def test_rows_of_an_unfamiliar_kind_are_not_drawn_together():
     X, y = with_nuisance(20)
     model = sv.WhitenedDistance().fit(np.pad(X, [(0, 0), (0, 2)]), y)
     assert model.paired_distances(100 * np.eye(22)[20:21], 100 * np.eye(22)[21:]) > 0.99
+
+
+def beside_one_large_class(seed):
+    """300 rows of one class and two each of nine others, and then 40 new classes."""
+    rng = np.random.default_rng(seed)
+    y = np.r_[np.zeros(300, int), np.arange(1, 10).repeat(2), np.arange(10, 50).repeat(5)]
+    X = rng.normal(size=(50, 100))[y] + 0.8 * rng.normal(size=(len(y), 100))
+    return (X[:318], y[:318]), (X[318:], y[318:])
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_one_large_class_does_not_make_new_classes_alike(labelled):
+    rates = []
+    for (X, y), new in map(beside_one_large_class, range(4)):
+        model = sv.WhitenedDistance(false_positive_rate=0.05).fit(X, y if labelled else None)
+        assert np.median(model.pairwise_distances(new[0])) > 0.85
+        rates.append(error_rates(model, *new)[1])
+    # Without labels, the nine small classes show only roughly how the large one moved the mean.
+    assert 0.005 < np.mean(rates) < (0.1 if labelled else 0.15)
+
+
+def test_without_labels_the_rate_holds_although_the_fit_spreads_its_own_classes():
+    rates = []
+    for seed in range(4):
+        rng, y = np.random.default_rng(seed), np.arange(70).repeat(8)
+        X = 3 + rng.normal(size=(70, 200))[y] + 0.5 * rng.normal(size=(len(y), 200))
+        model = sv.WhitenedDistance(false_positive_rate=0.05).fit(X[:80])
+        rates.append(error_rates(model, X[80:], y[80:])[1])
+    assert 0.005 < np.mean(rates) < 0.1

@@ -19,7 +19,9 @@ from ._threshold import Embed as Embed
 from ._threshold import LabelledPairs as LabelledPairs
 from ._threshold import NoVerdictError as NoVerdictError
 from ._threshold import calibrate as calibrate
+from ._threshold import from_unlabelled as from_unlabelled
 from ._threshold import has_enough_classes as has_enough_classes
+from ._threshold import has_enough_unlabelled as has_enough_unlabelled
 from ._threshold import held_out_pairs as held_out_pairs
 from ._threshold import measured_pairs as measured_pairs
 from ._threshold import rescaled_pairs as rescaled_pairs

@@ -6,6 +6,7 @@ is calibrated on pairs from held-out classes, and one that has no labels on pair
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.utils import _safe_indexing
 
 from ..._utils import Arrays, sample_per_class, sample_rows
 from ...metrics import CalibratedPoint, operating_point
-from ...model_selection import ClassLabels, Fold, Labels, PairLabels, Target
+from ...model_selection import ClassLabels, Fold, Labels, PairLabels, Target, class_folds
 from ...neighbors import ward_clusters
 from .._plain import Embedding
 from ._familiarity import PoolReference, Reference
@@ -31,15 +32,16 @@ _MAX_FOLD_PAIRS = 200_000
 _SCALE_IMAGES, _SCALE_PAIRS = 300, 10_000
 MIN_CLASSES, MIN_UNLABELLED = 4, 50
 MIN_IMAGES_TO_CENTRE = 20  # The mean of fewer unlabelled images would reflect their own classes.
-_MAX_UNLABELLED = 1000
+_MAX_UNLABELLED, _LEAST_CLUSTERS = 1000, 10
+_CLUSTER_FOLDS, _CLUSTER_ROUNDS = 3, 3  # At most, since each fold takes a fit.
 _DEFAULT_UNLABELLED_RATE = 0.1  # Without labels, the equal-error point cannot be found.
 _UNLABELLED_INTERVAL = 0.1, 2.0  # As multiples of the rate asked for, in benchmarks/verdicts.py.
-_LARGE_CLASSES = (
-    10  # No class is sampled beyond twice the size that so many reach, or that half do.
-)
+# No class is sampled beyond twice the size that so many classes reach, or that half of them do.
+_LARGE_CLASSES = 10
 # From scripts/fit_constants.py: with this many classes a threshold aims at half the rate asked for,
-# and a silhouette of this much cuts the share of different-class pairs in a cluster to 1 / e.
-HALVING_CLASSES, SILHOUETTE_SCALE = 6, 0.2
+# a silhouette of this much cuts the share of different-class pairs in a cluster to 1 / e, and this
+# share of the best silhouette is nearly as good.
+HALVING_CLASSES, SILHOUETTE_SCALE, NEARLY_BEST = 6, 0.1, 0.8
 
 _SUPPLY = (
     f"Distances still work. Fit it with y, on {MIN_CLASSES} or more of your classes with two or "
@@ -208,6 +210,12 @@ def has_enough_classes(y: Target | None) -> bool:
     return y is not None and all(ClassLabels(y).counts()) and len(np.unique(y)) >= MIN_CLASSES
 
 
+def has_enough_unlabelled(X: np.ndarray, y: Target | None) -> bool:
+    """Labels that put each image in a class of its own say as little as none."""
+    is_unlabelled = y is None or (not isinstance(y, PairLabels) and len(np.unique(y)) == len(y))
+    return is_unlabelled and len(X) >= MIN_UNLABELLED
+
+
 def calibrate(
     X: np.ndarray,
     y: Target | None,
@@ -228,9 +236,7 @@ def calibrate(
     pairs = pairs if pairs is not None and pairs.has_both_kinds else None
     if pairs and not pool and (has_enough_classes(y) or (rate is None and not open_set)):
         return _from_pairs(pairs, rate)
-    # Labels that put each image in a class of its own say as little as none.
-    is_unlabelled = y is None or (not isinstance(y, PairLabels) and len(np.unique(y)) == len(y))
-    use_own = may_use_own and is_unlabelled and len(X) >= MIN_UNLABELLED
+    use_own = may_use_own and has_enough_unlabelled(X, y)
     reason = "it saw too few labelled classes" if y is not None else "it saw no labelled pairs"
     # Many images of one's own say more about their false positives than a pool does.
     if pairs and pool and not (use_own and rate):
@@ -238,8 +244,7 @@ def calibrate(
             return _from_pairs(pairs, rate)
         reason += ", and its images are unlike the pool's"
     if use_own:
-        matrix = embed(_safe_indexing(X, sample_rows(len(X), _MAX_UNLABELLED))).pairwise()
-        return _from_unlabelled(matrix, rate or _DEFAULT_UNLABELLED_RATE)
+        return from_unlabelled(X, embed, rate)
     supply = _SUPPLY + _OR_UNLABELLED * may_use_own
     return Calibration(refusal=f"has no threshold, since {reason}. {supply}.")
 
@@ -299,28 +304,49 @@ def _log_ratio(pairs: LabelledPairs) -> tuple[float, float]:
     return float(weights[0] - slope * centre), float(slope)
 
 
-def _from_unlabelled(matrix: np.ndarray, rate: float) -> Calibration:
+def from_unlabelled(
+    X: np.ndarray,
+    embed: Callable[[np.ndarray], Embedding],
+    rate: float | None,
+    fitted_on: Callable[[np.ndarray], Embed] | None = None,
+) -> Calibration:
     """A quantile of the images' own pairs, most of which differ.
 
-    The nearest pairs are mostly of one class. So clusters stand in for the classes, and the clearer
-    they are, the less a pair within one counts.
+    Clusters stand in for the classes, and the clearer they are, the less a pair within one counts.
+    A model that learns from unlabelled images spreads them out more than it does new classes. So it
+    passes ``fitted_on``, which gives its fit to some rows of ``X``, and clusters are held out.
     """
-    upper = np.triu_indices(len(matrix), 1)
-    distances = matrix[upper].astype(np.float64)
-    clusters, silhouette = _clusters(distances - distances.min(initial=0), len(matrix))
-    weights = np.where(np.equal(*clusters[[*upper]]), np.exp(-silhouette / SILHOUETTE_SCALE), 1)
-    aim = _aim(rate, int(clusters.max()) + 1)
+    rate, rows = rate or _DEFAULT_UNLABELLED_RATE, sample_rows(len(X), _MAX_UNLABELLED)
+    X = _safe_indexing(X, rows)
+    distances = squareform(embed(X).pairwise(), checks=False).astype(np.float64)
+    clusters, silhouette = _clusters(distances - distances.min(), len(X))
+    labels = ClassLabels(clusters)
+    same = squareform(clusters[:, None] == clusters, checks=False)
+    share_same = same.mean()
+    if fitted_on and (folds := list(chain(*class_folds(labels, _CLUSTER_FOLDS)[:_CLUSTER_ROUNDS]))):
+        models = (fitted_on(rows[train]) for train, _ in folds)
+        same, distances, *_ = held_out_pairs(X, labels, folds, models)
+    shares = np.array([1 - share_same, share_same * np.exp(-silhouette / SILHOUETTE_SCALE)])
+    weights = shares[kinds := same.astype(int)] / np.bincount(kinds)[kinds]
+    aim = _aim(rate, _LEAST_CLUSTERS)  # Many clusters may be parts of a few classes.
     quantile = np.quantile(distances, aim, weights=weights, method="inverted_cdf")
-    threshold = np.nextafter(quantile, -np.inf)
+    threshold = np.nextafter(np.float64(quantile), -np.inf)
     low, high = np.minimum(np.multiply(_UNLABELLED_INTERVAL, [aim, rate]), 1).tolist()
     return Calibration(CalibratedPoint((float(threshold), np.nan, float(aim)), (0, 1), (low, high)))
 
 
 def _clusters(distances: np.ndarray, n_images: int) -> tuple[np.ndarray, float]:
-    """Ten or more clusters with the best silhouette, and that silhouette."""
-    best, clusters, matrix = 0.0, np.arange(n_images), squareform(distances)
-    counts = np.unique(np.geomspace(10, n_images // 3, 10).round().astype(int)).tolist()
-    for found in ward_clusters(np.sqrt(distances), counts):
-        if found.any() and (score := silhouette_score(matrix, found, metric="precomputed")) > best:
-            best, clusters = score, found
-    return clusters, best
+    """Ten or more clusters, and their silhouette. Without any structure, each image is one.
+
+    The best silhouette is often at a coarser level than the classes, where it would hide the pairs
+    of look-alike classes. So this is the finest level that is nearly as good.
+    """
+    counts = np.unique(
+        np.geomspace(_LEAST_CLUSTERS, n_images // 3, 10).round().astype(int)
+    ).tolist()
+    levels, matrix = ward_clusters(np.sqrt(distances), counts), squareform(distances)
+    scores = [silhouette_score(matrix, c, metric="precomputed") if c.any() else 0 for c in levels]
+    if max(scores) <= 0:
+        return np.arange(n_images), 0.0
+    finest = np.flatnonzero(np.array(scores) >= NEARLY_BEST * max(scores))[-1]
+    return levels[finest], scores[finest]
