@@ -50,3 +50,11 @@ def test_a_descriptor_stays_where_pickles_look_for_it(name):
     found = pickle.loads(f"csklearn_semvis.descriptors.{module}\n{kind}\n.".encode())
     assert found is getattr(sv.descriptors, kind)
     assert not issubclass(found, _release.ReleaseMixin)
+
+
+def test_every_model_names_its_release():
+    public = [getattr(sv, name) for name in sv.__all__]
+    models = [each for each in public if isinstance(each, type) and hasattr(each, "fit")]
+    unnamed = [model for model in models if not issubclass(model, _release.ReleaseMixin)]
+    assert sv.DeepDistance in models
+    assert [model for model in unnamed if not hasattr(sv.descriptors, model.__name__)] == []
