@@ -8,7 +8,7 @@ Seed = int | np.random.RandomState | None  # What scikit-learn takes as a ``rand
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view that cannot be written. numba types it like a memory map, and so compiles once."""
     view = array.view(np.ndarray)
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

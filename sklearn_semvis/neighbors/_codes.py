@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils import LINE, aligned_empty, kernel, read_only, subroutine
+from .._utils import LINE, aligned_empty, kernel, leading_axes, read_only, subroutine
 from ..pairwise import METRICS, paired_distances
 
-_CHI2, _COSINE = METRICS.index("chi2"), METRICS.index("cosine")
+_CHI2, COSINE = METRICS.index("chi2"), METRICS.index("cosine")
+# The power of each metric that grows like a squared Euclidean distance.
+POWERS = tuple(1 if name in ("chi2", "cosine") else 2 for name in METRICS)
 _KEPT_VARIANCE = 0.85
 _MIN_WIDTH, _MAX_WIDTH, _WIDTH_STEP = 128, 512, 16
 _UNIT = 32_000
@@ -23,7 +25,7 @@ _STEPS, NORMS, NUMBERS = -3, -2, -1  # A panel's last lines.
 # What the components leave out of two rows is nearly orthogonal, unless they are copies, or both
 # of a rare kind. So this share of a typical residual is taken as orthogonal to every row's.
 _ORTHOGONAL = 0.75
-_REORDERED = {"reassoc", "contract", "nsz"}
+REORDERED = {"reassoc", "contract", "nsz"}
 
 
 class Projection(NamedTuple):
@@ -50,7 +52,10 @@ class Projection(NamedTuple):
         lengths = np.sqrt(np.vecdot(rows, rows))[:, None]
         typical = np.median(lengths[lengths > 0]) if lengths.any() else 1.0
         rows = (rows / np.maximum(typical, lengths / 4)).astype(np.float32)
-        axes = _principal_axes(rows)
+        variances, axes = leading_axes((centred := rows - rows.mean(axis=0)).T, _MAX_WIDTH)
+        too_few = variances.cumsum() < _KEPT_VARIANCE * np.vecdot(centred, centred).sum()
+        needed = min(max(int(too_few.sum()) + 2, _MIN_WIDTH), _MAX_WIDTH)
+        axes = axes[:, : needed + -needed % _WIDTH_STEP - 1].astype(np.float32)
         width = -(-(axes.shape[1] + 1) // _WIDTH_STEP) * _WIDTH_STEP
         rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(width, width)))[0]
         basis = np.rint(rotation[: axes.shape[1]].T @ axes.T * _UNIT).astype(np.int16)
@@ -61,38 +66,12 @@ class Projection(NamedTuple):
         arrays = centre.astype(np.float32), basis, rotation[-1].astype(np.float32), constants
         return cls(*map(read_only, arrays))
 
-    def apply(self, X: np.ndarray, metric: int, as_queries: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's int8 vector, and its terms in a score. No row's depends on another's."""
-        width, n_features = self.basis.shape
-        vectors, terms = np.empty((len(X), width), np.int8), np.empty((len(X), 4), np.float32)
-        scratch = np.empty(max(n_features, width), np.float32), np.empty(n_features, np.int16)
-        _project(metric, as_queries, X, tuple(self), scratch, vectors, terms)
-        return vectors, terms
-
-
-def _principal_axes(rows: np.ndarray) -> np.ndarray:
-    """Columns that keep enough of the variance, by subspace iteration (Halko et al., 2011)."""
-    rows = rows - rows.mean(axis=0)
-    scatter = rows.T @ rows if rows.shape[1] <= 1024 else None
-    for width in _MIN_WIDTH, _MAX_WIDTH:
-        shape = rows.shape[1], min(width + 32, rows.shape[1])
-        axes = np.random.default_rng(0).standard_normal(shape, np.float32)
-        for _ in range(2):
-            axes = np.linalg.qr(rows.T @ (rows @ axes) if scatter is None else scatter @ axes)[0]
-        inside = rows @ axes
-        variances, turn = np.linalg.eigh(inside.T @ inside)
-        too_few = variances[::-1].cumsum() < _KEPT_VARIANCE * np.vecdot(rows, rows).sum()
-        needed = max(int(too_few.sum()) + 2, _MIN_WIDTH)
-        if needed <= width:
-            break
-    return axes @ turn[:, ::-1][:, : min(needed + -needed % _WIDTH_STEP, width) - 1]
-
 
 def _relative_error(
     sample: np.ndarray, inside: np.ndarray, residuals: np.ndarray, metric: str
 ) -> float:
     """How far the projection misjudges the distances of near rows, apart from near duplicates."""
-    distinct = np.unique(inside[:, 0], return_index=True)[1]
+    distinct = np.unique(inside.sum(axis=1), return_index=True)[1]
     sample, inside, residuals = sample[distinct], inside[distinct], residuals[distinct]
     some = np.arange(0, len(sample), -(-len(sample) // 64))
     squares = np.vecdot(inside, inside) + residuals**2
@@ -102,7 +81,7 @@ def _relative_error(
     near = estimates.argsort()[:, ranks.clip(max=len(sample) - 1)]
     estimates = np.take_along_axis(estimates, near, 1).astype(np.float64)
     true = paired_distances(sample[some.repeat(24)], sample[near.ravel()], metric=metric)
-    true = true.reshape(near.shape).astype(np.float64) ** power_of(METRICS.index(metric))
+    true = true.reshape(near.shape).astype(np.float64) ** POWERS[METRICS.index(metric)]
     usable = ((estimates > 0) & (true > 0) & (true < np.inf)).all(axis=1)
     ratios = np.log(true[usable] / estimates[usable])
     # Under L1, two rows that differ in few features are far nearer than estimated: a long tail.
@@ -110,22 +89,21 @@ def _relative_error(
     return tail * float(np.median(ratios.std(axis=1))) if usable.any() else 0.0
 
 
-@subroutine()
-def power_of(metric: int) -> int:
-    """The power of a metric that grows like a squared Euclidean distance."""
-    return 1 if metric == _CHI2 or metric == _COSINE else 2  # noqa: SIM109
+def empty_projected(n: int, width: int, n_features: int) -> tuple[np.ndarray, ...]:
+    """Room for n rows' int8 vectors and their terms in a score, and for `project` to work in."""
+    scratch = np.empty(max(n_features, width), np.float32), np.empty(n_features, np.int16)
+    return np.empty((n, width), np.int8), np.empty((n, 4), np.float32), *scratch
 
 
-@kernel(fastmath=_REORDERED, _nrt=False)
-def _project(
-    metric: int, as_queries: bool, X: Any, projection: Any, scratch: Any, vectors: Any, terms: Any
-) -> None:
+@kernel(fastmath=REORDERED, _nrt=False)
+def project(metric: int, as_queries: bool, X: np.ndarray, projection: Any, out: Any) -> None:
+    """Write each row's vector and terms. No row's depends on another's."""
     centre, basis, residual_axis, constants = projection
-    (x, rounded), (width, n_features), single = scratch, basis.shape, np.float32
+    (vectors, terms, x, rounded), (width, n_features), single = out, basis.shape, np.float32
     z = x[:width]
     for i in range(len(X)):
         length, outside = 0.0, 0.0
-        for f in range(n_features if metric == _COSINE else 0):
+        for f in range(n_features if metric == COSINE else 0):
             length += np.float64(X[i, f]) * np.float64(X[i, f])
         factor = 1 / math.sqrt(length) if length > 0 else 1.0
         for f in range(n_features):
@@ -134,13 +112,14 @@ def _project(
             outside += value * value
         # Both sides are rounded to the length ``_UNIT``, so their products add up within 32 bits.
         gain = single(_UNIT / max(math.sqrt(outside), 1e-19))
+        unit = single(1 / (gain * _UNIT))
         for f in range(n_features):
             rounded[f] = np.int32(np.rint(x[f] * gain))
         for j in range(width):
             dot = np.int32(0)
             for f in range(n_features):
                 dot = np.int32(dot + np.int32(rounded[f]) * np.int32(basis[j, f]))
-            z[j] = single(dot) / (gain * single(_UNIT))
+            z[j] = single(dot) * unit
             outside -= z[j] * z[j]
         whole = math.sqrt(max(outside, 0.0))
         parallel = max(whole - as_queries * _ORTHOGONAL * constants[1], 0.0)
@@ -173,7 +152,7 @@ def empty_panels(n_panels: int, width: int) -> np.ndarray:
     return panels
 
 
-@kernel(fastmath=_REORDERED, _nrt=False)
+@kernel(fastmath=REORDERED, _nrt=False)
 def encode(points: np.ndarray, centres: np.ndarray, places: np.ndarray, panels: np.ndarray) -> None:
     """Code each point's offset from its centre into its place. ``points`` become those offsets."""
     single, width = np.float32, points.shape[1]

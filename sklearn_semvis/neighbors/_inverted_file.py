@@ -15,15 +15,14 @@ import numpy as np
 from .. import _utils
 from .._utils import LINE, Arrays, MemoryCache, parallel_map, read_only, row_blocks, sample_rows
 from ..pairwise import METRICS
-from ._codes import NORMS, NUMBERS, Projection, empty_panels, encode
+from . import _scan
+from ._codes import NORMS, NUMBERS, Projection, empty_panels, empty_projected, encode, project
 from ._rows import Rows
-from ._scan import LIMIT, PRODUCTS, REACH, measure_candidates, scan_cells, score_centres
+from ._scan import JOB, LIMIT, MAX_CELLS, PRODUCTS, REACH
 
-_CELL_ROWS, _MAX_CELLS = 64, 4096
-_TRAINING_ROWS, _ROUNDS = 32, 5  # Of k-means: the rows for each cell, and the iterations.
+_CELL_ROWS, _ROUNDS = 64, 5  # The rows for each cell, and the iterations of k-means.
 # The variance that codes add to a score, times their width, over that score and the cell's radius.
 _ROUNDING = 0.045
-_CELL_NUMBERS = np.arange(_MAX_CELLS, dtype=np.uint32)
 _NO_MASK, _NO_GROUPS = read_only(np.empty(0, bool)), (np.empty(0, np.int32),) * 2
 _OPEN_PARTS: WeakKeyDictionary[Rows, MemoryCache] = WeakKeyDictionary()
 
@@ -35,21 +34,22 @@ class InvertedFile:
     """
 
     def __init__(
-        self, rows: Rows, span: range, n_jobs: int | None, n_cells: int = _MAX_CELLS
+        self, rows: Rows, span: range, n_jobs: int | None, n_cells: int = MAX_CELLS
     ) -> None:
-        n_cells = min(n_cells, _MAX_CELLS, 1 + len(span) // _CELL_ROWS)
+        n_cells = min(n_cells, MAX_CELLS, 1 + len(span) // _CELL_ROWS)
         build = partial(_build, rows, span, n_jobs, n_cells)
         stored = rows.cached("inverted file", span, build)
         stored = stored if _is_well_formed(stored, len(span), rows.n_features) else build()
         arrays = {name: read_only(array) for name, array in stored.items()}
-        self.projection = Projection(*(arrays[name] for name in Projection._fields))
-        self.centres, self.metric = arrays["centres"], METRICS.index(rows.metric)
-        self.cells = arrays["radii"], arrays["starts"], arrays["panels"], _CELL_NUMBERS
-        self._errors = float(self.projection.constants[2]), _ROUNDING / len(arrays["basis"])
+        projection = tuple(arrays[name] for name in Projection._fields)
+        cells = (arrays[name] for name in ("centres", "radii", "starts", "panels"))
+        self._index = METRICS.index(rows.metric), projection, *cells
+        self._sizes = len(arrays["radii"]), len(arrays["basis"]), rows.n_features
+        self._errors = float(arrays["constants"][2]), _ROUNDING / len(arrays["basis"])
         # The kernel reads a row at its address, since the runs are separate arrays.
         firsts, self._held = zip(*rows.read(span), strict=True)
         addresses = [run.ctypes.data for run in self._held]
-        self._runs = np.array([[*firsts, span.stop], [*addresses, 0]]).T, read_only(self._held[0])
+        self._runs = (np.array([*firsts, span.stop]), np.array(addresses)), read_only(self._held[0])
         maps = map(_utils.memory_map, [*stored.values(), *self._held])
         self._files = [_status(str(mapped.filename)) for mapped in maps if mapped is not None]
         self.nbytes = 2**21 * len(self._files)  # So that a cache holds few file descriptors.
@@ -69,44 +69,41 @@ class InvertedFile:
         recall: float,
         every_cell: bool = False,
         among: np.ndarray | None = None,
-        max_cells: int = _MAX_CELLS,
+        max_cells: int = MAX_CELLS,
         groups: tuple[np.ndarray, ...] = _NO_GROUPS,
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Each query's keys in no order, and any queries that need over ``room`` candidates.
 
-        ``groups`` numbers the rows and the queries. A query finds no row of its own group.
+        ``groups`` numbers the rows and the queries. A query finds no row of its own group. This
+        thread's next search may overwrite the keys.
         """
-        n, X = len(X), read_only(X)
         # A higher recall starts with more cells, since rare misses are the least foreseeable.
-        min_cells = _MAX_CELLS if every_cell else int(4 * math.log10(1 - recall) ** 2 + 0.5)
+        min_cells = MAX_CELLS if every_cell else int(4 * math.log10(1 - recall) ** 2 + 0.5)
         rule = count, 1.0 - recall, *self._errors, min_cells, max_cells
-        vectors, terms = self.projection.apply(X, self.metric, True)
-        # For a single query, making these arrays would take a tenth of the time.
-        buffers = _kept_buffers if n == 1 else _buffers
-        cell_scores, found, work = buffers(n, room, len(self.cells[0]), get_ident())
-        score_centres(vectors, terms, self.centres, cell_scores)
+        # Fresh arrays would take a tenth of the time, for one query or for the pages of many.
+        make = _kept_buffers if len(X) * room <= 2**17 else _buffers
+        writable, queries, keys, buffers = make(len(X), room, *self._sizes, get_ident())
+        writable[:], (found, work) = X, buffers[2:]
         allowed = _NO_MASK if among is None else read_only(among), *groups
-        scan_cells((vectors, terms, cell_scores), self.cells, allowed, rule, found, work)
-
-        if n > LINE:  # Each query is then read many times.
-            aligned = _utils.aligned_empty(X.shape, X.dtype)
-            aligned[:], X = X, read_only(aligned)
-        keys, rows = np.empty(found[0].shape, np.int64), (self.metric, X, *self._runs)
-        width, n_unsure = measure_candidates(rows, rule, found, work, keys, keys.view(np.float32))
+        _scan.scan_cells(queries, self._index, allowed, rule, buffers)
+        rows = self._index[0], queries, *self._runs
+        width, n_unsure = _scan.measure_candidates(rows, rule, found, work, keys)
         unsure = np.flatnonzero(found[2][:, LIMIT] > found[2][:, REACH]) if n_unsure else None
         return keys[:, :width], unsure
 
 
-def _buffers(n: int, room: int, n_cells: int, thread: int) -> tuple[Any, ...]:
+def _buffers(n: int, room: int, n_cells: int, width: int, n_features: int, thread: int) -> Any:
     """What the kernels write to, in a search of n queries on one thread."""
-    cell_scores = np.empty((n + 1, n_cells), np.float32)  # One row is spare.
     scores = np.empty((n, room + 2 * LINE), np.float32)
     found = scores, np.empty(scores.shape, np.uint32), np.empty((n, PRODUCTS + 1))
     # A round's work: each query's scores and numbers, where they end, and room to sort them.
-    size = max(cell_scores.size, scores.size)
+    size = max(n * n_cells + LINE, scores.size)
     lists, ends = (np.empty(size, np.float32), np.empty(size, np.uint32)), np.zeros(n + 1, int)
-    work = lists, ends, np.empty(size, np.uint32), np.empty((size, 3), np.uint32)
-    return cell_scores, found, work
+    work = lists, ends, np.empty(size, np.uint32), np.empty(size, JOB)
+    cell_scores = np.empty((n, n_cells), np.float32), np.empty((n, n_cells // LINE), np.float32)
+    X = _utils.aligned_empty((n, n_features), np.dtype(np.float32))  # Each is read many times.
+    buffers = empty_projected(n, width, n_features), cell_scores, found, work
+    return X, read_only(X), np.empty(scores.shape, np.int64), buffers
 
 
 _kept_buffers = lru_cache(8)(_buffers)
@@ -129,7 +126,7 @@ def _is_well_formed(stored: Arrays, n_rows: int, n_features: int) -> bool:
         all(stored[name].shape == shape for name, shape in shapes.items())
         and panels.dtype == stored["centres"].dtype == np.uint32
         and width % LINE == starts[0] == 0 <= np.diff(starts).min()
-        and n_cells <= _MAX_CELLS
+        and n_cells <= MAX_CELLS
         and panels[:, NUMBERS].max() < n_rows
     )
 
@@ -163,17 +160,31 @@ def _store_part(rows: Rows, n_jobs: int | None, span: range) -> None:
 
 @_utils.one_blas_thread()  # Or its rounding would change the cells with the number of threads.
 def _build(rows: Rows, span: range, n_jobs: int | None, n_cells: int) -> Arrays:
-    def project(block: slice) -> None:
+    def project_block(block: slice) -> None:
+        scratch = empty_projected(0, width, rows.n_features)[2:]
         for start, run in rows.read(span[block]):
             here, X = np.s_[start - span.start :], read_only(run.astype(np.float32, copy=False))
-            vectors[here][: len(X)], terms[here][: len(X)] = projection.apply(X, metric, False)
+            project(metric, False, X, tuple(projection), (vectors[here], terms[here], *scratch))
         rows.release(span[block])
 
-    def assign(block: slice) -> None:
-        scores = np.empty((block.stop - block.start, len(centres) * LINE), np.float32)
-        score_centres(vectors[block], terms[block], read_only(centres), scores)
-        cells[block] = scores.argmin(axis=1)
-        own_scores[block] = scores[np.arange(len(scores)), cells[block]]
+    def assign(centres: np.ndarray, block: slice) -> None:
+        minima = np.empty((block.stop - block.start, len(centres)), np.float32)
+        scores = np.empty((len(minima), len(centres) * LINE), np.float32)
+        _scan.score_centres(vectors[block], terms[block], read_only(centres), scores, minima)
+        cells[block], own_scores[block] = scores.argmin(axis=1), minima.min(axis=1)
+
+    def assign_all(means: np.ndarray) -> np.ndarray:
+        centres = empty_panels(-(-len(means) // LINE), width)
+        encode(means, np.zeros_like(means), np.arange(len(means)), centres)
+        parallel_map(partial(assign, centres), row_blocks(n_rows, 1, max_rows=256), n_jobs=n_jobs)
+        return centres
+
+    def divide(n_in_all: int, cell: int) -> np.ndarray:
+        members, seed = np.flatnonzero(cells == cell), np.random.RandomState(0)
+        count = max(1, len(members) * n_in_all // n_rows)
+        some = members[sample_rows(len(members), _CELL_ROWS * count)]
+        points = vectors[some] * terms[some, 1:2]
+        return _utils.kmeans(points, count, max_iter=_ROUNDS, random_state=seed)
 
     def code(block: slice) -> None:
         numbers, places = order[block], shifts[cells[order[block]]] + np.r_[block]
@@ -184,14 +195,17 @@ def _build(rows: Rows, span: range, n_jobs: int | None, n_cells: int) -> Arrays:
     projection = Projection.fit(rows.take(span.start + sampled), rows.metric)
     rows.release(span)
     n_rows, width, metric = len(span), len(projection.basis), METRICS.index(rows.metric)
-    vectors, terms = np.empty((n_rows, width), np.int8), np.empty((n_rows, 4), np.float32)
-    parallel_map(project, row_blocks(n_rows, 1, max_rows=4096), n_jobs=n_jobs)
+    vectors, terms = empty_projected(n_rows, width, rows.n_features)[:2]
+    parallel_map(project_block, row_blocks(n_rows, 1, max_rows=4096), n_jobs=n_jobs)
 
-    means = _cell_means(vectors, terms[:, 1:2], n_cells, n_jobs)
-    centres = empty_panels(-(-len(means) // LINE), width)
-    encode(means, np.zeros_like(means), np.arange(len(means)), centres)
-    cells, own_scores = np.empty(n_rows, np.int16), np.empty(n_rows, np.float32)
-    parallel_map(assign, row_blocks(n_rows, 1, max_rows=256), n_jobs=n_jobs)
+    cells, own_scores = np.zeros(n_rows, np.int16), np.empty(n_rows, np.float32)
+    # k-means in two levels, whose cost grows with only the square root of the number of cells.
+    for level in (n_regions := math.isqrt(n_cells) // 2 + 1), n_cells - n_regions:
+        assign_all(np.vstack(parallel_map(partial(divide, level), np.unique(cells), n_jobs=n_jobs)))
+    # One more iteration, across the regions' borders, spares a search a fifth of the codes.
+    sizes, blocks = np.bincount(cells), row_blocks(n_rows, 1, max_rows=2**13)
+    sums = sum(_utils.group_sums(vectors[b] * terms[b, 1:2], cells[b], len(sizes)) for b in blocks)
+    centres = assign_all(means := (sums / sizes.clip(1)[:, None])[sizes > 0].astype(np.float32))
 
     sizes, order = np.bincount(cells, minlength=len(centres) * LINE), cells.argsort(kind="stable")
     centres[:, NORMS].view(np.float32)[sizes.reshape(-1, LINE) == 0] = np.inf  # Never scanned.
@@ -202,26 +216,3 @@ def _build(rows: Rows, span: range, n_jobs: int | None, n_cells: int) -> Arrays:
     parallel_map(code, row_blocks(n_rows, 1, max_rows=1024), n_jobs=n_jobs)
     cell_arrays = {"centres": centres, "radii": radii.astype(np.float32), "starts": starts}
     return projection._asdict() | cell_arrays | {"panels": panels}
-
-
-def _cell_means(
-    vectors: np.ndarray, steps: np.ndarray, n_cells: int, n_jobs: int | None
-) -> np.ndarray:
-    """k-means in two levels, whose cost grows with only the square root of the number of cells."""
-
-    def means_of(numbers: np.ndarray, count: int) -> np.ndarray:
-        points, seed = vectors[numbers] * steps[numbers], np.random.RandomState(0)
-        return _utils.kmeans(points, count, max_iter=_ROUNDS, random_state=seed)
-
-    def region_of(block: slice) -> np.ndarray:
-        return _utils.nearest_centres(vectors[training[block]] * steps[training[block]], scorer)
-
-    def divide(region: int) -> np.ndarray:
-        members = training[regions == region]
-        return means_of(members, max(1, len(members) * (n_cells - n_regions) // len(training)))
-
-    training = sample_rows(len(steps), _TRAINING_ROWS * n_cells, 1)
-    n_regions, blocks = math.isqrt(n_cells) // 2 + 1, row_blocks(len(training), 1, max_rows=2048)
-    scorer = _utils.centre_scorer(means_of(training[:: 1 + len(training) // 4096], n_regions))
-    regions = np.concatenate(parallel_map(region_of, blocks, n_jobs=n_jobs))
-    return np.vstack(parallel_map(divide, np.unique(regions), n_jobs=n_jobs))

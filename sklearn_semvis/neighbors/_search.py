@@ -5,10 +5,11 @@ index in its low half. Floats from zero up order like their bits, so a plain sor
 distance and then by index.
 """
 
+import sys
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
-from itertools import pairwise, product
+from itertools import product
 from math import gcd
 from operator import call
 from types import ModuleType
@@ -16,8 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils import check_choice, n_workers, parallel_map, row_blocks
-from ..pairwise import FEW_ROWS, distances_from, listed_distances, tile_shape
+from .._utils import check_choice, n_workers, parallel_map, read_only, row_blocks
+from ..pairwise import FEW_ROWS, METRICS, distances_from, listed_distances, tile_shape
 from ._rows import Rows
 
 Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -29,7 +30,9 @@ _ALGORITHMS = "auto", "exact", "ivf", "shortlist", "nndescent"
 _NARROW_SHARE = 1 / 16  # A mask that allows no more of the rows is searched exactly.
 _MOST_CANDIDATES = 1 / 3  # With room for a larger share of the rows, exact search is quicker.
 EMPTY = np.iinfo(np.int64).max  # No neighbour. It sorts last.
+_HIGH_HALVES, _LOW_HALF = np.s_[:, int(np.little_endian) :: 2], np.array(0xFFFFFFFF, np.int64)
 _SMALLEST_TASK = 2**23  # In features compared. A smaller task is not worth a thread.
+_MOST_INSERTED = 256  # Up to so many neighbours of one query are kept in order as they are found.
 _SCREENING_ERROR = 2e-4  # Above the quick forms' worst relative error.
 _SCREENING_PAYS = {"cosine": 5}  # From this many rows for each that remains. Otherwise from two.
 
@@ -58,7 +61,10 @@ def kneighbors(
     if among is not None:
         if among.dtype != bool or among.shape != (n_rows,):
             raise ValueError(f"among must hold True or False for each of the {n_rows:,} rows.")
-        n_allowed = int(np.count_nonzero(among))
+        # Counting takes a tenth of one query's time. If a part has plenty, an estimate will do.
+        first, rest = np.count_nonzero(among[: n_rows // 4]), among[n_rows // 4 :]
+        is_plenty = first > max(_NARROW_SHARE * n_rows, n_neighbors)
+        n_allowed = int(4 * first if is_plenty else first + np.count_nonzero(rest))
     if n_neighbors > n_allowed:
         raise ValueError(f"n_neighbors is {n_neighbors}, but only {n_allowed} rows are allowed.")
     X = X if measure else np.ascontiguousarray(X, np.float32)
@@ -79,13 +85,13 @@ def kneighbors(
 def prepare(rows: Rows, *, n_jobs: int | None = None, verbose: bool = False) -> None:
     """Build now the index that ``"auto"`` would build in its first search, if it needs one."""
     if len(rows) >= SMALL_POOL:
-        _inverted_file().build_parts(rows, _parts(len(rows)), n_jobs, verbose)
+        _compiled().build_parts(rows, _parts(len(rows)), n_jobs, verbose)
 
 
 @cache
-def _inverted_file() -> ModuleType:
-    """The module, imported at first need: it loads numba, which exact search may do without."""
-    return import_module("._inverted_file", __package__)
+def _compiled(name: str = "_inverted_file") -> ModuleType:
+    """A module, imported at first need: it loads numba, which exact search may do without."""
+    return import_module(f".{name}", __package__)
 
 
 def _first_room(count: int) -> int:
@@ -95,11 +101,6 @@ def _first_room(count: int) -> int:
 
 def _parts(n_rows: int) -> list[range]:
     return [range(start, min(start + PART_ROWS, n_rows)) for start in range(0, n_rows, PART_ROWS)]
-
-
-def _even_slices(length: int, n_slices: int) -> list[slice]:
-    edges = [length * n // n_slices for n in range(n_slices + 1)]
-    return [slice(start, stop) for start, stop in pairwise(edges) if start < stop]
 
 
 class _Search(NamedTuple):
@@ -125,16 +126,17 @@ class _Search(NamedTuple):
             # Planning would take as long.
             return self.exactly(X) if is_exact else self.by_cells(X, n_jobs=n_jobs)
         if not is_exact:
-            _inverted_file().build_parts(rows, _parts(n_rows), n_jobs, verbose)
+            _compiled().build_parts(rows, _parts(n_rows), n_jobs, verbose)
 
         # Few tasks are cut further, so that each worker gets an equal share. An index is not cut.
         workers, n_blocks = max(1, min(n_workers(n_jobs), n_worthwhile)), -(-len(X) // height)
         n_tasks = n_blocks * max(1, n_rows // PART_ROWS)
         cuts = 1 if n_tasks >= 4 * workers else workers // gcd(n_tasks, workers)
         cuts, n_blocks = (cuts, n_blocks) if is_exact else (1, n_blocks * cuts)
-        spans = [part[piece] for part in _parts(n_rows) for piece in _even_slices(len(part), cuts)]
+        parts, height = _parts(n_rows), -(-len(X) // max(1, n_blocks))
+        spans = [p[s] for p in parts for s in row_blocks(len(p), 0, max_rows=-(-len(p) // cuts))]
         # The tasks go span by span, so that rows larger than memory are read from disk once.
-        plan: _Plan = list(product(spans, _even_slices(len(X), n_blocks)))
+        plan: _Plan = list(product(spans, row_blocks(len(X), 0, max_rows=height)))
         best, title = np.full((len(X), count), EMPTY), "Searching" if verbose else None
         # An index is first asked for a little over its share of the neighbours, and then for all of
         # them by the queries for which it may have more.
@@ -185,9 +187,9 @@ class _Search(NamedTuple):
             return self.exactly(X)
         # Cells are Euclidean, and L1 departs too far from that for a search to leave any out.
         every_cell = self.algorithm != "ivf" or self.rows.metric == "l1"
-        part = _inverted_file().open_part(self.rows, self.span, n_jobs)
+        part = _compiled().open_part(self.rows, self.span, n_jobs)
         keys, unsure = part.search(X, count, room, self.recall, every_cell, self.among)
-        keys = smallest(keys, count)
+        keys = smallest(keys, count).copy()
         if unsure is not None:
             for block in row_blocks(len(unsure), 0, max_rows=max(32, 2**19 // room)):
                 keys[unsure[block]] = self.by_cells(X[unsure[block]], 4 * room)
@@ -215,20 +217,22 @@ class _Search(NamedTuple):
 
     def _stream(self, X: np.ndarray, count: int, *, defined: bool) -> np.ndarray:
         best, width = np.full((len(X), count), EMPTY), max(2**17 // len(X), 2048, 2 * count)
-        metric, is_listed = self.rows.metric, self.among is not None and len(X) == 1
-        if self.measure or not (is_listed or (defined and self.among is None)):  # Rows are copied.
+        metric, is_one = self.rows.metric, len(X) == 1 and count <= _MOST_INSERTED
+        if self.measure or not defined or self.among is not None:  # Rows are copied.
             width = min(width, max(4 * len(X), 64, 2**19 // X.shape[1]))
         fill = distances_from(X, metric, defined=defined)
         for start, run in self.rows.read(self.span):
             here = np.s_[start - self.span.start : start - self.span.start + len(run)]
             allowed = np.arange(len(run)) if self.among is None else self.among[here].nonzero()[0]
+            if is_one and not self.measure and "numba" in sys.modules:  # It is slow to load.
+                arrays = read_only(X), read_only(run), allowed
+                _compiled("_scan").scan_rows(METRICS.index(metric), *arrays, start, best[0])
+                continue
             for first in range(0, len(allowed), width):
                 some = allowed[first : first + width]
                 picked = np.s_[first : first + width] if self.among is None else some
                 if self.measure:  # Adding zero turns -0.0 into 0.0, with which it ties.
                     tile = _ordered(self.measure(X, run[picked].astype("f4", copy=False)) + 0.0)
-                elif is_listed:
-                    tile = listed_distances(metric, X, np.zeros_like(some), run, some)[None]
                 else:
                     fill(run[picked], tile := np.empty((len(X), len(some)), np.float32), 0, 0)
                 best = keep_nearest(best, tile, start + some)
@@ -282,7 +286,7 @@ def _packed(distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 def unpacked(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distances and indices in these keys."""
-    return keys.view(np.float32)[:, int(np.little_endian) :: 2].copy(), keys & 0xFFFFFFFF
+    return keys.view(np.float32)[_HIGH_HALVES].copy(), keys & _LOW_HALF
 
 
 def _ordered(distances: np.ndarray) -> np.ndarray:

@@ -51,7 +51,9 @@ def scores_of(points, vectors, terms):
     panels = _codes.empty_panels(-(-len(points) // LINE), points.shape[1])
     _codes.encode(points, np.zeros_like(points), np.arange(len(points)), panels)
     scores = np.empty((len(vectors), len(panels) * LINE), np.float32)
-    _scan.score_centres(vectors, terms, read_only(panels), scores)
+    minima = np.empty((len(vectors), len(panels)), np.float32)
+    _scan.score_centres(vectors, terms, read_only(panels), scores, minima)
+    assert_array_equal(minima, scores.reshape(len(scores), -1, LINE).min(axis=2))
     assert np.isinf(scores[:, len(points) :]).all()
     return scores[:, : len(points)]
 
@@ -86,8 +88,10 @@ def test_scores_follow_squared_distances_beyond_the_kept_components(monkeypatch)
     rng = np.random.default_rng(0)
     X = (rng.normal(size=(3000, 400)) * np.r_[[3] * 20, [1] * 380]).astype(np.float32)
     projection, metric = _codes.Projection.fit(X[600:], "l2"), METRICS.index("l2")
-    vectors, terms = projection.apply(read_only(X[64:600]), metric, False)
-    scores = scores_of(vectors * terms[:, 1:2], *projection.apply(read_only(X[:64]), metric, True))
+    rows, queries = (_codes.empty_projected(n, *projection.basis.shape) for n in (536, 64))
+    _codes.project(metric, False, read_only(X[64:600]), tuple(projection), rows)
+    _codes.project(metric, True, read_only(X[:64]), tuple(projection), queries)
+    scores = scores_of(rows[0] * rows[1][:, 1:2], *queries[:2])
     ratios = 2 * scores / projection.constants[0] ** 2 / cdist(X[:64], X[64:600], "sqeuclidean")
     # Without the residuals they would be near a half. A quarter of those is taken as parallel.
     assert_allclose(np.quantile(ratios, [0.05, 0.95]), 0.85, atol=0.07)
@@ -208,14 +212,14 @@ def test_recall_among_clusters_of_near_duplicates(n_copies, metric, k):
 
 def test_recall_sets_how_many_rows_are_measured(monkeypatch):
     pool, X = make_pool(features(20_000)), features(40, seed=1)
-    counts, measure = [], _inverted_file.measure_candidates
+    counts, measure = [], _scan.measure_candidates
 
     def spy(rows, rule, found, *others):
         result = measure(rows, rule, found, *others)
         counts[-1] += found[2][:, _scan.N].sum()
         return result
 
-    monkeypatch.setattr(_inverted_file, "measure_candidates", spy)
+    monkeypatch.setattr(_scan, "measure_candidates", spy)
     for aim in 0.99, 0.999, 0.9999:
         counts.append(0)
         assert recall(pool, X, 200, "shortlist", recall=aim) >= aim

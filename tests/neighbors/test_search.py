@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -63,15 +64,17 @@ def test_ties_break_by_index_and_equal_rows_are_at_zero(metric, algorithm):
         assert not distances[:8, :5].any()
 
 
+@pytest.mark.parametrize("k", [10, 600])
 @pytest.mark.parametrize("n_features", [3, 200])
-def test_a_batch_under_cosine_has_the_bits_of_single_queries(n_features):
+def test_a_batch_under_cosine_has_the_bits_of_single_queries(n_features, k):
+    import_module("numba")  # Once it is loaded, a single query is screened in float32.
     rng = np.random.default_rng(0)
     spreads = 10 ** rng.uniform(-8, 1, (600, 1))  # From rounding errors to unrelated rows.
     rows = (1 + spreads * rng.normal(size=(600, n_features))) * 10 ** rng.uniform(-30, 30, (600, 1))
     rows[::100] = 0
     pool, X = make_pool(rows, metric="cosine"), rows[:120]
-    alone = [pool.kneighbors(query[None], 600) for query in X]
-    assert_same(pool.kneighbors(X, 600), map(np.vstack, zip(*alone, strict=True)))
+    alone = [pool.kneighbors(query[None], k) for query in X]
+    assert_same(pool.kneighbors(X, k), map(np.vstack, zip(*alone, strict=True)))
 
 
 def test_near_ties_beyond_the_screened_rows_are_settled_by_the_definition():
@@ -131,6 +134,20 @@ def test_a_mask_gives_the_search_of_the_allowed_rows(metric, n_queries, share, m
     store = make_pool(rows, metric=metric, shard_size=700)._store()
     found = kneighbors(store, X, 5, among=among, n_jobs=2)
     assert_same(found, (distances, np.flatnonzero(among)[indices]))
+
+
+@each_algorithm
+@pytest.mark.parametrize("allowed", [np.s_[:400], np.s_[:150], np.s_[-400:], np.s_[::9]])
+def test_a_mask_may_allow_any_stretch_of_integer_rows(algorithm, allowed):
+    rows, among = np.int16(4000 * features(3000, metric="l2")), np.zeros(3000, bool)
+    among[allowed], X = True, features(3, seed=1, metric="l2")
+    searched, numbers = MatrixRows(rows, "cosine"), np.flatnonzero(among)
+    true = numbers[reference_distances(X, rows[among].astype(float), "cosine").argsort()]
+    for query, expected in zip(X[:, None], true, strict=True):
+        found = kneighbors(searched, query, 5, algorithm=algorithm, among=among)[1]
+        assert_array_equal(found[0], expected[:5])
+    with pytest.raises(ValueError, match=f"only {len(numbers)} rows"):
+        kneighbors(searched, X, len(numbers) + 1, among=among)
 
 
 def test_bad_masks_and_queries_are_refused():
