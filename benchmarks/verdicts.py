@@ -28,7 +28,7 @@ CASES = "Half, 24 or more", "Ten", "Up to ten, uneven", "Four"
 def splits(name, case, method):
     images, rows, y = described(name)
     X = rows if method == "deep-learned" else images
-    n_classes = {"Half": (y.max() + 1) // 2, "Ten": 10, "Four": 4}[case.partition(",")[0]]
+    n_classes = {"Half": (y.max() + 1) // 2, "Ten": 10, "Four": 4}.get(case.partition(",")[0])
     for seed in range(100, 100 + DRAWS[method]):
         if case == "Up to ten, uneven":
             yield from uneven_classes(name, seed, as_rows=method == "deep-learned")

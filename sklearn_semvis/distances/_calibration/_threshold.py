@@ -32,7 +32,7 @@ _MAX_FOLD_PAIRS = 200_000
 _SCALE_IMAGES, _SCALE_PAIRS = 300, 10_000
 MIN_CLASSES, MIN_UNLABELLED = 4, 50
 MIN_IMAGES_TO_CENTRE = 20  # The mean of fewer unlabelled images would reflect their own classes.
-_MAX_UNLABELLED, _LEAST_CLUSTERS = 1000, 10
+_MAX_UNLABELLED = 1000
 _CLUSTER_FOLDS, _CLUSTER_ROUNDS = 3, 3  # At most, since each fold takes a fit.
 _DEFAULT_UNLABELLED_RATE = 0.1  # Without labels, the equal-error point cannot be found.
 _UNLABELLED_INTERVAL = 0.1, 2.0  # As multiples of the rate asked for, in benchmarks/verdicts.py.
@@ -319,7 +319,7 @@ def from_unlabelled(
     rate, rows = rate or _DEFAULT_UNLABELLED_RATE, sample_rows(len(X), _MAX_UNLABELLED)
     X = _safe_indexing(X, rows)
     distances = squareform(embed(X).pairwise(), checks=False).astype(np.float64)
-    clusters, silhouette = _clusters(distances - distances.min(), len(X))
+    clusters, silhouette, n_classes = _clusters(distances - distances.min(), len(X))
     labels = ClassLabels(clusters)
     same = squareform(clusters[:, None] == clusters, checks=False)
     share_same = same.mean()
@@ -328,25 +328,23 @@ def from_unlabelled(
         same, distances, *_ = held_out_pairs(X, labels, folds, models)
     shares = np.array([1 - share_same, share_same * np.exp(-silhouette / SILHOUETTE_SCALE)])
     weights = shares[kinds := same.astype(int)] / np.bincount(kinds)[kinds]
-    aim = _aim(rate, _LEAST_CLUSTERS)  # Many clusters may be parts of a few classes.
+    aim = _aim(rate, n_classes)
     quantile = np.quantile(distances, aim, weights=weights, method="inverted_cdf")
     threshold = np.nextafter(np.float64(quantile), -np.inf)
     low, high = np.minimum(np.multiply(_UNLABELLED_INTERVAL, [aim, rate]), 1).tolist()
     return Calibration(CalibratedPoint((float(threshold), np.nan, float(aim)), (0, 1), (low, high)))
 
 
-def _clusters(distances: np.ndarray, n_images: int) -> tuple[np.ndarray, float]:
-    """Ten or more clusters, and their silhouette. Without any structure, each image is one.
+def _clusters(distances: np.ndarray, n_images: int) -> tuple[np.ndarray, float, int]:
+    """Ten or more clusters, their silhouette, and a cautious count of the classes.
 
-    The best silhouette is often at a coarser level than the classes, where it would hide the pairs
-    of look-alike classes. So this is the finest level that is nearly as good.
+    Several levels of clustering are often nearly as clear as the best. The clusters are those of
+    the finest, which hides the fewest pairs of look-alike classes. The count is the coarsest's.
     """
-    counts = np.unique(
-        np.geomspace(_LEAST_CLUSTERS, n_images // 3, 10).round().astype(int)
-    ).tolist()
+    counts = np.unique(np.geomspace(10, n_images // 3, 10).round().astype(int)).tolist()
     levels, matrix = ward_clusters(np.sqrt(distances), counts), squareform(distances)
     scores = [silhouette_score(matrix, c, metric="precomputed") if c.any() else 0 for c in levels]
     if max(scores) <= 0:
-        return np.arange(n_images), 0.0
-    finest = np.flatnonzero(np.array(scores) >= NEARLY_BEST * max(scores))[-1]
-    return levels[finest], scores[finest]
+        return np.arange(n_images), 0.0, counts[0]
+    clear = np.flatnonzero(np.array(scores) >= NEARLY_BEST * max(scores))
+    return levels[clear[-1]], scores[clear[-1]], counts[clear[0]]
