@@ -12,7 +12,7 @@ from ._evidence import Evidence
 _TEMPERATURE, _TEMPERATURE_SPREAD = 0.05, 0.3
 _PRIOR_RIGHT, _PRIOR_WRONG = 20, 0.1  # Labels that count as seen, which steadies a small set.
 # So many of a class's images may just look like another class, and are no sign of a mistake.
-_LOOK_ALIKES, _N_ROUNDS = 2, 5
+_LOOK_ALIKES, _N_ROUNDS = 1.5, 5
 _OUTLIER_DEVIATIONS, _OUTLIER_SHARE = 2.5, 0.4
 
 
