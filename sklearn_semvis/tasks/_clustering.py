@@ -7,30 +7,29 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import pdist
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import Tags, gen_batches
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils import (
-    ReleaseMixin,
     check_number,
     class_means,
-    needs_non_negative,
     progress_bar,
     sample_rows,
 )
 from ..copies import copies_among_neighbors
-from ..distances import ImageNetClassifier
+from ..distances import ImageNetClassifier, JobMixin
 from ..images import ImageArray, Samples, validate_inner_input
 from ..neighbors import ward_clusters
 from ..taxonomy import Taxonomy
 from ._graph import ImageGraph
-from ._partition import MAX_POINTS, Components, assign, find_centres
+from ._partition import MAX_POINTS, Components, assign, find_centres, find_uneven_centres
 
 # Numbers of groups are tried in steps of this ratio, and then so many around the best.
 _COUNT_STEP, _N_FINE = 1.2, 17
 _MIN_MEAN_SIZE, _SHARPNESS = 4, 3
 # The silhouette prefers a few broad groups, so it is multiplied by this power of their number.
 _FINER = 0.1
+_CLEARLY_BETTER = 0.03  # It also prefers uneven groups, which must gain so much.
 # A stray is below these shares of the usual similarity both to its group and to its neighbours.
 _STRAY_IN_GROUP, _STRAY_IN_GRAPH = 0.55, 0.8
 # A group is named after a concept if so many of its images have this mean probability of it.
@@ -54,7 +53,7 @@ class Group:
     members: np.ndarray
 
 
-class ImageClustering(ClusterMixin, ReleaseMixin, BaseEstimator):
+class ImageClustering(ClusterMixin, JobMixin, BaseEstimator):
     """Sorts images that have no labels into groups, under any distance.
 
     It runs Ward's method on the images' leading principal components, and refines the result by
@@ -167,20 +166,15 @@ class ImageClustering(ClusterMixin, ReleaseMixin, BaseEstimator):
             for name, parent, rows in zip(names, self.parents_, members, strict=True)
         ]
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.positive_only = needs_non_negative(self.model)
-        return tags
-
     def _find_centres(self, graph: ImageGraph, components: np.ndarray) -> np.ndarray:
         """Cluster twice: roughly, to find the strays, and then without them."""
-        count, is_distinct = self.n_clusters, ~self._is_copy  # Copies would pass for groups.
+        count, n_jobs = self.n_clusters, self.n_jobs
+        is_distinct = ~self._is_copy  # Copies would pass for groups.
         most = max(2, min(int(is_distinct.sum()), MAX_POINTS) // _MIN_MEAN_SIZE)
         if count is None:
             counts = _counts(2, most, int(np.log(most) / np.log(_COUNT_STEP)))
             count = counts[_consensus(*self._tried(counts, graph.points, components, is_distinct))]
-        codes = assign(components, find_centres(components, count, self.n_jobs))
+        codes = assign(components, find_centres(components, count, n_jobs))
         fits = ~_are_strays(graph, codes)
         if self.n_clusters is None:
             count = min(len(np.unique(codes[fits])), most)
@@ -189,8 +183,14 @@ class ImageClustering(ClusterMixin, ReleaseMixin, BaseEstimator):
             counts = _counts(least, min(count * _COUNT_STEP, most), _N_FINE)
             scores = self._tried(counts, graph.points, components, is_distinct & fits)[1]
             count = counts[np.argmax(scores)]
-        kept = components[fits] if fits.sum() >= count else components
-        return find_centres(kept, count, self.n_jobs)
+        even = find_centres(components[fits] if fits.sum() >= count else components, count, n_jobs)
+        # Small classes pass for strays where they have no centre, so these come from all images.
+        uneven = find_uneven_centres(components, count, n_jobs)
+        some = np.flatnonzero(fits)[sample_rows(int(fits.sum()), MAX_POINTS)]
+        first, second = (assign(components[some], centres) for centres in (even, uneven))
+        gain = _silhouette(graph.points[some], second) - _silhouette(graph.points[some], first)
+        is_better = gain > _CLEARLY_BETTER and len(np.unique(assign(components, uneven))) == count
+        return uneven if is_better else even
 
     def _tried(
         self, counts: list[int], points: np.ndarray, components: np.ndarray, among: np.ndarray

@@ -9,16 +9,14 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._utils import (
-    ReleaseMixin,
     check_labels,
     check_number,
     needs_classes,
-    needs_non_negative,
     row_blocks,
     sample_rows,
     unfreeze,
@@ -28,6 +26,7 @@ from ..descriptors import describe
 from ..distances import (
     MIN_CLASSES,
     DeepDistance,
+    JobMixin,
     Reference,
     Traits,
     WhitenedDistance,
@@ -55,7 +54,7 @@ _MAX_HELD_OUT = 500  # In one fold. More would not move a threshold or a tempera
 _PRIOR_TEMPERATURE, _PRIOR_SPREAD = 0.1, 0.5
 
 
-class FewShotClassifier(ClassifierMixin, ReleaseMixin, BaseEstimator):
+class FewShotClassifier(ClassifierMixin, JobMixin, BaseEstimator):
     """Names an image after the class whose examples have the nearest mean, or says "unknown".
 
     It also learns from unlabelled images, even if the examples are of another kind than those, as
@@ -199,12 +198,6 @@ class FewShotClassifier(ClassifierMixin, ReleaseMixin, BaseEstimator):
         right, _, counts = _are_right(self.predict(X), y, self)
         weights = None if sample_weight is None else np.asarray(sample_weight)[counts]
         return float(np.average(right, weights=weights))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.positive_only = needs_non_negative(self.model)
-        return tags
 
     def _features(self, descriptor: BaseEstimator | None, X: np.ndarray) -> np.ndarray:
         if descriptor is None:

@@ -1,6 +1,7 @@
 """Dividing points into a given number of clusters."""
 
 import numpy as np
+from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.spatial.distance import squareform
 
 from .._utils import (
@@ -44,7 +45,7 @@ def find_centres(components: np.ndarray, count: int, n_jobs: int | None) -> np.n
     """The centres of ``count`` clusters, or of fewer if too few points differ."""
     n_centres = max(count, MAX_POINTS)
     sample = sample_rows(len(components), _ROWS_PER_CENTRE * n_centres)
-    rows = unit_rows(components[sample, : count + count // 7 + 2])
+    rows = unit_rows(components[sample, : _width(count)])
     if len(rows) > MAX_POINTS:
         rng = np.random.RandomState(0)
         rows = unit_rows(kmeans(rows, n_centres, max_iter=4, random_state=rng, n_jobs=n_jobs))
@@ -55,9 +56,28 @@ def find_centres(components: np.ndarray, count: int, n_jobs: int | None) -> np.n
     return unit_rows(class_means(rows, codes))
 
 
+def find_uneven_centres(components: np.ndarray, count: int, n_jobs: int | None) -> np.ndarray:
+    """The same from twice as many clusters, joined by average linkage, which ignores their sizes.
+
+    Ward's method and k-means would rather divide a large class than part two small ones.
+    """
+    parts = find_centres(components, 2 * count + 1, n_jobs)
+    rows, codes = unit_rows(components[:, : parts.shape[1]]), assign(components, parts)
+    codes = np.unique(codes, return_inverse=True)[1]
+    if codes.max() >= count:
+        means = class_means(unit_rows(rows[:, : _width(count)]), codes)
+        tree = linkage(np.maximum(1 - squareform(means @ means.T, checks=False), 0), "average")
+        codes = cut_tree(tree, count)[codes, 0]
+    return unit_rows(class_means(rows, codes))
+
+
 def assign(components: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The number of each point's nearest centre."""
     return nearest_centres(components[:, : centres.shape[1]], centre_scorer(centres))
+
+
+def _width(count: int) -> int:
+    return count + count // 7 + 2
 
 
 def _refined(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:

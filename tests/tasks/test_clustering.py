@@ -66,6 +66,12 @@ def test_strays_are_set_apart_and_take_no_group(n_clusters):
     assert all((np.diff(clustering.typicality_[group.members]) <= 0).all() for group in groups)
 
 
+def test_a_large_loose_class_is_not_divided_while_small_ones_share_a_group():
+    X, y = draw([60, 20, 5, 4, 3], noise=0.4)
+    X[:60] += np.random.default_rng(1).normal(size=(60, 3)) @ draw([1] * 8, noise=0)[0][5:] * 0.3
+    assert adjusted_rand_score(y, sv.ImageClustering(5, model=COSINE).fit_predict(X)) > 0.95
+
+
 def test_copies_do_not_pass_for_groups():
     X, y = draw([15] * 5, noise=1)
     rows = np.tile(np.arange(len(X)), 4)
