@@ -112,14 +112,13 @@ def project(metric: int, as_queries: bool, X: np.ndarray, projection: Any, out: 
             outside += value * value
         # Both sides are rounded to the length ``_UNIT``, so their products add up within 32 bits.
         gain = single(_UNIT / max(math.sqrt(outside), 1e-19))
-        unit = single(1 / (gain * _UNIT))
         for f in range(n_features):
             rounded[f] = np.int32(np.rint(x[f] * gain))
         for j in range(width):
             dot = np.int32(0)
             for f in range(n_features):
                 dot = np.int32(dot + np.int32(rounded[f]) * np.int32(basis[j, f]))
-            z[j] = single(dot) * unit
+            z[j] = single(dot) / (gain * single(_UNIT))
             outside -= z[j] * z[j]
         whole = math.sqrt(max(outside, 0.0))
         parallel = max(whole - as_queries * _ORTHOGONAL * constants[1], 0.0)

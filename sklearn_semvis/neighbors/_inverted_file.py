@@ -33,9 +33,7 @@ class InvertedFile:
     Cell c has the panels from ``starts[c]`` on. Its radius is its rows' mean score for its centre.
     """
 
-    def __init__(
-        self, rows: Rows, span: range, n_jobs: int | None, n_cells: int = MAX_CELLS
-    ) -> None:
+    def __init__(self, rows: Rows, span: range, n_jobs: int | None, n_cells: int) -> None:
         n_cells = min(n_cells, MAX_CELLS, 1 + len(span) // _CELL_ROWS)
         build = partial(_build, rows, span, n_jobs, n_cells)
         stored = rows.cached("inverted file", span, build)
@@ -80,10 +78,10 @@ class InvertedFile:
         # A higher recall starts with more cells, since rare misses are the least foreseeable.
         min_cells = MAX_CELLS if every_cell else int(4 * math.log10(1 - recall) ** 2 + 0.5)
         rule = count, 1.0 - recall, *self._errors, min_cells, max_cells
-        # Fresh arrays would take a tenth of the time, for one query or for the pages of many.
-        make = _kept_buffers if len(X) * room <= 2**17 else _buffers
+        # Unless they are large, the arrays are kept: fresh ones would take a tenth of the time.
+        make = _buffers if len(X) * room <= 2**17 else _buffers.__wrapped__
         writable, queries, keys, buffers = make(len(X), room, *self._sizes, get_ident())
-        writable[:], (found, work) = X, buffers[2:]
+        writable[:], (_, _, found, work) = X, buffers
         allowed = _NO_MASK if among is None else read_only(among), *groups
         _scan.scan_cells(queries, self._index, allowed, rule, buffers)
         rows = self._index[0], queries, *self._runs
@@ -92,6 +90,7 @@ class InvertedFile:
         return keys[:, :width], unsure
 
 
+@lru_cache(8)
 def _buffers(n: int, room: int, n_cells: int, width: int, n_features: int, thread: int) -> Any:
     """What the kernels write to, in a search of n queries on one thread."""
     scores = np.empty((n, room + 2 * LINE), np.float32)
@@ -104,9 +103,6 @@ def _buffers(n: int, room: int, n_cells: int, width: int, n_features: int, threa
     X = _utils.aligned_empty((n, n_features), np.dtype(np.float32))  # Each is read many times.
     buffers = empty_projected(n, width, n_features), cell_scores, found, work
     return X, read_only(X), np.empty(scores.shape, np.int64), buffers
-
-
-_kept_buffers = lru_cache(8)(_buffers)
 
 
 def _is_well_formed(stored: Arrays, n_rows: int, n_features: int) -> bool:
@@ -140,7 +136,7 @@ def open_part(rows: Rows, span: range, n_jobs: int | None = None) -> InvertedFil
     parts = _OPEN_PARTS.get(rows) or _OPEN_PARTS.setdefault(rows, MemoryCache())
     part = parts.find(span)
     if part is None or not part.is_current():
-        parts.keep(span, part := InvertedFile(rows, span, n_jobs))
+        parts.keep(span, part := InvertedFile(rows, span, n_jobs, MAX_CELLS))
     return part
 
 

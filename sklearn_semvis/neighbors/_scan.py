@@ -109,11 +109,10 @@ def _fetch(jobs: np.ndarray, j: int, cursor: Any, n_bytes: int) -> tuple[int, in
     """Prefetch memory for the jobs after j, and give the job and offset to go on from."""
     ahead, offset = cursor if cursor[0] > j else (j + 1, 0)
     while n_bytes > 0 and ahead < min(len(jobs), j + 64):
-        job = jobs[ahead]
-        while n_bytes > 0 and offset < job.n_bytes:
-            prefetch(job.address + offset)
+        while n_bytes > 0 and offset < jobs[ahead].n_bytes:
+            prefetch(jobs[ahead].address + offset)
             offset, n_bytes = offset + 64, n_bytes - 64
-        ahead, offset = (ahead, offset) if offset < job.n_bytes else (ahead + 1, 0)
+        ahead, offset = (ahead, offset) if offset < jobs[ahead].n_bytes else (ahead + 1, 0)
     return ahead, offset
 
 
@@ -211,7 +210,8 @@ def _next_cells(query: Any, radii: np.ndarray, rule: Any, lists: Any, start: int
     size, n, depth = int(state[SIZE]), max(state[N], 1), max(count, _MIN_COUNT)
     last = state[LAST] = _nth(scores[:size], depth, depth // 32, state[LAST] if state[N] else 0.5)
     deviation = math.sqrt(max(state[SQUARES] / n - (state[SUM] / n) ** 2, 1e-6))
-    cosine = state[SUM] / n + _margin(n, miss_rate * depth) * deviation
+    # Neighbours in a far cell are missed together, so a rate under 1% needs a wider margin.
+    cosine = state[SUM] / n + _margin(n, 4 * miss_rate**1.3 * depth) * deviation
     reach = single(min(last + 1.5 * (error * last + state[NOISE]), _LARGEST))
     wanted = int(min(max(7 * state[N], min_cells), max_cells - state[N]))
     # A centre past this bound is too far at any radius. At first, it need only let enough pass.
@@ -245,7 +245,7 @@ def _next_cells(query: Any, radii: np.ndarray, rule: Any, lists: Any, start: int
 @kernel(_nrt=False)
 def measure_candidates(rows: Any, rule: Any, found: Any, work: Any, keys: Any) -> Any:
     """Write each query's keys. Give the most that any has, and how many need more candidates."""
-    (scores, numbers, states), (lists, ends) = found, work[:2]
+    (scores, numbers, states), (lists, ends, _, jobs), firsts = found, work, rows[2][0]
     while True:
         width, n_unsure = rule[0], 0
         for i in range(len(states)):
@@ -259,8 +259,8 @@ def measure_candidates(rows: Any, rule: Any, found: Any, work: Any, keys: Any) -
                 scores[i, c] = scores[i, c] if scores[i, c] > limit else np.float32(np.inf)
         if ends[-1] == 0:
             break
-        _sort(work, rows[2][0][-1] - rows[2][0][0])
-        _measure(rows, work[3][: ends[-1]], states, keys)
+        _sort(work, firsts[-1] - firsts[0])
+        _measure(rows, jobs[: ends[-1]], states, keys)
     for i in range(len(states)):
         keys[i, int(states[i, N]) : width] = 2**63 - 1
     return width, n_unsure
@@ -282,8 +282,8 @@ def _measure(rows: Any, jobs: np.ndarray, states: np.ndarray, keys: np.ndarray) 
         i, row = jobs[j].query, jobs[j].number
         true = np.float32(distance(metric, X, i, moved_to(like, jobs[j].address), 0))
         keys[i, int(states[i, N])] = np.int64(np.float32(true).view(np.int32)) << 32 | row
-        x, y = np.float64(jobs[j].score), np.float64(true)
-        _note(states[i], y := y * y if POWERS[metric] == 2 else y)
+        x, y = np.float64(jobs[j].score), np.float64(true) ** POWERS[metric]
+        _note(states[i], y)
         states[i, X_SUM] += x
         states[i, X_SQUARES] += x * x
         states[i, PRODUCTS] += x * y
@@ -300,8 +300,7 @@ def _limit(keys: np.ndarray, state: np.ndarray, rule: Any, power: int) -> float:
     slope = max(y / x, xy / (xx + noise * noise))
     variance = state[SQUARES] / n - y * y - 2 * slope * xy + slope * slope * xx
     halves = keys[: int(n)].view(np.float32)  # Half of these are indices, and read as nearly zero.
-    last = _nth(halves, int(n) + count, count // 64, y if power == 1 else y**0.5)
-    last = last * last if power == 2 else last
+    last = _nth(halves, int(n) + count, count // 64, y if power == 1 else y**0.5) ** power
     deviation = max(math.sqrt(max(variance, 0.0) * n / max(n - 2, 1)), slope * noise)
     fitted = x + (last * 1.0001 + _margin(n, miss_rate * count) * deviation - y) / slope
     # Copies of one row agree in their errors, and so mislead the line. They are also missed
@@ -315,18 +314,21 @@ def _limit(keys: np.ndarray, state: np.ndarray, rule: Any, power: int) -> float:
 def scan_rows(metric: int, X: Any, Y: Any, listed: np.ndarray, start: int, best: Any) -> None:
     """Merge the ``listed`` rows of Y into one query's sorted keys. ``Y[0]`` is row ``start``."""
     # A cosine in float32 is quicker, and has at most this error in any order of summation.
-    error, single = (X.shape[1] + 8) * 2.0**-23, np.float32
+    error, single, xx = (X.shape[1] + 8) * 2.0**-23, np.float32, 0.0
+    for f in range(X.shape[1]):
+        xx += np.float64(X[0, f]) ** 2
     for n, j in enumerate(listed):
-        ahead = np.int64(Y.ctypes.data) + listed[min(n + 4, len(listed) - 1)] * Y.strides[0]
+        ahead = np.int64(Y.ctypes.data) + listed[min(n + 6, len(listed) - 1)] * Y.strides[0]
         for offset in range(0, Y.strides[0], 64):
             prefetch(ahead + offset)
-        xx = xy = yy = single(0)
+        xy = yy = single(0)
         for f in range(X.shape[1] if metric == COSINE else 0):
-            x, y = X[0, f], single(Y[j, f])
-            xx, xy, yy = xx + x * x, xy + x * y, yy + y * y
-        last, is_in_range = np.int32(best[-1] >> 32).view(single), min(xx, yy) > 1e-18
-        if is_in_range and xx + yy < 1e18 and 1 - xy / math.sqrt(xx * yy) > last + error:
+            xy, yy = xy + X[0, f] * single(Y[j, f]), yy + single(Y[j, f]) * single(Y[j, f])
+        least = 1 - error - np.int32(best[-1] >> 32).view(single)  # NaN until there are enough.
+        is_in_range = 1e-12 < xx < 1e18 and 1e-12 < yy < 1e18
+        if is_in_range and xy * abs(xy) < least * abs(least) * xx * yy:
             continue
         key = np.int64(single(distance(metric, X, 0, Y, j)).view(np.int32)) << 32 | start + j
-        for c in range(len(best) if key < best[-1] else 0):
-            best[c], key = min(best[c], key), max(best[c], key)
+        for c in range(len(best) - 1 if key < best[-1] else 0, 0, -1):  # An insertion, vectorised.
+            best[np.uint64(c)] = min(best[np.uint64(c)], max(best[np.uint64(c - 1)], key))
+        best[0] = min(best[0], key)

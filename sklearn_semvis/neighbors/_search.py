@@ -32,7 +32,7 @@ _MOST_CANDIDATES = 1 / 3  # With room for a larger share of the rows, exact sear
 EMPTY = np.iinfo(np.int64).max  # No neighbour. It sorts last.
 _HIGH_HALVES, _LOW_HALF = np.s_[:, int(np.little_endian) :: 2], np.array(0xFFFFFFFF, np.int64)
 _SMALLEST_TASK = 2**23  # In features compared. A smaller task is not worth a thread.
-_MOST_INSERTED = 256  # Up to so many neighbours of one query are kept in order as they are found.
+_MOST_INSERTED = 512  # Up to so many neighbours of one query are kept in order as they are found.
 _SCREENING_ERROR = 2e-4  # Above the quick forms' worst relative error.
 _SCREENING_PAYS = {"cosine": 5}  # From this many rows for each that remains. Otherwise from two.
 
