@@ -45,21 +45,23 @@ from ..distances import (
 from ..images import ImageArray, Samples, validate_inner_input
 from ..model_selection import ClassLabels
 from ._graph import ImageGraph, are_unlabelled
-from ._spreading import changes_too_many
+from ._spreading import Spreading, evenness
 from ._transduction import Transduction
 
 _N_FOLDS, _BLOCK_ROWS, _MAX_COPIED = 5, 4096, 10**8
 _MAX_HELD_OUT = 500  # In one fold. More would not move a threshold or a temperature.
 # The temperature's prior, as a multiple of the mean distance to the nearest other class.
 _PRIOR_TEMPERATURE, _PRIOR_SPREAD = 0.1, 0.5
+_PER_CLASS = 20  # So many images for each class show how even the classes are.
+_EVENNESS_POWER = 6
 
 
 class FewShotClassifier(ClassifierMixin, JobMixin, BaseEstimator):
     """Names an image after the class whose examples have the nearest mean, or says "unknown".
 
     It also learns from unlabelled images, even if the examples are of another kind than those, as
-    a catalogue's pictures are beside photos of shelves. It ignores unlabelled images of the
-    examples' kind if they would divide a class that has most of the images among the others.
+    a catalogue's pictures are beside photos of shelves. The more uneven the classes are, the less
+    unlabelled images of the examples' kind count.
 
     Parameters
     ----------
@@ -213,13 +215,13 @@ class FewShotClassifier(ClassifierMixin, JobMixin, BaseEstimator):
         distances = self._examples.distances(X)
         if self._transduction is None:
             return distances
-        logits, nearest, is_like_examples = self._transduction.measure(X)
-        # Both are calibrated. Each counts by its share of the images, or else for its own kind.
-        share = is_like_examples[:, None] if self.adapted_ else self._labelled_share
-        logits += share * (-distances / self.temperature_ - logits)
-        # Beside the other kind, whatever lies among the examples would seem near to a class.
-        is_other_kind = self.adapted_ & ~is_like_examples
-        nearest = np.where(is_other_kind, nearest, distances.min(axis=1) + self._threshold_shift)
+        logits, across_kinds = self._transduction.measure(X)
+        nearest, share = distances.min(axis=1) + self._threshold_shift, self._share
+        if self._kinds is not None:
+            # Beside the other kind, whatever lies among the examples would seem near to a class.
+            is_other_kind = self._kinds.distances(X).argmin(axis=1) == 1
+            nearest, share = np.where(is_other_kind, across_kinds, nearest), ~is_other_kind[:, None]
+        logits += share * (-distances / self.temperature_ - logits)  # Both are calibrated.
         return nearest[:, None] + self.temperature_ * (logits.max(axis=1, keepdims=True) - logits)
 
     def _are_unlabelled(self, y: np.ndarray) -> np.ndarray:
@@ -263,8 +265,10 @@ class FewShotClassifier(ClassifierMixin, JobMixin, BaseEstimator):
         temperature, threshold = self._calibrated(model, examples, labelled, codes)
 
         reference: Any = None
+        share = 1.0  # Of the examples' own verdict, beside that from spreading.
         shift = 0.0  # From the examples' own threshold to that for another kind.
-        transduction, adapted, spreads = None, False, codes.any() and not is_labelled.all()
+        transduction, kinds, adapted = None, None, False
+        spreads = codes.any() and not is_labelled.all()
         if spreads or self.unknown_label is not None:
             some = reference_sample(len(codes), ClassLabels(codes))[0]
             traits = _traits(examples.model, _safe_indexing(labelled, some), self.n_jobs)
@@ -284,16 +288,18 @@ class FewShotClassifier(ClassifierMixin, JobMixin, BaseEstimator):
             if adapted and self.unknown_label is not None:
                 shift = transduction.threshold(self.unknown_rate) - threshold
                 reference = Reference(traits, None)
-            if not adapted:
-                chances = softmax(-examples.distances(_safe_indexing(X, some)) / temperature, 1)
-                if _divides_a_class(chances, transduction.spreading.scores[some]):
-                    transduction = None
+            if adapted:
+                both = np.r_[rows[sample_rows(len(rows), _MAX_HELD_OUT)], some]
+                kinds = _ClassMeans(examples.model, _safe_indexing(X, both), ~is_labelled[both])
+            else:
+                weight = _weight_of_spreading(examples, temperature, X, transduction.spreading)
+                share = 1 - weight * np.mean(~is_labelled)
 
         self.classes_, self.model_, self.adapted_ = classes, examples.model, adapted
         self.temperature_, self.threshold_ = temperature, threshold + shift
-        self._threshold_shift = shift
+        self._threshold_shift, self._kinds = shift, kinds
         self._examples, self._reference, self._transduction = examples, reference, transduction
-        self._model, self._y, self._labelled_share = clone(model), y, is_labelled.mean()
+        self._model, self._y, self._share = clone(model), y, share
         self._X = labelled if is_labelled.all() else X if X.size > _MAX_COPIED else X.copy()
         return self
 
@@ -349,10 +355,14 @@ def _are_right(
     return np.array(right), np.array([label in known for label in truth]), counts
 
 
-def _divides_a_class(chances: np.ndarray, scores: np.ndarray) -> bool:
-    """Whether spreading's ``scores`` take too many images from the examples' commonest guess."""
-    before, after = chances.argmax(axis=1), scores.argmax(axis=1)
-    return changes_too_many((before == np.bincount(before).argmax()) & (after != before), chances)
+def _weight_of_spreading(
+    examples: "_ClassMeans", temperature: float, X: np.ndarray, spreading: Spreading
+) -> float:
+    """From 1 for even classes down to 0, since it divides a large class among its look-alikes."""
+    some = sample_rows(len(X), max(_MAX_HELD_OUT, _PER_CLASS * len(examples.counts)))
+    sizes = softmax(-examples.distances(_safe_indexing(X, some)) / temperature, axis=1).sum(axis=0)
+    in_graph = np.bincount(spreading.first_guesses, minlength=len(sizes))
+    return (evenness(sizes) * evenness(in_graph)) ** _EVENNESS_POWER
 
 
 def _traits(model: BaseEstimator, X: np.ndarray, n_jobs: int | None) -> Traits:

@@ -90,9 +90,12 @@ def changes_too_many(is_changed: np.ndarray, chances: np.ndarray) -> bool:
 
 def _balance(sizes: np.ndarray) -> np.ndarray:
     """Holds large classes back, as they grow at the others' cost, if the sizes look about even."""
-    shares = (sizes - 1) / (sizes - 1).sum()
-    evenness = np.exp(entr(shares.clip(0)).sum()) / len(sizes)
-    return -_BALANCE_WEIGHT * evenness**4 * np.log(sizes)
+    return -_BALANCE_WEIGHT * evenness(sizes - 1) ** 4 * np.log(sizes)
+
+
+def evenness(sizes: np.ndarray) -> float:
+    """The effective number of classes as a share of all, which is 1 if their sizes are equal."""
+    return float(np.exp(entr((sizes / sizes.sum()).clip(0)).sum()) / len(sizes))
 
 
 def _squared_distances(points: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -18,7 +18,6 @@ class Transduction:
 
     def __init__(self, graph: ImageGraph, codes: np.ndarray, folds: list[np.ndarray]) -> None:
         self.graph, self.spreading, self.temperature = graph, Spreading(graph, codes), _TEMPERATURE
-        self._is_example = codes >= 0
         if folds:
             scores = np.vstack([Spreading(graph, _without(codes, f)).scores[f] for f in folds])
             true = codes[np.concatenate(folds)]
@@ -32,16 +31,14 @@ class Transduction:
         self._offsets = distances.min(axis=0) / 2
         self._unlabelled = distances - self._offsets
 
-    def measure(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The logits, the distance to examples of another kind, and if most neighbours are such."""
+    def measure(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The logits, and the distance to the nearest class if its examples are of another kind."""
         points = self.graph.embed(X)
         links = self.graph.links(points)
-        shares = normalize(links, "l1")
         # An image of a class that the graph lacks must not pass for one of its distant neighbours.
         remoteness = self.graph.remoteness(links) / self.spreading.unit
-        nearest = self._across_kinds(points, shares).min(axis=1) + remoteness
-        is_like_examples = shares @ self._is_example > 0.5
-        return self.spreading.scores_of(points, links) / self.temperature, nearest, is_like_examples
+        nearest = self._across_kinds(points, normalize(links, "l1")).min(axis=1) + remoteness
+        return self.spreading.scores_of(points, links) / self.temperature, nearest
 
     def threshold(self, rate: float) -> float:
         """For that distance. An image's second class shows how near it would be without its first.

@@ -155,6 +155,18 @@ def test_a_class_with_nearly_all_the_images_is_not_divided_among_the_others():
     assert classifier.score(X[kept], y[kept]) > 0.95
 
 
+def test_a_rare_look_alike_takes_no_more_of_a_large_class_than_without_unlabelled_images():
+    gains = []
+    for seed in range(5):
+        X, y = classes(5, 60, noise=0.7, seed=seed)
+        X[y == 1] += 0.7 * (X[y == 0].mean(axis=0) - X[y == 1].mean(axis=0))
+        kept = (np.arange(len(y)) < 25) | (y == 0)
+        fits = (X[:10], y[:10]), (X[kept], first(y[kept], 10))
+        alone, helped = (sv.FewShotClassifier().fit(*fit).score(X[kept], y[kept]) for fit in fits)
+        gains.append(helped - alone)
+    assert min(gains) > -0.02
+
+
 def test_adapting_keeps_the_threshold_for_the_examples_own_kind():
     X, y = classes(24, 20, noise=0.4)
     shelves = X[48:][y[48:] < 12] + np.random.default_rng(2).normal(0, 3, 48)
