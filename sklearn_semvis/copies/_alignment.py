@@ -1,5 +1,7 @@
 """Laying one picture on another, by an affine map that maximises their correlation."""
 
+from math import hypot
+
 import numpy as np
 
 from .._utils import kernel
@@ -9,29 +11,50 @@ _MAX_STEPS = 10
 _MAX_ZOOM = 24  # Beyond what any two pictures of the sizes that are read can need.
 
 
+def bands(first: np.ndarray, second: np.ndarray, warp: np.ndarray) -> list[np.ndarray]:
+    """One band of the frequencies of both, damped so that no one edge decides an alignment."""
+    found = []
+    for picture, sigma in (first, 1.0), (second, min(max(zoom_of(warp), 1 / _MAX_ZOOM), _MAX_ZOOM)):
+        band = blurred(picture, sigma)
+        band -= blurred(band, 2 * sigma)
+        size = np.abs(band)
+        found.append(band / (size + np.float32(2 * size.sum() / size.size + 1e-6)))
+    return found
+
+
+@kernel(fastmath=True)
 def align(
-    first: np.ndarray, second: np.ndarray, guesses: np.ndarray, stride: int, least: float
+    fixed: np.ndarray, moving: np.ndarray, guesses: np.ndarray, stride: int, least: float
 ) -> tuple[np.ndarray, float]:
-    """The map from the pixels of ``first`` to those of ``second``, and the correlation under it.
+    """The map from the pixels of one of two `bands` to the other's, and the correlation under it.
 
     The best of the ``guesses`` is refined on every ``stride``-th pixel, if it reaches ``least``, by
     Gauss-Newton steps in the inverse compositional form (Baker and Matthews, 2004).
     """
-    zoom = min(max(zoom_of(guesses[0]), 1 / _MAX_ZOOM), _MAX_ZOOM)
-    fixed, moving = _details(first, 1.0), _details(second, zoom)
-    scores = [_correlation(_products(fixed, moving, guess, stride, 6)) for guess in guesses]
-    warp = best_warp = guesses[np.argmax(scores)]
-    best = -1.0
-    for _ in range(_MAX_STEPS if max(scores) >= least else 0):
-        products = _products(fixed, moving, warp, stride, 0)
-        if (gain := _correlation(products) - best) > 0:
-            best, best_warp = best + gain, warp
+    scores = np.empty(len(guesses))
+    for index, guess in enumerate(guesses):
+        _, scores[index] = _products(fixed, moving, guess, stride, np.int64(6))
+    warp = guesses[scores.argmax()].copy()
+    best_warp, best = warp.copy(), -1.0
+    for _ in range(_MAX_STEPS if scores[scores.argmax()] >= least else 0):
+        products, score = _products(fixed, moving, warp, stride, np.int64(0))
+        gain = score - best
+        if gain > 0:
+            best, best_warp = score, warp.copy()
         if best <= 0 or gain < 0.03 * (1 - best) + 1e-4:
             break
-        # The last term is regressed on the others, which gives the step times the contrast.
-        *step, contrast = np.linalg.solve(products[:7, :7] + 1e-3 * np.eye(7), products[:7, 7])
-        change = np.reshape([*step, 0, 0, 0], (3, 3)) / max(contrast, 1e-3)
-        warp = warp @ np.linalg.inv(np.eye(3) + change)
+        # Elimination regresses the last term on the others, which gives the step times a contrast.
+        for i in range(7):
+            products[i, i] += 1e-3
+            for j in range(7):
+                factor = (products[j, i] - (i == j)) / products[i, i]
+                for k in range(8):
+                    products[j, k] -= factor * products[i, k]
+        step, contrast = products[:, 7], max(products[6, 7], 1e-3)
+        for row in warp[:2]:  # The inverse of the step, to the first order.
+            across, down = row[0] / contrast, row[1] / contrast
+            for k in range(3):
+                row[k] -= across * step[k] + down * step[3 + k]
     return best_warp, best
 
 
@@ -42,27 +65,17 @@ def zoom_of(warp: np.ndarray) -> float:
 
 def distortion(warp: np.ndarray, stretch: float) -> float:
     """By what share a map changes shapes, either as it is or beyond a known widening."""
-
-    def anisotropy(linear: np.ndarray) -> float:
-        most, least = np.linalg.svd(linear, compute_uv=False)
-        return float(most / max(least, 1e-9) - 1)
-
-    return min(anisotropy(warp[:2, :2]), anisotropy(warp[:2, :2] / [[stretch], [1]]))
-
-
-def _details(picture: np.ndarray, sigma: float) -> np.ndarray:
-    """A band of frequencies, with its peaks damped so that no one edge decides the alignment."""
-    band = blurred(picture, sigma)
-    band -= blurred(band, 2 * sigma)
-    size = np.abs(band)
-    return band / (size + np.float32(2 * size.sum() / size.size + 1e-6))
+    (a, b), (c, d) = warp[:2, :2].tolist()
+    # The sum and the difference of the singular values, in either order.
+    parts = [(hypot(a / s + d, b / s - c), hypot(a / s - d, b / s + c)) for s in (1, stretch)]
+    return min(2 * min(p, q) / (abs(p - q) + 1e-9) for p, q in parts)
 
 
 @kernel(fastmath=True)
 def _products(
     fixed: np.ndarray, moving: np.ndarray, warp: np.ndarray, stride: int, start: int
-) -> np.ndarray:
-    """The inner products of eight terms over the overlap, from the term ``start`` on.
+) -> tuple[np.ndarray, float]:
+    """The inner products of eight terms over the overlap, from ``start`` on, and the correlation.
 
     The terms are the change of ``fixed`` with each parameter of the map, ``fixed`` and ``moving``.
     """
@@ -88,8 +101,4 @@ def _products(
                 for sample in range(count):
                     total += terms[i, sample] * terms[j, sample]
                 products[i, j] = products[j, i] = total
-    return products
-
-
-def _correlation(products: np.ndarray) -> float:
-    return products[6, 7] / (products[6, 6] * products[7, 7] + 1e-12) ** 0.5
+    return products, products[6, 7] / (products[6, 6] * products[7, 7] + 1e-12) ** 0.5

@@ -9,15 +9,15 @@ _KEPT_MARGIN = 0.15  # An object's outline is part of it, so some of the ground 
 _TOLERANCE, _NOISE = 0.4, 5
 
 
-def inner_box(pixels: np.ndarray) -> np.ndarray:
+def inner_box(pixels: np.ndarray, is_plain: bool) -> np.ndarray:
     """The top, bottom, left and right of the part of some RGB pixels that holds the picture."""
     box, planes = np.array([0, len(pixels), 0, pixels.shape[1]]), pixels.transpose(2, 0, 1)
     planes = np.ascontiguousarray(planes, np.int16)
     for widths_of in _frame, _corners, _margin:
         part = planes[:, box[0] : box[1], box[2] : box[3]]
         tolerance = _TOLERANCE * float(part[1, ::3, ::3].std()) + _NOISE
-        if widths_of is _margin and tolerance < 2 * _NOISE:
-            break  # In so flat a picture, the ground is the subject.
+        if widths_of is _margin and (tolerance < 2 * _NOISE or not is_plain):
+            break  # The ground is the subject if it has detail, or if nothing stands out from it.
         # How far each pixel is from the corner's colour, in units of the tolerance.
         differences = np.abs(part - part[:, :1, :1]).sum(axis=0, dtype=np.int16)
         unlike = differences / np.float32(3 * tolerance)

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy.ndimage import maximum_filter
 
 from .._utils import row_blocks
-from ._alignment import align
+from ._alignment import align, bands
 from ._filters import blurred
 from ._survey import WHOLE, Survey, to_unit
 from ._versions import Match
@@ -118,7 +118,7 @@ def _refined(copy: np.ndarray, kept: np.ndarray, box: np.ndarray) -> np.ndarray:
     sizes = np.ceil([size, size / (box[1] - box[0])]).astype(int).tolist()
     part, whole = (np.asarray(g.resize(s), np.float32) for g, s in zip(greys, sizes, strict=True))
     guess = np.linalg.solve(to_unit(whole.shape), to_unit(part.shape, box))
-    warp, _ = align(part, whole, guess[None], 1 + max(part.shape) // 400, -1.0)
+    warp, _ = align(*bands(part, whole, guess), guess[None], 1 + max(part.shape) // 400, -1.0)
     return _box(to_unit(whole.shape) @ warp @ np.linalg.inv(to_unit(part.shape))).clip(0, 1)
 
 
@@ -138,13 +138,13 @@ def _agree(copy: np.ndarray, kept: np.ndarray, box: np.ndarray) -> bool:
 def _planes_agree(copy: Image.Image, kept: Image.Image, *, are_colours: bool) -> bool:
     padding = [(0, 0), (0, -copy.height % _CELL), (0, -copy.width % _CELL)]
     planes, parts = np.pad(np.array([copy, kept]), padding, "symmetric"), []
+    if abs(planes[0].mean() - planes[1].mean()) > _PLAIN_ERROR / 2:  # Their errors average out.
+        return False
     for band in row_blocks(planes.shape[1] // _CELL, 1, max_rows=_BAND_CELLS // copy.width + 1):
         start = max(band.start - 2, 0)  # Bands bound the memory, and overlap to hide their edges.
         cells = _cell_errors(*planes[:, _CELL * start : _CELL * (band.stop + 2)])
         parts.append(cells[:, band.start - start : band.stop - start])
     errors, contrasts = np.hstack(parts)
-    if abs(planes[0].mean() - planes[1].mean()) > _PLAIN_ERROR / 2:  # Their errors average out.
-        return False
     allowed = _PLAIN_ERROR + _EDGE_ERROR * np.sqrt(contrasts)
     if not are_colours:
         usual = np.quantile(errors[contrasts >= contrasts.max() / 4], 0.9)

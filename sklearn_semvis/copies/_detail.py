@@ -20,11 +20,11 @@ _INVISIBLE = 3  # A squared error, in levels.
 
 def detail_ratio(survey: Survey, pair: Match) -> float:
     """What only the first image shows, over what only the second does, at the sizes of both."""
-    (first, second), (again, other) = _own_detail(survey, pair.reversed), _own_detail(survey, pair)
-    return (first + other + _INVISIBLE) / (second + again + _INVISIBLE)
+    first, second = _own_detail(survey, pair.reversed) + _own_detail(survey, pair)[::-1]
+    return (first + _INVISIBLE) / (second + _INVISIBLE)
 
 
-def _own_detail(survey: Survey, pair: Match) -> tuple[float, float]:
+def _own_detail(survey: Survey, pair: Match) -> np.ndarray:
     """What the second image has that the first lacks, and the reverse, on the second's blocks."""
     fixed = Image.fromarray(survey.full(pair.second)).convert("L")
     laid = Image.fromarray(oriented(survey, pair)).convert("L")
@@ -32,7 +32,7 @@ def _own_detail(survey: Survey, pair: Match) -> tuple[float, float]:
     changes = np.abs(one - other).sum(axis=1)
     changed = np.flatnonzero(changes >= changes.mean())
     one, other = (blocks[changed[:: -(-len(changed) // _N_BLOCKS)]] for blocks in (one, other))
-    return _unexplained(one, other), _unexplained(other, one)
+    return np.array([_unexplained(one, other), _unexplained(other, one)])
 
 
 def _blocks(grey: Image.Image) -> np.ndarray:

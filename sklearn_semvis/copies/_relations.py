@@ -6,7 +6,7 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
-from .._utils import parallel_map, row_blocks
+from .._utils import map_in_batches
 from ..images import image_name
 from ._candidates import components, graph_of, nearest_pairs, propose
 from ._copies import might_be_copies
@@ -35,20 +35,15 @@ class Matches:
         self.alike = survey.distinct[nearest_pairs(sketches, _SKETCH_LIMITS, survey.n_jobs)]
         asked = np.r_[self.alike, self.candidates]
         within = np.ones(len(asked), bool) if codes is None else np.equal(*codes[asked].T)
-        self.pairs = self._matching(np.flatnonzero(within))
+        self.pairs = self._matching(np.flatnonzero(within).tolist())
         # Other classes may show that a match within a class is only a template.
         is_involved = np.isin(asked, _ends(self.pairs)).any(axis=1)
-        self.pairs += self._matching(np.flatnonzero(is_involved & ~within))
+        self.pairs += self._matching(np.flatnonzero(is_involved & ~within).tolist())
 
-    def _matching(self, indices: np.ndarray) -> list[Match]:
-        title = "Comparing look-alikes" if self.survey.verbose and len(indices) else None
-        found = parallel_map(
-            lambda block: list(map(self._match, indices[block])),
-            row_blocks(len(indices), 1, max_rows=16),
-            n_jobs=self.survey.n_jobs,
-            progress=title,
-        )
-        return [pair for block in found for pair in block if pair]
+    def _matching(self, indices: list[int]) -> list[Match]:
+        title = "Comparing look-alikes" if self.survey.verbose and indices else None
+        found = map_in_batches(self._match, indices, n_jobs=self.survey.image_jobs, progress=title)
+        return [pair for pair in found if pair]
 
     def _match(self, index: int) -> Match | None:
         if (later := index - len(self.alike)) >= 0:
@@ -110,11 +105,12 @@ class Relations:
     def near_duplicates(self) -> np.ndarray:
         """A number for each image, which all that must stay in its split share."""
         survey, everything = self._survey, np.arange(len(self.keepers))
-        is_photo = ~survey.records["is_plain"]
+        photos = survey.distinct[~survey.records["is_plain"][survey.distinct]]
         with TemporaryFile() as file:
-            scenes = Scenes(survey, survey.distinct[is_photo[survey.distinct]], file)
+            scenes = Scenes(survey, photos, file)
             pairs = np.unique(np.r_[scenes.candidates, self._candidates], axis=0)
-            of_fixed_cameras = self._templates[is_photo[self._templates].all(axis=1)]
+            # A template may be a fixed camera's view, or only one watermark on faint pictures.
+            of_fixed_cameras = self._templates[scenes.match(self._templates, in_place=True)]
             shots = np.r_[pairs[scenes.match(pairs)], of_fixed_cameras]
             # A scene that most of the set shares is the set's subject, and no reason for a group.
             numbers = components(shots, len(everything))

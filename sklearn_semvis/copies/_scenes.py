@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 from PIL import Image
 
-from .._utils import parallel_map, row_blocks, unit_rows
+from .._utils import kernel, parallel_map, row_blocks
 from ..images import read_image
 from ._candidates import nearest_pairs
 from ._regions import N_TERMS, find_regions
@@ -21,19 +21,20 @@ _READ_SIDE = 288
 _BLOBS_BY_REDUCTION = {1: 250, 3: 50}
 _BLOB = np.dtype([("place", np.float16, 3), ("descriptor", np.int8, N_TERMS)])  # x, y and size.
 _N_CANDIDATES = 16
+_SAME = 127**2  # The product of a descriptor with itself, but for rounding.
 _MAX_RATIO = 0.9  # Of a blob's distance to its match and to the runner-up (Lowe, 2004).
 _TOLERANCE = 0.018  # Of a side.
 # A match counts by how far its ratio is below 1, and the spread is 1 if they fill the picture.
 _MIN_SUPPORT, _MIN_SPREAD = 10, 0.2
-# Colours are compared on a grid. Aligned cells may differ by this share of what any two do.
-_GRID, _MAX_COLOUR_ERROR = 12, 2 / 3
+# Colours are compared on a grid, and may differ more if the camera moves than if it is fixed.
+_GRID, _COLOUR_ERRORS = 12, (2 / 3, 1 / 3)
 
 
 class Scenes:
     """The blobs (keypoints) of some images. They are kept in ``file``, at 16 KB a photo."""
 
     def __init__(self, survey: Survey, rows: np.ndarray, file: IO[bytes]) -> None:
-        self._file, self._n_jobs, self._verbose = file, survey.n_jobs, survey.verbose
+        self._file, self._n_jobs = file, survey.n_jobs
         self._spans: dict[int, tuple[int, int]] = {}
         self._colours = np.zeros((len(survey.images), _GRID, _GRID, 3), np.uint8)
         histograms: list[np.ndarray] = []
@@ -47,8 +48,8 @@ class Scenes:
         parallel_map(
             lambda row: (row, *_describe(read_image(survey.images[row], max_side=_READ_SIDE))),
             rows.tolist(),
-            n_jobs=self._n_jobs,
-            progress="Reading the backgrounds" if self._verbose else None,
+            n_jobs=survey.image_jobs,
+            progress="Reading the backgrounds" if survey.verbose else None,
             consume=store,
         )
         # The shots of one occasion have the same colours.
@@ -95,35 +96,54 @@ def _show_one_scene(
 ) -> bool:
     if min(len(first), len(second)) < _MIN_SUPPORT:
         return False
-    ours, theirs = (unit_rows(blobs["descriptor"].astype(np.float32)) for blobs in (first, second))
-    cosines = ours @ theirs.T
-    rows, nearest, highest = np.arange(len(first)), cosines.argmax(axis=1), cosines.max(axis=0)
-    best, cosines[rows, nearest] = cosines[rows, nearest], -1
-    ratios = np.sqrt(np.maximum(1 - best, 0) / (1 + 1e-4 - cosines.max(axis=1)))
-    is_clear = (best >= highest[nearest]) & (ratios < _MAX_RATIO)
+    nearest, support = _mutual_matches(first["descriptor"], second["descriptor"])
+    if support.sum() < _MIN_SUPPORT:
+        return False
     places = np.array([first["place"], second["place"][nearest]], float)
     if not in_place:
-        is_clear &= np.abs(places[0] - places[1])[:, :2].max(axis=1) > _TOLERANCE / 4
-    while np.sum(1 - ratios[is_clear]) >= _MIN_SUPPORT:
-        inliers = rows[is_clear][_inliers(*places[:, is_clear])]
-        if np.sum(1 - ratios[inliers]) < _MIN_SUPPORT:
+        support *= np.abs(places[0] - places[1])[:, :2].max(axis=1) > _TOLERANCE / 4
+    while support.sum() >= _MIN_SUPPORT:
+        inliers = np.flatnonzero(support)[_inliers(*places[:, support > 0])]
+        if support[inliers].sum() < _MIN_SUPPORT:
             break
         areas = [np.linalg.det(np.cov(side[inliers, :2].T)) for side in places]
-        if 12**2 * max(areas) > _MIN_SPREAD**2 and _colours_agree(colours, places[:, inliers, :2]):
+        is_wide = 12**2 * max(areas) > _MIN_SPREAD**2
+        if is_wide and _colour_error(colours, places[:, inliers, :2]) <= _COLOUR_ERRORS[in_place]:
             return True
-        is_clear[inliers] = False  # That was one object, and the background may move otherwise.
+        support[inliers] = 0  # That was one object, and the background may move otherwise.
     return False
 
 
-def _colours_agree(colours: np.ndarray, places: np.ndarray) -> bool:
-    """Whether the affine map between these places makes two grids of colours clearly more alike."""
+@kernel(fastmath=True)
+def _mutual_matches(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest of their descriptors to each of ours, and how much the match counts."""
+    products = np.dot(ours.astype(np.float32), theirs.astype(np.float32).T)
+    highest, nearest = products[0].copy(), np.zeros(len(ours), np.intp)
+    for row in products:
+        for j in range(len(row)):
+            highest[j] = max(highest[j], row[j])
+    support = np.zeros(len(ours))
+    for i, row in enumerate(products):
+        best = runner_up = np.float32(-_SAME)
+        for j in range(len(row)):
+            if row[j] > runner_up:
+                nearest[i] = j if row[j] > best else nearest[i]
+                best, runner_up = max(best, row[j]), min(best, row[j])
+        ratio = np.sqrt(max(_SAME - float(best), 1.0) / max(_SAME - float(runner_up), 1.0))
+        support[i] = (1 - ratio) * (ratio < _MAX_RATIO and best >= highest[nearest[i]])
+    return nearest, support
+
+
+def _colour_error(colours: np.ndarray, places: np.ndarray) -> float:
+    """How the cells that the map between these places aligns differ, relative to any two cells."""
     warp = np.linalg.lstsq(np.c_[places[0], np.ones(places.shape[1])], places[1])[0]
     y, x = (np.indices((_GRID, _GRID)).reshape(2, -1) + 0.5) / _GRID
     cells = np.floor(np.c_[x, y, np.ones(len(x))] @ warp * _GRID).astype(int)
     inside = ((cells >= 0) & (cells < _GRID)).all(axis=1)
+    colours = colours / (colours.mean(axis=(1, 2, 3), keepdims=True) + 1)  # Exposures may differ.
     ours, theirs = colours[0].reshape(-1, 3)[inside], colours[1][*cells[inside].T[::-1]]
-    errors = np.abs(ours[:, None].astype(int) - theirs).sum(axis=2)
-    return inside.any() and np.median(errors.diagonal()) <= _MAX_COLOUR_ERROR * np.median(errors)
+    errors = np.abs(ours[:, None] - theirs).sum(axis=2)
+    return np.median(errors.diagonal()) / (np.median(errors) + 1e-6) if inside.any() else np.inf
 
 
 def _inliers(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._utils import MEMORY, MemoryCache, parallel_map, row_blocks
+from .._utils import MEMORY, MemoryCache, map_in_batches
 from ..images import ImageLike, UnreadableImageError, known_key, read_image, read_once, source_image
 from ._borders import MIN_SIDE, inner_box
 from ._regions import MAX_REGIONS, N_TERMS, describe_regions
@@ -54,23 +54,24 @@ class Survey:
 
     def __init__(self, images: Any, *, strict: bool, n_jobs: int | None, verbose: bool) -> None:
         self.images, self.n_jobs, self.verbose = images, n_jobs, verbose
+        # The work on a tiny image is mostly Python's, where threads only hold each other up.
+        self.image_jobs = 1 if _are_tiny(images) else n_jobs
         self.records = np.zeros(len(images), _RECORD)
         self.unreadable: dict[int, str] = {}
         self._pictures = MemoryCache(_PICTURE_BYTES)
         # Cross-validation surveys the same images for every fit.
         memory = MEMORY if self.records.nbytes < MEMORY.max_bytes / 2 else MemoryCache(0)
 
-        def add(block: slice) -> None:
-            for row in range(block.start, block.stop):
-                try:
-                    self.records[row] = _recorded(images[row], memory)
-                except UnreadableImageError as error:
-                    if strict:
-                        raise
-                    self.unreadable[row] = str(error)
+        def add(row: int) -> None:
+            try:
+                self.records[row] = _recorded(images[row], memory)
+            except UnreadableImageError as error:
+                if strict:
+                    raise
+                self.unreadable[row] = str(error)
 
         title = "Reading the images" if verbose else None
-        parallel_map(add, row_blocks(len(images), 1, max_rows=16), n_jobs=n_jobs, progress=title)
+        map_in_batches(add, range(len(images)), n_jobs=self.image_jobs, progress=title)
         _, firsts, kinds = np.unique(self.records["key"], return_index=True, return_inverse=True)
         self.twins = firsts[kinds]
         self.twins[list(self.unreadable)] = list(self.unreadable)
@@ -127,6 +128,14 @@ def _read_small(image: ImageLike) -> np.ndarray:
     return pixels
 
 
+def _are_tiny(images: Any) -> bool:
+    """Whether a sample of many images is all smaller than the size at which they are read."""
+    sample = (images[row] for row in range(0, len(images), len(images) // 8 + 1))
+    with suppress(UnreadableImageError):
+        return len(images) > 200 and all(max(_read_small(i).shape) < _READ_SIDE for i in sample)
+    return False
+
+
 def _recorded(image: ImageLike, memory: MemoryCache) -> np.ndarray:
     if (record := memory.find((Survey, known_key(image)))) is None:
         key, held = read_once(image)
@@ -149,7 +158,7 @@ def _record(key: bytes, pixels: np.ndarray) -> np.ndarray:
     square = np.asarray(luma.resize((_SKETCH_SIDE, _SKETCH_SIDE)), np.float32)
     record["sketch"] = np.sum((square - square.mean()).reshape(_SIGNS.shape) * _SIGNS, axis=0)
 
-    top, bottom, left, right = inner_box(pixels)
+    top, bottom, left, right = inner_box(pixels, bool(record["is_plain"]))
     record["box"] = np.divide([[left, top], [right, bottom]], picture.size)
     width = round(np.sqrt(_THUMBNAIL_AREA * (right - left) / (bottom - top)))
     record["shape"] = height, width = _THUMBNAIL_AREA // width, width

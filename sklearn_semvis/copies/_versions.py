@@ -4,20 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._alignment import align, distortion, zoom_of
+from ._alignment import align, bands, distortion, zoom_of
 from ._filters import blurred, warped
 from ._survey import Survey, to_unit
 
-_TURNS = np.array([[[np.cos(a), -np.sin(a)], [np.sin(a), np.cos(a)]] for a in (0, 0.09, -0.09)])
 # What thumbnails must reach, before and after alignment, for their images to be read again.
-_MIN_FIRST_CORRELATION, _MIN_CORRELATION, _MAX_DISTORTION = 0.25, 0.5, 0.1
+_MIN_FIRST_CORRELATION, _MIN_CORRELATION, _MAX_DISTORTION = 0.25, 0.35, 0.1
+# In this share of their detail, the local correlation must be within so many levels of perfect.
+_MIN_AGREEING, _THUMBNAIL_ERROR = 0.25, 4
 # The shares of the larger and of the smaller picture that the two must have in common.
 _MIN_OVERLAPS = 0.35, 0.75
 _SIGMAS = 0.8, 1.3, 2.4  # Detail is what lies between the first blur and the last.
 _MAX_UNEXPLAINED, _MAX_MISMATCH = 0.8, 1.5  # Edited versions agree fairly well everywhere.
-# Marked ones agree very well in their best part: the mismatch allowed, by that part's share.
-_MAX_MARKED_MISMATCHES = {0.5: 0.08, 0.4: 0.065}
+_BEST_PART, _MAX_MARKED_MISMATCH = 0.4, 0.07  # Marked ones agree very well in their best part.
 _ENOUGH_DETAIL = 200  # Pixels. With fewer, different pictures often agree by chance.
+_FOR_DRAWINGS = 4  # Times as many, since a stroke that is moved about soon fits another.
 _MIN_DETAILED = 0.02  # Of the pixels. A word on a wide ground is only a speck at this size.
 _PULL = 0.03  # The share of a side by which a mark may pull an alignment out of place.
 _GRID = 18, 18
@@ -56,10 +57,14 @@ def match(survey: Survey, rows: list[int], regions: np.ndarray) -> Match | None:
     # A mark may mislead the regions, but leaves the picture in place, or adds a band at one end.
     ends = (1, 0), (stretch, 0), (stretch, 1 - stretch)
     in_place = np.array([[[1, 0, 0], [0, *end], [0, 0, 1]] for end in ends])
-    guesses = _guesses(*records["regions"][[[0], [1]], regions.T].astype(float))
-    guesses = np.r_[guesses, np.linalg.solve(frames[1], in_place @ frames[0])]
-    warp, correlation = align(first, second, guesses, 2, _MIN_FIRST_CORRELATION)
+    ours, theirs = maps = np.full((2, len(regions), 3, 3), np.eye(3))
+    maps[:, :, :2] = records["regions"][[[0], [1]], regions.T]
+    guesses = np.r_[theirs @ np.linalg.inv(ours), np.linalg.solve(frames[1], in_place @ frames[0])]
+    fixed, moving = bands(first, second, guesses[0])
+    warp, correlation = align(fixed, moving, guesses, 2, _MIN_FIRST_CORRELATION)
     if correlation < _MIN_CORRELATION or distortion(warp, stretch) > _MAX_DISTORTION:
+        return None
+    if _agreeing_share(fixed, moving, warp, min(first.std(), second.std())) < _MIN_AGREEING:
         return None
 
     warp, pictures = frames[1] @ warp @ np.linalg.inv(frames[0]), list(map(survey.inner, rows))
@@ -69,11 +74,13 @@ def match(survey: Survey, rows: list[int], regions: np.ndarray) -> Match | None:
         rows, pictures, frames = rows[::-1], pictures[::-1], frames[::-1]
         warp, in_place, stretch = np.linalg.inv(warp), np.linalg.inv(in_place), 1 / stretch
     stride = 1 + (pictures[0][0].size > 64**2)
-    best, _ = align(pictures[0].sum(axis=0), pictures[1].sum(axis=0), warp[None], stride, -1.0)
+    fixed, moving = bands(pictures[0].sum(axis=0), pictures[1].sum(axis=0), warp)
+    best, _ = align(fixed, moving, warp[None], stride, -1.0)
     in_place = np.linalg.solve(frames[1], in_place @ frames[0])
     pulls = np.abs(frames[1] @ (in_place - best) @ np.linalg.inv(frames[0])).max(axis=(1, 2))
+    caution = _FOR_DRAWINGS if records["is_plain"].all() and pulls.min() >= _PULL else 1
     for warp in best, *in_place[pulls < _PULL][:1]:
-        errors = _errors(pictures[0], pictures[1], warp, distortion(warp, stretch))
+        errors = _errors(pictures[0], pictures[1], warp, distortion(warp, stretch), caution)
         if errors is not None:
             break
     else:
@@ -84,16 +91,19 @@ def match(survey: Survey, rows: list[int], regions: np.ndarray) -> Match | None:
     return Match(rows[0], rows[1], warp, np.array(cells, np.float16))
 
 
-def _guesses(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The affine maps that take each region to its partner, as it is and slightly turned."""
-    linear = targets[:, None, :, :2] @ _TURNS @ np.linalg.inv(sources[:, None, :, :2])
-    shifts = targets[:, None, :, 2:] - linear @ sources[:, None, :, 2:]
-    maps = np.concatenate([linear, shifts], axis=-1).reshape(-1, 2, 3)
-    return np.hstack([maps, np.tile([0, 0, 1], (len(maps), 1, 1))])
+def _agreeing_share(
+    fixed: np.ndarray, moving: np.ndarray, warp: np.ndarray, contrast: float
+) -> float:
+    """How much of the detail correlates well locally. In faint pictures, noise lowers that."""
+    laid, mask = warped(moving, warp, *fixed.shape)
+    both, ours, theirs = (blurred(p, 3.0) for p in (fixed * laid, mask * fixed**2, laid**2))
+    agrees = (1 - both / np.sqrt(ours * theirs + 1e-9)) * contrast < _THUMBNAIL_ERROR
+    shared = np.minimum(ours, theirs) * mask
+    return float(shared[agrees].sum() / (shared.sum() + 1e-9))
 
 
 def _errors(
-    coarse: np.ndarray, fine: np.ndarray, warp: np.ndarray, distorted: float
+    coarse: np.ndarray, fine: np.ndarray, warp: np.ndarray, distorted: float, caution: int
 ) -> np.ndarray | None:
     """The share of the detail that differs around each pixel, or None if too much of it does."""
     zoom, shape = zoom_of(warp), coarse.shape[1:]
@@ -126,12 +136,10 @@ def _errors(
     shared = np.minimum(local_mean(ours**2, 32), local_mean(theirs**2, 32))[inside] + 1e-6
     changes = local_mean((ours - theirs) ** 2, 32)[inside] / (shared + shared.mean() / 2)
     has_detail = shared / (shared + shared.mean() / 8)
-    for share, limit in _MAX_MARKED_MISMATCHES.items():
-        part = changes <= np.quantile(changes, share, weights=has_detail, method="inverted_cdf")
-        energy, unexplained = _compare(one[..., part], other[..., part])
-        if _mismatch(unexplained.sum() / energy.sum() + 0.001, energy, distorted, 2) < limit:
-            return errors
-    return None
+    part = changes <= np.quantile(changes, _BEST_PART, weights=has_detail, method="inverted_cdf")
+    energy, unexplained = _compare(one[..., part], other[..., part])
+    mismatch = _mismatch(unexplained.sum() / energy.sum() + 0.001, energy, distorted, caution)
+    return errors if mismatch < _MAX_MARKED_MISMATCH else None
 
 
 def _mismatch(share: float, energy: np.ndarray, distorted: float, caution: int = 1) -> float:
@@ -141,7 +149,7 @@ def _mismatch(share: float, energy: np.ndarray, distorted: float, caution: int =
     Compression takes a larger share of faint detail, and only look-alikes need distorting.
     """
     contrast, n_detailed = np.sqrt(energy.mean()), energy.sum() ** 2 / np.sum(energy**2)
-    chance = max(1, caution * _ENOUGH_DETAIL / n_detailed) ** caution
+    chance = max(1, caution * _ENOUGH_DETAIL / n_detailed)
     return float(share * (contrast + 1) ** 1.5 * (distorted + 0.01) ** 0.5 * chance)
 
 

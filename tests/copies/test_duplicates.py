@@ -67,6 +67,13 @@ def test_one_bold_caption_joins_no_different_photos_and_hides_no_version():
     assert sv.near_duplicate_groups([*photos, *map(captioned, photos)]).tolist() == [0, 1, 2, 3] * 2
 
 
+def test_marks_that_outshine_faint_tiles_hide_few_versions(data):
+    tiles = sv.datasets.load_image_folder(data.domains() / "satellite").images[:300:5]
+    marked, sources = planted(tiles, 20, 0, [lookalikes.bar, lookalikes.caption, lookalikes.logo])
+    groups = sv.near_duplicate_groups([*tiles, *marked])
+    assert len(set(groups[:60])) == 60 and np.sum(groups[sources] == groups[60:]) >= 55
+
+
 @pytest.mark.parametrize("maker", TEMPLATES)
 def test_pictures_on_one_template_are_no_copies(maker):
     images = lookalikes.lookalikes(maker, 9, 2, seed=7, width=400)
