@@ -50,9 +50,11 @@ class Parts:
             whitenings.append([*steps, step("unit")])
         return whitenings
 
-    def without(self, directions: np.ndarray, n_classes: float) -> Whitenings:
+    def without(
+        self, directions: np.ndarray, n_classes: float, train: np.ndarray | slice = slice(None)
+    ) -> Whitenings:
         """Centre each part, and project these directions out of one that has many more."""
-        whitenings, means = [], self.means(slice(None), n_classes)
+        whitenings, means = [], self.means(train, n_classes)
         for rows, mean in zip(split(directions, self.sizes), means, strict=True):
             steps = [step("add", values=-mean)]
             if 0 < 10 * len(rows) < len(mean):

@@ -18,8 +18,12 @@ from .._base import BaseDistance
 from .._calibration import (
     MIN_IMAGES_TO_CENTRE,
     MIN_UNLABELLED,
+    Calibration,
+    Embed,
     LabelledPairs,
     PoolReference,
+    from_unlabelled,
+    has_enough_unlabelled,
     held_out_pairs,
 )
 from .._leaks import training_sample, without_copies_or_outliers
@@ -154,11 +158,12 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
             raise ValueError("SemanticDistance needs a background: a BackgroundPool or its path.")
         return super()._check_target(y, n_images)
 
-    def _fit(self, X: np.ndarray, y: Target | None) -> LabelledPairs | None:
+    def _fit(self, X: np.ndarray, y: Target | None) -> LabelledPairs | Calibration | None:
         check_number(self.shrinkage, "shrinkage", 1e-6, also=[None])
         check_number(self.pool_weight, "pool_weight", 0.0, 1.0, also=["auto"])
         if not isinstance(self.projection, PoolProjection | None):
             raise ValueError(f"projection must be a PoolProjection; got {self.projection!r}.")
+        is_unlabelled = has_enough_unlabelled(X, y)
         X, labels = training_sample(X, y)
         if labels is not None:
             X, labels = without_copies_or_outliers(X, labels, self.n_jobs)
@@ -197,7 +202,16 @@ class SemanticDistance(BackgroundMixin, ClassNamePrefixFeaturesOutMixin, BaseDis
             pairs = pairs.weighted([1 - weight, weight])._replace(reference=reference)
         self._steps = [*projection._rooting, *to_parts, *steps]
         self._n_features_out = run(steps, parts.rows[:1]).shape[1]
+        if is_unlabelled:
+            final = PlainDistance(steps, COSINE).embed
+            fitted_on = partial(self._centred_on, parts, directions)
+            return from_unlabelled(parts.rows, final, self.false_positive_rate, fitted_on)
         return None if adapts and not rounds else pairs
+
+    def _centred_on(self, parts: Parts, directions: np.ndarray, train: np.ndarray) -> Embed:
+        """The unlabelled model, with its origin taken from the rows ``train`` alone."""
+        whitenings = parts.without(directions, len(parts.rows) / IMAGES_PER_CLASS, train)
+        return PlainDistance([parts.mixed(whitenings, self.pool_weight_)], COSINE).embed
 
     def _are_of_the_pool(self, X: np.ndarray) -> bool:
         """Whether the images show the pool's own categories, going by the features it stores."""
