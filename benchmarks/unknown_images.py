@@ -30,7 +30,7 @@ def named(X, y, X_new, y_new):
 def draws(name, n_classes, shots, seeds=None):
     _, X, y = described(name)
     n_classes = n_classes or max(4, len(set(y)) // 2)
-    for seed in seeds or range(200, 230 if n_classes <= 10 else 210):
+    for seed in seeds or range(300, 330 if n_classes <= 10 else 310):
         if shots is None:
             yield from uneven_classes(name, seed, as_rows=True, with_known=True)
         elif (known := some_classes(y, n_classes, seed)) is not None:

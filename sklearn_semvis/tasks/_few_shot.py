@@ -259,9 +259,8 @@ class FewShotClassifier(ClassifierMixin, JobMixin, BaseEstimator):
         labels, is_labelled = self._checked_classes(y)
         classes, codes = np.unique(labels, return_inverse=True)
         labelled = _safe_indexing(X, rows := np.flatnonzero(is_labelled))
-        examples = _ClassMeans(
-            fit_model(model, labelled, ClassLabels(codes)).model, labelled, codes
-        )
+        fitted = fit_model(model, labelled, ClassLabels(codes)).model
+        examples = _ClassMeans(fitted, labelled, codes)
         temperature, threshold = self._calibrated(model, examples, labelled, codes)
 
         reference: Any = None

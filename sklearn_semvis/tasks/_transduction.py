@@ -10,7 +10,7 @@ from ._spreading import Spreading
 
 # The prior of the temperature. It was chosen on birds, satellite tiles and scenes.
 _TEMPERATURE, _SPREAD = 1.5, 0.25
-_N_NEAREST = 10
+_N_NEAREST = 20
 
 
 class Transduction:
@@ -43,7 +43,7 @@ class Transduction:
     def threshold(self, rate: float) -> float:
         """For that distance. An image's second class shows how near it would be without its first.
 
-        That holds for images of known classes, so only the few nearest to each class are used.
+        That holds for images of known classes, so only the nearest to each class are used.
         """
         nearest = np.argsort(self._unlabelled, axis=0)[:_N_NEAREST]
         distances = self._unlabelled[np.unique(nearest)]

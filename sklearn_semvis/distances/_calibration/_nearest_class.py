@@ -9,6 +9,9 @@ from scipy.special import log_softmax
 # With one example of a class, known images are taken to lie at this share of the distance of the
 # nearer unknown ones. It is from scripts/fit_constants.py.
 KNOWN_SHARE = 0.6
+# With more examples, their own distances give that share, up to this one. Left-out classes are few,
+# and the images of each are alike, so the quantile is then taken at the second share of the rate.
+_MOST_KNOWN_SHARE, _RATE_SHARE = 0.85, 0.7
 
 
 def fit_temperature(
@@ -45,9 +48,12 @@ def nearest_class_threshold(
     class, so classes count equally, as in hierarchical conformal prediction (Dunn et al., 2023).
     """
     n_classes = len(np.unique(to_others[1]))
-    # A new class has one more class to resemble than a left-out one has.
-    unknown = _class_quantile(*to_others, rate * max(n_classes - 1, 1) / n_classes)
-    known = KNOWN_SHARE * unknown if to_own is None else _class_quantile(*to_own, 0.5)
+    if to_own is None:
+        unknown = _class_quantile(*to_others, rate * (n_classes - 1) / n_classes)
+        known = KNOWN_SHARE * unknown
+    else:
+        unknown = _class_quantile(*to_others, rate * _RATE_SHARE)
+        known = min(_class_quantile(*to_own, 0.5), _MOST_KNOWN_SHARE * unknown)
     # This is the chance that a new class is one of the closest pair, which no left-out class shows.
     # As far as it exceeds the rate, the threshold retreats to the known images.
     unseen, with_four_classes = 2 / (n_classes + 1), 2 / 5
