@@ -7,7 +7,8 @@ best of three values of C and of its three scores.
 
 Two mistakes that many images share have five draws each. A fifth of all labels move to the next
 class; or a class is cut to six images, and gets four of the largest class. The audit's constants
-were chosen on birds, satellite and scenes.
+were chosen on birds, satellite, scenes and grocery, and by the false alarms on Tiny ImageNet and
+Fashion-MNIST.
 """
 
 from itertools import product

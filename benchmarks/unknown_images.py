@@ -2,7 +2,8 @@
 
 A cell is the mean over sets and draws of the unknown ones, then the worst set's mean in brackets,
 and the mean of the known ones. One look-alike among a few unknown classes moves a draw's figure by
-tens of points, so there are 30 draws, or ten with over ten classes.
+tens of points, so there are 30 draws, or ten with over ten classes. The rule was chosen on other
+draws of all twelve sets.
 """
 
 import numpy as np
