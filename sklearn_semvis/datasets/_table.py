@@ -7,7 +7,6 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -32,9 +31,8 @@ def load_image_table(
 
     The images are in a column such as ``path``, ``file`` or ``image``. Relative paths start from
     the table's folder, or else from the first of these that holds the files: the folder named like
-    the table, ``images`` beside the table, and the working directory. Absolute ones follow a folder
-    that has moved together with the table. A Parquet column may hold the files' bytes, or Hugging
-    Face's records. Rows with no label are left out, with a warning.
+    the table, ``images`` beside the table, and the working directory. A Parquet column may hold
+    the files' bytes, or Hugging Face's records. Rows with no label are left out, with a warning.
 
     Boxes are in columns such as ``xmin,ymin,xmax,ymax`` or ``x,y,width,height``, in pixels. If
     any file has several, the images are :class:`~sklearn_semvis.images.Crop` objects.
@@ -189,12 +187,6 @@ def _located(images: Sequence[object], table: Path, more: Sequence[Path]) -> Seq
         return images
 
     sample = paths[:: -(-len(paths) // SAMPLE_ROWS)]
-    if not more and (move := _find_move(sample, table)):
-        old, new = move
-        warnings.warn(f"The files that {table} lists in {old} are read from {new}.", stacklevel=3)
-        moved = {path: new + path.removeprefix(old) for path in paths if path.startswith(old)}
-        images = [moved.get(each, each) if isinstance(each, str) else each for each in images]
-        sample = [moved.get(path, path) for path in sample]
     folders = [table.parent, table.with_suffix(""), table.parent / "images", Path.cwd(), *more]
     counts = [sum(os.path.isfile(_absolute(path, folder)) for path in sample) for folder in folders]
     if not any(counts) and not more:
@@ -204,18 +196,3 @@ def _located(images: Sequence[object], table: Path, more: Sequence[Path]) -> Seq
         )
     folder = folders[counts.index(max(counts))]
     return [_absolute(each, folder) if each and isinstance(each, str) else each for each in images]
-
-
-def _find_move(paths: list[str], table: Path) -> tuple[str, str] | None:
-    """A folder's former and present place, if most of these files have moved with their table."""
-
-    def n_found(move: tuple[str, str]) -> int:
-        return sum(os.path.isfile(path.replace(*move, 1)) for path in paths)
-
-    typical = Path(sorted(paths)[len(paths) // 2])
-    if not typical.is_absolute() or 2 * sum(map(os.path.isfile, paths)) >= len(paths):
-        return None
-    # Of equal moves the first is taken, which keeps the most of each path.
-    olds, news = ([os.path.join(each, "") for each in file.parents] for file in (typical, table))
-    move = max(product(olds[::-1], news), key=n_found)
-    return move if 2 * n_found(move) > len(paths) else None

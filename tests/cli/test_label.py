@@ -1,5 +1,4 @@
 import csv
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,26 +161,3 @@ def test_a_skipped_file_does_not_stop_the_export(semvis, tmp_path):
     assert "cut.jpg" in semvis(*LABEL, "--labels", "few.csv").err
     semvis("export", "out.csv", "set")
     assert len([file for file in (tmp_path / "set").rglob("*") if file.is_file()]) == 18
-
-
-@pytest.mark.parametrize("table", ["out.csv", "photos/out.csv", "tables/out.csv"])
-def test_a_folder_may_move_together_with_its_table(semvis, tmp_path, monkeypatch, table):
-    (tmp_path / "old/tables").mkdir(parents=True)
-    for name in "photos", "few.csv":
-        (tmp_path / name).rename(tmp_path / "old" / name)
-    command = *LABEL[:3], table, *LABEL[4:]
-    monkeypatch.chdir(tmp_path / "old")
-    semvis(*command, "--labels", "few.csv")
-    before = Path(table).read_text()
-
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "deeper").mkdir()
-    monkeypatch.chdir(new := (tmp_path / "old").rename(tmp_path / "deeper/new"))
-    assert f"are read from {new}" in semvis("export", table, "set").err
-    assert (new / "set/red/red-0.png").read_bytes() == (new / "photos/red-0.png").read_bytes()
-    semvis(*command)
-    assert Path(table).read_text() == before.replace(str(tmp_path / "old"), str(new))
-
-    (new / "photos").rename(tmp_path / "elsewhere")  # The images alone are not followed.
-    if not table.startswith("photos"):
-        assert "are missing" in semvis("export", table, "again", status=1).err
