@@ -15,11 +15,15 @@ from ._versions import Match
 _SIDE, _N_BLOCKS = 8, 128
 _BASIS = np.kron(*[dct(np.eye(_SIDE, dtype=np.float32), norm="ortho")] * 2)
 _STEPS = np.unique(np.rint(np.geomspace(1, 256, 40, dtype=np.float32)))[:, None, None]
+_FEW_GREYS = 32
 _INVISIBLE = 3  # A squared error, in levels.
 
 
 def detail_ratio(survey: Survey, pair: Match) -> float:
     """What only the first image shows, over what only the second does, at the sizes of both."""
+    palette = Image.fromarray(survey.full(pair.first)).convert("RGB").getcolors(256)
+    if palette and (len(palette) <= _FEW_GREYS or any(np.ptp(colour) for _, colour in palette)):
+        return 0  # Its dithering would pass for detail.
     first, second = _own_detail(survey, pair.reversed) + _own_detail(survey, pair)[::-1]
     return (first + _INVISIBLE) / (second + _INVISIBLE)
 

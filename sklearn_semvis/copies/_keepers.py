@@ -20,6 +20,7 @@ from ._versions import Match
 _MAX_FAILURES = 2
 # How many times the detail of a larger image, and of one as large, outweighs that one's merit.
 _MARGINS = 1.2, 1.8
+_DECISIVE = 2  # Added noise can give a ratio up to this, so below it both images stay.
 
 
 def is_link(image: ImageLike) -> bool:
@@ -44,11 +45,11 @@ def as_copy(survey: Survey, pair: Match) -> Match | None:
         n_copy, n_kept = survey.full(found.first).size, survey.full(found.second).size
         if n_copy > n_kept or not is_copy(survey, found):
             continue
-        margin = _MARGINS[n_copy == n_kept]
-        if not (are_whole(found) and detail_ratio(survey, found) > margin):
+        ratio = detail_ratio(survey, found) if are_whole(found) else 0
+        if ratio <= _MARGINS[n_copy == n_kept]:
             return found
         # The other was enlarged or saved again from a poor version, and only seems the better.
-        is_spare = len(allowed) == 2 and is_copy(survey, found.reversed)
+        is_spare = ratio > _DECISIVE and len(allowed) == 2 and is_copy(survey, found.reversed)
         return found.reversed if is_spare else None
     return None
 

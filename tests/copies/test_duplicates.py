@@ -188,7 +188,6 @@ def enlarged(picture):
         lambda photo: as_file(ImageOps.mirror(poor(photo))),
         lambda photo: jpeg(poor(photo), 100),
         lambda photo: as_file(enlarged(poor(photo))),
-        lambda photo: jpeg(enlarged(photo), 35),
         lambda photo: as_file(photo, "GIF"),
     ],
 )
@@ -196,6 +195,21 @@ def test_the_original_is_kept_before_a_larger_file_with_less_detail(photos, spoi
     originals = [jpeg(photo, 90) for photo in photos[1:3]]
     spoiled = [spoil(Image.open(io.BytesIO(file))) for file in originals]
     assert kept_and_copy(spoiled + originals) == [[2, 0], [3, 1]]
+
+
+def test_where_neither_has_clearly_more_detail_both_stay(photos):
+    original = jpeg(photos[1], 90)
+    assert not kept_and_copy([jpeg(enlarged(Image.open(io.BytesIO(original))), 35), original])
+
+
+@pytest.mark.parametrize("scale", [1, 0.8])
+def test_dithering_and_noise_are_no_detail(photos, scale):
+    soft = enlarged(photos[2])
+    small = soft.resize((int(scale * soft.width), int(scale * soft.height)))
+    noise = np.random.default_rng(0).normal(0, 3, (small.height, small.width, 1))
+    noisy = Image.fromarray(np.clip(small + noise, 0, 255).astype("u1"))
+    for copy in as_file(small.convert("P"), "GIF"), jpeg(noisy, 95):
+        assert [1, 0] not in kept_and_copy([as_file(soft), copy])
 
 
 def test_a_poor_picture_with_more_colour_or_fine_print_replaces_nothing(photos):
