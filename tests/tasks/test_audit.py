@@ -81,6 +81,12 @@ def test_a_class_of_odds_and_ends_neither_loses_its_labels_nor_hides_a_stray():
     assert 100 in result.outliers and result.label_doubt[y == 0].max() < 0.1
 
 
+def test_a_large_tight_class_makes_no_outliers_of_the_others():
+    rng, y = np.random.default_rng(0), np.r_[np.zeros(300, int), np.arange(1, 9).repeat(15)]
+    noise = np.where(y == 0, 0.3, 2)[:, None] * rng.normal(size=(len(y), 99))
+    assert len(sv.audit(rng.normal(size=(9, 99))[y] + noise, y, model=COSINE).outliers) < 3
+
+
 def test_copies_leaks_and_bad_files(tmp_path):
     sample = sv.datasets.load_fashion_sample()
     kept = np.concatenate([np.flatnonzero(sample.target == n)[:10] for n in ("bag", "trouser")])

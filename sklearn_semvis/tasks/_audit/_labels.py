@@ -1,9 +1,10 @@
 """From the evidence to findings about single images: wrong labels, and images of no class."""
 
+from functools import partial
+
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import expit, log_softmax
-from scipy.stats import median_abs_deviation
+from scipy.special import expit, log_softmax, ndtri
 
 from ...distances import fit_temperature
 from ._evidence import Evidence
@@ -68,7 +69,12 @@ def outliers(evidence: Evidence) -> np.ndarray:
     rows = np.flatnonzero(evidence.judged)
     if not len(rows):
         return rows
-    fit = evidence.fit[rows]
-    usual, spread = np.median(fit), median_abs_deviation(fit, scale="normal")
+    fit, labels = evidence.fit[rows], evidence.classes[rows, 0]
+    # Each class counts equally, or all others would be measured by a large and tight one.
+    median = partial(
+        np.quantile, q=0.5, weights=1 / np.bincount(labels)[labels], method="inverted_cdf"
+    )
+    usual = median(fit)
+    spread = median(np.abs(fit - usual)) / ndtri(0.75)  # As a normal standard deviation.
     limit = min(usual - _OUTLIER_DEVIATIONS * spread, _OUTLIER_SHARE * usual)
     return rows[np.argsort(fit, kind="stable")[: np.count_nonzero(fit < limit)]]
