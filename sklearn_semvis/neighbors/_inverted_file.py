@@ -79,7 +79,8 @@ class InvertedFile:
         min_cells = MAX_CELLS if every_cell else int(4 * math.log10(1 - recall) ** 2 + 0.5)
         rule = count, 1.0 - recall, *self._errors, min_cells, max_cells
         # Unless they are large, the arrays are kept: fresh ones would take a tenth of the time.
-        make = _buffers if len(X) * room <= 2**17 else _buffers.__wrapped__
+        is_small = len(X) * room <= 2**17 and len(X) * self._sizes[0] <= 2**20
+        make = _buffers if is_small else _buffers.__wrapped__
         writable, queries, keys, buffers = make(len(X), room, *self._sizes, get_ident())
         writable[:], (_, _, found, work) = X, buffers
         allowed = _NO_MASK if among is None else read_only(among), *groups

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from importlib import import_module
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -66,8 +66,10 @@ def test_ties_break_by_index_and_equal_rows_are_at_zero(metric, algorithm):
 
 @pytest.mark.parametrize("k", [10, 600])
 @pytest.mark.parametrize("n_features", [3, 200])
-def test_a_batch_under_cosine_has_the_bits_of_single_queries(n_features, k):
-    import_module("numba")  # Once it is loaded, a single query is screened in float32.
+@pytest.mark.parametrize("loaded", [{}, {"numba": None}])
+def test_a_batch_under_cosine_has_the_bits_of_single_queries(n_features, k, loaded, monkeypatch):
+    # Once numba is loaded, a single query is screened in float32.
+    monkeypatch.setattr("sklearn_semvis.neighbors._search.sys", SimpleNamespace(modules=loaded))
     rng = np.random.default_rng(0)
     spreads = 10 ** rng.uniform(-8, 1, (600, 1))  # From rounding errors to unrelated rows.
     rows = (1 + spreads * rng.normal(size=(600, n_features))) * 10 ** rng.uniform(-30, 30, (600, 1))
