@@ -1,4 +1,4 @@
-"""Five more kinds of image, on which nothing is tuned, and ways to spoil an image."""
+"""Five more kinds of image, to which no script fits a constant, and ways to spoil an image."""
 
 from functools import cache
 from pathlib import Path

@@ -1,7 +1,7 @@
 """Whether a false-positive rate of 5% holds on unseen classes.
 
 Each model is fitted on random classes of a set, and measured on all pairs of the other classes. The
-calibration's constants come from the seven sets, and never saw the five other kinds. The pool is
+calibration's constants were fitted on the seven sets, and not on the five other kinds. The pool is
 the Tiny ImageNet sample, so its crops are left out for the methods that use it. A draw is in range
 from 0.5% to 10%, or with under ten classes up to 15%. Uneven classes are one large one, of up to
 270 images, beside others of two.

@@ -101,7 +101,8 @@ def rates():
     for name, grid, labelled in [
         ("HALVING_CLASSES", (3, 6, 12), True),
         ("SILHOUETTE_SCALE", (0.1, 0.2, 0.4), False),
-        ("NEARLY_BEST", (0.8, 0.9, 1), False),
+        ("NEARLY_BEST", (0.7, 0.8, 0.9), False),
+        ("SEPARATION_POWER", (0, 1.5, 3), False),
     ]:
         found[name] = min(grid, key=lambda value: stray(name, value, labelled))
         setattr(_threshold, name, found[name])

@@ -1,13 +1,12 @@
 """Try other values of the whitened distances' constants, one at a time, on four of the seven sets.
 
-Run it as `python -m scripts.whitening_constants [CONSTANT ...]`. Each line gives the change in six
-figures, in points, as means over those sets and over the default and `deep-fused`. A constant's
-first value switches its term off. A term stays if that costs a third of a point in some figure, and
-a value stays unless another gains as much in one figure and loses less than that in every other.
-More rounds do gain, but a fit would be slower.
+Run it as `python -m scripts.whitening_constants`. Each line gives the change in five figures, in
+points, as means over those sets and over the default and `deep-fused`. A constant's first value
+switches its term off. A term stays if that costs a third of a point in some figure, and a value
+stays unless another gains as much in one figure and loses less than that in every other. More
+rounds do gain, but a fit would be slower.
 """
 
-import sys
 from unittest.mock import patch
 
 import numpy as np
@@ -27,17 +26,8 @@ TRIED = {
     "_TRANSITIVITY_POWER": (0, 4, 16),
     "_BETWEEN_GAIN": (0, 1),
     "_PRIOR_CLASSES": (0.01, 3, 15),
-    "_MOST_SHARED": (0.999, 0.01, 0.1),
-    "_OUTLYING_POWER": (0, 2, 8),
 }
-FIGURES = (
-    "AUC",
-    "MAP@R",
-    "no labels: MAP@R",
-    "own images: MAP@R",
-    "one example",
-    "no labels, uneven: AUC",
-)
+FIGURES = "AUC", "MAP@R", "no labels: MAP@R", "own images: MAP@R", "one example"
 
 
 def measure(name, models):
@@ -55,16 +45,7 @@ def measure(name, models):
     for train, test in examples(y, 1, 6 if y.max() > 20 else 30):
         Z = rows(train, y[train])
         right.append(np.mean(y[train][np.argmax(Z[test] @ Z[train].T, axis=1)] == y[test]))
-    uneven = []
-    for large in range(4):  # One whole class, beside up to nine of two images.
-        small = np.roll(np.unique(y), -large)[1 : min(10, y.max() - 2)]
-        train = np.hstack(
-            [np.flatnonzero(y == large), *(np.flatnonzero(y == c)[:2] for c in small)]
-        )
-        Z = rows(train, None)[new := ~np.isin(y, y[train])]
-        uneven.append((1 - Z @ Z.T, y[new]))
-    unlabelled = scores(found[1])[1], scores(found[2])[1]
-    return [*scores(found[0]), *unlabelled, 100 * np.mean(right), scores(uneven)[0]]
+    return [*scores(found[0]), scores(found[1])[1], scores(found[2])[1], 100 * np.mean(right)]
 
 
 def means():
@@ -74,8 +55,8 @@ def means():
 if __name__ == "__main__":
     usual = means()
     print(dict(zip(FIGURES, usual.round(1).tolist(), strict=True)))
-    for constant in sys.argv[1:] or TRIED:
-        for value in TRIED[constant]:
+    for constant, values in TRIED.items():
+        for value in values:
             with patch.object(_whitened, constant, value):
                 changes = " ".join(f"{change:+6.2f}" for change in means() - usual)
             print(f"{constant:>20} {value:>5} for {getattr(_whitened, constant):<4}", changes)

@@ -55,7 +55,6 @@ _N_NEIGHBOURS, _N_ROUNDS = 7, 3
 _POOLED_PRIOR = 3  # A network's pooled output starts with the weight of so many other blocks.
 _AGREEMENT_POWER, _TRANSITIVITY_POWER = 3, 8
 _BETWEEN_GAIN = 0.5
-_OUTLYING_POWER, _MOST_SHARED = 4, 0.03
 _PRIOR_CLASSES = 6  # What labels teach about other classes counts by half with so many.
 
 
@@ -356,11 +355,8 @@ class _TrainingSet:
         rows = run(steps, X)
         if len(self.sizes) > 1:
             steps.append(_reduction(rows, self.networks))
-        rows = run(steps[1:], rows)
         if labels is not None:
-            steps.append(_stretch_between(rows, labels))
-        elif not self.has_singletons:
-            steps.append(_damp_shared_offset(X, unit_rows(rows)))
+            steps.append(_stretch_between(run(steps[1:], rows), labels))
         return [*steps, step("unit")]
 
     @one_blas_thread()
@@ -433,26 +429,6 @@ def _stretch_between(rows: np.ndarray, labels: Labels) -> Step:
     return step("stretch", axes=axes, gain=_BETWEEN_GAIN * _trust(labels))
 
 
-def _damp_shared_offset(X: np.ndarray, rows: np.ndarray) -> Step:
-    """The step that limits the mean cosine between outlying images, from their unit ``rows``.
-
-    If most of ``X`` is of one class, so is its mean. Centring then gives all other classes one
-    offset, which makes them look alike. The images furthest from the mean show its direction.
-    """
-    radii = np.square(X - X.mean(axis=0)).sum(axis=1, dtype=np.float64)
-    weights = (radii / (radii.max() or 1)) ** _OUTLYING_POWER
-    offset, with_itself = weights @ rows, weights @ weights
-    cosine = (offset @ offset - with_itself) / (weights.sum() ** 2 - with_itself or np.inf)
-    kept = np.sqrt((1 / np.clip(cosine, _MOST_SHARED, 1) - 1) / (1 / _MOST_SHARED - 1))
-    axes = unit_rows(offset[None]).astype(np.float32)
-    return step("stretch", axes=axes, gain=float(kept - 1) * _sureness(X))
-
-
-def _sureness(X: np.ndarray) -> float:
-    """From 0 to 1: how far the mean of these rows may move them."""
-    return float(1 - np.exp(-((len(X) / _FEW_ROWS) ** 2)))
-
-
 def _centring(X: np.ndarray, shares: np.ndarray | None = None) -> list[Step]:
     """To unit rows about the mean, in which the rows have these ``shares``.
 
@@ -461,7 +437,8 @@ def _centring(X: np.ndarray, shares: np.ndarray | None = None) -> list[Step]:
     """
     mean = X.mean(axis=0, dtype=np.float64) if shares is None else shares @ X / shares.sum()
     length, variance = mean @ mean, np.average(np.square(X - mean).sum(axis=1), weights=shares)
-    share = length / (length + _MEAN_SHRINKAGE * variance or 1) * _sureness(X)
+    share = length / (length + _MEAN_SHRINKAGE * variance or 1)
+    share *= 1 - np.exp(-((len(X) / _FEW_ROWS) ** 2))
     return [step("add", values=(-share * mean).astype(X.dtype)), step("unit")]
 
 

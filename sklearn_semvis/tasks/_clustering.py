@@ -57,7 +57,8 @@ class ImageClustering(ClusterMixin, JobMixin, BaseEstimator):
     """Sorts images that have no labels into groups, under any distance.
 
     It runs Ward's method on the images' leading principal components, and refines the result by
-    k-means. Time and memory are linear in the number of images, and the same input gives the same
+    k-means. Where groups of uneven sizes fit clearly better, it joins finer ones by average
+    linkage. Time and memory are linear in the number of images, and the same input gives the same
     groups.
 
     Parameters

@@ -157,14 +157,24 @@ def beside_one_large_class(seed):
 
 
 @pytest.mark.parametrize("labelled", [True, False])
-def test_one_large_class_does_not_make_new_classes_alike(labelled):
+def test_the_rate_holds_beside_one_large_class(labelled):
     rates = []
     for (X, y), new in map(beside_one_large_class, range(4)):
         model = sv.WhitenedDistance(false_positive_rate=0.05).fit(X, y if labelled else None)
-        assert np.median(model.pairwise_distances(new[0])) > 0.85
-        rates.append(error_rates(model, *new)[1])
-    # Without labels, the nine small classes show only roughly how the large one moved the mean.
-    assert 0.005 < np.mean(rates) < (0.1 if labelled else 0.15)
+        rates.append(error_rates(model, *new))
+    assert (np.mean(rates, axis=0) < 0.05).all()
+
+
+def test_with_labels_one_large_class_does_not_make_new_classes_alike():
+    known, (X, _) = beside_one_large_class(0)
+    assert np.median(sv.WhitenedDistance().fit(*known).pairwise_distances(X)) > 0.85
+
+
+def test_without_labels_a_small_class_stays_apart_from_a_large_one():
+    rng, y = np.random.default_rng(0), np.arange(300) >= 270
+    X = rng.normal(size=(2, 100))[y.astype(int)] + 0.8 * rng.normal(size=(300, 100))
+    distances = sv.WhitenedDistance().fit(X).pairwise_distances(X[y], X)
+    assert distances[:, y].max() < distances[:, ~y].min()
 
 
 def test_without_labels_the_rate_holds_although_the_fit_spreads_its_own_classes():

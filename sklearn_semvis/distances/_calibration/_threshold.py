@@ -16,7 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import silhouette_score
 from sklearn.utils import _safe_indexing
 
-from ..._utils import Arrays, sample_per_class, sample_rows
+from ..._utils import Arrays, class_means, sample_per_class, sample_rows
 from ...metrics import CalibratedPoint, operating_point
 from ...model_selection import ClassLabels, Fold, Labels, PairLabels, Target, class_folds
 from ...neighbors import ward_clusters
@@ -32,16 +32,18 @@ _MAX_FOLD_PAIRS = 200_000
 _SCALE_IMAGES, _SCALE_PAIRS = 300, 10_000
 MIN_CLASSES, MIN_UNLABELLED = 4, 50
 MIN_IMAGES_TO_CENTRE = 20  # The mean of fewer unlabelled images would reflect their own classes.
-_MAX_UNLABELLED = 1000
+_MAX_UNLABELLED, _LEAST_CLUSTERS = 1000, 10
 _CLUSTER_FOLDS, _CLUSTER_ROUNDS = 3, 3  # At most, since each fold takes a fit.
 _DEFAULT_UNLABELLED_RATE = 0.1  # Without labels, the equal-error point cannot be found.
 _UNLABELLED_INTERVAL = 0.1, 2.0  # As multiples of the rate asked for, in benchmarks/verdicts.py.
 # No class is sampled beyond twice the size that so many classes reach, or that half of them do.
 _LARGE_CLASSES = 10
-# From scripts/fit_constants.py: with this many classes a threshold aims at half the rate asked for,
-# a silhouette of this much cuts the share of different-class pairs in a cluster to 1 / e, and this
-# share of the best silhouette is nearly as good.
-HALVING_CLASSES, SILHOUETTE_SCALE, NEARLY_BEST = 6, 0.1, 0.8
+# These four are from scripts/fit_constants.py.
+HALVING_CLASSES = 6  # With so many classes, a threshold aims at half the rate asked for.
+SILHOUETTE_SCALE = 0.2  # It cuts the share of different-class pairs in a cluster to 1 / e.
+NEARLY_BEST = 0.9  # As a share of the best silhouette.
+SEPARATION_POWER = 3  # Of the gap between two clusters, as a share of the usual gap.
+_OUTLYING = 3  # As a multiple of the median squared distance from the mean.
 
 _SUPPLY = (
     f"Distances still work. Fit it with y, on {MIN_CLASSES} or more of your classes with two or "
@@ -312,39 +314,64 @@ def from_unlabelled(
 ) -> Calibration:
     """A quantile of the images' own pairs, most of which differ.
 
-    Clusters stand in for the classes, and the clearer they are, the less a pair within one counts.
+    Clusters stand in for the classes, and a pair counts as far as it is likely to join two classes.
     A model that learns from unlabelled images spreads them out more than it does new classes. So it
     passes ``fitted_on``, which gives its fit to some rows of ``X``, and clusters are held out.
     """
     rate, rows = rate or _DEFAULT_UNLABELLED_RATE, sample_rows(len(X), _MAX_UNLABELLED)
     X = _safe_indexing(X, rows)
     distances = squareform(embed(X).pairwise(), checks=False).astype(np.float64)
-    clusters, silhouette, n_classes = _clusters(distances - distances.min(), len(X))
-    labels = ClassLabels(clusters)
-    same = squareform(clusters[:, None] == clusters, checks=False)
-    share_same = same.mean()
+    clusters, chances = _clusters(squareform(distances - distances.min()))
+    classes = clusters[np.column_stack(np.triu_indices(len(X), 1))]
+    same = classes[:, 0] == classes[:, 1]
+    labels, shares, loosest = ClassLabels(clusters), [1 - same.mean(), same.mean()], np.inf
     if fitted_on and (folds := list(chain(*class_folds(labels, _CLUSTER_FOLDS)[:_CLUSTER_ROUNDS]))):
+        loosest = _among_outlying(X, distances, same, rate)
         models = (fitted_on(rows[train]) for train, _ in folds)
-        same, distances, *_ = held_out_pairs(X, labels, folds, models)
-    shares = np.array([1 - share_same, share_same * np.exp(-silhouette / SILHOUETTE_SCALE)])
-    weights = shares[kinds := same.astype(int)] / np.bincount(kinds)[kinds]
-    aim = _aim(rate, n_classes)
+        same, distances, classes, _ = held_out_pairs(X, labels, folds, models)
+    # Folds keep all pairs within a cluster but few of the others, so their shares are restored.
+    kinds = same.astype(int)
+    weights = chances[*classes.T] * np.take(shares, kinds) / np.bincount(kinds)[kinds]
+    aim = _aim(rate, _LEAST_CLUSTERS)  # More clusters may be parts of these few classes.
     quantile = np.quantile(distances, aim, weights=weights, method="inverted_cdf")
-    threshold = np.nextafter(np.float64(quantile), -np.inf)
+    threshold = np.nextafter(min(np.float64(quantile), loosest), -np.inf)
     low, high = np.minimum(np.multiply(_UNLABELLED_INTERVAL, [aim, rate]), 1).tolist()
     return Calibration(CalibratedPoint((float(threshold), np.nan, float(aim)), (0, 1), (low, high)))
 
 
-def _clusters(distances: np.ndarray, n_images: int) -> tuple[np.ndarray, float, int]:
-    """Ten or more clusters, their silhouette, and a cautious count of the classes.
+def _among_outlying(X: np.ndarray, distances: np.ndarray, same: np.ndarray, rate: float) -> float:
+    """The threshold for the rows that lie far from the mean, or infinity if too few do.
 
-    Several levels of clustering are often nearly as clear as the best. The clusters are those of
-    the finest, which hides the fewest pairs of look-alike classes. The count is the coarsest's.
+    If most of ``X`` is of one class, so is its mean, and a model that centres on it finds all other
+    classes alike. Their few pairs would not count in a quantile of all.
     """
-    counts = np.unique(np.geomspace(10, n_images // 3, 10).round().astype(int)).tolist()
-    levels, matrix = ward_clusters(np.sqrt(distances), counts), squareform(distances)
-    scores = [silhouette_score(matrix, c, metric="precomputed") if c.any() else 0 for c in levels]
+    radii = np.square(X - X.mean(axis=0)).sum(axis=1)
+    is_outlying = radii > _OUTLYING * np.median(radii)
+    pairs = squareform(np.outer(is_outlying, is_outlying), checks=False) & ~same
+    return float(np.quantile(distances[pairs], rate)) if pairs.sum() * rate >= 2 else np.inf
+
+
+def _clusters(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's cluster, and for any two clusters the chance that their images differ in class.
+
+    Several levels of clustering are often nearly as clear as the best. This is the finest of them,
+    which hides the fewest pairs of look-alike classes. With no structure, each image is one.
+    """
+    n_images = len(distances)
+    counts = np.geomspace(_LEAST_CLUSTERS, n_images // 3, 10).round().astype(int)
+    levels = ward_clusters(np.sqrt(squareform(distances)), np.unique(counts).tolist())
+    scores = [
+        silhouette_score(distances, c, metric="precomputed") if c.any() else 0 for c in levels
+    ]
     if max(scores) <= 0:
-        return np.arange(n_images), 0.0, counts[0]
-    clear = np.flatnonzero(np.array(scores) >= NEARLY_BEST * max(scores))
-    return levels[clear[-1]], scores[clear[-1]], counts[clear[0]]
+        return np.arange(n_images), np.ones_like(distances)
+    finest = np.flatnonzero(np.array(scores) >= NEARLY_BEST * max(scores))[-1]
+    clusters = levels[finest]
+    # Two clusters that are less far apart than most are, for their widths, may be one class.
+    means, sizes = class_means(class_means(distances, clusters).T, clusters), np.bincount(clusters)
+    widths = np.diag(means) * sizes / np.maximum(sizes - 1, 1)
+    widths[sizes == 1] = np.median(widths[sizes > 1])
+    gaps = np.maximum(1 - (widths[:, None] + widths) / 2 / np.maximum(means, 1e-30), 1e-3)
+    chances = np.minimum(gaps / np.median(squareform(gaps, checks=False)), 1) ** SEPARATION_POWER
+    np.fill_diagonal(chances, np.exp(-scores[finest] / SILHOUETTE_SCALE))
+    return clusters, chances

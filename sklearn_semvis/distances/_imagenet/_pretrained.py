@@ -55,7 +55,7 @@ def adapted_distance(
 
 def _unstretched(whitening: list[Step]) -> list[Step]:
     """With this network, stretching the directions between the training classes harms new ones."""
-    return [each for each in whitening if each["operation"] != "stretch" or each["gain"] <= 0]
+    return [each for each in whitening if each["operation"] != "stretch"]
 
 
 def _embeddings(histograms: list[Step], whitening: list[Step], X: np.ndarray) -> list[Embedding]:
