@@ -9,7 +9,7 @@ _KEPT_MARGIN = 0.15  # An object's outline is part of it, so some of the ground 
 _TOLERANCE, _NOISE = 0.4, 5
 
 
-def inner_box(pixels: np.ndarray, is_plain: bool) -> np.ndarray:
+def inner_box(pixels: np.ndarray, is_plain: bool) -> list[int]:
     """The top, bottom, left and right of the part of some RGB pixels that holds the picture."""
     box, planes = np.array([0, len(pixels), 0, pixels.shape[1]]), pixels.transpose(2, 0, 1)
     planes = np.ascontiguousarray(planes, np.int16)
@@ -24,7 +24,7 @@ def inner_box(pixels: np.ndarray, is_plain: bool) -> np.ndarray:
         found = box + np.multiply(widths_of(unlike), [1, -1, 1, -1])
         if min(found[1::2] - found[::2]) >= MIN_SIDE:
             box = found
-    return box
+    return box.tolist()  # Pillow 13.1 cannot crop at NumPy's integers.
 
 
 def _frame(unlike: np.ndarray) -> list[int]:
