@@ -4,6 +4,8 @@ A copy may be shrunk, recompressed, cropped, mirrored, turned by quarters or gre
 must agree with the kept image at every pixel, to within what compression and resampling change.
 """
 
+from functools import partial
+
 import numpy as np
 from PIL import Image
 from scipy.ndimage import maximum_filter
@@ -61,16 +63,18 @@ def is_copy(survey: Survey, pair: Match) -> bool:
     if not (is_whole and pair.orientation.trace() == 2) and _is_symbol(survey, pair.first):
         return False  # It says something else if it is cut, mirrored or turned.
     copy, kept = oriented(survey, pair), survey.full(pair.second)
+    # On a plain ground, grey may be the subject's own colour, as that of a shirt in a catalogue.
+    agree = partial(_agree, may_be_grey=not survey.records["is_plain"][pair.first])
     if copy.size > kept.size:  # It may have been enlarged, and then has no finer detail.
         shrunk = np.asarray(Image.fromarray(copy).resize(kept.shape[1::-1], _LANCZOS))
-        return is_whole and _agree(copy, shrunk, WHOLE) and _agree(shrunk, kept, WHOLE)
-    if is_whole and _agree(copy, kept, WHOLE):
+        return is_whole and agree(copy, shrunk, WHOLE) and agree(shrunk, kept, WHOLE)
+    if is_whole and agree(copy, kept, WHOLE):
         return True
     if np.abs(box - WHOLE).max() < _SLACK / 8 or _has_added_band(survey, pair.second, box):
         return False
     box = _refined(copy, kept, box)
     is_as_fine = np.prod((box[1] - box[0]) * kept.shape[1::-1] + 1) >= copy.size / 3
-    return bool(is_as_fine) and _agree(copy, kept, box)
+    return bool(is_as_fine) and agree(copy, kept, box)
 
 
 def difference(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -122,16 +126,17 @@ def _refined(copy: np.ndarray, kept: np.ndarray, box: np.ndarray) -> np.ndarray:
     return _box(to_unit(whole.shape) @ warp @ np.linalg.inv(to_unit(part.shape))).clip(0, 1)
 
 
-def _agree(copy: np.ndarray, kept: np.ndarray, box: np.ndarray) -> bool:
+def _agree(copy: np.ndarray, kept: np.ndarray, box: np.ndarray, *, may_be_grey: bool) -> bool:
     """Whether a picture is this box of another, in its brightness and in any colour that it has."""
     corners = tuple(np.ravel(box * kept.shape[1::-1]).tolist())
     laid = Image.fromarray(kept).resize(copy.shape[1::-1], _LANCZOS, corners)
     ours, theirs = (p.convert("YCbCr").split() for p in (Image.fromarray(copy), laid))
     is_grey = np.abs(np.subtract([plane.getextrema() for plane in ours[1:]], 128)).max() <= 2
+    is_faded = may_be_grey and is_grey
     size = -(-laid.width // 3), -(-laid.height // 3)  # JPEG keeps colour at a lower resolution.
-    colours = [[plane.resize(size) for plane in side[1:]] for side in (ours, theirs)]
+    colours = ((ours[plane].resize(size), theirs[plane].resize(size)) for plane in (1, 2))
     return _planes_agree(ours[0], theirs[0], are_colours=False) and (
-        is_grey or all(_planes_agree(a, b, are_colours=True) for a, b in zip(*colours, strict=True))
+        is_faded or all(_planes_agree(*pair, are_colours=True) for pair in colours)
     )
 
 

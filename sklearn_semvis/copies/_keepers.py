@@ -5,12 +5,13 @@ import os
 from collections import Counter
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from .._utils import parallel_map
-from ..images import TIFF_SIGNATURES, EncodedImage, ImageLike, read_once, source_image
+from ..images import TIFF_SIGNATURES, EncodedImage, ImageLike, exif_tag, read_once, source_image
 from ._copies import are_whole, is_copy, might_be_copies
 from ._detail import detail_ratio
 from ._survey import Survey
@@ -21,6 +22,18 @@ _MAX_FAILURES = 2
 # How many times the detail of a larger image, and of one as large, outweighs that one's merit.
 _MARGINS = 1.2, 1.8
 _DECISIVE = 2  # Added noise can give a ratio up to this, so below it both images stay.
+
+
+class _File(NamedTuple):
+    """How a file stores its picture. ``extras`` names what the compared 8-bit pixels leave out."""
+
+    is_from_camera: bool
+    fidelity: int
+    n_bytes: int
+    extras: set[str]
+
+    def may_give_way_to(self, other: "_File") -> bool:
+        return self.extras <= other.extras - {"pages"}  # Further pages may differ in any way.
 
 
 def is_link(image: ImageLike) -> bool:
@@ -38,9 +51,9 @@ def find_keepers(survey: Survey, components: list[list[Match]]) -> dict[int, Mat
 
 def as_copy(survey: Survey, pair: Match) -> Match | None:
     """The pair with the copy first, or None if each image shows something that the other lacks."""
-    files = {row: _file(survey, row) for row in (pair.first, pair.second)}
+    files = {row: _inspected(survey, row) for row in (pair.first, pair.second)}
     both = sorted([pair, pair.reversed], key=lambda p: _merit(survey, p.first, files[p.first]))
-    allowed = [p for p in both if not _has_pages(files[p.first])]
+    allowed = [p for p in both if files[p.first].may_give_way_to(files[p.second])]
     for found in allowed:
         n_copy, n_kept = survey.full(found.first).size, survey.full(found.second).size
         if n_copy > n_kept or not is_copy(survey, found):
@@ -77,7 +90,7 @@ def _keepers(survey: Survey, pairs: list[Match]) -> list[Match]:
     return [pair for pair in copies if pair[:2] in verified or is_copy(survey, pair)]
 
 
-def _file(survey: Survey, row: int) -> bytes:
+def _content(survey: Survey, row: int) -> bytes:
     """The bytes of the image's file. Pixels in memory are encoded, so that length shows detail."""
     if isinstance(held := source_image(read_once(survey.images[row])[1]), EncodedImage):
         return held.content
@@ -85,14 +98,26 @@ def _file(survey: Survey, row: int) -> bytes:
     return file.getvalue()
 
 
-def _merit(survey: Survey, row: int, file: bytes) -> tuple[int, bool, int, int, int]:
-    """The best has the most pixels, is a real file, is the least compressed, and comes first."""
-    fidelity = file.startswith((b"\x89PNG", b"BM", *TIFF_SIGNATURES)) - file.startswith(b"GIF")
-    return survey.full(row).size, not is_link(survey.images[row]), fidelity, len(file), -row
+def _merit(survey: Survey, row: int, file: _File) -> tuple[int, ...]:
+    """The best has most pixels, is a real file, has a camera's tags, and is least compressed."""
+    return survey.full(row).size, not is_link(survey.images[row]), *file[:3], -row
 
 
-def _has_pages(file: bytes) -> bool:
-    """Whether a file may hold more than was compared. A JPEG's further images are previews."""
-    with suppress(OSError), Image.open(io.BytesIO(file)) as opened:
-        return opened.format != "MPO" and getattr(opened, "is_animated", False)
-    return file.startswith(TIFF_SIGNATURES)
+def _inspected(survey: Survey, row: int) -> _File:
+    content = _content(survey, row)
+    is_tiff = content.startswith(TIFF_SIGNATURES)
+    with suppress(OSError), Image.open(io.BytesIO(content)) as opened:
+        # Pillow gives 16-bit colour the mode RGB, so only the decoder's arguments show it.
+        is_deep = opened.mode in ("I", "F") or ";16" in str(opened.tile)
+        # The further images of a JPEG file are previews.
+        has_pages = opened.format != "MPO" and getattr(opened, "is_animated", False)
+        alpha = opened.convert("RGBA").getchannel("A") if opened.has_transparency_data else 255
+        is_clear = np.asarray(alpha).min() < 255
+        extras = {"depth": is_deep, "pages": has_pages, "transparency": is_clear}
+        # A palette may hold all the colours of a drawing, but not those of a photo.
+        is_reduced = opened.mode == "P" and not survey.records["is_plain"][row]
+        is_lossless = is_tiff or opened.format in ("PNG", "BMP")
+        fidelity = -1 if is_reduced or opened.format == "GIF" else int(is_lossless)
+        has_tags = exif_tag(opened, ExifTags.Base.Make) is not None
+        return _File(has_tags, fidelity, len(content), set(filter(extras.get, extras)))
+    return _File(False, int(is_tiff), len(content), {"depth", "pages"} if is_tiff else set())

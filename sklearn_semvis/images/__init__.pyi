@@ -1,6 +1,7 @@
 from ._archives import holds_archives as holds_archives
 from ._archives import list_archives as list_archives
 from ._read import MAX_HELD_BYTES as MAX_HELD_BYTES
+from ._read import exif_tag as exif_tag
 from ._read import held_bytes as held_bytes
 from ._read import image_key as image_key
 from ._read import known_key as known_key

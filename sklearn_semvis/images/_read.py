@@ -345,12 +345,17 @@ def _load_plugins(*, rare_too: bool) -> None:
             import_module("pillow_heif").register_heif_opener()
 
 
+def exif_tag(picture: Image.Image, tag: int, default: object = None) -> Any:
+    """A tag's value. Like image viewers, this ignores a damaged EXIF block."""
+    try:
+        return picture.getexif().get(tag, default)
+    except (SyntaxError, struct.error):
+        return default
+
+
 def _orientation(picture: Image.Image) -> Any:
     """The EXIF orientation of a loaded picture: 1 is upright."""
-    try:
-        return picture.getexif().get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, struct.error):  # Like image viewers, ignore a damaged EXIF block.
-        return 1
+    return exif_tag(picture, ExifTags.Base.Orientation, 1)
 
 
 def stored_shape(path: str) -> tuple[tuple[int, int], Any]:

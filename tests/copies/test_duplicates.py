@@ -270,3 +270,41 @@ def test_tiny_pictures_that_differ_in_a_fine_pattern_are_no_copies():
     patterned = [(shirt + pattern).astype(np.uint8) for pattern in (checks, 15 * (shirt > 20))]
     assert not kept_and_copy(patterned)
     assert len(kept_and_copy([shirt, jpeg(Image.fromarray(shirt), 90)])) == 1
+
+
+def test_a_cameras_file_is_kept_before_any_other_of_its_size(photos):
+    (tags := Image.Exif())[271] = "Canon"
+    photos[1].save(original := io.BytesIO(), "JPEG", quality=90, exif=tags)
+    read = Image.fromarray(np.asarray(Image.open(original)))
+    for other in jpeg(read, 95), as_file(read), as_file(ImageOps.mirror(read)):
+        assert kept_and_copy([other, original.getvalue()]) == [[1, 0]]
+
+
+def test_bit_depth_and_transparency_are_never_given_up(photos):
+    grey = np.asarray(photos[1].convert("L"))
+    deep = as_file(Image.fromarray(grey * np.uint16(256) + np.uint16(99)))
+    assert kept_and_copy([as_file(Image.fromarray(grey).convert("RGB"), "TIFF"), deep]) == [[1, 0]]
+    cut_out, flat = photos[1].convert("RGBA"), photos[1].copy()
+    cut_out.paste((255, 255, 255, 0), (0, 0, 60, 60))
+    flat.paste("white", (0, 0, 60, 60))
+    assert kept_and_copy([as_file(flat, "BMP"), as_file(cut_out)]) == [[1, 0]]
+    assert not kept_and_copy([as_file(enlarged(flat)), as_file(cut_out)])
+
+
+def test_a_photo_is_kept_before_its_version_in_256_colours():
+    for pixels in chelsea(), coffee():
+        original = jpeg(Image.fromarray(pixels), 90)
+        reduced = as_file(Image.open(io.BytesIO(original)).quantize(256))
+        assert [0, 1] not in kept_and_copy([reduced, original])
+
+
+def test_a_grey_product_is_no_copy_of_a_coloured_one():
+    def shirt(colour):
+        draw = ImageDraw.Draw(picture := Image.new("RGB", (300, 300), "white"))
+        draw.polygon([(90, 40), (210, 40), (280, 110), (210, 270), (90, 270), (20, 110)], colour)
+        draw.text((110, 110), "Club 24", "white", lookalikes.font("DejaVuSans-Bold", 20))
+        return picture
+
+    navy = shirt((20, 30, 110))
+    assert not kept_and_copy([navy, navy.convert("L").convert("RGB")])
+    assert kept_and_copy([as_file(navy), jpeg(navy, 80)]) == [[0, 1]]

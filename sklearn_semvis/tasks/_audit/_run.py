@@ -161,7 +161,7 @@ def _notes(
     elif len(alone := labels[is_usable & ~evidence.judged]):
         notes.append(
             f"{len(alone):,} label(s) were not judged, since the class has no other picture, such "
-            f"as {alone.tolist()[0]!r}."
+            f"as {alone.tolist()[0]!r}. Versions of one picture count once."
         )
     return notes
 
