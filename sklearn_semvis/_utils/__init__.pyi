@@ -41,6 +41,7 @@ from ._device import resolve_device as resolve_device
 from ._device import torch_device as torch_device
 from ._frames import axis_labels as axis_labels
 from ._frames import in_label_order as in_label_order
+from ._frames import plain_column as plain_column
 from ._int8_simd import LINE as LINE
 from ._int8_simd import compress as compress
 from ._int8_simd import moved_to as moved_to

@@ -1,7 +1,19 @@
-"""Square matrices whose rows and columns may carry labels, as a data frame's do."""
+"""The columns of data frames, and square matrices whose rows and columns may carry labels."""
 
 from collections.abc import Sequence
 from typing import Any
+
+
+def plain_column(values: Any) -> Any:
+    """An Arrow or pandas column as a list with None for a missing value, and all else as it is.
+
+    Converted to NumPy, a missing value makes integers floats, or takes another Arrow category.
+    """
+    if hasattr(values, "to_pylist"):
+        return values.to_pylist()
+    if hasattr(values, "isna") and values.ndim == 1:
+        return [None if gap else value for value, gap in zip(values, values.isna(), strict=True)]
+    return values
 
 
 def axis_labels(values: object) -> list[Any] | None:

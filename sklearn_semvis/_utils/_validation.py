@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._frames import plain_column
+
 
 def check_number(
     value: Any, name: str, low: float, high: float = np.inf, *, also: Collection[object] = ()
@@ -40,6 +42,7 @@ def check_labels(y: ArrayLike | None, n_images: int) -> np.ndarray:
             "This needs labels: it requires y to be passed, but the target y is None. Give the "
             "class of each image."
         )
+    y = plain_column(y) if hasattr(y, "to_pylist") else y
     # NumPy would silently turn a list that mixes strings with numbers or NaN into strings.
     labels = np.array(y, dtype=object if isinstance(y, list | tuple) else None)
     if labels.ndim == 0 or labels.shape[1:] not in ((), (1,)):

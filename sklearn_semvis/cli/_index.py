@@ -173,7 +173,7 @@ def _among(given: str, index: "sv.ImageIndex") -> list[Any]:
             return list(map(sv.images.source_image, table.images))
         return sv.datasets.as_crops(table.images, table.boxes)  # Even if each file has one left.
     starts = [glob.escape(os.path.join(each, "")) for each in (folder, Path.cwd())]
-    starts += [starts[0] + "*/"] * (os.sep not in os.path.normpath(given))  # A name at any depth.
+    starts += [starts[0] + "*/"] * (not os.path.dirname(given))  # A name at any depth.
     forms = given, given.replace("**/", ""), glob.escape(given)
     patterns = {
         os.path.normpath(os.path.join(start, os.path.expanduser(form), inside))

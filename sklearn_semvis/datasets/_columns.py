@@ -26,15 +26,16 @@ _LABEL_HEADINGS = [
 _SPLIT_HEADINGS = ("split", "splits", "subset", "partition")
 # A table's only other column holds its classes, unless it has one of these names.
 _NO_CLASS = re.compile(
-    r"|unnamed\d*|index|idx|row|no|(image|img|file)?id|k?fold|isvalid"
-    r"|text|captions?|prompt|description|objects|width|height|b?box"
+    r"|unnamed\d*|index|idx|row|no|(image|img|file)?id|k?fold|(is)?(train|test|val(id)?)"
+    r"|text|captions?|prompt|description|objects|width|height|b?box|ur[li]"
 )
 # The headings of a box, without a prefix such as bbox_. Those with a width give no far corner.
 _BOXES = [
     "xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom", "x y w h",
     "x y width height", "left top width height", "xmin ymin width height",
 ]  # fmt: skip
-_COORDINATE = re.compile(r"-?\d{1,9}(\.\d*|,(?!\d{3}$)\d+)?([eE]-\d+)?")  # 1,200 is ambiguous.
+# 1,200 is ambiguous, so it does not match.
+_COORDINATE = re.compile(r"-?\d{1,9}(\.\d*|,(?!\d{3}$)\d+)?([eE](-\d+|\+0?[0-5]))?")
 
 
 def names_images(headings: Iterable[str]) -> bool:
@@ -94,6 +95,7 @@ def _may_hold_classes(table: Table, position: int) -> bool:
     return not (
         _NO_CLASS.fullmatch(_folded(table.header[position]))
         or position in (split_column(table), *box_columns(table)[1])
+        or _holds_splits(cells, least=1)
         or any(map(is_image_name, cells[:SAMPLE_ROWS]))
         or (len(set(cells)) == len(cells) > 3 and all(map(str.isdecimal, cells)))  # Row numbers.
     )
@@ -107,9 +109,9 @@ def split_column(table: Table) -> int | None:
     return next(named, next((p for p in others if _holds_splits(table.columns[p])), None))
 
 
-def _holds_splits(cells: Sequence[object]) -> bool:
+def _holds_splits(cells: Sequence[object], least: int = 2) -> bool:
     names = {cell.casefold() for cell in cells if isinstance(cell, str) and cell}
-    return 1 < len(names) < 9 and bool(find_splits({name: {""} for name in names}))
+    return least <= len(names) < 9 and bool(find_splits({name: {""} for name in names}))
 
 
 def names_in(table: Table, position: int | None) -> np.ndarray:

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.utils import Bunch
 
+from .._utils import spelling_key
 from ..images import ImageLike, find_splits, source_image, warn_of_subfolders
 from ._bunch import labelled_images, select
 from ._table import load_image_table
@@ -28,6 +29,10 @@ _DATED = re.compile(
     r"(Photos from )?(19|20)\d\d([\W_]?[01]\d([0-3]\d)?([\W_].*)?)?|DCIM|1\d\d[A-Z_]{5}"
 )
 _BATCH = re.compile(r"(?i)(video|clip|seq|session|batch|scene|shot|part|patient|case)?[\W_]*\d+")
+# Loaders that need a class folder make people invent one, such as test/unknown.
+_PLACEHOLDER = re.compile(
+    r"(?i)(.*[\W_])?(unknown|unlabell?ed|all|none|dummy|test|val|data|images?)([\W_\d].*)?|\d+"
+)
 _LEVEL = re.compile(r"level\W*([1-9])", re.IGNORECASE)
 _LIBRARY_SHARE = 0.15  # Class folders have at most a few strays beside them.
 _CHOOSE = 'Choose with label_column="level {0}" in load_dataset, or --label-column "level {0}".'
@@ -163,7 +168,10 @@ def one_split(data: Bunch, root: Path, *, labelled: bool) -> Bunch:
 
 
 def _picture_folders(sizes: Counter[str], root: Path) -> dict[str, _Folder]:
-    """The folders by path. ``images`` is no class, and ``masks`` beside it is left out."""
+    """The folders by path. ``images`` is no class, and ``masks`` beside it is left out.
+
+    Nor is a lone folder with its parent's name, which is what unpacking an archive often gives.
+    """
     names = {path: Path(path).parts[len(root.parts) :] for path in sizes}
     children = defaultdict(set)
     for way in names.values():
@@ -175,8 +183,9 @@ def _picture_folders(sizes: Counter[str], root: Path) -> dict[str, _Folder]:
         if any(map(_PICTURES.fullmatch, inside))
         and all(_PICTURES.fullmatch(name) or _ANNOTATIONS.fullmatch(name) for name in inside)
     }
+    skipped = plain | {way for way, inside in children.items() if inside == set(way[-1:])}
     return {
-        path: _Folder(tuple(n for i, n in enumerate(way) if way[:i] not in plain), sizes[path])
+        path: _Folder(tuple(n for i, n in enumerate(way) if way[:i] not in skipped), sizes[path])
         for path, way in names.items()
         if all(_PICTURES.fullmatch(name) for i, name in enumerate(way) if way[:i] in plain)
     }
@@ -199,17 +208,20 @@ def _n_wrappers(folders: Collection[_Folder]) -> int:
 
 def _assign_splits(folders: Collection[_Folder], inner_splits: bool) -> list[str]:
     """Take each folder's split from its names. Returns the splits, those for training first."""
-    for depth in range(_n_wrappers(folders) + 1):
-        if splits := find_splits(contents := _contents(folders, depth, slice(1))):
-            for folder in folders:
+    top = _n_wrappers(folders)
+    # YOLO's images/train may have any other folders beside it.
+    pictures = [each for each in folders if _PICTURES.fullmatch("".join(each.names[top:][:1]))]
+    for among, depth in *((folders, level) for level in range(top + 1)), (pictures, top + 1):
+        if splits := find_splits(contents := _contents(among, depth, slice(1))):
+            for folder in among:
                 folder.split = "".join(folder.names[depth:][:1])
                 folder.names = folder.names[depth + 1 :]
             return list(dict.fromkeys([*splits, *contents]))
-    inner = ["".join(folder.names[depth + 1 : depth + 2]) for folder in folders]
+    inner = ["".join(folder.names[top + 1 : top + 2]) for folder in folders]
     if not inner_splits or len(splits := find_splits({name: {""} for name in inner})) < 2:
         return []
     for folder, split in zip(folders, inner, strict=True):
-        folder.split, folder.names = split, folder.names[: depth + 1] + folder.names[depth + 2 :]
+        folder.split, folder.names = split, folder.names[: top + 1] + folder.names[top + 2 :]
     return splits
 
 
@@ -224,7 +236,8 @@ def _class_depth(folders: list[_Folder], root: Path, labelled: bool, literal: bo
         return 0
     n_loose = sum(folder.n_images for folder in folders if not folder.names and not folder.split)
     is_loose = n_loose > max(2, _LIBRARY_SHARE * sum(folder.n_images for folder in folders))
-    if not literal and (all(map(_DATED.fullmatch, contents)) or (is_loose and not labelled)):
+    are_dated = 2 * len(list(filter(_DATED.fullmatch, contents))) >= len(contents)
+    if not literal and (are_dated or (is_loose and not labelled)):
         cause = f"{n_loose:,} images are in no folder" if is_loose else "its folders are dated"
         message = f"{root} is read as a library with no labels, since {cause}. Are they classes?"
         warnings.warn(f"{message} {_CHOOSE.format(1)}", stacklevel=4)
@@ -253,8 +266,12 @@ def _assign_labels(folders: list[_Folder], depth: int, splits: list[str]) -> Non
         if way := folder.names[:depth]:
             folder.label = way[-1] if is_grid or uses[way[-1]] == 1 else "/".join(way)
     classes = [{folder.label for folder in folders if folder.split == split} for split in splits]
-    for folder in folders if splits else ():  # A lone folder such as test/unknown names no class.
-        if len(classes[splits.index(folder.split)]) == 1 and folder.label not in classes[0]:
+    trained = {spelling_key(name): name for name in sorted(classes[0])} if splits else {}
+    for folder in folders if splits else ():
+        if folder.label not in classes[0]:  # Such as test/Cat beside train/cat.
+            folder.label = trained.get(spelling_key(folder.label), folder.label)
+        is_lone = len(classes[splits.index(folder.split)]) == 1 and folder.label not in classes[0]
+        if is_lone and _PLACEHOLDER.fullmatch(folder.label):
             folder.label = ""
 
 

@@ -79,13 +79,17 @@ def load_image_table(
     if len(lost := np.flatnonzero(has_image & ~kept)):
         message = f"{len(lost):,} image(s) have no label and are left out, such as that in"
         warnings.warn(f"{message} {table.place(lost[0])}.", stacklevel=2)
-    others = [(name, table.columns[i]) for i, name in enumerate(table.header) if i != image]
+    others = {}
+    for position, name in enumerate(table.header):
+        if name and position != image:  # A repeated heading is numbered, as pandas does.
+            n_earlier = table.header[:position].count(name)
+            others[f"{name}.{n_earlier}" if n_earlier else name] = table.columns[position]
     splits = _columns.names_in(table, None if split == label else split)
     data = labelled_images(
         _located(images, file, folders),
         labels,
         splits=splits if any(splits) else None,
-        columns={name: np.fromiter(cells, object) for name, cells in others if name},
+        columns={name: np.fromiter(cells, object) for name, cells in others.items()},
     )
     return select(_with_boxes(data, table, labelled is False), kept)
 
@@ -139,7 +143,7 @@ def _read_parquet(file: Path) -> Table:
     except (ValueError, OSError) as error:
         raise ValueError(f"{file} is damaged, or is not a Parquet file ({error}).") from error
     names = [name for name in content.column_names if not name.startswith("__index_")]
-    columns = {name: content[name].to_numpy() for name in names}
+    columns = {name: content[name].to_pylist() for name in names}
     # Hugging Face stores each class as a number, or -1 for none, and lists their names apart.
     about = json.loads((content.schema.metadata or {}).get(b"huggingface", "{}"))
     for name, feature in about.get("info", {}).get("features", {}).items():

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Set
 
 _WORDS = r"train(?:ing)?|val(?:id|idation)?|test(?:ing)?|dev|eval(?:uation)?|h[eo]ld[_ -]?out"
 # Such as "val", "seg_train", "Test2017" and "training_set", but not "test tube".
-_SPLIT = re.compile(rf"(?:.*[\W\d_])?({_WORDS})[\W_]*(?:set|data|images|\d*)", re.IGNORECASE)
+_SPLIT = re.compile(rf"(?i)(?:.*[\W\d_]|public|private)?({_WORDS})[\W_]*(?:set|data|images|\d*)")
 # These may well be classes, so they count only where they hold folders.
 _PART = re.compile(
-    r"((?:fold|split|part|set|batch)[\W_]*(?:\d+|[a-z])|query|gallery|unlabell?ed)", re.IGNORECASE
+    r"(?i)((?:fold|split|part|set|batch)[\W_]*(?:\d+|[a-z])|query|gallery|unlabell?ed|(?:.*_)?pred)"
 )
 
 

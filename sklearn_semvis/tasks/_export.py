@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 from sklearn.utils import Bunch, check_random_state
 
-from .._utils import parallel_map
+from .._utils import parallel_map, spelling_key
 from ..copies import members_of, near_duplicate_groups
 from ..datasets import as_crops, load_image_table
 from ..images import Crop, ImageLike, image_name, is_clutter, read_image, source_image
@@ -109,6 +109,9 @@ def _kept_rows(table: str | os.PathLike[str]) -> Bunch:
         heading.casefold(): np.array(["" if cell is None else str(cell) for cell in column])
         for heading, column in data.columns.items()
     }
+    uses = Counter(heading.casefold().removesuffix(".1") for heading in data.columns)
+    if repeated := [name for name in ("label", "action", "group") if uses[name] > 1]:
+        raise ValueError(f"{table} has two columns {repeated[0]!r}. Rename one.")
     if "label" not in cells:
         raise ValueError(f"{table} has no column 'label'. Name the column of classes so.")
     # Cat beside cat is a slip in typing, unless the audited set really had both classes.
@@ -132,7 +135,7 @@ def _kept_rows(table: str | os.PathLike[str]) -> Bunch:
         raise ValueError(f"Every row of {table} has the action drop.")
     groups = None
     if "group" in cells:
-        codes = np.unique(cells["group"], return_inverse=True)[1]
+        codes = np.unique(list(map(spelling_key, cells["group"])), return_inverse=True)[1]
         groups = np.where(cells["group"] == "", len(codes) + np.arange(len(codes)), codes)[kept]
     return Bunch(
         images=np.fromiter(as_crops(data.images, data.boxes), object)[kept],

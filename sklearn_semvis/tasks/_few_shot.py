@@ -17,6 +17,7 @@ from .._utils import (
     check_labels,
     check_number,
     needs_classes,
+    plain_column,
     row_blocks,
     sample_rows,
     unfreeze,
@@ -442,6 +443,7 @@ def _class_folds(codes: np.ndarray) -> list[np.ndarray]:
 
 def _as_column(y: ArrayLike, n_images: int) -> np.ndarray:
     """A label or a mark for each image. In a list, each keeps its own type."""
+    y = plain_column(y) if hasattr(y, "to_pylist") else y
     if y is not None and not isinstance(y, list | tuple):
         y = column_or_1d(y, warn=True)
     column = np.array(y, object if isinstance(y, list | tuple) else None)

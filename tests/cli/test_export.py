@@ -216,3 +216,17 @@ def test_a_table_that_is_open_in_excel_loses_no_audit(semvis, clean, tmp_path, m
     (spare,) = tmp_path.glob("a-??????.csv")
     assert str(spare) in message and len(spare.read_text().splitlines()) == 25
     assert table.read_text() == "old"
+
+
+def test_a_group_is_one_however_its_number_is_written(tmp_path):
+    table = table_of(tmp_path, "aaa", split=["train", "test", "test"], group=["4", "4.0", "5"])
+    files = sv.export_table(table, tmp_path / "out")
+    assert [file.name for file in files["test"]] == ["2.png"]
+
+
+@pytest.mark.parametrize("second", ["action", "Action"])
+def test_two_columns_of_actions_are_refused(tmp_path, second):
+    table = table_of(tmp_path, "ab", action=["drop", "keep"], other=["", ""])
+    table.write_text(table.read_text().replace("other", second, 1))
+    with pytest.raises(ValueError, match="two columns 'action'"):
+        sv.export_table(table, tmp_path / "out")

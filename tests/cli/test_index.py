@@ -202,3 +202,11 @@ def test_a_query_takes_the_range_that_its_error_advises(semvis, files):
 
 def test_rounding_error_is_no_distance():
     assert list(map(format_distance, [5.609e-11, -1e-9, 0.012344])) == ["0", "0", "0.01234"]
+
+
+@pytest.mark.parametrize("pattern", ["b/", "./b", "./b/"])
+def test_a_path_to_a_folder_leaves_out_others_of_its_name(semvis, files, tmp_path, pattern):
+    (tmp_path / "photos/d").rename(tmp_path / "photos/a/b")
+    semvis("index", "photos", "i", "--method", "color")
+    [results] = found(semvis, files[0], "--among", pattern)
+    assert sorted(hit["image"] for hit in results) == files[3:6]

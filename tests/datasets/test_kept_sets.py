@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import sklearn_semvis as sv
 from sklearn_semvis.datasets import (
     drop_unreadable,
     load_dataset,
@@ -44,6 +45,8 @@ def test_a_flat_folder_has_no_labels(tmp_path):
         [".", "2019/05", "2020/11"],
         ["2019/05", "2020/11"],
         ["2019-05-03 Rome", "20200101"],
+        ["2019-07 Paris", "2020-01-03 Ski", "2021 Wedding"],
+        ["2019", "2020", "Screenshots"],
         ["DCIM/100CANON", "DCIM/101CANON"],
         ["Photos from 2019", "Photos from 2020"],
         [".", "Holiday", "Family/Kids"],
@@ -306,3 +309,68 @@ def test_the_other_columns_stay_with_their_images(tmp_path):
     data = drop_unreadable(load_dataset(table(tmp_path, text)))
     columns = {name: cells.tolist() for name, cells in data.columns.items()}
     assert columns == {"file": ["b.png"], "label": ["dog"], "shop": ["007"]}
+
+
+def places(root):
+    data = load_splits(root)
+    return set(zip(data.splits.tolist(), data.target.tolist(), strict=True))
+
+
+def test_splits_that_were_each_unpacked_into_a_folder_of_their_own_name(tmp_path):
+    splits, classes = ("seg_train", "seg_test"), ("sea", "street")
+    fill(tmp_path, "seg_pred/seg_pred", *(f"{s}/{s}/{c}" for s in splits for c in classes))
+    assert places(tmp_path) == {("seg_pred", ""), *((s, c) for s in splits for c in classes)}
+
+
+def test_other_pictures_beside_yolos_make_no_classes(tmp_path):
+    fill(tmp_path, "images/train", "images/val", "samples")
+    with pytest.warns(UserWarning, match="samples are in no split"):
+        assert places(tmp_path) == {("train", ""), ("val", "")}
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [("panda", "panda"), ("ball", "ball"), ("Cat", "cat"), ("unknown", ""), ("all_classes", "")],
+)
+def test_a_lone_folder_in_a_test_split_is_a_class_unless_it_is_a_placeholder(tmp_path, name, label):
+    fill(tmp_path, "train/cat", "train/dog", f"test/{name}")
+    assert places(tmp_path) == {("train", "cat"), ("train", "dog"), ("test", label)}
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [
+        ("is_train", "1 0 1"),
+        ("is_test", "True False False"),
+        ("Usage", "Training PublicTest PrivateTest"),
+        ("set", "train train train"),
+        ("URL", "a/1 a/2 a/3"),
+    ],
+)
+def test_an_only_other_column_of_splits_or_addresses_is_no_class(tmp_path, heading, cells):
+    rows = (f"{name}.png,{cell}" for name, cell in zip("abc", cells.split(), strict=True))
+    file = table(tmp_path, "\n".join([f"path,{heading}", *rows]))
+    assert load_splits(file).target.tolist() == [""] * 3
+
+
+def test_a_box_may_have_an_exponent(tmp_path):
+    file = table(tmp_path, "path,label,x1,y1,x2,y2\na.png,x,0,1e+00,1.2E+02,5.0e+01\n")
+    assert load_image_table(file).boxes.tolist() == [[0, 1, 120, 50]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "dtype"), [(["x", None, "y"], "category"), ([2**60 + 1, None, 2**60 + 2], "Int64")]
+)
+def test_a_missing_value_in_a_parquet_column_changes_no_label(tmp_path, cells, dtype):
+    parquet = pytest.importorskip("pyarrow.parquet")
+    file = table(tmp_path, "", "t.parquet")
+    labels = pd.Series(cells, dtype=dtype)
+    pd.DataFrame({"path": ["a.png", "b.png", "c.png"], "label": labels}).to_parquet(file)
+    data = load_image_table(file, labelled=None)
+    assert data.target.tolist() == [str(cell or "") for cell in cells]
+    assert data.columns["label"].tolist() == cells
+
+    rows, column = [[1.0, 0.0], [1.0, 0.1], [0.0, 1.0]], parquet.read_table(file)["label"]
+    with pytest.raises(ValueError, match="none missing"):
+        sv.audit(rows, column)
+    assert sv.FewShotClassifier().fit(rows, column).predict(rows[1:2]).tolist() == cells[:1]

@@ -316,3 +316,18 @@ def test_a_command_imports_only_what_it_needs(folder, siglip, tmp_path):
     assert imported(*search, "--text", "a cat", "--report", tmp_path / "a.html") == ["tokenizers"]
     shutil.copy(query, folder)
     assert imported("index", folder, path) == ["onnxruntime"]
+
+
+@pytest.mark.parametrize("is_arrow", [False, True])
+def test_missing_values_in_columns_and_masks(folder, tmp_path, is_arrow):
+    files = images_in(folder)[:3]
+    columns = pd.DataFrame({"n": pd.array([None, 2**60 + 1, 0], "Int64")})
+    columns["brand"] = pd.Categorical([None, "acme", "zenith"])
+    mask = columns["n"] > 0
+    if is_arrow:
+        arrow = pytest.importorskip("pyarrow")
+        columns, mask = arrow.table(columns), arrow.array(mask)
+    index = ImageIndex.build(files, tmp_path / "index", model=quick_model(), columns=columns)
+    expected = [{"n": None, "brand": None}, {"n": 2**60 + 1, "brand": "acme"}]
+    assert [hit.columns for hit in index.paths[:2]] == expected
+    assert index.search(files[:1], among=mask)[1].tolist() == [[files[1]]]

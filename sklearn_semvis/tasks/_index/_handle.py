@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from ..._utils import check_number, unit_rows
+from ..._utils import check_number, plain_column, unit_rows
 from ...images import ImageLike, Raster, check_images
 from ...store import ImageJob, SkippedImage, SkippedImagesWarning, StoredFile
 from ._model import Json, Model, network_name
@@ -427,7 +427,7 @@ class ImageIndex:
         """Which images are among these. A list may name some that the index has skipped."""
         n_images = state.catalogue.n_images
         given = _listed(among)
-        if given and isinstance(given[0], bool | np.bool_):
+        if any(isinstance(each, bool | np.bool_) for each in given):  # A missing value is False.
             if len(given) != n_images:
                 raise ValueError(
                     f"among has {len(given):,} values, but a mask needs one for each of the "
@@ -519,7 +519,7 @@ def _as_images(given: Any) -> Sequence[ImageLike]:
 def _listed(paths: Iterable[Any]) -> list[Any]:
     if isinstance(paths, str | os.PathLike):
         raise TypeError("Expected a list of paths. Wrap a single one in a list: [path].")
-    return list(paths.flat if isinstance(paths, np.ndarray) else paths)
+    return list(paths.flat if isinstance(paths, np.ndarray) else plain_column(paths))
 
 
 def _absolute_folder(path: PathLike) -> Path:

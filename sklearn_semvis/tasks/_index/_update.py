@@ -20,7 +20,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ... import datasets, distances, neighbors
-from ..._utils import evict, is_settled, list_entries, n_workers, progress_bar, write_json
+from ..._utils import (
+    evict,
+    is_settled,
+    list_entries,
+    n_workers,
+    plain_column,
+    progress_bar,
+    write_json,
+)
 from ...images import (
     Crop,
     ImageLike,
@@ -217,7 +225,9 @@ def _name(path: str, start: str) -> str:
 
 def _rows_as_json(columns: Any, n_images: int) -> list[str | None]:
     """Each image's values, from a mapping or a data frame of columns."""
-    named = {} if columns is None else {str(name): list(v) for name, v in dict(columns).items()}
+    columns = columns.to_pydict() if hasattr(columns, "to_pydict") else columns
+    given = {} if columns is None else dict(columns)
+    named = {str(name): list(plain_column(values)) for name, values in given.items()}
     for name, values in named.items():
         if len(values) != n_images:
             raise ValueError(f"{name!r} has {len(values):,} values for {n_images:,} images.")
