@@ -1,13 +1,16 @@
 """`ImageClustering` with the default distance on harder collections, beside peers on plain DINOv2.
 
-Uneven classes fall geometrically in size, from all of their images to two. Strays are a tenth of
-the images, each from another class of Caltech-101, which itself keeps 31 classes. Cells are the
-adjusted Rand index in percent, where each stray, true or reported, is a class of its own.
+Uneven classes fall geometrically in size, from all of their images to two. A large class has all of
+its images, and about as many as up to nine others together, which have at least two each. Strays
+are a tenth of the images, each from another class of Caltech-101, which itself keeps 31 classes.
+Cells are the adjusted Rand index in percent, where each stray, true or reported, is a class of its
+own.
 """
 
 from collections import defaultdict
 
 import numpy as np
+from sklearn.cluster import AgglomerativeClustering
 
 import sklearn_semvis as sv
 
@@ -28,6 +31,20 @@ def uneven(name, rng):
     return *(rows[kept] for rows in both_rows(name)), y[kept]
 
 
+def one_large(name, rng):
+    y = classes(name)
+    large, *others = (np.flatnonzero(y == c) for c in rng.permutation(y.max() + 1)[:10])
+    size = max(2, len(large) // len(others))
+    kept = np.hstack([large, *(rows[:size] for rows in others[: len(large) // size])])
+    return *(rows[kept] for rows in both_rows(name)), np.unique(y[kept], return_inverse=True)[1]
+
+
+def three_each(name, rng):
+    y = classes(name)
+    kept = np.hstack([rng.permutation(np.flatnonzero(y == c))[:3] for c in np.unique(y)])
+    return *(rows[kept] for rows in both_rows(name)), y[kept]
+
+
 def with_strays(name, rng):
     y, objects = classes(name), classes("caltech")
     kept, first = (y < 31, 31) if name == "caltech" else (y >= 0, 0)
@@ -40,8 +57,10 @@ def with_strays(name, rng):
 def measure(X, plain_rows, y):
     rows = our_rows(X, DEFAULT)
     given, chosen = (sv.ImageClustering(n, model=COSINE).fit(rows) for n in (y.max() + 1, None))
+    linkage = AgglomerativeClustering(y.max() + 1, metric="cosine", linkage="average")
     found = {
         "k-means": ari(y, k_means(plain_rows, y)),
+        "Average linkage": ari(y, linkage.fit_predict(plain_rows)),
         "**Ours, given the number**": ari(y, np.where(given.strays_, -1, given.labels_)),
         "UMAP with HDBSCAN": ari(y, umap_hdbscan(plain_rows)),
         "**Ours, not given it**": ari(y, np.where(chosen.strays_, -1, chosen.labels_)),
@@ -51,7 +70,8 @@ def measure(X, plain_rows, y):
 
 
 def run():
-    for title, draw in ("Uneven classes", uneven), ("A tenth of strays", with_strays):
+    draws = {"Uneven classes": uneven, "One large class": one_large, "Three of each": three_each}
+    for title, draw in (draws | {"A tenth of strays": with_strays}).items():
         figures = defaultdict(list)
         for name in SETS:
             found = measure(*draw(name, np.random.default_rng(7)))

@@ -1,6 +1,6 @@
 """Try other values of the whitened distances' constants, one at a time, on four of the seven sets.
 
-Run it as `python -m scripts.whitening_constants`. Each line gives the change in five figures, in
+Run it as `python -m scripts.whitening_constants`. Each line gives the change in seven figures, in
 points, as means over those sets and over the default and `deep-fused`. A constant's first value
 switches its term off. A term stays if that costs a third of a point in some figure, and a value
 stays unless another gains as much in one figure and loses less than that in every other. More
@@ -21,6 +21,9 @@ TRIED = {
     "_MEAN_SHRINKAGE": (0, 1),
     "_N_NEIGHBOURS": (0, 4, 12),
     "_N_ROUNDS": (1, 2, 5),
+    "_NEIGHBOUR_POWER": (0, 1, 4),
+    "_LEAST_SHARE": (1, 0.2),
+    "_CROWD": (0.15, 0.4),
     "_POOLED_PRIOR": (1, 6),
     "_AGREEMENT_POWER": (0, 2, 5),
     "_TRANSITIVITY_POWER": (0, 4, 16),
@@ -28,6 +31,7 @@ TRIED = {
     "_PRIOR_CLASSES": (0.01, 3, 15),
 }
 FIGURES = "AUC", "MAP@R", "no labels: MAP@R", "own images: MAP@R", "one example"
+FIGURES += "three of each: MAP@R", "one large class: AUC"
 
 
 def measure(name, models):
@@ -45,7 +49,15 @@ def measure(name, models):
     for train, test in examples(y, 1, 6 if y.max() > 20 else 30):
         Z = rows(train, y[train])
         right.append(np.mean(y[train][np.argmax(Z[test] @ Z[train].T, axis=1)] == y[test]))
-    return [*scores(found[0]), scores(found[1])[1], scores(found[2])[1], 100 * np.mean(right)]
+    places = np.array([np.sum(y[:n] == y[n]) for n in range(len(y))])
+    small, large = [], []
+    for first in range(4):
+        three = places // 3 == first % 3
+        for results, own in (small, three), (large, (y == first) | (three & (y < 7))):
+            Z = rows(own, None)[own]
+            results.append((1 - Z @ Z.T, y[own]))
+    usual = [*scores(found[0]), scores(found[1])[1], scores(found[2])[1], 100 * np.mean(right)]
+    return [*usual, scores(small)[1], scores(large)[0]]
 
 
 def means():

@@ -18,6 +18,7 @@ from ._outputs import announce, check_outputs, write_sheet
 
 _YOU, _NAMES, _EXAMPLES = "you", "names", "examples"
 _COLUMNS = "label", "probability", "labelled_by", "ask", "guess"
+_UNUSED = "unused_classes"  # The names that no image got, which a later run must still know.
 _FOR_EXPORT = "action", "group", "split"  # These carry over from a table of the images.
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,5})\.(0|\d{0,8}[1-9])")  # As a spreadsheet saves one.
 
@@ -92,6 +93,8 @@ def run(arguments: argparse.Namespace) -> None:
     columns = {name: [getattr(row, name) for row in rows] for name in _COLUMNS}
     for name in dict.fromkeys(name for row in rows for name in row.others):
         columns[name] = [row.others.get(name) for row in rows]
+    if unused := ",".join(sorted(set(names) - {row.guess for row in rows})):
+        columns[_UNUSED] = [unused] + [None] * (len(rows) - 1)
     is_unchanged = _content(arguments.csv) == before  # The user may have saved it meanwhile.
     write_sheet(arguments.csv, [row.image for row in rows], columns, keeps_edits=is_unchanged)
     if arguments.report:
@@ -145,6 +148,7 @@ def _read_rows(arguments: argparse.Namespace) -> tuple[list[_Row], list[str]]:
         is_output = _key(path) == _key(csv)
         for found in _read_table(path, must_be_ours=is_output and not is_both):
             row = rows.get(key := _key(found.image))
+            earlier_names |= set(filter(None, str(found.others.pop(_UNUSED, "")).split(",")))
             if found.labelled_by == _NAMES:
                 earlier_names.add(found.label)
             if row is None and (found.is_edited if is_output else found.labelled_by == _YOU):

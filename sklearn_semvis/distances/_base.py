@@ -225,7 +225,13 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
     def _check_target(self, y: ArrayLike | PairLabels | None, n_images: int) -> Target | None:
         needs_y = self.__sklearn_tags__().target_tags.required
         if not isinstance(y, PairLabels):
-            return check_labels(y, n_images) if needs_y or y is not None else None
+            labels = check_labels(y, n_images) if needs_y or y is not None else None
+            if labels is not None and labels.dtype.kind == "U" and "" in labels:
+                raise ValueError(
+                    'y holds the label "", which marks an image with no class. Leave out those '
+                    f"images{'' if needs_y else ', or fit on all of them without y'}."
+                )
+            return labels
         if needs_y and not self._takes_pairs:
             raise ValueError(
                 f"This {type(self).__name__} learns from the class of each image, which pair "

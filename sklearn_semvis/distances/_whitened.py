@@ -12,6 +12,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.linear_model import LinearRegression
 from sklearn.utils import Tags
@@ -29,7 +30,7 @@ from .._utils import (
 from ..descriptors import FusedTransformer, LayerTransformer
 from ..images import ImageArray, Samples, validate_input
 from ..metrics import pair_auc
-from ..model_selection import Fold, Labels, Target, class_folds, count_classes
+from ..model_selection import ClassLabels, Fold, Labels, Target, class_folds, count_classes
 from ..networks import Model
 from ._base import BaseDistance
 from ._calibration import (
@@ -40,7 +41,7 @@ from ._calibration import (
     has_enough_unlabelled,
     held_out_pairs,
 )
-from ._leaks import training_sample, without_copies_or_outliers
+from ._leaks import are_repeats, training_sample, without_copies_or_outliers
 from ._plain import COSINE, Matrix, PlainDistance, Step, by_block, run, step
 
 # These bound the size of a model and of its rows, and the time of a fit.
@@ -51,7 +52,10 @@ _FEW_ROWS = 10  # Centred on their own mean, two rows would be opposites. So few
 
 # The script whitening_constants.py tries other values of these, on four of the seven sets.
 _MEAN_SHRINKAGE = 0.3
-_N_NEIGHBOURS, _N_ROUNDS = 7, 3
+_N_NEIGHBOURS, _N_ROUNDS, _NEIGHBOUR_POWER = 7, 3, 2
+# A row counts less in the mean if it is like more than the first share of all rows, but no less
+# than the second, since those may be many classes of one kind.
+_CROWD, _LEAST_SHARE = 0.25, 0.4
 _POOLED_PRIOR = 3  # A network's pooled output starts with the weight of so many other blocks.
 _AGREEMENT_POWER, _TRANSITIVITY_POWER = 3, 8
 _BETWEEN_GAIN = 0.5
@@ -85,6 +89,8 @@ class BaseWhitenedDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         """Fit to rows that hold blocks of these sizes, for each of the ``networks``."""
         if labels is not None and labels.counts()[0]:
             X, labels = without_copies_or_outliers(X, labels, self.n_jobs, images)
+        elif labels is None:  # A row's copies would pass for its class.
+            X = X[~are_repeats(X, ClassLabels(np.zeros(len(X), int)))]
         training = _TrainingSet(X, networks, labels)
         weights = training.weights()
 
@@ -114,7 +120,7 @@ class WhitenedDistance(BaseWhitenedDistance):
         ``"auto"`` is 1, unless 0.1 or 0.01 is clearly better on held-out classes.
     false_positive_rate : float or None, default=None
         The share of different-category pairs that the threshold may accept. By default the
-        threshold is the equal-error point.
+        threshold is the equal-error point, or without labels accepts a tenth.
     n_jobs : int or None, default=None
         Number of threads.
 
@@ -168,7 +174,7 @@ class DeepDistance(BaseWhitenedDistance):
     ----------
     false_positive_rate : float or None, default=None
         The share of different-category pairs that the threshold may accept. By default the
-        threshold is the equal-error point.
+        threshold is the equal-error point, or without labels accepts a tenth.
     n_jobs : int or None, default=None
         Number of threads. By default the network takes as many as BLAS does, usually one a core.
     model : str or path-like, or a list of them, default="facebook/dinov2-small"
@@ -316,7 +322,7 @@ class _TrainingSet:
             return np.ones(1)
         cosines = np.empty((len(self.sizes), len(self.X), len(self.X)), np.float32)
         for block, matrix in zip(split(self.X, self.sizes), cosines, strict=True):
-            rows = run(_centring(block), block).astype(np.float32)
+            rows = run(_centring(block, len(block)), block).astype(np.float32)
             np.matmul(rows, rows.T, out=matrix)
         networks = np.split(cosines, np.cumsum(list(map(len, self.networks)))[:-1])
         weights = unlabelled_weights(networks, [sizes[0] for sizes in self.networks])
@@ -330,8 +336,11 @@ class _TrainingSet:
         """The steps that the rows ``train`` teach."""
         X, labels = self.X[train], self.labels and self.labels.subset(train)
         # A large class must not become the origin, from which all others would look alike.
-        shares = None if labels is None else 1 / np.bincount(labels.codes)[labels.codes]
-        centrings = [_centring(block, shares) for block in split(X, self.sizes)]
+        if labels is not None:
+            shares = 1 / np.bincount(labels.codes)[labels.codes]
+        else:
+            shares = None if self.has_singletons else _unlabelled_shares(X[:, : self.sizes[0]])
+        centrings = [_centring(block, len(self.X), shares) for block in split(X, self.sizes)]
         rows = run([by_block(self.sizes, centrings)], X).astype(np.float32)
 
         def whitening(means: np.ndarray, n_free: int) -> list[Step]:
@@ -349,9 +358,7 @@ class _TrainingSet:
             # classes, so the early rounds leave some of their mean in the residual, to be damped.
             steps = [weighted_blocks(self.sizes, centrings, weights)]
             for share in np.arange(1, _N_ROUNDS + 1, dtype=np.float32) / _N_ROUNDS:
-                whitened = run(steps, X)
-                nearest = _neighbourhoods(whitened @ whitened.T).T
-                steps = whitening(share / len(nearest) * sum(rows[n] for n in nearest), len(X))
+                steps = whitening(share * _likely_class(run(steps, X)) @ rows, len(X))
         rows = run(steps, X)
         if len(self.sizes) > 1:
             steps.append(_reduction(rows, self.networks))
@@ -412,9 +419,38 @@ def _whitening(residuals: np.ndarray, n_free: int, shrinkage: float) -> Step:
 
 
 def _neighbourhoods(cosines: np.ndarray) -> np.ndarray:
-    """Each row and its nearest neighbours, in any order. They stand in for its class."""
+    """Each row and its nearest neighbours, in any order."""
     size = min(1 + _N_NEIGHBOURS, len(cosines))
     return np.argpartition(cosines, -size, axis=1)[:, -size:]
+
+
+def _likely_class(whitened: np.ndarray) -> csr_array:
+    """For each row, the weights in its class's mean. They sum to one.
+
+    A neighbour counts by its cosine beside the nearest one's, since a small class has fewer members
+    than a row has neighbours.
+    """
+    nearest = _neighbourhoods(cosines := whitened @ whitened.T)
+    found = np.take_along_axis(cosines, nearest, axis=1).clip(1e-6)
+    best = np.sort(found, axis=1)[:, -2:].min(axis=1, keepdims=True)
+    weights = np.minimum(found / best, 1).astype(np.float32) ** _NEIGHBOUR_POWER
+    weights /= weights.sum(axis=1, keepdims=True)
+    starts = np.arange(len(nearest) + 1) * nearest.shape[1]
+    return csr_array((weights.ravel(), nearest.ravel(), starts), cosines.shape)
+
+
+def _unlabelled_shares(X: np.ndarray) -> np.ndarray:
+    """The rows' shares in the mean. They are equal unless a crowd of like rows would decide it.
+
+    Two rows are alike if their cosine is nearer to that of neighbours than to that of strangers.
+    """
+    rows = unit_rows(X).astype(np.float32)
+    cosines = rows @ rows.T
+    sample = np.sort(cosines[sample_rows(len(X), 100)], axis=1)
+    limit = (np.median(sample[:, -min(3, len(X))]) + np.quantile(sample, 0.1)) / 2
+    sizes = np.sum(cosines > limit, axis=1).clip(1)
+    shares = np.clip(_CROWD * len(X) / sizes, _LEAST_SHARE, 1)
+    return np.where(sizes > 1, shares, shares.min())  # A stray must not gain by it.
 
 
 def _trust(labels: Labels) -> float:
@@ -429,16 +465,17 @@ def _stretch_between(rows: np.ndarray, labels: Labels) -> Step:
     return step("stretch", axes=axes, gain=_BETWEEN_GAIN * _trust(labels))
 
 
-def _centring(X: np.ndarray, shares: np.ndarray | None = None) -> list[Step]:
+def _centring(X: np.ndarray, n_rows: int, shares: np.ndarray | None = None) -> list[Step]:
     """To unit rows about the mean, in which the rows have these ``shares``.
 
     The mean is drawn to zero as far as it is short beside the spread, since a short one says more
-    about the classes at hand than about new ones.
+    about the classes at hand than about new ones. It also is if the whole fit has few rows. A fold
+    goes by the same ``n_rows``, or its distances would have another scale.
     """
     mean = X.mean(axis=0, dtype=np.float64) if shares is None else shares @ X / shares.sum()
     length, variance = mean @ mean, np.average(np.square(X - mean).sum(axis=1), weights=shares)
     share = length / (length + _MEAN_SHRINKAGE * variance or 1)
-    share *= 1 - np.exp(-((len(X) / _FEW_ROWS) ** 2))
+    share *= 1 - np.exp(-((n_rows / _FEW_ROWS) ** 2))
     return [step("add", values=(-share * mean).astype(X.dtype)), step("unit")]
 
 

@@ -427,7 +427,8 @@ def validate_input(
     With ``image_shape``, rows are flattened images. Sparse rows are made dense.
     """
     X = X.toarray() if _is_sparse(X) else X
-    if image_shape is None and not are_images(X):
+    is_empty = isinstance(X, list | tuple) and not X  # As from a pattern that matches no file.
+    if image_shape is None and not is_empty and not are_images(X):
         from sklearn.utils.validation import validate_data
 
         return validate_data(estimator, X, reset=reset, **row_checks)

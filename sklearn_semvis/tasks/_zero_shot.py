@@ -97,7 +97,8 @@ class ZeroShotClassifier(ClassifierMixin, ReleaseMixin, BaseEstimator):
         """Read the names, and refine them on any images ``X``.
 
         ``y`` is ignored, so that cross-validation measures the names alone. ``labelled`` gives any
-        labels to learn from, with ``""`` or None for the other images.
+        labels to refine them by, with ``""`` or None for the other images. Refining takes at least
+        16 images, and two for each class.
         """
         self.classes_, names = _checked_names(self.classes)
         if isinstance(self.model, BaseEstimator):

@@ -161,3 +161,18 @@ def test_a_skipped_file_does_not_stop_the_export(semvis, tmp_path):
     assert "cut.jpg" in semvis(*LABEL, "--labels", "few.csv").err
     semvis("export", "out.csv", "set")
     assert len([file for file in (tmp_path / "set").rglob("*") if file.is_file()]) == 18
+
+
+def test_a_name_that_no_image_got_is_remembered(semvis, tmp_path, monkeypatch):
+    (tmp_path / "siglip").mkdir()
+    command = *LABEL, "--text-model", networks.save_siglip(tmp_path / "siglip")
+    seen = []
+
+    def always_the_first(self, X):
+        seen.append(self.classes_.tolist())
+        return np.eye(3)[[0] * len(X)]
+
+    monkeypatch.setattr(sv.ZeroShotClassifier, "predict_proba", always_the_first)
+    semvis(*command, "--classes", "cat,dog,fox")
+    semvis(*command)
+    assert seen == [["cat", "dog", "fox"]] * 2 and {r["label"] for r in read().values()} == {"cat"}

@@ -185,3 +185,42 @@ def test_without_labels_the_rate_holds_although_the_fit_spreads_its_own_classes(
         model = sv.WhitenedDistance(false_positive_rate=0.05).fit(X[:80])
         rates.append(error_rates(model, X[80:], y[80:])[1])
     assert 0.005 < np.mean(rates) < 0.1
+
+
+def classes_of(sizes, seed=0, noise=0.8):
+    rng, y = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    return 1 + rng.normal(size=(len(sizes), 100))[y] + noise * rng.normal(size=(len(y), 100)), y
+
+
+def test_without_labels_small_classes_stay_apart():
+    X, y = classes_of([3] * 15)
+    assert sv.metrics.map_at_r(sv.WhitenedDistance().fit(X).pairwise_distances(X), y) > 0.99
+
+
+def test_without_labels_a_large_class_does_not_become_the_origin():
+    X, y = classes_of([100] + [5] * 9)
+    assert sv.WhitenedDistance().fit(X).score(X, y) > 0.98
+
+
+def test_without_labels_copies_change_nothing():
+    X, _ = classes_of([6] * 10)
+    once, often = (sv.WhitenedDistance().fit(rows) for rows in (X, np.tile(X, (5, 1))))
+    assert_allclose(often.pairwise_distances(X), once.pairwise_distances(X), atol=1e-5)
+    assert often.threshold_ == pytest.approx(once.threshold_, abs=1e-5)
+    with pytest.raises(ValueError, match="copies"):
+        sv.WhitenedDistance().fit(np.tile(X[:12], (5, 1))).predict_pairs(X, X)
+
+
+@pytest.mark.parametrize("sizes", [[3] * 5, [5] * 4])
+def test_a_fit_to_few_images_finds_most_true_pairs_of_new_classes(sizes):
+    X, y = classes_of(sizes + [5] * 20)
+    X, n_train = X + 2, sum(sizes)  # With a common offset, how far a fit centres sets its scale.
+    model = sv.WhitenedDistance().fit(X[:n_train], y[:n_train])
+    same, distances = sv.metrics.all_pairs(model.pairwise_distances(X[n_train:]), y[n_train:])
+    assert np.mean(distances[same] <= model.threshold_) > 0.8
+
+
+def test_a_blank_label_is_no_class():
+    X, y = classes_of([4] * 5)
+    with pytest.raises(ValueError, match="no class"):
+        sv.WhitenedDistance().fit(X, np.where(y < 3, y.astype(str), ""))

@@ -135,3 +135,11 @@ def test_bad_input_is_named():
         sv.ImageClustering(11).fit(X)
     with pytest.raises(ValueError, match="the 10 images of the fit"):
         sv.ImageClustering(2).fit(X).describe(X[:4])
+
+
+def test_a_class_that_holds_most_images_stays_whole():
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(10), [100] + [5] * 9)
+    X = 1 + rng.normal(size=(10, 100))[y] + 0.8 * rng.normal(size=(len(y), 100))
+    clustering = sv.ImageClustering(10).fit(X)
+    assert adjusted_rand_score(y, clustering.labels_) > 0.9
+    assert (clustering.predict(X) == clustering.labels_).all()

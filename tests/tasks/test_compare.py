@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image, ImageDraw, ImageFont
 from sklearn.calibration import calibration_curve
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -105,3 +106,13 @@ def test_two_images_alone_are_seldom_judged_wrongly(dinov2, data, name):
     verdict = sv.compare(first, second).verdict
     assert np.mean(verdict == np.where(same, "different", "same")) < 0.04
     assert name != "caltech" or np.mean(verdict != "unsure") > 0.45
+
+
+def test_similar_letters_are_not_one_picture(dinov2):
+    def letter(text):
+        draw = ImageDraw.Draw(picture := Image.new("RGB", (96, 96), "white"))
+        draw.text((25, 5), text, "black", ImageFont.load_default(70))
+        return picture
+
+    result = sv.compare(list(map(letter, "hmgh")), list(map(letter, "nnph")))
+    assert (result.verdict == "same").tolist() == [False, False, False, True]

@@ -35,7 +35,7 @@ MIN_IMAGES_TO_CENTRE = 20  # The mean of fewer unlabelled images would reflect t
 _MAX_UNLABELLED, _LEAST_CLUSTERS = 1000, 10
 _CLUSTER_FOLDS, _CLUSTER_ROUNDS = 3, 3  # At most, since each fold takes a fit.
 _DEFAULT_UNLABELLED_RATE = 0.1  # Without labels, the equal-error point cannot be found.
-_UNLABELLED_INTERVAL = 0.1, 2.0  # As multiples of the rate asked for, in benchmarks/verdicts.py.
+_UNLABELLED_INTERVAL = 0.1, 2.0  # Times the aim and the rate asked for: benchmarks/verdicts.py.
 # No class is sampled beyond twice the size that so many classes reach, or that half of them do.
 _LARGE_CLASSES = 10
 # These four are from scripts/fit_constants.py.
@@ -318,25 +318,28 @@ def from_unlabelled(
     A model that learns from unlabelled images spreads them out more than it does new classes. So it
     passes ``fitted_on``, which gives its fit to some rows of ``X``, and clusters are held out.
     """
+    if len(X) < MIN_UNLABELLED / 2:  # The model has left out copies.
+        reason = "has no threshold, since most of its images are copies."
+        return Calibration(refusal=f"{reason} {_SUPPLY}{_OR_UNLABELLED}.")
     rate, rows = rate or _DEFAULT_UNLABELLED_RATE, sample_rows(len(X), _MAX_UNLABELLED)
     X = _safe_indexing(X, rows)
     distances = squareform(embed(X).pairwise(), checks=False).astype(np.float64)
     clusters, chances = _clusters(squareform(distances - distances.min()))
     classes = clusters[np.column_stack(np.triu_indices(len(X), 1))]
     same = classes[:, 0] == classes[:, 1]
+    aim = _aim(rate, _LEAST_CLUSTERS)  # More clusters may be parts of these few classes.
     labels, shares, loosest = ClassLabels(clusters), [1 - same.mean(), same.mean()], np.inf
     if fitted_on and (folds := list(chain(*class_folds(labels, _CLUSTER_FOLDS)[:_CLUSTER_ROUNDS]))):
-        loosest = _among_outlying(X, distances, same, rate)
+        loosest = _among_outlying(X, distances, same, aim)
         models = (fitted_on(rows[train]) for train, _ in folds)
         same, distances, classes, _ = held_out_pairs(X, labels, folds, models)
     # Folds keep all pairs within a cluster but few of the others, so their shares are restored.
     kinds = same.astype(int)
     weights = chances[*classes.T] * np.take(shares, kinds) / np.bincount(kinds)[kinds]
-    aim = _aim(rate, _LEAST_CLUSTERS)  # More clusters may be parts of these few classes.
     quantile = np.quantile(distances, aim, weights=weights, method="inverted_cdf")
     threshold = np.nextafter(min(np.float64(quantile), loosest), -np.inf)
     low, high = np.minimum(np.multiply(_UNLABELLED_INTERVAL, [aim, rate]), 1).tolist()
-    return Calibration(CalibratedPoint((float(threshold), np.nan, float(aim)), (0, 1), (low, high)))
+    return Calibration(CalibratedPoint((float(threshold), np.nan, rate), (0, 1), (low, high)))
 
 
 def _among_outlying(X: np.ndarray, distances: np.ndarray, same: np.ndarray, rate: float) -> float:
@@ -348,7 +351,7 @@ def _among_outlying(X: np.ndarray, distances: np.ndarray, same: np.ndarray, rate
     radii = np.square(X - X.mean(axis=0)).sum(axis=1)
     is_outlying = radii > _OUTLYING * np.median(radii)
     pairs = squareform(np.outer(is_outlying, is_outlying), checks=False) & ~same
-    return float(np.quantile(distances[pairs], rate)) if pairs.sum() * rate >= 2 else np.inf
+    return float(np.quantile(distances[pairs], rate)) if pairs.sum() * rate >= 1 else np.inf
 
 
 def _clusters(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

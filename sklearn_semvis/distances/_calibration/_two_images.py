@@ -18,7 +18,8 @@ from ...images import ImageLike, Samples, check_images, read_image
 from .._plain import check_paired
 
 WEIGHTS = 4.2, 14.1, 7.2, 1.4  # Of `log_ratios`, from scripts/fit_constants.py.
-_ONE_PICTURE = 0.035  # A photo is about so near its mirror image. Different letters are further.
+# A photo is about the first from its mirror image. The letters h and n are twice the second apart.
+_ONE_PHOTO, _ONE_DRAWING = 0.035, 0.005
 _CORNER_PATCHES, _READ_SIDE, _TOKEN_WIDTH = 64, 400, 384
 
 
@@ -31,7 +32,11 @@ def two_image_probabilities(
     network = StoredLayers("facebook/dinov2-small", device=device, n_jobs=n_jobs)
     blocks = row_blocks(len(first), 6 * _READ_SIDE**2, max_rows=64)
     whole, corners = np.hstack([pair_distances(first[b], second[b], network) for b in blocks])
-    return whole, with_prior(log_ratios(whole, corners), prior)
+    ratios = log_ratios(whole, corners)
+    for row in np.flatnonzero(whole < _ONE_PHOTO):  # One picture is surely of one category.
+        if whole[row] < _ONE_DRAWING or not (_is_plain(first[row]) or _is_plain(second[row])):
+            ratios[row] = log_ratios(np.zeros(1), np.ones(1))[0]
+    return whole, with_prior(ratios, prior)
 
 
 def log_ratios(
@@ -40,11 +45,10 @@ def log_ratios(
     """The log-likelihood ratio of "same" to "different".
 
     It is linear in the two distances, and is damped as the corners grow alike. So it is bounded,
-    and a small distance proves little where all are small, unless the pictures are the same one.
+    and a small distance proves little where all are small.
     """
     offset, of_whole, of_corners, damping = weights
-    linear = (offset - of_whole * whole + of_corners * corners) * corners**damping
-    return np.where(whole < _ONE_PICTURE, np.maximum(linear, offset + of_corners), linear)
+    return (offset - of_whole * whole + of_corners * corners) * corners**damping
 
 
 def with_prior(log_ratios: np.ndarray, prior: float) -> np.ndarray:
@@ -64,6 +68,12 @@ def pair_distances(
     of_first, of_second = tokens.reshape(2, len(X), 2, -1)
     corners = np.square(of_first - of_second[:, ::-1]).sum(axis=2).mean(axis=1)
     return np.array([np.square(first - second).sum(axis=1), corners], np.float64) / 2
+
+
+def _is_plain(image: ImageLike) -> bool:
+    """Whether most of it has one shade."""
+    grey = read_image(image, max_side=_READ_SIDE, grey=True)
+    return bool(np.mean(np.abs(grey - np.median(grey)) <= 4) > 0.5)
 
 
 def _opposite_quarters(image: ImageLike) -> tuple[np.ndarray, np.ndarray]:

@@ -119,7 +119,7 @@ class ImageNetDistance(BackgroundMixin, BaseDistance):
         See :meth:`BackgroundPool.kneighbors`.
     false_positive_rate : float or None, default=None
         The share of different-category pairs that the threshold may accept. By default the
-        threshold is the equal-error point.
+        threshold is the equal-error point, or without labels accepts a tenth.
     n_jobs : int or None, default=None
         Number of threads.
     verbose : bool, default=False

@@ -51,7 +51,8 @@ def audit(
         The split of each image, such as "train" or "test". Near duplicates across splits are
         ``leaks``.
     unlabelled : optional
-        The value in ``y`` of images that have no class. Only their pixels are checked.
+        The value in ``y`` of images that have no class, by default ``""``. Only their pixels are
+        checked.
     verbose : bool, default=False
         Whether to show progress.
 
@@ -78,11 +79,10 @@ def audit(
         X = image_array(X)
     elif not hasattr(X, "iloc"):  # A pipeline may select a table's columns by name.
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False)
-    if y is None and has_pixels:
-        y, unlabelled = np.full(len(X), ""), ""
+    y = np.full(len(X), "") if y is None and has_pixels else y
     labels = check_labels(y, X.shape[0])
     splits = None if splits is None else _check_splits(splits, len(labels))
-    has_label = np.not_equal(labels.astype(object), unlabelled)
+    has_label = np.not_equal(labels.astype(object), "" if unlabelled is None else unlabelled)
     if model is None and has_pixels:
         model = DeepDistance(device=device, n_jobs=n_jobs, verbose=verbose)
     elif model is None:
