@@ -22,7 +22,8 @@ COLUMNS = "Plain cosine", "Index", "Re-ranked", "`deep-fused`"
 def ranks(index, X, **options):
     """The place of each image in each query's results, as a matrix of distances."""
     paths = index.search(X, len(X), **options)[1]
-    columns = np.vectorize({path: column for column, path in enumerate(index.paths)}.get)(paths)
+    names = map(sv.images.image_name, X, range(len(X)))  # `index.paths` has another order.
+    columns = np.vectorize({name: column for column, name in enumerate(names)}.get)(paths)
     return np.argsort(columns).astype(float)
 
 

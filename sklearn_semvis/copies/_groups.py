@@ -21,8 +21,8 @@ def find_duplicates(
     """Find the pairs of images of which one may be deleted with nothing lost.
 
     A copy shows nothing that the other image lacks, judged at its own full resolution. It may be
-    recompressed, shrunk, stretched, grey, mirrored, turned by quarters, or cropped to about half of
-    its area. No file is a copy of itself, so a link is none. No network is used.
+    recompressed, shrunk, stretched, mirrored, turned by quarters, cropped to about half of its
+    area, or a photo made grey. No file is a copy of itself, so a link is none. No network is used.
 
     Parameters
     ----------

@@ -52,7 +52,8 @@ _FEW_ROWS = 10  # Centred on their own mean, two rows would be opposites. So few
 
 # The script whitening_constants.py tries other values of these, on four of the seven sets.
 _MEAN_SHRINKAGE = 0.3
-_N_NEIGHBOURS, _N_ROUNDS, _NEIGHBOUR_POWER = 7, 3, 2
+_N_NEIGHBOURS, _N_ROUNDS = 7, 3
+_NEAR, _NEIGHBOUR_POWER = 0.6, 4  # A neighbour counts fully from this share of the best cosine.
 # A row counts less in the mean if it is like more than the first share of all rows, but no less
 # than the second, since those may be many classes of one kind.
 _CROWD, _LEAST_SHARE = 0.25, 0.4
@@ -427,13 +428,13 @@ def _neighbourhoods(cosines: np.ndarray) -> np.ndarray:
 def _likely_class(whitened: np.ndarray) -> csr_array:
     """For each row, the weights in its class's mean. They sum to one.
 
-    A neighbour counts by its cosine beside the nearest one's, since a small class has fewer members
-    than a row has neighbours.
+    A neighbour counts less if its cosine is far below the nearest one's, since a small class has
+    fewer members than a row has neighbours.
     """
     nearest = _neighbourhoods(cosines := whitened @ whitened.T)
     found = np.take_along_axis(cosines, nearest, axis=1).clip(1e-6)
     best = np.sort(found, axis=1)[:, -2:].min(axis=1, keepdims=True)
-    weights = np.minimum(found / best, 1).astype(np.float32) ** _NEIGHBOUR_POWER
+    weights = np.minimum(found / (_NEAR * best), 1).astype(np.float32) ** _NEIGHBOUR_POWER
     weights /= weights.sum(axis=1, keepdims=True)
     starts = np.arange(len(nearest) + 1) * nearest.shape[1]
     return csr_array((weights.ravel(), nearest.ravel(), starts), cosines.shape)

@@ -22,20 +22,18 @@ from ..images import ImageArray, Samples, validate_inner_input
 from ..neighbors import ward_clusters
 from ..taxonomy import Taxonomy
 from ._graph import ImageGraph
-from ._partition import MAX_POINTS, Components, assign, find_centres, joined
+from ._partition import MAX_POINTS, Components, assign, find_centres, find_uneven_centres
 
 # Numbers of groups are tried in steps of this ratio, and then so many around the best.
 _COUNT_STEP, _N_FINE = 1.2, 17
 _MIN_MEAN_SIZE, _SHARPNESS = 4, 3
 # The silhouette prefers a few broad groups, so it is multiplied by this power of their number.
-_FINER = 0.08
+_FINER = 0.1
 _CLEARLY_BETTER = 0.03  # It also prefers uneven groups, which must gain so much.
 # A stray is below these shares of the usual similarity both to its group and to its neighbours.
 _STRAY_IN_GROUP, _STRAY_IN_GRAPH = 0.55, 0.8
 # A group is named after a concept if so many of its images have this mean probability of it.
 _N_NAMING, _CONFIDENCE = 8, 0.7
-
-_Centres = tuple[np.ndarray, np.ndarray]  # The centres and their groups. A group may have several.
 
 
 @dataclass(frozen=True)
@@ -130,23 +128,22 @@ class ImageClustering(ClusterMixin, JobMixin, BaseEstimator):
         width = graph.points.shape[1]
         self._is_copy = copies_among_neighbors(graph.similarities, graph.neighbors, width)
 
-        centres, groups = self._find_centres(graph, components)
-        used, nearest = np.unique(assign(components, centres), return_inverse=True)
-        ranks = np.argsort(np.argsort(-np.bincount(groups[used][nearest]), kind="stable"))
-        self._centres, self._groups = centres[used], ranks[groups[used]]
+        centres = self._find_centres(graph, components)
+        sizes = np.bincount(assign(components, centres))
+        self._centres = centres[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
 
-        self.labels_ = self._groups[nearest]
+        self.labels_ = assign(components, self._centres)
         self.typicality_ = _typicality(graph.points, self.labels_)
         self.strays_ = _are_strays(graph, self.labels_)
         self.parents_ = _coarse_groups(graph.space.centres(graph.points, self.labels_))
-        self.n_clusters_, self.model_ = int(self._groups.max()) + 1, graph.model
+        self.n_clusters_, self.model_ = len(self._centres), graph.model
         return self
 
     def predict(self, X: Samples) -> np.ndarray:
         """The nearest group of each image."""
         check_is_fitted(self, "model_")
         points = self._space.embed(validate_inner_input(self, X, reset=False))
-        return self._groups[assign(self._components.of(points), self._centres)]
+        return assign(self._components.of(points), self._centres)
 
     def describe(self, X: Samples) -> list[Group]:
         """The groups of the images ``X`` that were fitted on, by number, each with a name.
@@ -170,7 +167,7 @@ class ImageClustering(ClusterMixin, JobMixin, BaseEstimator):
             for name, parent, rows in zip(names, self.parents_, members, strict=True)
         ]
 
-    def _find_centres(self, graph: ImageGraph, components: np.ndarray) -> _Centres:
+    def _find_centres(self, graph: ImageGraph, components: np.ndarray) -> np.ndarray:
         """Cluster twice: roughly, to find the strays, and then without them."""
         count, n_jobs = self.n_clusters, self.n_jobs
         is_distinct = ~self._is_copy  # Copies would pass for groups.
@@ -189,14 +186,12 @@ class ImageClustering(ClusterMixin, JobMixin, BaseEstimator):
             count = counts[np.argmax(scores)]
         even = find_centres(components[fits] if fits.sum() >= count else components, count, n_jobs)
         # Small classes pass for strays where they have no centre, so these come from all images.
-        finer = find_centres(components, 2 * count + 1, n_jobs)
-        used, parts = np.unique(assign(components, finer), return_inverse=True)
-        groups = joined(graph.points, parts, count)
+        uneven = find_uneven_centres(components, count, n_jobs)
         some = np.flatnonzero(fits)[sample_rows(int(fits.sum()), MAX_POINTS)]
-        first, second = assign(components[some], even), groups[parts[some]]
+        first, second = (assign(components[some], centres) for centres in (even, uneven))
         gain = _silhouette(graph.points[some], second) - _silhouette(graph.points[some], first)
-        is_better = gain > _CLEARLY_BETTER and groups.max() + 1 == count
-        return (finer[used], groups) if is_better else (even, np.arange(len(even)))
+        is_better = gain > _CLEARLY_BETTER and len(np.unique(assign(components, uneven))) == count
+        return uneven if is_better else even
 
     def _tried(
         self, counts: list[int], points: np.ndarray, components: np.ndarray, among: np.ndarray

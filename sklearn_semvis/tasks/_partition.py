@@ -56,17 +56,19 @@ def find_centres(components: np.ndarray, count: int, n_jobs: int | None) -> np.n
     return unit_rows(class_means(rows, codes))
 
 
-def joined(points: np.ndarray, parts: np.ndarray, count: int) -> np.ndarray:
-    """One of ``count`` clusters for each part, by average linkage of their points.
+def find_uneven_centres(components: np.ndarray, count: int, n_jobs: int | None) -> np.ndarray:
+    """The same from twice as many clusters, joined by average linkage, which ignores their sizes.
 
-    Ward's method and k-means would rather divide a large class than part two small ones. Average
-    linkage ignores their sizes.
+    Ward's method and k-means would rather divide a large class than part two small ones.
     """
-    if parts.max() < count:
-        return np.arange(parts.max() + 1)
-    means, squares = class_means(points, parts), class_means(np.sum(points**2, 1)[:, None], parts)
-    distances = squareform(squares + squares.T - 2 * means @ means.T, checks=False).clip(0)
-    return cut_tree(linkage(distances, "average"), count)[:, 0]
+    parts = find_centres(components, 2 * count + 1, n_jobs)
+    rows, codes = unit_rows(components[:, : parts.shape[1]]), assign(components, parts)
+    codes = np.unique(codes, return_inverse=True)[1]
+    if codes.max() >= count:
+        means = class_means(unit_rows(rows[:, : _width(count)]), codes)
+        tree = linkage(np.maximum(1 - squareform(means @ means.T, checks=False), 0), "average")
+        codes = cut_tree(tree, count)[codes, 0]
+    return unit_rows(class_means(rows, codes))
 
 
 def assign(components: np.ndarray, centres: np.ndarray) -> np.ndarray:
