@@ -33,7 +33,7 @@ def two_image_probabilities(
     blocks = row_blocks(len(first), 6 * _READ_SIDE**2, max_rows=64)
     whole, corners = np.hstack([pair_distances(first[b], second[b], network) for b in blocks])
     ratios = log_ratios(whole, corners)
-    for row in np.flatnonzero(whole < _ONE_PHOTO).tolist():  # One picture is surely of one category.
+    for row in np.flatnonzero(whole < _ONE_PHOTO).tolist():  # One picture is of one category.
         if whole[row] < _ONE_DRAWING or not (_is_plain(first[row]) or _is_plain(second[row])):
             ratios[row] = log_ratios(np.zeros(1), np.ones(1))[0]
     return whole, with_prior(ratios, prior)
