@@ -211,7 +211,8 @@ def test_recall_among_clusters_of_near_duplicates(n_copies, metric, k):
 
 
 def test_recall_sets_how_many_rows_are_measured(monkeypatch):
-    pool, X = make_pool(features(20_000)), features(40, seed=1)
+    # Of 80,000 neighbours, the highest aim may miss eight. Of a few thousand it could miss none.
+    pool, X = make_pool(features(20_000)), features(400, seed=1)
     counts, measure = [], _scan.measure_candidates
 
     def spy(rows, rule, found, *others):
