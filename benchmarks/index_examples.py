@@ -26,11 +26,12 @@ def measure(X, y):
             is_right = classes(judged) == classes(query)
             second = index.search_examples([query, *judged[is_right]], judged[~is_right], len(X))[1]
             found.append([average_precision(classes(r) == classes(query)) for r in (rest, second)])
-    return 100 * np.mean(found, axis=0)
+    before, after = 100 * np.mean(found, axis=0)
+    return before, after, after - before
 
 
 def row(name, figures):
-    cells = (f"{value:.1f}" for value in (*figures, figures[1] - figures[0]))
+    cells = (f"{value:.1f}" for value in figures)
     return {"Images": name, **dict(zip(("First query", "Examples", "Gain"), cells, strict=True))}
 
 

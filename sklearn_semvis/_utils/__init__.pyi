@@ -91,6 +91,7 @@ from ._unwrap import needs_non_negative as needs_non_negative
 from ._unwrap import unfreeze as unfreeze
 from ._unwrap import unwrap as unwrap
 from ._unwrap import with_options as with_options
+from ._validation import are_unlabelled as are_unlabelled
 from ._validation import check_choice as check_choice
 from ._validation import check_input_features as check_input_features
 from ._validation import check_labels as check_labels

@@ -10,7 +10,7 @@ from typing import Any
 
 import sklearn_semvis as sv
 
-from .._utils import check_number, check_output_path, counted, spelling_key
+from .._utils import are_unlabelled, check_number, check_output_path, counted, spelling_key
 from ._console import format_table
 from ._images import Data, skipping_unreadable
 from ._options import Parser, raster_options, running_options
@@ -146,7 +146,7 @@ def _read_rows(arguments: argparse.Namespace) -> tuple[list[_Row], list[str]]:
         paths.append(csv)
     for path in paths:
         is_output = _key(path) == _key(csv)
-        for found in _read_table(path, must_be_ours=is_output and not is_both):
+        for found in _read_table(path, is_output, is_labels=is_both or not is_output):
             row = rows.get(key := _key(found.image))
             earlier_names |= set(filter(None, str(found.others.pop(_UNUSED, "")).split(",")))
             if found.labelled_by == _NAMES:
@@ -163,7 +163,7 @@ def _read_rows(arguments: argparse.Namespace) -> tuple[list[_Row], list[str]]:
     return list(rows.values()), list(spelling.values()) if names else []
 
 
-def _read_table(path: str, must_be_ours: bool) -> list[_Row]:
+def _read_table(path: str, is_output: bool, is_labels: bool) -> list[_Row]:
     """Those of a table or of class folders. A label is the user's, unless it is still a guess."""
     data = sv.datasets.load_splits(path)
     columns = {name.casefold(): cells for name, cells in (data.columns or {}).items()}
@@ -173,12 +173,16 @@ def _read_table(path: str, must_be_ours: bool) -> list[_Row]:
             f"{path} has lost the column guess, which tells your labels from the model's. Put it "
             "back. If all the labels are yours, delete probability and labelled_by too."
         )
-    if must_be_ours and not is_ours:
+    if not (is_ours or is_labels):
         raise FileExistsError(
             f"{path} is not from this command. Choose another name, or also give it as --labels."
         )
-    rows = []
-    for i, (image, label) in enumerate(zip(data.images, data.target.tolist(), strict=True)):
+    labels, rows = data.target.copy(), []
+    if not is_ours:
+        labels[are_unlabelled(labels)] = ""
+    if is_output and (labels != data.target).any():  # It may be a class, which would be lost.
+        raise FileExistsError(f"The label -1 in {path} would be replaced. Choose another --csv.")
+    for i, (image, label) in enumerate(zip(data.images, labels.tolist(), strict=True)):
         guess, by = (str(columns[c][i]) if c in columns else "" for c in ("guess", "labelled_by"))
         is_guess = spelling_key(label) == spelling_key(guess) and by in ("", _NAMES, _EXAMPLES)
         by = "" if not label else by if is_guess else _YOU

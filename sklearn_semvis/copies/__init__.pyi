@@ -1,6 +1,7 @@
 from ._groups import find_duplicates as find_duplicates
 from ._groups import near_duplicate_groups as near_duplicate_groups
 from ._groups import repeated_images as repeated_images
+from ._keepers import is_link as is_link
 from ._relations import Matches as Matches
 from ._relations import Relations as Relations
 from ._relations import members_of as members_of

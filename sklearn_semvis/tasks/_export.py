@@ -5,15 +5,16 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 from sklearn.utils import Bunch, check_random_state
 
 from .._utils import parallel_map, spelling_key
-from ..copies import members_of, near_duplicate_groups
+from ..copies import is_link, members_of, near_duplicate_groups
 from ..datasets import as_crops, load_image_table
 from ..images import Crop, ImageLike, image_name, is_clutter, read_image, source_image
 
@@ -39,8 +40,9 @@ def export_table(
     folders. Rows that share a ``group`` go to one split. A table without that column gets its
     groups from :func:`near_duplicate_groups`. A row with a box is cut out and saved as a PNG file.
 
-    Files of one name are numbered, and what no folder's name may hold is percent-encoded. Other
-    files, such as annotations, are not copied. If anything fails, ``folder`` stays empty.
+    Files of one name are numbered, and what no folder's name may hold is percent-encoded. A file
+    and a link to it are written to a folder once. Other files, such as annotations, are not copied.
+    If anything fails, ``folder`` stays empty.
 
     Parameters
     ----------
@@ -86,12 +88,14 @@ def export_table(
         splits = np.full(len(rows.labels), "")
 
     places = list(zip(splits.tolist(), rows.labels.tolist(), strict=True))
-    files = _new_names(rows.images, places)
+    once = _without_repeats(rows.images, places)
+    images, splits, places = rows.images[once], splits[once], [places[row] for row in once]
+    files = _new_names(images, places)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial", dir=folder) as draft:
         _make_folders(Path(draft), sorted(set(places)))
         parallel_map(
-            lambda row: _write(rows.images[row], draft / files[row], link),
+            lambda row: _write(images[row], draft / files[row], link),
             range(len(files)),
             n_jobs=n_jobs,
             progress="Exporting" if verbose else None,
@@ -180,6 +184,15 @@ def _undivided(splits: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def _is_training(split: str) -> bool:
     return "train" in split.lower()
+
+
+def _without_repeats(images: Sequence[Any], places: Sequence[tuple[str, str]]) -> list[int]:
+    """One row for each file or box in each folder, with a file's own name rather than a link's."""
+    found: dict[Hashable, int] = {}
+    for row in sorted(range(len(images)), key=lambda row: is_link(images[row])):
+        box = images[row].box if isinstance(images[row], Crop) else None
+        found.setdefault((os.path.realpath(source_image(images[row])), box, places[row]), row)
+    return sorted(found.values())
 
 
 def _folder_name(text: str) -> str:

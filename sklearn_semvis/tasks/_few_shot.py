@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._utils import (
+    are_unlabelled,
     check_labels,
     check_number,
     needs_classes,
@@ -45,7 +46,7 @@ from ..distances import (
 )
 from ..images import ImageArray, Samples, validate_inner_input
 from ..model_selection import ClassLabels
-from ._graph import ImageGraph, are_unlabelled
+from ._graph import ImageGraph
 from ._spreading import Spreading, evenness
 from ._transduction import Transduction
 

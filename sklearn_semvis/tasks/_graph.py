@@ -160,15 +160,6 @@ class ImageGraph:
         return csr_array((weights.ravel(), found.flatten(), starts), (len(found), len(self.points)))
 
 
-def are_unlabelled(y: np.ndarray) -> np.ndarray:
-    """Which labels are "", None or NaN, or else -1, unless that is one of the classes -1 and 1."""
-    labels = [None if str(label) == "<NA>" else label for label in y.tolist()]  # As from pandas.
-    given = {label for label in labels if label == label} - {"", None}
-    if given not in ({-1, 1}, {"-1", "1"}):
-        given -= {-1, "-1"}  # Beside text, NumPy makes -1 text.
-    return np.array([label not in given for label in labels], bool)
-
-
 def _default_model(X: np.ndarray, verbose: bool) -> BaseEstimator:
     if isinstance(X, ImageArray):
         return DeepDistance(verbose=verbose)

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
-from .._utils import check_number, counted, group_sums, sample_rows
+from .._utils import are_unlabelled, check_number, counted, group_sums, sample_rows
 from ..copies import near_duplicate_groups, repeated_rows
 from ..images import ImageArray, Samples, validate_inner_input
-from ._graph import ImageSpace, are_unlabelled
+from ._graph import ImageSpace
 from ._partition import MAX_POINTS, Components, assign, find_centres
 
 _MAX_CANDIDATES = 10_000

@@ -12,13 +12,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, _safe_indexing, check_array, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils import ReleaseMixin, check_labels, unit_rows
+from .._utils import ReleaseMixin, are_unlabelled, check_labels, unit_rows
 from ..descriptors import LayerTransformer
 from ..distances import DeepDistance, ImageNetClassifier, running_on
 from ..images import ImageArray, Samples, validate_inner_input
 from ..networks import DEFAULT_SIGLIP, Model
 from ..taxonomy import Taxonomy
-from ._graph import ImageGraph, are_unlabelled
+from ._graph import ImageGraph
 from ._spreading import Spreading, changes_too_many
 
 _LOGIT_SCALE = 117  # SigLIP's own factor from a cosine to a logit.

@@ -109,6 +109,16 @@ def test_no_label_leaves_the_folder_or_hides_its_images(tmp_path):
     assert len(sv.datasets.load_image_folder(tmp_path / "out").target_names) == len(labels)
 
 
+def test_a_file_and_a_link_to_it_are_written_once_for_each_label(tmp_path):
+    table = table_of(tmp_path, ["cat", "cat", "dog"], ["link.png", "photo.png", "other.png"])
+    for link in tmp_path / "source/0/link.png", tmp_path / "source/2/other.png":
+        link.unlink()
+        link.symlink_to(tmp_path / "source/1/photo.png")
+    written = sv.export_table(table, tmp_path / "out")
+    assert listing(tmp_path / "out") == ["cat/photo.png", "dog/other.png"]
+    assert len(written[""]) == 2
+
+
 def test_equal_names_are_numbered(tmp_path):
     names = ["a.png", "A.png", "a-2.png", "a.png", "a.png"]
     table = table_of(tmp_path, ["dog", "dog", "dog", "dog", ""], names)

@@ -59,6 +59,20 @@ def test_corrections_are_kept_and_learned_from_and_guesses_are_not(semvis, tmp_p
     assert "&lt;b&gt;green" in (tmp_path / "page.html").read_text("utf-8")
 
 
+def test_minus_one_marks_an_unlabelled_image_as_it_does_in_python(semvis, tmp_path):
+    with open("few.csv", "a") as file:
+        file.write("photos/red-1.png;-1\nphotos/blue-1.png;-1\n")
+    semvis(*LABEL, "--labels", "few.csv")
+    assert own() == {"red-0": "red", "blue-0": "blue"} and read()["red-1"]["label"] == "red"
+    (tmp_path / "few.csv").replace("out.csv")
+    assert "-1 in out.csv" in semvis(*LABEL, "--labels", "out.csv", status=1).err
+    (tmp_path / "out.csv").unlink()
+    (tmp_path / "few.csv").write_text("file,class\nphotos/red-0.png,1\nphotos/blue-0.png,-1\n")
+    for _ in range(2):
+        semvis(*LABEL, "--labels", "few.csv")
+        assert own() == {"red-0": "1", "blue-0": "'-1"}  # Escaped for a spreadsheet.
+
+
 def test_it_starts_by_asking(semvis):
     assert "Give --classes" in semvis(*LABEL, status=1).err
     semvis(*LABEL, "--ask", "3")

@@ -5,7 +5,8 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 
 import sklearn_semvis as sv
-from sklearn_semvis.tasks._graph import ImageGraph, are_unlabelled
+from sklearn_semvis._utils import are_unlabelled
+from sklearn_semvis.tasks._graph import ImageGraph
 
 X = load_digits().data[:200] + np.random.default_rng(0).random((200, 64))
 
