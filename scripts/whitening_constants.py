@@ -23,6 +23,7 @@ TRIED = {
     "_N_ROUNDS": (1, 2, 5),
     "_NEIGHBOUR_POWER": (0, 2, 8),
     "_NEAR": (0.5, 0.8),
+    "_SHRINKAGE_PER_MISSING": (0, 3, 6),
     "_LEAST_SHARE": (1, 0.2),
     "_CROWD": (0.15, 0.4),
     "_POOLED_PRIOR": (1, 6),

@@ -73,8 +73,8 @@ def are_unlabelled(y: np.ndarray) -> np.ndarray:
     """Which labels are "", None or NaN, or else -1, unless that is one of the classes -1 and 1."""
     labels = [None if str(label) == "<NA>" else label for label in y.tolist()]  # As from pandas.
     given = {label for label in labels if label == label} - {"", None}
-    if given not in ({-1, 1}, {"-1", "1"}):
-        given -= {-1, "-1"}  # Beside text, NumPy makes -1 text.
+    if given not in ({-1, 1}, {"-1", "1"}, {"-1.0", "1.0"}):
+        given -= {-1, "-1", "-1.0"}  # Beside text, NumPy makes -1 text.
     return np.array([label not in given for label in labels], bool)
 
 

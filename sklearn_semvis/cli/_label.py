@@ -93,8 +93,8 @@ def run(arguments: argparse.Namespace) -> None:
     columns = {name: [getattr(row, name) for row in rows] for name in _COLUMNS}
     for name in dict.fromkeys(name for row in rows for name in row.others):
         columns[name] = [row.others.get(name) for row in rows]
-    if unused := ",".join(sorted(set(names) - {row.guess for row in rows})):
-        columns[_UNUSED] = [unused] + [None] * (len(rows) - 1)
+    if unused := [name for name in names if name not in columns["guess"] and "," not in name]:
+        columns[_UNUSED] = [",".join(unused)] + [None] * (len(rows) - 1)
     is_unchanged = _content(arguments.csv) == before  # The user may have saved it meanwhile.
     write_sheet(arguments.csv, [row.image for row in rows], columns, keeps_edits=is_unchanged)
     if arguments.report:
@@ -112,6 +112,7 @@ def _fill_in(data: Data, names: list[str], arguments: argparse.Namespace) -> lis
     model = sv.recipes.make_method(arguments.method, verbose=True, **options)
     classifier: Any = None
     if names:
+        names = list(dict.fromkeys([*names, *filter(None, y)]))
         classifier = sv.ZeroShotClassifier(names, arguments.text_model, verbose=True, **options)
         classifier.fit(X, labelled=y)
     elif None in y and len(set(y)) > 2:
@@ -158,9 +159,10 @@ def _read_rows(arguments: argparse.Namespace) -> tuple[list[_Row], list[str]]:
                 _merge(row, found, paths)
     names = names or sorted(earlier_names)
     spelling = {spelling_key(name): name for name in names}
+    names = list(spelling.values())
     for row in (row for row in rows.values() if row.label):
         row.label = spelling.setdefault(spelling_key(row.label), row.label)
-    return list(rows.values()), list(spelling.values()) if names else []
+    return list(rows.values()), names
 
 
 def _read_table(path: str, is_output: bool, is_labels: bool) -> list[_Row]:
@@ -180,8 +182,11 @@ def _read_table(path: str, is_output: bool, is_labels: bool) -> list[_Row]:
     labels, rows = data.target.copy(), []
     if not is_ours:
         labels[are_unlabelled(labels)] = ""
-    if is_output and (labels != data.target).any():  # It may be a class, which would be lost.
-        raise FileExistsError(f"The label -1 in {path} would be replaced. Choose another --csv.")
+    if is_output and any(str(c).strip() for c in columns.get("label", data.target)[labels == ""]):
+        raise FileExistsError(  # It may be a class, which would be lost.
+            f"The label -1 in {path} means no label, and would be replaced. Clear those cells, "
+            "or rename the class."
+        )
     for i, (image, label) in enumerate(zip(data.images, labels.tolist(), strict=True)):
         guess, by = (str(columns[c][i]) if c in columns else "" for c in ("guess", "labelled_by"))
         is_guess = spelling_key(label) == spelling_key(guess) and by in ("", _NAMES, _EXAMPLES)

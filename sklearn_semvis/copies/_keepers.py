@@ -22,6 +22,7 @@ _MAX_FAILURES = 2
 # How many times the detail of a larger image, and of one as large, outweighs that one's merit.
 _MARGINS = 1.2, 1.8
 _DECISIVE = 2  # Added noise can give a ratio up to this, so below it both images stay.
+_CLEAR_SLACK = 0.005  # Resizing changes the transparent share of a picture by less.
 
 
 class _File(NamedTuple):
@@ -31,9 +32,11 @@ class _File(NamedTuple):
     fidelity: int
     n_bytes: int
     extras: set[str]
+    clear_share: float = 0
 
     def may_give_way_to(self, other: "_File") -> bool:
-        return self.extras <= other.extras - {"pages"}  # Further pages may differ in any way.
+        is_as_clear = self.clear_share <= other.clear_share + _CLEAR_SLACK
+        return is_as_clear and self.extras <= other.extras - {"pages"}  # Other pages may differ.
 
 
 def is_link(image: ImageLike) -> bool:
@@ -112,12 +115,12 @@ def _inspected(survey: Survey, row: int) -> _File:
         # The further images of a JPEG file are previews.
         has_pages = opened.format != "MPO" and getattr(opened, "is_animated", False)
         alpha = opened.convert("RGBA").getchannel("A") if opened.has_transparency_data else 255
-        is_clear = np.asarray(alpha).min() < 255
-        extras = {"depth": is_deep, "pages": has_pages, "transparency": is_clear}
+        clear = 1 - float(np.mean(np.asarray(alpha))) / 255
+        extras = {"depth": is_deep, "pages": has_pages, "transparency": clear > 0}
         # A palette may hold all the colours of a drawing, but not those of a photo.
         is_reduced = opened.mode == "P" and not survey.records["is_plain"][row]
         is_lossless = is_tiff or opened.format in ("PNG", "BMP")
         fidelity = -1 if is_reduced or opened.format == "GIF" else int(is_lossless)
         has_tags = exif_tag(opened, ExifTags.Base.Make) is not None
-        return _File(has_tags, fidelity, len(content), set(filter(extras.get, extras)))
+        return _File(has_tags, fidelity, len(content), set(filter(extras.get, extras)), clear)
     return _File(False, int(is_tiff), len(content), {"depth", "pages"} if is_tiff else set())

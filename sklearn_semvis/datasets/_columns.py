@@ -131,6 +131,12 @@ def names_in(table: Table, position: int | None) -> np.ndarray:
     if respelt := [f"{text!r} as {name!r}" for text, name in spelt.items() if text != name]:
         message = f"{table.source}: the column {heading!r} is read with {', '.join(respelt[:5])}."
         warnings.warn(message, stacklevel=3)
+    # scikit-learn's mark of a missing label, unless it is on a scale such as -1, 0 and 1.
+    others = usual.keys() - {"", "-1"}
+    if "-1" in usual and others - {"0", "1"} and "-2" not in others:
+        message = f"{table.source}: -1 in the column {heading!r} is read as an empty cell."
+        warnings.warn(message, stacklevel=3)
+        spelt = {text: name * (name != usual["-1"]) for text, name in spelt.items()}
     return np.array([spelt[text] for text in texts])
 
 

@@ -31,7 +31,8 @@ _DATED = re.compile(
 _BATCH = re.compile(r"(?i)(video|clip|seq|session|batch|scene|shot|part|patient|case)?[\W_]*\d+")
 # Loaders that need a class folder make people invent one, such as test/unknown.
 _PLACEHOLDER = re.compile(
-    r"(?i)(.*[\W_])?(unknown|unlabell?ed|all|none|dummy|test|val|data|images?)([\W_\d].*)?|\d+"
+    r"(?i)(unknown|unlabell?ed|none|no|all|dummy|test(ing)?|val(id(ation)?)?|to|predict(ions?)?"
+    r"|data|set|folder|images?|imgs?|photos?|class(es)?|labels?|[\W_\d])+"
 )
 _LEVEL = re.compile(r"level\W*([1-9])", re.IGNORECASE)
 _LIBRARY_SHARE = 0.15  # Class folders have at most a few strays beside them.
@@ -236,7 +237,7 @@ def _class_depth(folders: list[_Folder], root: Path, labelled: bool, literal: bo
         return 0
     n_loose = sum(folder.n_images for folder in folders if not folder.names and not folder.split)
     is_loose = n_loose > max(2, _LIBRARY_SHARE * sum(folder.n_images for folder in folders))
-    are_dated = 2 * len(list(filter(_DATED.fullmatch, contents))) >= len(contents)
+    are_dated = 2 * len(list(filter(_DATED.fullmatch, contents))) > len(contents)
     if not literal and (are_dated or (is_loose and not labelled)):
         cause = f"{n_loose:,} images are in no folder" if is_loose else "its folders are dated"
         message = f"{root} is read as a library with no labels, since {cause}. Are they classes?"

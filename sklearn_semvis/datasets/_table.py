@@ -37,6 +37,7 @@ def load_image_table(
     Boxes are in columns such as ``xmin,ymin,xmax,ymax`` or ``x,y,width,height``, in pixels. If
     any file has several, the images are :class:`~sklearn_semvis.images.Crop` objects.
     Labels and splits that differ only in case, in spacing, or as 1 and 1.0 do, get one spelling.
+    The label -1 is no label, except beside only 0 and 1, or beside -2.
 
     Parameters
     ----------

@@ -225,13 +225,7 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
     def _check_target(self, y: ArrayLike | PairLabels | None, n_images: int) -> Target | None:
         needs_y = self.__sklearn_tags__().target_tags.required
         if not isinstance(y, PairLabels):
-            labels = check_labels(y, n_images) if needs_y or y is not None else None
-            if labels is not None and labels.dtype.kind == "U" and "" in labels:
-                raise ValueError(
-                    'y holds the label "", which marks an image with no class. Leave out those '
-                    f"images{'' if needs_y else ', or fit on all of them without y'}."
-                )
-            return labels
+            return _check_classes(y, n_images) if needs_y or y is not None else None
         if needs_y and not self._takes_pairs:
             raise ValueError(
                 f"This {type(self).__name__} learns from the class of each image, which pair "
@@ -257,7 +251,7 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
         ``model`` is the pipeline that this distance ends, and ``images`` is its input.
         """
         X = self._checked(X)
-        y = check_labels(y, len(X))
+        y = _check_classes(y, len(X))
         check_leaks(leaked := leaked_images(model, images), images)
         # Pixels show edited copies. A table may hold other columns beside its images.
         has_pixels = not hasattr(images, "columns") and are_images(images)
@@ -338,3 +332,13 @@ class BaseDistance(StepTransformer, metaclass=ABCMeta):
                 f"descriptor before it: make_pipeline(GISTTransformer(), {type(self).__name__}())."
             )
         return X
+
+
+def _check_classes(y: ArrayLike | None, n_images: int) -> np.ndarray:
+    labels = check_labels(y, n_images)
+    if labels.dtype.kind == "U" and "" in labels:
+        raise ValueError(
+            'y holds the label "", which marks an image with no class. Leave out those images. A '
+            "distance that needs no labels can also be fitted on all of them, without y."
+        )
+    return labels

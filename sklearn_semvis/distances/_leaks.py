@@ -12,7 +12,7 @@ from .. import copies
 from .._utils import standardised, unwrap
 from ..images import ImageArray, image_name
 from ..model_selection import ClassLabels, Labels, PairLabels, as_labels
-from ._calibration import MAX_IMAGES
+from ._calibration import MAX_IMAGES, MIN_UNLABELLED
 
 _MAX_LEAKED_SHARE = 0.2  # Without more of the images, a score would be about another set.
 # A row is an outlier this many times as far from the median as most are, if that is also unusual.
@@ -56,6 +56,18 @@ def training_sample(X: Any, y: Any) -> tuple[Any, Labels | None]:
         some = labels.pairs(MAX_IMAGES // 2, rng)
         rows = np.union1d(some.left, some.right)
     return X[rows], labels.subset(rows)
+
+
+def without_copies(X: np.ndarray, n_jobs: int | None, images: Any = None) -> np.ndarray:
+    """The distinct ones of some unlabelled rows, which may describe ``images``."""
+    one_class = ClassLabels(np.zeros(len(X), int))
+    distinct = ~are_repeats(X, one_class)
+    if distinct.sum() >= min(len(X), MIN_UNLABELLED) / 2:
+        return X[distinct]
+    # So few groups may be small, tight classes instead. Only pixels or equal rows prove a copy.
+    if isinstance(images, ImageArray):
+        return X[~are_repeats(images, one_class, n_jobs)]
+    return X[np.sort(np.unique(X, axis=0, return_index=True)[1])]
 
 
 def without_copies_or_outliers(

@@ -30,7 +30,7 @@ from .._utils import (
 from ..descriptors import FusedTransformer, LayerTransformer
 from ..images import ImageArray, Samples, validate_input
 from ..metrics import pair_auc
-from ..model_selection import ClassLabels, Fold, Labels, Target, class_folds, count_classes
+from ..model_selection import Fold, Labels, Target, class_folds, count_classes
 from ..networks import Model
 from ._base import BaseDistance
 from ._calibration import (
@@ -41,7 +41,7 @@ from ._calibration import (
     has_enough_unlabelled,
     held_out_pairs,
 )
-from ._leaks import are_repeats, training_sample, without_copies_or_outliers
+from ._leaks import training_sample, without_copies, without_copies_or_outliers
 from ._plain import COSINE, Matrix, PlainDistance, Step, by_block, run, step
 
 # These bound the size of a model and of its rows, and the time of a fit.
@@ -54,9 +54,9 @@ _FEW_ROWS = 10  # Centred on their own mean, two rows would be opposites. So few
 _MEAN_SHRINKAGE = 0.3
 _N_NEIGHBOURS, _N_ROUNDS = 7, 3
 _NEAR, _NEIGHBOUR_POWER = 0.6, 4  # A neighbour counts fully from this share of the best cosine.
-# A row counts less in the mean if it is like more than the first share of all rows, but no less
-# than the second, since those may be many classes of one kind.
-_CROWD, _LEAST_SHARE = 0.25, 0.4
+_SHRINKAGE_PER_MISSING = 1.5  # For each neighbour that a row lacks, on average.
+_CROWD = 0.25  # A row counts less in the mean if it is like more than this share of all rows.
+_LEAST_SHARE = 0.4  # It keeps this much weight, since those rows may be many classes of one kind.
 _POOLED_PRIOR = 3  # A network's pooled output starts with the weight of so many other blocks.
 _AGREEMENT_POWER, _TRANSITIVITY_POWER = 3, 8
 _BETWEEN_GAIN = 0.5
@@ -91,7 +91,7 @@ class BaseWhitenedDistance(ClassNamePrefixFeaturesOutMixin, BaseDistance):
         if labels is not None and labels.counts()[0]:
             X, labels = without_copies_or_outliers(X, labels, self.n_jobs, images)
         elif labels is None:  # A row's copies would pass for its class.
-            X = X[~are_repeats(X, ClassLabels(np.zeros(len(X), int)))]
+            X = without_copies(X, self.n_jobs, images)
         training = _TrainingSet(X, networks, labels)
         weights = training.weights()
 
@@ -344,7 +344,7 @@ class _TrainingSet:
         centrings = [_centring(block, len(self.X), shares) for block in split(X, self.sizes)]
         rows = run([by_block(self.sizes, centrings)], X).astype(np.float32)
 
-        def whitening(means: np.ndarray, n_free: int) -> list[Step]:
+        def whitening(means: np.ndarray, n_free: int, shrinkage: float) -> list[Step]:
             blocks = zip(centrings, split(rows - means, self.sizes), strict=True)
             branches = [[*c, _whitening(b, n_free, shrinkage), step("unit")] for c, b in blocks]
             return [weighted_blocks(self.sizes, branches, weights)]
@@ -353,13 +353,14 @@ class _TrainingSet:
             # Classes of one image show nothing of how a class varies. They are whitened as one
             # class, which tells the most alike of them apart.
             codes = np.zeros(len(X), int) if labels is None else labels.codes
-            steps = whitening(class_means(rows, codes)[codes], len(X) - codes.max() - 1)
+            steps = whitening(class_means(rows, codes)[codes], len(X) - codes.max() - 1, shrinkage)
         else:
             # Each round finds truer neighbours. The first may be chosen by what varies most within
             # classes, so the early rounds leave some of their mean in the residual, to be damped.
             steps = [weighted_blocks(self.sizes, centrings, weights)]
             for share in np.arange(1, _N_ROUNDS + 1, dtype=np.float32) / _N_ROUNDS:
-                steps = whitening(share * _likely_class(run(steps, X)) @ rows, len(X))
+                likely = _likely_class(run(steps, X))
+                steps = whitening(share * likely @ rows, len(X), shrinkage * _caution(likely))
         rows = run(steps, X)
         if len(self.sizes) > 1:
             steps.append(_reduction(rows, self.networks))
@@ -440,6 +441,15 @@ def _likely_class(whitened: np.ndarray) -> csr_array:
     return csr_array((weights.ravel(), nearest.ravel(), starts), cosines.shape)
 
 
+def _caution(likely: csr_array) -> float:
+    """A factor on the shrinkage, which grows with the neighbours that the rows seem to lack.
+
+    Where classes are small, residuals also hold what tells them apart, which must not be whitened.
+    """
+    effective_sizes = 1 / likely.power(2).sum(axis=1)
+    return 1 + _SHRINKAGE_PER_MISSING * float(np.mean(np.diff(likely.indptr) - effective_sizes))
+
+
 def _unlabelled_shares(X: np.ndarray) -> np.ndarray:
     """The rows' shares in the mean. They are equal unless a crowd of like rows would decide it.
 
@@ -470,8 +480,8 @@ def _centring(X: np.ndarray, n_rows: int, shares: np.ndarray | None = None) -> l
     """To unit rows about the mean, in which the rows have these ``shares``.
 
     The mean is drawn to zero as far as it is short beside the spread, since a short one says more
-    about the classes at hand than about new ones. It also is if the whole fit has few rows. A fold
-    goes by the same ``n_rows``, or its distances would have another scale.
+    about the classes at hand than about new ones. It is also shrunk if the whole fit has few rows.
+    A fold goes by the same ``n_rows``, or its distances would have another scale.
     """
     mean = X.mean(axis=0, dtype=np.float64) if shares is None else shares @ X / shares.sum()
     length, variance = mean @ mean, np.average(np.square(X - mean).sum(axis=1), weights=shares)

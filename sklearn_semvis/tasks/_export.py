@@ -7,7 +7,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -36,9 +35,10 @@ def export_table(
 ) -> dict[str, list[Path]]:
     """Copy a table's images into a folder for each label. No source is changed.
 
-    Rows whose ``action`` is ``drop`` are left out, and images with no label lie beside the class
-    folders. Rows that share a ``group`` go to one split. A table without that column gets its
-    groups from :func:`near_duplicate_groups`. A row with a box is cut out and saved as a PNG file.
+    Rows whose ``action`` is ``drop`` are left out, as are links to their files. Images with no
+    label lie beside the class folders. Rows that share a ``group`` go to one split. A table without
+    that column gets its groups from :func:`near_duplicate_groups`. A row with a box is cut out and
+    saved as a PNG file.
 
     Files of one name are numbered, and what no folder's name may hold is percent-encoded. A file
     and a link to it are written to a folder once. Other files, such as annotations, are not copied.
@@ -135,14 +135,18 @@ def _kept_rows(table: str | os.PathLike[str]) -> Bunch:
                 f"{table} lists {image_name(image, row)}, which is no file. Only files can be "
                 "exported: put it back, or set its action to drop."
             )
-    if not (kept := actions != "drop").any():
+    images, kept = np.fromiter(as_crops(data.images, data.boxes), object), actions != "drop"
+    dropped = {_identity(image) for image in images[~kept] if not is_link(image)}
+    dropped -= {_identity(image) for image in images[kept] if not is_link(image)}
+    kept[kept] = [_identity(image) not in dropped for image in images[kept]]  # Links go too.
+    if not kept.any():
         raise ValueError(f"Every row of {table} has the action drop.")
     groups = None
     if "group" in cells:
         codes = np.unique(list(map(spelling_key, cells["group"])), return_inverse=True)[1]
         groups = np.where(cells["group"] == "", len(codes) + np.arange(len(codes)), codes)[kept]
     return Bunch(
-        images=np.fromiter(as_crops(data.images, data.boxes), object)[kept],
+        images=images[kept],
         labels=cells["label"][kept],
         splits=None if data.splits is None or set(data.splits) == {""} else data.splits[kept],
         groups=groups,
@@ -186,13 +190,18 @@ def _is_training(split: str) -> bool:
     return "train" in split.lower()
 
 
-def _without_repeats(images: Sequence[Any], places: Sequence[tuple[str, str]]) -> list[int]:
+def _without_repeats(images: Sequence[ImageLike], places: Sequence[tuple[str, str]]) -> list[int]:
     """One row for each file or box in each folder, with a file's own name rather than a link's."""
     found: dict[Hashable, int] = {}
     for row in sorted(range(len(images)), key=lambda row: is_link(images[row])):
-        box = images[row].box if isinstance(images[row], Crop) else None
-        found.setdefault((os.path.realpath(source_image(images[row])), box, places[row]), row)
+        found.setdefault((_identity(images[row]), places[row]), row)
     return sorted(found.values())
+
+
+def _identity(image: ImageLike) -> Hashable:
+    """The real file, and any box."""
+    file = os.path.realpath(source) if isinstance(source := source_image(image), str) else None
+    return file, image.box if isinstance(image, Crop) else None
 
 
 def _folder_name(text: str) -> str:

@@ -119,6 +119,32 @@ def test_a_file_and_a_link_to_it_are_written_once_for_each_label(tmp_path):
     assert len(written[""]) == 2
 
 
+@pytest.mark.parametrize("actions, n_written", [(["keep", "drop"], 1), (["drop", "keep"], 2)])
+def test_a_dropped_file_takes_its_links_along_but_not_the_reverse(tmp_path, actions, n_written):
+    table = table_of(tmp_path, ["cat"] * 3, action=[*actions, "keep"])
+    (link := tmp_path / "source/0/0.png").unlink()
+    link.symlink_to(tmp_path / "source/1/1.png")
+    sv.export_table(table, tmp_path / "out")
+    assert listing(tmp_path / "out") == ["cat/1.png", "cat/2.png"][-n_written:]
+
+
+@pytest.mark.filterwarnings("ignore:.*is read as an empty cell")
+@pytest.mark.parametrize(
+    "labels, folders",
+    [
+        (["cat", "-1"], ["cat", ""]),
+        (["0.0", "2.0", "-1.0"], ["0.0", "2.0", ""]),
+        (["-1", "0", "1"], ["-1", "0", "1"]),
+        (["-2", "-1", "2"], ["-2", "-1", "2"]),
+    ],
+)
+def test_minus_one_is_no_label_unless_it_is_on_a_scale(tmp_path, labels, folders):
+    table = table_of(tmp_path, labels)
+    assert sv.datasets.load_splits(table).target.tolist() == folders
+    sv.export_table(table, tmp_path / "out")
+    assert sorted(map(os.path.dirname, listing(tmp_path / "out"))) == sorted(folders)
+
+
 def test_equal_names_are_numbered(tmp_path):
     names = ["a.png", "A.png", "a-2.png", "a.png", "a.png"]
     table = table_of(tmp_path, ["dog", "dog", "dog", "dog", ""], names)

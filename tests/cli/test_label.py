@@ -64,7 +64,7 @@ def test_minus_one_marks_an_unlabelled_image_as_it_does_in_python(semvis, tmp_pa
         file.write("photos/red-1.png;-1\nphotos/blue-1.png;-1\n")
     semvis(*LABEL, "--labels", "few.csv")
     assert own() == {"red-0": "red", "blue-0": "blue"} and read()["red-1"]["label"] == "red"
-    (tmp_path / "few.csv").replace("out.csv")
+    write(read() | {"green-0": read()["green-0"] | {"label": "-1"}})
     assert "-1 in out.csv" in semvis(*LABEL, "--labels", "out.csv", status=1).err
     (tmp_path / "out.csv").unlink()
     (tmp_path / "few.csv").write_text("file,class\nphotos/red-0.png,1\nphotos/blue-0.png,-1\n")
@@ -190,3 +190,20 @@ def test_a_name_that_no_image_got_is_remembered(semvis, tmp_path, monkeypatch):
     semvis(*command, "--classes", "cat,dog,fox")
     semvis(*command)
     assert seen == [["cat", "dog", "fox"]] * 2 and {r["label"] for r in read().values()} == {"cat"}
+
+
+def test_a_mistyped_label_is_forgotten_once_it_is_corrected(semvis, tmp_path, monkeypatch):
+    (tmp_path / "siglip").mkdir()
+    command = *LABEL, "--text-model", networks.save_siglip(tmp_path / "siglip")
+    seen = []
+
+    def always_cat(self, X):
+        seen.append(sorted(self.classes_))
+        return np.tile(self.classes_ == "cat", (len(X), 1))
+
+    monkeypatch.setattr(sv.ZeroShotClassifier, "predict_proba", always_cat)
+    semvis(*command, "--classes", "cat,dog")
+    for label in "dgo", "dog, small", "dog":
+        write(read() | {"red-0": read()["red-0"] | {"label": label}})
+        semvis(*command)
+    assert seen[1:] == [["cat", "dgo", "dog"], ["cat", "dog", "dog, small"], ["cat", "dog"]]

@@ -289,6 +289,8 @@ def test_bit_depth_and_transparency_are_never_given_up(photos):
     flat.paste("white", (0, 0, 60, 60))
     assert kept_and_copy([as_file(flat, "BMP"), as_file(cut_out)]) == [[1, 0]]
     assert not kept_and_copy([as_file(enlarged(flat)), as_file(cut_out)])
+    (speck := flat.convert("RGBA")).paste((255, 255, 255, 0), (0, 0, 3, 3))
+    assert kept_and_copy([as_file(speck, "TIFF"), as_file(cut_out)]) == [[1, 0]]
 
 
 def test_a_photo_is_kept_before_its_version_in_256_colours():

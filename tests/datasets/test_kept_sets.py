@@ -330,7 +330,9 @@ def test_other_pictures_beside_yolos_make_no_classes(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "label"),
-    [("panda", "panda"), ("ball", "ball"), ("Cat", "cat"), ("unknown", ""), ("all_classes", "")],
+    [(name, name) for name in ("panda", "ball", "data_center", "test_tube")]
+    + [(name, "") for name in ("unknown", "all_classes", "testing", "no_label", "to predict")]
+    + [("Cat", "cat")],
 )
 def test_a_lone_folder_in_a_test_split_is_a_class_unless_it_is_a_placeholder(tmp_path, name, label):
     fill(tmp_path, "train/cat", "train/dog", f"test/{name}")

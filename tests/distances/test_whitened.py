@@ -211,6 +211,23 @@ def test_without_labels_copies_change_nothing():
         sv.WhitenedDistance().fit(np.tile(X[:12], (5, 1))).predict_pairs(X, X)
 
 
+def test_without_labels_classes_of_two_are_not_whitened_away():
+    found = []
+    for X, y in (classes_of([2] * 50, seed, noise=1.2) for seed in range(5)):
+        models = sv.WhitenedDistance(), sv.DirectDistance("cosine")
+        found.append([sv.metrics.map_at_r(m.fit(X).pairwise_distances(X), y) for m in models])
+    whitened, plain = np.mean(found, axis=0)
+    assert whitened > plain - 0.05
+
+
+def test_without_labels_a_few_tight_classes_are_not_taken_for_copies():
+    X, y = classes_of([10] * 20, noise=0.2)
+    model = sv.WhitenedDistance().fit(X[:100])
+    same, distances = sv.metrics.all_pairs(model.pairwise_distances(X[100:]), y[100:])
+    assert np.all(distances[same] <= model.threshold_)
+    assert np.mean(distances[~same] <= model.threshold_) < 0.15
+
+
 @pytest.mark.parametrize("sizes", [[3] * 5, [5] * 4])
 def test_a_fit_to_few_images_finds_most_true_pairs_of_new_classes(sizes):
     X, y = classes_of(sizes + [5] * 20)
@@ -222,5 +239,6 @@ def test_a_fit_to_few_images_finds_most_true_pairs_of_new_classes(sizes):
 
 def test_a_blank_label_is_no_class():
     X, y = classes_of([4] * 5)
-    with pytest.raises(ValueError, match="no class"):
-        sv.WhitenedDistance().fit(X, np.where(y < 3, y.astype(str), ""))
+    for call in sv.WhitenedDistance().fit, sv.WhitenedDistance().fit(X).score:
+        with pytest.raises(ValueError, match="no class"):
+            call(X, np.where(y < 3, y.astype(str), ""))

@@ -35,7 +35,8 @@ MIN_IMAGES_TO_CENTRE = 20  # The mean of fewer unlabelled images would reflect t
 _MAX_UNLABELLED, _LEAST_CLUSTERS = 1000, 10
 _CLUSTER_FOLDS, _CLUSTER_ROUNDS = 3, 3  # At most, since each fold takes a fit.
 _DEFAULT_UNLABELLED_RATE = 0.1  # Without labels, the equal-error point cannot be found.
-_UNLABELLED_INTERVAL = 0.1, 2.0  # Times the aim and the rate asked for: benchmarks/verdicts.py.
+# By benchmarks/verdicts.py, the real rate lies from a tenth of the aim to twice the rate asked for.
+_UNLABELLED_INTERVAL = 0.1, 2.0
 # No class is sampled beyond twice the size that so many classes reach, or that half of them do.
 _LARGE_CLASSES = 10
 # These four are from scripts/fit_constants.py.

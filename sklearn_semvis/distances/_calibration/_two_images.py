@@ -18,8 +18,8 @@ from ...images import ImageLike, Samples, check_images, read_image
 from .._plain import check_paired
 
 WEIGHTS = 4.2, 14.1, 7.2, 1.4  # Of `log_ratios`, from scripts/fit_constants.py.
-# A photo is about the first from its mirror image. The letters h and n are twice the second apart.
-_ONE_PHOTO, _ONE_DRAWING = 0.035, 0.005
+_ONE_PHOTO = 0.035  # About the distance from a photo to its mirror image.
+_ONE_DRAWING = 0.005  # Half the distance between the letters h and n.
 _CORNER_PATCHES, _READ_SIDE, _TOKEN_WIDTH = 64, 400, 384
 
 
