@@ -54,7 +54,7 @@ _FEW_ROWS = 10  # Centred on their own mean, two rows would be opposites. So few
 _MEAN_SHRINKAGE = 0.3
 _N_NEIGHBOURS, _N_ROUNDS = 7, 3
 _NEAR, _NEIGHBOUR_POWER = 0.6, 4  # A neighbour counts fully from this share of the best cosine.
-_SHRINKAGE_PER_MISSING = 1.5  # For each neighbour that a row lacks, on average.
+_SHRINKAGE_PER_MISSING = 1.5  # For each neighbour that the median row lacks.
 _CROWD = 0.25  # A row counts less in the mean if it is like more than this share of all rows.
 _LEAST_SHARE = 0.4  # It keeps this much weight, since those rows may be many classes of one kind.
 _POOLED_PRIOR = 3  # A network's pooled output starts with the weight of so many other blocks.
@@ -447,7 +447,7 @@ def _caution(likely: csr_array) -> float:
     Where classes are small, residuals also hold what tells them apart, which must not be whitened.
     """
     effective_sizes = 1 / likely.power(2).sum(axis=1)
-    return 1 + _SHRINKAGE_PER_MISSING * float(np.mean(np.diff(likely.indptr) - effective_sizes))
+    return 1 + _SHRINKAGE_PER_MISSING * float(np.median(np.diff(likely.indptr) - effective_sizes))
 
 
 def _unlabelled_shares(X: np.ndarray) -> np.ndarray:
