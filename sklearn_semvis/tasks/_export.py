@@ -88,7 +88,7 @@ def export_table(
         splits = np.full(len(rows.labels), "")
 
     places = list(zip(splits.tolist(), rows.labels.tolist(), strict=True))
-    once = _without_repeats(rows.images, places)
+    once = _without_repeats(rows, places)
     images, splits, places = rows.images[once], splits[once], [places[row] for row in once]
     files = _new_names(images, places)
     folder.mkdir(parents=True, exist_ok=True)
@@ -107,7 +107,7 @@ def export_table(
 
 
 def _kept_rows(table: str | os.PathLike[str]) -> Bunch:
-    """The ``images``, ``labels``, ``splits`` and ``groups`` of the rows that are not dropped."""
+    """The rows that are not dropped: their images and real files, labels, splits and groups."""
     data = load_image_table(table, labelled=False)
     cells = {
         heading.casefold(): np.array(["" if cell is None else str(cell) for cell in column])
@@ -136,9 +136,10 @@ def _kept_rows(table: str | os.PathLike[str]) -> Bunch:
                 "exported: put it back, or set its action to drop."
             )
     images, kept = np.fromiter(as_crops(data.images, data.boxes), object), actions != "drop"
-    dropped = {_identity(image) for image in images[~kept] if not is_link(image)}
-    dropped -= {_identity(image) for image in images[kept] if not is_link(image)}
-    kept[kept] = [_identity(image) not in dropped for image in images[kept]]  # Links go too.
+    sources = np.fromiter(map(_identity, images), object)
+    are_links = np.fromiter(map(is_link, images), bool)
+    dropped = set(sources[~kept & ~are_links]) - set(sources[kept & ~are_links])
+    kept &= [source not in dropped for source in sources]  # Links go too.
     if not kept.any():
         raise ValueError(f"Every row of {table} has the action drop.")
     groups = None
@@ -147,6 +148,8 @@ def _kept_rows(table: str | os.PathLike[str]) -> Bunch:
         groups = np.where(cells["group"] == "", len(codes) + np.arange(len(codes)), codes)[kept]
     return Bunch(
         images=images[kept],
+        sources=sources[kept],
+        are_links=are_links[kept],
         labels=cells["label"][kept],
         splits=None if data.splits is None or set(data.splits) == {""} else data.splits[kept],
         groups=groups,
@@ -190,11 +193,11 @@ def _is_training(split: str) -> bool:
     return "train" in split.lower()
 
 
-def _without_repeats(images: Sequence[ImageLike], places: Sequence[tuple[str, str]]) -> list[int]:
+def _without_repeats(rows: Bunch, places: Sequence[tuple[str, str]]) -> list[int]:
     """One row for each file or box in each folder, with a file's own name rather than a link's."""
     found: dict[Hashable, int] = {}
-    for row in sorted(range(len(images)), key=lambda row: is_link(images[row])):
-        found.setdefault((_identity(images[row]), places[row]), row)
+    for row in np.argsort(rows.are_links, kind="stable").tolist():
+        found.setdefault((rows.sources[row], places[row]), row)
     return sorted(found.values())
 
 
