@@ -66,6 +66,8 @@ _WRITES_ROWS = ContextVar("writes_rows", default=True)
 _USING_SQLITE = threading.Lock()
 _SELECT = "SELECT key, CAST(record AS BLOB) FROM rows WHERE key IN ({})"
 _ROWS_AT_ONCE = 256  # Older versions of SQLite allow a statement 999 values.
+_MARK_BYTES = 7  # No row's record has an odd length.
+_MAX_WAIT_SECONDS = 60  # A suspended process keeps its locks, and must not stop the others.
 _NOT_DAMAGE = sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN
 
 
@@ -265,16 +267,27 @@ class RowCache:
                 self._memory.keep((self._job, key), rows[key])
         return {key: row for key, row in rows.items() if row is not None}
 
-    def claim(self, keys: Collection[bytes]) -> set[bytes]:
-        """Mark these rows as being computed, and return the keys that another worker has taken.
+    @contextmanager
+    def claim(self, keys: Collection[bytes]) -> Iterator[set[bytes]]:
+        """Mark these rows as being computed, and give the keys that another worker has taken.
 
-        A mark is advice and not a lock, so a worker that dies holds up no other.
+        The mark names a lock, which is held until the block ends or the process dies.
         """
-        if not self._writes:
-            return set()
-        mark = os.urandom(8)
-        self._execute("INSERT OR IGNORE INTO rows VALUES {}", [(key, mark) for key in keys])
-        return {key for key, held in self._execute(_SELECT, [(k,) for k in keys]) if held != mark}
+        if not (keys and self._writes and self._table):
+            yield set()
+            return
+        with self._locked(mark := os.urandom(_MARK_BYTES)), without_subtasks():
+            self._execute("INSERT OR IGNORE INTO rows VALUES {}", [(key, mark) for key in keys])
+            records = self._execute(_SELECT, [(key,) for key in keys])
+            yield {key for key, held in records if held != mark}
+
+    def wait_for(self, keys: Iterable[bytes]) -> None:
+        """Wait until the workers that claimed these rows have finished, failed or died."""
+        records = {record for _, record in self._execute(_SELECT, [(key,) for key in keys])}
+        for mark in (record for record in records if record and len(record) == _MARK_BYTES):
+            with self._locked(mark) as is_free:
+                if not is_free:
+                    return
 
     def keep(self, rows: Mapping[bytes, np.ndarray]) -> None:
         for key, row in rows.items():
@@ -292,6 +305,21 @@ class RowCache:
             step = self._max_bytes // 64 + 1
             if self._writes and _file_size(self._file) // step != self._first_size // step:
                 _trim(self._file.parents[1], cache_limit(), newest=self._file.parent)
+
+    @contextmanager
+    def _locked(self, mark: bytes) -> Iterator[bool]:
+        """Hold a mark's lock if it can be had, and say whether it could."""
+        from filelock import FileLock
+
+        lock = FileLock(path := self._file.with_name(f"{mark.hex()}.lock"))
+        with suppress(OSError):  # A timeout is one too.
+            lock.acquire(_MAX_WAIT_SECONDS)
+        try:
+            yield lock.is_locked
+        finally:
+            with suppress(OSError):
+                lock.release()
+                path.unlink()  # No mark is used twice.
 
     def _execute(
         self, statement: str, rows: Sequence[tuple[bytes, ...]]

@@ -39,24 +39,27 @@ def cached_rows(
     With ``on_disk``, rows are float32, and processes that want the same ones divide the work.
     """
     rows: list[Any] = [None] * len(images)
+    left_to_others: list[bytes] = []
 
     def fill(batch: list[int], shares: bool) -> None:
         while batch:
             keys, held = _read_some(images, batch)
             found = cache.find(held)
-            taken = cache.claim(held.keys() - found) if shares else set()
-            if mine := [key for key in held if key not in found and key not in taken]:
-                new = dict(zip(mine, compute([held[key] for key in mine]), strict=True))
-                cache.keep(new)
-                found |= new
+            with cache.claim(held.keys() - found if shares else ()) as taken:
+                if mine := [key for key in held if key not in found and key not in taken]:
+                    new = dict(zip(mine, compute([held[key] for key in mine]), strict=True))
+                    cache.keep(new)
+                    found |= new
+            left_to_others.extend(taken)
             for position, key in zip(batch, keys, strict=False):
                 rows[position] = found.get(key)
             batch = batch[len(keys) :]
 
     with closing(RowCache(job, on_disk=on_disk)) as cache:
         missing = list(range(len(images)))
-        # What other workers had taken in the first pass is most likely there by the second.
+        # The second pass reads what other workers had taken, and computes what they failed to.
         for shares in True, False:
+            cache.wait_for(left_to_others)  # No claim is held here, so waits cannot form a cycle.
             known = {i: key for i in missing if (key := known_key(images[i]))}
             found = cache.find(known.values())
             for position, key in known.items():

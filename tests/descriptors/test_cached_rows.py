@@ -7,7 +7,9 @@ import sqlite3
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from subprocess import PIPE, Popen
 from types import SimpleNamespace
 
 import numpy as np
@@ -182,9 +184,48 @@ def test_workers_that_start_together_divide_the_rows(batch_size):
 
     with ThreadPoolExecutor(3) as executor:
         shares = list(executor.map(worker, range(3)))
-    # A worker that has nothing else left repeats the batches that the other two are still on.
-    assert sum(map(len, shares)) <= 140 + 3 * 2 * batch_size
+    assert sorted(number for share in shares for number in share) == list(range(140))
     assert max(map(len, shares)) < 140
+    assert not list(table().parent.glob("*.lock"))
+
+
+@contextmanager
+def another_process_computing(number):
+    """A process that has claimed this number's row, and finishes when it is given a line."""
+    code = f"""
+import numpy as np
+from sklearn_semvis.descriptors import cached_rows
+
+def compute(batch):
+    input("claimed\\n")
+    return batch[0] + np.arange({WIDTH})
+
+cached_rows(("job",), np.array([[[{number}]]]), compute)
+"""
+    with Popen([sys.executable, "-c", code], stdin=PIPE, stdout=PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "claimed\n"
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("end", "computed"), [(lambda other: other.communicate("\n"), [1, 3]), (Popen.kill, [1, 2, 3])]
+)
+def test_a_worker_waits_for_a_claimed_row_until_the_other_finishes_or_dies(end, computed):
+    with ThreadPoolExecutor(1) as executor, another_process_computing(2) as other:
+        asked = executor.submit(ask, [1, 2, 3])
+        assert not wait([asked], timeout=0.5).done
+        end(other)
+        assert asked.result(timeout=_cache._MAX_WAIT_SECONDS / 2) == computed
+    assert not list(table().parent.glob("*.lock"))
+
+
+def test_a_worker_that_has_stalled_is_not_waited_for_without_end(monkeypatch):
+    monkeypatch.setattr(_cache, "_MAX_WAIT_SECONDS", 0.1)
+    with another_process_computing(2):
+        assert ask([1, 2, 3]) == [1, 2, 3]
 
 
 @posix_only
