@@ -114,7 +114,7 @@ def _holds_splits(cells: Sequence[object], least: int = 2) -> bool:
     return least <= len(names) < 9 and bool(find_splits({name: {""} for name in names}))
 
 
-def names_in(table: Table, position: int | None) -> np.ndarray:
+def names_in(table: Table, position: int | None, *, are_classes: bool) -> np.ndarray:
     """A column of classes or splits as text, with "" for none, and one spelling for each name."""
     if position is None:
         return np.full(len(table.numbers), "")
@@ -133,7 +133,7 @@ def names_in(table: Table, position: int | None) -> np.ndarray:
         warnings.warn(message, stacklevel=3)
     # scikit-learn's mark of a missing label, unless it is on a scale such as -1, 0 and 1.
     others = usual.keys() - {"", "-1"}
-    if "-1" in usual and others - {"0", "1"} and "-2" not in others:
+    if are_classes and "-1" in usual and others - {"0", "1"} and "-2" not in others:
         message = f"{table.source}: -1 in the column {heading!r} is read as an empty cell."
         warnings.warn(message, stacklevel=3)
         spelt = {text: name * (name != usual["-1"]) for text, name in spelt.items()}

@@ -68,7 +68,8 @@ def load_image_table(
     table = _read(file := Path(path).expanduser().absolute())
     image, split = _columns.image_column(table), _columns.split_column(table)
     label = _columns.label_column(table, image, label_column, labelled)
-    images, labels = list(map(as_image, table.columns[image])), _columns.names_in(table, label)
+    images = list(map(as_image, table.columns[image]))
+    labels = _columns.names_in(table, label, are_classes=True)
     for row, (each, name) in enumerate(zip(images, labels.tolist(), strict=True)):
         if name and not each:
             raise ValueError(f"{table.place(row)}: {name!r} has no image. Add it, or drop the row.")
@@ -85,7 +86,7 @@ def load_image_table(
         if name and position != image:  # A repeated heading is numbered, as pandas does.
             n_earlier = table.header[:position].count(name)
             others[f"{name}.{n_earlier}" if n_earlier else name] = table.columns[position]
-    splits = _columns.names_in(table, None if split == label else split)
+    splits = _columns.names_in(table, None if split == label else split, are_classes=False)
     data = labelled_images(
         _located(images, file, folders),
         labels,

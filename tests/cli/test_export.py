@@ -145,6 +145,13 @@ def test_minus_one_is_no_label_unless_it_is_on_a_scale(tmp_path, labels, folders
     assert sorted(map(os.path.dirname, listing(tmp_path / "out"))) == sorted(folders)
 
 
+def test_minus_one_can_name_a_split(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.png").touch()
+    (tmp_path / "folds.csv").write_text("image,label,split\na.png,cat,-1\nb.png,dog,2\n")
+    assert sv.datasets.load_image_table(tmp_path / "folds.csv").splits.tolist() == ["-1", "2"]
+
+
 def test_equal_names_are_numbered(tmp_path):
     names = ["a.png", "A.png", "a-2.png", "a.png", "a.png"]
     table = table_of(tmp_path, ["dog", "dog", "dog", "dog", ""], names)
