@@ -261,7 +261,7 @@ class RowCache:
     def find(self, keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
         """The rows of those keys that have an intact one."""
         rows = {key: self._memory.find((self._job, key)) for key in keys}
-        for key, record in self._execute(_SELECT, [(k,) for k in rows if rows[k] is None]):
+        for key, record in self._records(k for k in rows if rows[k] is None):
             if record and key in rows and record[:4] == _crc(key, memoryview(record)[4:]):
                 rows[key] = np.frombuffer(record, "<f4", offset=4)
                 self._memory.keep((self._job, key), rows[key])
@@ -278,13 +278,11 @@ class RowCache:
             return
         with self._locked(mark := os.urandom(_MARK_BYTES)), without_subtasks():
             self._execute("INSERT OR IGNORE INTO rows VALUES {}", [(key, mark) for key in keys])
-            records = self._execute(_SELECT, [(key,) for key in keys])
-            yield {key for key, held in records if held != mark}
+            yield {key for key, held in self._records(keys) if held != mark}
 
     def wait_for(self, keys: Iterable[bytes]) -> None:
         """Wait until the workers that claimed these rows have finished, failed or died."""
-        records = {record for _, record in self._execute(_SELECT, [(key,) for key in keys])}
-        for mark in (record for record in records if record and len(record) == _MARK_BYTES):
+        for mark in {held for _, held in self._records(keys) if held and len(held) == _MARK_BYTES}:
             with self._locked(mark) as is_free:
                 if not is_free:
                     return
@@ -320,6 +318,10 @@ class RowCache:
             with suppress(OSError):
                 lock.release()
                 path.unlink()  # No mark is used twice.
+
+    def _records(self, keys: Iterable[bytes]) -> list[tuple[bytes, bytes]]:
+        """Those keys that are in the table, each with its row's record or a worker's mark."""
+        return self._execute(_SELECT, [(key,) for key in keys])
 
     def _execute(
         self, statement: str, rows: Sequence[tuple[bytes, ...]]

@@ -93,7 +93,8 @@ def run(arguments: argparse.Namespace) -> None:
     columns = {name: [getattr(row, name) for row in rows] for name in _COLUMNS}
     for name in dict.fromkeys(name for row in rows for name in row.others):
         columns[name] = [row.others.get(name) for row in rows]
-    if unused := [name for name in names if name not in columns["guess"] and "," not in name]:
+    guessed = set(columns["guess"])
+    if unused := [name for name in names if name not in guessed and "," not in name]:
         columns[_UNUSED] = [",".join(unused)] + [None] * (len(rows) - 1)
     is_unchanged = _content(arguments.csv) == before  # The user may have saved it meanwhile.
     write_sheet(arguments.csv, [row.image for row in rows], columns, keeps_edits=is_unchanged)
